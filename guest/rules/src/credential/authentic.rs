@@ -1,0 +1,38 @@
+//! Steps 1 to 12 of verifying: all that the bytes and the key decide alone.
+
+use bumpalo::Bump;
+
+use super::claims::{API_VERSION, Claims, ISSUER};
+use super::jws::{self, Jws};
+use super::keys::KeySet;
+use crate::api::{Check, Decision, Failure, Reason};
+use crate::decision::check_decision;
+use crate::flaw::{Verdict, bytes, equal};
+use crate::json::MAX_DOCUMENT_BYTES;
+
+/// A valid decision and the claims that a trusted key signed for it. It grants nothing until it
+/// has been judged in a context.
+pub struct Authentic {
+    pub kid: String,
+    pub claims: Claims,
+    pub decision: Decision,
+}
+
+impl Authentic {
+    pub fn new(keys: &KeySet, credential: &[u8], decision: &[u8]) -> Result<Self, Failure> {
+        jws::check_size(credential)?;
+        bytes("", decision.len(), 1..=MAX_DOCUMENT_BYTES)
+            .or_refuse(Check::DecisionSize, Reason::CredSizeExceeded)?;
+        let arena = Bump::with_capacity(2048);
+        // The signature comes first, so that a stranger cannot make us parse a large decision.
+        let signed = Jws::parse(credential, &arena)?.verify(keys)?;
+        let decision = check_decision(decision)?;
+        let claims = Claims::read(signed.claims)?;
+        equal("/apiVersion", &claims.api_version, API_VERSION)
+            .or_refuse(Check::ClaimsVersion, Reason::VersionUnsupported)?;
+        equal("/decisionDigest", &claims.decision_digest, &decision.digest)
+            .or_refuse(Check::DecisionDigest, Reason::DecisionDigestMismatch)?;
+        equal("/iss", &claims.issuer, ISSUER).or_refuse(Check::Issuer, Reason::IssMismatch)?;
+        Ok(Self { kid: signed.kid.into(), claims, decision })
+    }
+}

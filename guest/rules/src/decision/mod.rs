@@ -1,0 +1,165 @@
+//! The decision: what a resolver signs and every verifier checks.
+
+mod checks;
+mod json;
+mod names;
+mod request;
+mod schema;
+mod summary;
+
+use bumpalo::Bump;
+
+pub use request::{execution_request, request_digest};
+pub use schema::{MAX_MODEL_REQUESTS, MAX_OUTPUT_TOKENS, MAX_TOOLS, MAX_TURNS};
+
+use crate::api::{self, Check, Failure, Reason};
+use crate::digest;
+use crate::flaw::{Verdict, bytes};
+use crate::json::{Document, MAX_DOCUMENT_BYTES, Parser, Reading, Shape};
+use crate::limits::ToolLimits;
+
+pub const API_VERSION: &str = "celln.sympozium.ai/authorisation-decision-v1";
+pub const KIND: &str = "CellnAuthorisationDecision";
+pub const MODEL_PROTOCOLS: [&str; 2] = ["openai-chat", "anthropic-messages"];
+pub const MAX_ADMISSION_WINDOW: i64 = 60;
+/// How far two clocks may disagree, in seconds.
+pub const SKEW: i64 = 5;
+
+pub fn check_decision(text: &[u8]) -> Result<api::Decision, Failure> {
+    let arena = Bump::with_capacity(8192);
+    let (decision, document) = Decision::parse(text, &arena)?;
+    Ok(decision.summary(digest::sha256(&document.canonical())))
+}
+
+/// Every member, with its JSON type and nothing more judged until [`Decision::check`].
+pub struct Decision<'a> {
+    pub api_version: &'a str,
+    pub kind: &'a str,
+    pub cluster_id: &'a str,
+    pub run: Run<'a>,
+    pub subject: Subject<'a>,
+    pub agent: Subject<'a>,
+    pub operation: &'a str,
+    pub lifecycle: &'a str,
+    pub parent: Option<Parent<'a>>,
+    pub runtime: Runtime<'a>,
+    pub policy: PolicySet<'a>,
+    pub tools: Vec<Tool<'a>>,
+    pub route: Route<'a>,
+    pub budget: Budget<'a>,
+    pub windows: api::Windows,
+    pub request_digest: &'a str,
+}
+
+impl<'a> Decision<'a> {
+    /// Reads a decision and runs D1 to D15 on it.
+    pub fn parse(
+        text: &'a [u8],
+        arena: &'a Bump,
+    ) -> Result<(ValidDecision<'a>, Document<'a>), Failure> {
+        let document = bytes("", text.len(), 0..=MAX_DOCUMENT_BYTES)
+            .and_then(|()| Parser::new(arena).strict(text))
+            .or_refuse(Check::DecisionJson, Reason::CredMalformed)?;
+        let decision = Reading::of(document.value, Shape::Exact, Self::read)
+            .finish()
+            .or_refuse(Check::DecisionShape, Reason::CredMalformed)?;
+        Ok((decision.check()?, document))
+    }
+}
+
+/// A decision that passed every check.
+pub struct ValidDecision<'a> {
+    pub members: Decision<'a>,
+    operation: api::Operation,
+    lifecycle: api::Lifecycle,
+}
+
+pub struct Run<'a> {
+    pub namespace: &'a str,
+    pub namespace_uid: &'a str,
+    pub name: &'a str,
+    pub uid: &'a str,
+    pub spec_sha256: &'a str,
+}
+
+pub struct Subject<'a> {
+    pub kind: &'a str,
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub uid: &'a str,
+    pub spec_sha256: &'a str,
+}
+
+#[derive(Clone, Copy)]
+pub struct Parent<'a> {
+    pub incarnation: &'a str,
+    pub turn_id: Option<&'a str>,
+}
+
+pub struct Runtime<'a> {
+    pub name: &'a str,
+    pub uid: &'a str,
+    pub revision: &'a str,
+    pub spec_sha256: &'a str,
+}
+
+pub struct PolicySet<'a> {
+    pub profile: &'a str,
+    pub revision: &'a str,
+    pub digest: &'a str,
+}
+
+pub struct Tool<'a> {
+    pub name: &'a str,
+    pub revision: &'a str,
+    pub hash: &'a str,
+    pub limits: ToolLimits<'a>,
+}
+
+pub struct Route<'a> {
+    pub connection_uid: Option<&'a str>,
+    pub connection_spec_sha256: &'a str,
+    pub provider: &'a str,
+    pub protocol: &'a str,
+    pub model: &'a str,
+    pub endpoint_origin: &'a str,
+    pub auth: &'a str,
+    pub streaming: bool,
+    pub credential_source: Option<CredentialSource<'a>>,
+}
+
+impl Route<'_> {
+    pub const MODEL_FREE: Self = Self {
+        connection_uid: None,
+        connection_spec_sha256: "",
+        provider: "none",
+        protocol: "none",
+        model: "",
+        endpoint_origin: "",
+        auth: "none",
+        streaming: false,
+        credential_source: None,
+    };
+}
+
+pub struct CredentialSource<'a> {
+    pub kind: &'a str,
+    pub secret_uid: &'a str,
+    pub secret_name: &'a str,
+    pub secret_key: &'a str,
+}
+
+pub struct Budget<'a> {
+    pub id: &'a str,
+    pub run_cap: Cap,
+    pub turn_cap: Cap,
+    pub max_turns: i64,
+    pub parent_deadline: i64,
+    pub turn_deadline: i64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Cap {
+    pub requests: i64,
+    pub output_tokens: i64,
+}

@@ -1,0 +1,235 @@
+//! A value that is not what a rule wants, and the small checks that find one.
+//!
+//! A flaw has no verdict of its own. Whoever asked turns it into a refusal, a finding or a mistake.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+
+use crate::api::{Bounds, Check, Expectation, Failure, Form, Mistake, Reason, Refusal};
+use crate::json::Texts;
+use crate::pattern::Pattern;
+
+const MAX_SHOWN_BYTES: usize = 256;
+const MAX_SHOWN_ITEMS: usize = 64;
+
+#[derive(Clone, Debug)]
+pub struct Flaw {
+    pub path: String,
+    pub expected: Expectation,
+    pub found: Option<String>,
+}
+
+pub type Checked = Result<(), Flaw>;
+
+impl Flaw {
+    #[cold]
+    pub fn new(path: impl Display, expected: Expectation, found: Option<&str>) -> Self {
+        Self { path: path.to_string(), expected, found: found.map(shown) }
+    }
+
+    /// A flaw whose value is absent, or is not to be shown.
+    pub fn unshown(path: impl Display, form: Form) -> Self {
+        Self::new(path, Expectation::Form(form), None)
+    }
+
+    #[cold]
+    pub fn number(path: impl Display, expected: Expectation, found: impl Display) -> Self {
+        Self::new(path, expected, Some(&found.to_string()))
+    }
+
+    /// The same flaw, seen from the document that holds this one at `base`.
+    pub fn under(mut self, base: impl Display) -> Self {
+        self.path = format!("{base}{}", self.path);
+        self
+    }
+
+    pub fn refusal(self, check: Check, reason: Reason) -> Failure {
+        let Self { path, expected, found } = self;
+        Failure::Refused(Refusal { reason, check, path: shown(&path), expected, found })
+    }
+
+    pub fn mistake(self, argument: &str, index: Option<usize>) -> Mistake {
+        let Self { path, expected, found } = self;
+        let index = index.and_then(|index| index.try_into().ok());
+        Mistake { argument: argument.into(), index, path, expected, found }
+    }
+}
+
+pub trait Verdict<T> {
+    fn or_refuse(self, check: Check, reason: Reason) -> Result<T, Failure>;
+    fn or_blame(self, argument: &str) -> Result<T, Failure>;
+}
+
+impl<T> Verdict<T> for Result<T, Flaw> {
+    fn or_refuse(self, check: Check, reason: Reason) -> Result<T, Failure> {
+        self.map_err(|flaw| flaw.refusal(check, reason))
+    }
+
+    fn or_blame(self, argument: &str) -> Result<T, Failure> {
+        self.map_err(|flaw| Failure::Mistake(flaw.mistake(argument, None)))
+    }
+}
+
+/// Input is echoed only up to a bound, so that an answer stays small.
+pub fn shown(text: &str) -> String {
+    text.split_at(text.floor_char_boundary(MAX_SHOWN_BYTES)).0.into()
+}
+
+pub fn any_of<'a>(values: impl IntoIterator<Item = &'a str>) -> Expectation {
+    Expectation::OneOf(values.into_iter().take(MAX_SHOWN_ITEMS).map(shown).collect())
+}
+
+pub fn one_of(path: impl Display, value: &str, allowed: &[&str]) -> Checked {
+    if allowed.contains(&value) {
+        return Ok(());
+    }
+    Err(Flaw::new(path, any_of(allowed.iter().copied()), Some(value)))
+}
+
+/// The case that is spelt `name`.
+pub fn named<T: Copy>(
+    path: &str,
+    name: &str,
+    all: &[T],
+    spell: fn(T) -> &'static str,
+) -> Result<T, Flaw> {
+    let mut cases = all.iter().copied();
+    (cases.find(|case| spell(*case) == name))
+        .ok_or_else(|| Flaw::new(path, any_of(all.iter().copied().map(spell)), Some(name)))
+}
+
+pub fn lists(path: &str, list: Texts<'_>, value: &str) -> Checked {
+    if list.contains(value) {
+        Ok(())
+    } else {
+        Err(Flaw::new(path, any_of(list.iter()), Some(value)))
+    }
+}
+
+pub fn equal(path: impl Display, value: &str, expected: &str) -> Checked {
+    one_of(path, value, &[expected])
+}
+
+/// Like [`equal`], where null differs from every string.
+pub fn equal_or_null(path: impl Display, value: Option<&str>, expected: Option<&str>) -> Checked {
+    match expected {
+        _ if value == expected => Ok(()),
+        Some(expected) => Err(Flaw::new(path, any_of([expected]), value)),
+        None => Err(Flaw::new(path, Expectation::Form(Form::Absent), value)),
+    }
+}
+
+pub fn other_than(path: impl Display, value: &str, barred: &str) -> Checked {
+    if value != barred {
+        return Ok(());
+    }
+    Err(Flaw::new(path, Expectation::OtherThan(shown(barred)), Some(value)))
+}
+
+pub fn flag(path: impl Display, value: bool, expected: bool) -> Checked {
+    let word = |flag| if flag { "true" } else { "false" };
+    equal(path, word(value), word(expected))
+}
+
+pub fn matches(path: impl Display, value: &str, pattern: Pattern) -> Checked {
+    if pattern.admits(value) {
+        return Ok(());
+    }
+    Err(Flaw::new(path, Expectation::Form(pattern.form), Some(value)))
+}
+
+pub fn present(path: impl Display, is_present: bool) -> Checked {
+    if is_present { Ok(()) } else { Err(Flaw::unshown(path, Form::Present)) }
+}
+
+pub fn absent(path: impl Display, is_present: bool) -> Checked {
+    if is_present { Err(Flaw::unshown(path, Form::Absent)) } else { Ok(()) }
+}
+
+pub fn at_least(path: impl Display, value: i64, min: i64) -> Checked {
+    if value >= min { Ok(()) } else { Err(Flaw::number(path, Expectation::AtLeast(min), value)) }
+}
+
+pub fn at_most(path: impl Display, value: i64, max: i64) -> Checked {
+    if value <= max { Ok(()) } else { Err(Flaw::number(path, Expectation::AtMost(max), value)) }
+}
+
+pub fn between(path: impl Display, value: i64, range: RangeInclusive<i64>) -> Checked {
+    within(path, value, range, Expectation::Between)
+}
+
+pub fn bytes(path: impl Display, length: usize, range: RangeInclusive<i64>) -> Checked {
+    within(path, signed(length), range, Expectation::Bytes)
+}
+
+pub fn characters(path: impl Display, text: &str, range: RangeInclusive<i64>) -> Checked {
+    within(path, signed(text.chars().count()), range, Expectation::Characters)
+}
+
+pub fn items(path: impl Display, count: usize, range: RangeInclusive<i64>) -> Checked {
+    within(path, signed(count), range, Expectation::Items)
+}
+
+pub fn signed(number: impl TryInto<i64>) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}
+
+fn within(
+    path: impl Display,
+    value: i64,
+    range: RangeInclusive<i64>,
+    expectation: fn(Bounds) -> Expectation,
+) -> Checked {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    let (min, max) = range.into_inner();
+    Err(Flaw::number(path, expectation(Bounds { min, max }), value))
+}
+
+/// Each name that repeats an earlier one, with its position.
+pub fn repeats<'a>(names: impl Iterator<Item = &'a str>) -> Vec<(usize, &'a str)> {
+    // Ordering by length first settles most comparisons without reading the text.
+    let mut sorted: Vec<_> = names.enumerate().map(|(at, name)| (name.len(), name, at)).collect();
+    sorted.sort_unstable();
+    let pairs = sorted.iter().zip(sorted.iter().skip(1));
+    let mut repeats: Vec<_> = pairs
+        .filter(|((_, earlier, _), (_, name, _))| earlier == name)
+        .map(|(_, &(_, name, at))| (at, name))
+        .collect();
+    repeats.sort_unstable();
+    repeats
+}
+
+pub fn repeated(path: impl Display, name: &str) -> Flaw {
+    Flaw::new(path, Expectation::Form(Form::Distinct), Some(name))
+}
+
+/// Gathers the flaws of one object, for the rules that report all of them.
+#[derive(Default)]
+pub struct Flaws(Vec<Flaw>);
+
+impl Flaws {
+    /// More than a denial can hold, and few enough to bound memory.
+    const MAX: usize = 2048;
+
+    pub fn add(&mut self, checked: Checked) {
+        if let Err(flaw) = checked
+            && self.0.len() < Self::MAX
+        {
+            self.0.push(flaw);
+        }
+    }
+
+    pub fn add_under(&mut self, base: &str, others: &Self) {
+        others.iter().for_each(|flaw| self.add(Err(flaw.under(base))));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Flaw> {
+        self.0.iter().cloned()
+    }
+}

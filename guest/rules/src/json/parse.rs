@@ -1,0 +1,215 @@
+//! The strict profile on top of serde_json, which reads the grammar and refuses trailing text and
+//! lone surrogates. Repeated names, depth and numbers are judged here.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use bumpalo::Bump;
+use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+
+use super::{MAX_SAFE_INTEGER, Member, Value, utf16_order};
+use crate::api::{Expectation, Form};
+use crate::flaw::{Flaw, repeated};
+
+const MAX_DEPTH: usize = 64;
+
+/// Strict JSON.
+pub struct Document<'a> {
+    pub value: Value<'a>,
+    /// The input, if it is already canonical.
+    canonical: Option<&'a str>,
+}
+
+impl<'a> Document<'a> {
+    pub fn canonical(&self) -> Cow<'a, str> {
+        self.canonical.map_or_else(|| self.value.compact().into(), Cow::from)
+    }
+}
+
+pub struct Parser<'a> {
+    arena: &'a Bump,
+    /// The children of the containers that are still open.
+    items: Vec<Value<'a>>,
+    members: Vec<Member<'a>>,
+    seen: Seen,
+}
+
+/// What one document has shown so far.
+#[derive(Default)]
+struct Seen {
+    depth: usize,
+    flaw: Option<Flaw>,
+    unsafe_number: bool,
+    escape_or_disorder: bool,
+    /// The length of the text without white space, if it has no escapes.
+    compact_length: usize,
+}
+
+impl<'a> Parser<'a> {
+    pub fn new(arena: &'a Bump) -> Self {
+        Self { arena, items: Vec::new(), members: Vec::with_capacity(64), seen: Seen::default() }
+    }
+
+    pub fn strict(&mut self, json: &'a [u8]) -> Result<Document<'a>, Flaw> {
+        let text = utf8(json)?;
+        let value = self.parse(text)?;
+        if self.seen.unsafe_number {
+            value.check_numbers()?;
+        }
+        // A safe integer has one spelling, and so has a string without escapes. So sorted text
+        // that is no longer than its tokens is canonical.
+        let is_canonical = !self.seen.escape_or_disorder && self.seen.compact_length == text.len();
+        Ok(Document { value, canonical: is_canonical.then_some(text) })
+    }
+
+    /// The strict profile, except that any finite number is allowed, as in a Kubernetes object.
+    pub fn with_any_number(&mut self, json: &'a [u8]) -> Result<Value<'a>, Flaw> {
+        self.parse(utf8(json)?)
+    }
+
+    fn parse(&mut self, text: &'a str) -> Result<Value<'a>, Flaw> {
+        self.seen = Seen::default();
+        let mut reader = serde_json::Deserializer::from_str(text);
+        let value = self.deserialize(&mut reader).and_then(|value| reader.end().map(|()| value));
+        value.map_err(|error| {
+            let position = format!("{}:{}", error.line(), error.column());
+            let syntax = || Flaw::new("", Expectation::Form(Form::Json), Some(&position));
+            self.seen.flaw.take().unwrap_or_else(syntax)
+        })
+    }
+
+    fn fail<E: de::Error>(&mut self, flaw: Flaw) -> E {
+        self.seen.flaw = Some(flaw);
+        E::custom("")
+    }
+
+    fn open<E: de::Error>(&mut self) -> Result<(), E> {
+        self.seen.depth += 1;
+        if self.seen.depth > MAX_DEPTH {
+            return Err(self.fail(Flaw::unshown("", Form::Shallow)));
+        }
+        Ok(())
+    }
+
+    /// Counts the brackets and `separators` bytes after each child but the last.
+    fn close(&mut self, children: usize, separators: usize) {
+        self.seen.depth -= 1;
+        self.seen.compact_length += 1 + (children * separators).max(1);
+    }
+
+    fn read_members<A: MapAccess<'a>>(&mut self, map: &mut A) -> Result<(), A::Error> {
+        while let Some(name) = map.next_key_seed(&mut *self)? {
+            let name = name.as_str().unwrap_or_default();
+            match map.next_value_seed(&mut *self) {
+                Ok(value) => self.members.push((name, value)),
+                Err(error) => {
+                    self.members.push((name, Value::Null));
+                    return Err(error);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Sorts the members from `start` on, and returns a repeated name.
+    fn sort_members(&mut self, start: usize) -> Option<&'a str> {
+        let members = self.members.get_mut(start..)?;
+        if members.is_sorted_by(|(left, _), (right, _)| utf16_order(left, right).is_lt()) {
+            return None;
+        }
+        self.seen.escape_or_disorder = true;
+        members.sort_unstable_by(|(left, _), (right, _)| utf16_order(left, right));
+        let mut pairs = members.iter().zip(members.iter().skip(1));
+        pairs.find(|((left, _), (right, _))| left == right).map(|((name, _), _)| *name)
+    }
+}
+
+fn utf8(json: &[u8]) -> Result<&str, Flaw> {
+    let text = str::from_utf8(json).ok().filter(|text| !text.starts_with('\u{feff}'));
+    text.ok_or_else(|| Flaw::unshown("", Form::Utf8))
+}
+
+impl<'a> DeserializeSeed<'a> for &mut Parser<'a> {
+    type Value = Value<'a>;
+
+    fn deserialize<D: de::Deserializer<'a>>(self, reader: D) -> Result<Value<'a>, D::Error> {
+        reader.deserialize_any(self)
+    }
+}
+
+impl<'a> Visitor<'a> for &mut Parser<'a> {
+    type Value = Value<'a>;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("JSON")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value<'a>, E> {
+        self.seen.compact_length += "null".len();
+        Ok(Value::Null)
+    }
+
+    fn visit_bool<E>(self, flag: bool) -> Result<Value<'a>, E> {
+        self.seen.compact_length += if flag { "true".len() } else { "false".len() };
+        Ok(Value::Bool(flag))
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Value<'a>, E> {
+        let magnitude = number.unsigned_abs();
+        let digits = 1 + magnitude.checked_ilog10().unwrap_or(0) as usize;
+        self.seen.compact_length += digits + usize::from(number < 0);
+        self.seen.unsafe_number |= magnitude > MAX_SAFE_INTEGER;
+        Ok(Value::Integer(number))
+    }
+
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Value<'a>, E> {
+        match i64::try_from(number) {
+            Ok(number) => self.visit_i64(number),
+            Err(_) => self.visit_f64(number as f64),
+        }
+    }
+
+    /// serde_json sends `-0` here too.
+    fn visit_f64<E>(self, number: f64) -> Result<Value<'a>, E> {
+        self.seen.unsafe_number = true;
+        Ok(Value::Real(number))
+    }
+
+    fn visit_borrowed_str<E>(self, text: &'a str) -> Result<Value<'a>, E> {
+        self.seen.compact_length += text.len() + 2;
+        Ok(Value::String(text))
+    }
+
+    fn visit_str<E>(self, unescaped: &str) -> Result<Value<'a>, E> {
+        self.seen.escape_or_disorder = true;
+        Ok(Value::String(self.arena.alloc_str(unescaped)))
+    }
+
+    fn visit_seq<A: SeqAccess<'a>>(self, mut list: A) -> Result<Value<'a>, A::Error> {
+        self.open()?;
+        let start = self.items.len();
+        while let Some(item) = list.next_element_seed(&mut *self)? {
+            self.items.push(item);
+        }
+        let items = self.arena.alloc_slice_copy(self.items.get(start..).unwrap_or_default());
+        self.items.truncate(start);
+        self.close(items.len(), ",".len());
+        Ok(Value::Array(items))
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Value<'a>, A::Error> {
+        self.open()?;
+        let start = self.members.len();
+        let read = self.read_members(&mut map);
+        // A repeated name has a reason of its own, so it wins over any fault that follows it.
+        let repeat = self.sort_members(start);
+        let members = self.arena.alloc_slice_copy(self.members.get(start..).unwrap_or_default());
+        self.members.truncate(start);
+        if let Some(name) = repeat {
+            return Err(self.fail(repeated("", name)));
+        }
+        read?;
+        self.close(members.len(), ":,".len());
+        Ok(Value::Object(members))
+    }
+}

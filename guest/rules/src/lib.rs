@@ -1,0 +1,38 @@
+//! Every rule of the Celln authorisation contract, with no I/O, clock or randomness.
+//!
+//! Each public function is one export of `wit/authz.wit`, which documents it. Shipped hosts never
+//! link this crate: they run it as the WebAssembly component.
+
+#![deny(unsafe_code)]
+#![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
+
+mod credential;
+mod decision;
+mod digest;
+mod flaw;
+mod json;
+mod ledger;
+mod limits;
+mod objects;
+mod pattern;
+mod recheck;
+mod resolve;
+
+pub use bindings::exports::celln::authz::rules as api;
+pub use credential::{Verifier, check_keys, inspect, signing_input};
+pub use decision::{check_decision, request_digest};
+pub use json::canonicalize;
+pub use ledger::reserve;
+pub use recheck::recheck;
+pub use resolve::resolve;
+
+pub const INTERFACE_DIGEST: &str = env!("INTERFACE_DIGEST");
+
+#[allow(unsafe_code, clippy::all, clippy::restriction, reason = "generated")]
+pub mod bindings {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        additional_derives: [PartialEq],
+        pub_export_macro: true,
+    });
+}

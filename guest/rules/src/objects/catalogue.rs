@@ -1,0 +1,238 @@
+//! What an operator publishes: runtime profiles and tools, with their limits.
+
+use super::Spec;
+use crate::api::{Form, Limit};
+use crate::flaw::{
+    Flaw, Flaws, absent, at_least, at_most, between, bytes, equal, items, matches, one_of,
+    other_than, present, repeated, repeats,
+};
+use crate::json::{Fields, Texts};
+use crate::limits::{
+    ARTIFACT_OPERATIONS, RUNTIME_BOUNDS, SIDE_EFFECTS, ToolLimits, check_workspace,
+};
+use crate::pattern::{BLAKE3, ENTRY_POINT, HOST_NAME, PUBLISHER_KEY};
+
+pub const JSON_STDIO: &str = "celln.json-stdio/v1";
+
+/// The fields that a profile and a tool share.
+pub struct Artifact<'a> {
+    pub revision: &'a str,
+    pub executable: &'a str,
+    closure: &'a str,
+    publisher_key: &'a str,
+    entry_point: &'a str,
+    platform: &'a str,
+    lane: &'a str,
+}
+
+impl<'a> Artifact<'a> {
+    fn read(spec: &mut Fields<'a, '_>) -> Self {
+        Self {
+            revision: spec.text("revision"),
+            executable: hash(spec, "executable"),
+            closure: hash(spec, "closure"),
+            publisher_key: spec.text("publisherKey"),
+            entry_point: spec.text("entryPoint"),
+            platform: spec.text("platform"),
+            lane: spec.text("lane"),
+        }
+    }
+
+    fn flaws(&self, lane: &str) -> Flaws {
+        let mut flaws = Flaws::default();
+        flaws.add(bytes("/revision", self.revision.len(), 1..=64));
+        flaws.add(matches("/executable/hash", self.executable, BLAKE3));
+        flaws.add(matches("/closure/hash", self.closure, BLAKE3));
+        flaws.add(matches("/publisherKey", self.publisher_key, PUBLISHER_KEY));
+        flaws.add(matches("/entryPoint", self.entry_point, ENTRY_POINT));
+        flaws.add(equal("/platform", self.platform, "linux/amd64"));
+        flaws.add(equal("/lane", self.lane, lane));
+        flaws
+    }
+}
+
+fn hash<'a>(spec: &mut Fields<'a, '_>, name: &str) -> &'a str {
+    spec.object(name, |fields| fields.text("hash"))
+}
+
+pub struct Profile<'a> {
+    pub artifact: Artifact<'a>,
+    contract_version: &'a str,
+    mote: &'a str,
+    pub lifecycles: Texts<'a>,
+    pub limits: RuntimeLimits<'a>,
+    pub json: Option<JsonLoop>,
+    pub native: Option<NativeTurn>,
+}
+
+#[derive(Clone, Copy)]
+pub struct JsonLoop {
+    pub max_turns: i64,
+    max_calls: i64,
+}
+
+#[derive(Clone, Copy)]
+pub struct NativeTurn {
+    pub requests: i64,
+    pub output_tokens: i64,
+}
+
+impl<'a> Spec<'a> for Profile<'a> {
+    fn read(spec: &mut Fields<'a, '_>) -> Self {
+        Self {
+            artifact: Artifact::read(spec),
+            contract_version: spec.text("contractVersion"),
+            mote: hash(spec, "mote"),
+            lifecycles: spec.texts("lifecycles"),
+            limits: spec.object("limits", RuntimeLimits::read),
+            json: spec.nullable_object("json", |json| JsonLoop {
+                max_turns: json.integer("maxTurns"),
+                max_calls: json.integer("maxCalls"),
+            }),
+            native: spec.nullable_object("native", |native| NativeTurn {
+                requests: native.integer("turnModelRequests"),
+                output_tokens: native.integer("turnOutputTokens"),
+            }),
+        }
+    }
+}
+
+impl Profile<'_> {
+    pub fn flaws(&self) -> Flaws {
+        let mut flaws = self.artifact.flaws("agent");
+        flaws.add(other_than("/entryPoint", self.artifact.entry_point, "/pilot-fetch"));
+        flaws.add(equal("/contractVersion", self.contract_version, "celln.json-tools/v1"));
+        flaws.add(matches("/mote/hash", self.mote, BLAKE3));
+        for (index, lifecycle) in self.lifecycles.iter().enumerate() {
+            let known = ["disposable-one-shot", "enduring"];
+            flaws.add(one_of(format_args!("/lifecycles/{index}"), lifecycle, &known));
+        }
+        flaws.add_under("/limits", &self.limits.flaws());
+        flaws.add(present("/json", self.json.is_some()));
+        if let Some(json) = self.json {
+            flaws.add(between("/json/maxTurns", json.max_turns, 1..=6));
+            flaws.add(between("/json/maxCalls", json.max_calls, 0..=16));
+        }
+        if let Some(native) = self.native {
+            flaws.add(at_least("/native/turnModelRequests", native.requests, 1));
+            flaws.add(at_least("/native/turnOutputTokens", native.output_tokens, 1));
+        }
+        flaws
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct RuntimeLimits<'a> {
+    /// In the order of [`RUNTIME_BOUNDS`].
+    pub numbers: [i64; 4],
+    workspace: &'a str,
+}
+
+impl<'a> RuntimeLimits<'a> {
+    pub fn read(fields: &mut Fields<'a, '_>) -> Self {
+        let numbers = RUNTIME_BOUNDS.each_ref().map(|bound| fields.integer(bound.name));
+        Self { numbers, workspace: fields.text("workspace") }
+    }
+
+    pub fn flaws(&self) -> Flaws {
+        let mut flaws = Flaws::default();
+        for (bound, number) in RUNTIME_BOUNDS.iter().zip(self.numbers) {
+            flaws.add(bound.check(number));
+        }
+        flaws.add(check_workspace(self.workspace));
+        flaws
+    }
+}
+
+pub struct Tool<'a> {
+    pub artifact: Artifact<'a>,
+    arguments_schema: &'a str,
+    result_schema: &'a str,
+    pub abi: &'a str,
+    pub declared: DeclaredLimits<'a>,
+}
+
+impl<'a> Spec<'a> for Tool<'a> {
+    fn read(spec: &mut Fields<'a, '_>) -> Self {
+        Self {
+            artifact: Artifact::read(spec),
+            arguments_schema: hash(spec, "argumentsSchema"),
+            result_schema: hash(spec, "resultSchema"),
+            abi: spec.text("invocationABI"),
+            declared: spec.object("limits", DeclaredLimits::read),
+        }
+    }
+}
+
+impl Tool<'_> {
+    pub fn flaws(&self) -> Flaws {
+        let mut flaws = self.artifact.flaws("tool");
+        flaws.add(matches("/argumentsSchema/hash", self.arguments_schema, BLAKE3));
+        flaws.add(matches("/resultSchema/hash", self.result_schema, BLAKE3));
+        let abis: &[_] = match self.declared.limits.broker() {
+            Some(_) => &[JSON_STDIO],
+            None => &[JSON_STDIO, "celln.argv/v1"],
+        };
+        flaws.add(one_of("/invocationABI", self.abi, abis));
+        flaws.add_under("/limits", &self.declared.flaws());
+        flaws
+    }
+}
+
+/// Tool limits as a manifest writes them, with two retired lists that must stay empty.
+pub struct DeclaredLimits<'a> {
+    pub limits: ToolLimits<'a>,
+    has_egress: bool,
+    has_inputs: bool,
+}
+
+impl<'a> DeclaredLimits<'a> {
+    pub fn read(fields: &mut Fields<'a, '_>) -> Self {
+        Self {
+            limits: ToolLimits::read(fields),
+            has_egress: !fields.any("egress").is_empty(),
+            has_inputs: !fields.any("inputs").is_empty(),
+        }
+    }
+
+    pub fn flaws(&self) -> Flaws {
+        let limits = &self.limits;
+        let mut flaws = Flaws::default();
+        limits.bounded().for_each(|(bound, number)| flaws.add(bound.check(number)));
+        flaws.add(check_workspace(limits.workspace));
+        flaws.add(absent("/egress", self.has_egress));
+        flaws.add(absent("/inputs", self.has_inputs));
+        flaws.add(match (limits.artifact_operation, limits.hosts) {
+            (Some(_), Some(_)) => Err(Flaw::unshown("/https", Form::Absent)),
+            (Some("read" | "list" | "search"), None) => equal("/effects", limits.effects, "none"),
+            (Some("write" | "append" | "delete"), None) | (None, Some(_)) => {
+                equal("/effects", limits.effects, SIDE_EFFECTS)
+            }
+            (_, None) => limits.check_effects(),
+        });
+        if let Some(operation) = limits.artifact_operation {
+            flaws.add(one_of("/artifacts/operation", operation, &ARTIFACT_OPERATIONS));
+            let (total, file) = (Limit::ArtifactTotalBytes, Limit::ArtifactFileBytes);
+            flaws.add(at_least("/artifacts/maxTotalBytes", limits.get(total), limits.get(file)));
+        }
+        if let Some(hosts) = limits.hosts {
+            let (inner, outer) = (Limit::HttpsTimeout, Limit::ToolTimeout);
+            flaws.add(at_most("/https/timeoutMillis", limits.get(inner), limits.get(outer)));
+            add_host_flaws(hosts, &mut flaws);
+        }
+        flaws
+    }
+}
+
+fn add_host_flaws(hosts: Texts<'_>, flaws: &mut Flaws) {
+    if hosts.is_wildcard() {
+        return;
+    }
+    flaws.add(items("/https/allowHosts", hosts.len(), 1..=16));
+    for (index, host) in hosts.iter().enumerate() {
+        flaws.add(matches(format_args!("/https/allowHosts/{index}"), host, HOST_NAME));
+    }
+    for (index, host) in repeats(hosts.iter()) {
+        flaws.add(Err(repeated(format_args!("/https/allowHosts/{index}"), host)));
+    }
+}

@@ -1,0 +1,137 @@
+//! The ModelConnection: a provider's endpoint, its models and the Secret that holds its key.
+
+use bumpalo::Bump;
+
+use super::{Spec, parameters};
+use crate::decision::MODEL_PROTOCOLS;
+use crate::digest;
+use crate::flaw::{
+    Flaws, absent, between, items, matches, one_of, other_than, present, repeated, repeats,
+};
+use crate::json::{Fields, Member, Texts, Value};
+use crate::pattern::{MODEL_NAME, SECRET_KEY, SHORT_NAME, SUBDOMAIN};
+
+pub const DEFAULT_REQUEST_TOKENS: i64 = 512;
+
+pub struct Connection<'a> {
+    pub provider: &'a str,
+    pub protocol: &'a str,
+    pub endpoint: &'a str,
+    pub credential_profile: &'a str,
+    pub secret_ref: &'a str,
+    secret_key: &'a str,
+    pub models: Texts<'a>,
+    pub disabled: bool,
+    pub allow_insecure: bool,
+    parameters: Option<&'a [Member<'a>]>,
+    max_output_tokens: i64,
+}
+
+impl<'a> Spec<'a> for Connection<'a> {
+    fn read(spec: &mut Fields<'a, '_>) -> Self {
+        Self {
+            provider: spec.text("provider"),
+            protocol: spec.text("protocol"),
+            endpoint: spec.text("endpoint"),
+            credential_profile: spec.text("credentialProfile"),
+            secret_ref: spec.text("secretRef"),
+            secret_key: spec.text("secretKey"),
+            models: spec.texts("models"),
+            disabled: spec.flag("disabled"),
+            allow_insecure: spec.flag("allowInsecure"),
+            parameters: spec.nullable("parameters", Fields::members),
+            max_output_tokens: spec.integer("maxOutputTokens"),
+        }
+    }
+}
+
+impl<'a> Connection<'a> {
+    /// All but the endpoint's, which [`super::origin::Origin::of`] finds.
+    pub fn flaws(&self) -> Flaws {
+        let mut flaws = Flaws::default();
+        flaws.add(matches("/provider", self.provider, SHORT_NAME));
+        // A verifier reads this provider as "no model".
+        flaws.add(other_than("/provider", self.provider, "none"));
+        flaws.add(one_of("/protocol", self.protocol, &MODEL_PROTOCOLS));
+        flaws.add(absent("/credentialProfile", !self.credential_profile.is_empty()));
+        flaws.add(items("/models", self.models.len(), 1..=128));
+        for (index, model) in self.models.iter().enumerate() {
+            flaws.add(matches(format_args!("/models/{index}"), model, MODEL_NAME));
+        }
+        for (index, model) in repeats(self.models.iter()) {
+            flaws.add(Err(repeated(format_args!("/models/{index}"), model)));
+        }
+        if self.uses_secret() {
+            flaws.add(matches("/secretRef", self.secret_ref, SUBDOMAIN));
+        }
+        if !self.secret_key.is_empty() {
+            flaws.add(matches("/secretKey", self.secret_key, SECRET_KEY));
+            flaws.add(present("/secretRef", self.uses_secret()));
+        }
+        flaws.add(between("/maxOutputTokens", self.request_tokens(), 256..=4096));
+        if let Some(parameters) = self.parameters {
+            flaws.add_under("/parameters", &parameters::flaws(parameters));
+        }
+        flaws
+    }
+
+    pub fn uses_secret(&self) -> bool {
+        !self.secret_ref.is_empty()
+    }
+
+    pub fn auth(&self) -> &'static str {
+        if self.uses_secret() { "secret" } else { "none" }
+    }
+
+    pub fn secret_key(&self) -> &'a str {
+        match (self.secret_key, self.protocol) {
+            ("", "anthropic-messages") => "ANTHROPIC_API_KEY",
+            ("", _) => "OPENAI_API_KEY",
+            (key, _) => key,
+        }
+    }
+
+    /// The most output that one request may ask for.
+    pub fn request_tokens(&self) -> i64 {
+        if self.max_output_tokens == 0 { DEFAULT_REQUEST_TOKENS } else { self.max_output_tokens }
+    }
+
+    /// The digest that the gateway recomputes from the live object. `parameters` goes in as text,
+    /// since it may hold fractions.
+    pub fn spec_digest(&self) -> String {
+        let parameters = self.parameters.map(|members| Value::Object(members).go_text());
+        let members = self.written_members(parameters.as_deref().into());
+        digest::sha256(&Value::object(&Bump::new(), members).compact())
+    }
+
+    /// What Sympozium writes into a run's `connectionRevision`. Its members keep Go's order.
+    pub fn revision(&self, uid: &str) -> String {
+        let spec: Vec<_> =
+            self.written_members(self.parameters.map(Value::Object).into()).collect();
+        let revision = [("UID", uid.into()), ("Spec", Value::Object(&spec))];
+        digest::sha256(&Value::Object(&revision).go_text())
+    }
+
+    /// The spec without the optional fields that are empty, false or 0.
+    fn written_members<'s>(&'s self, parameters: Value<'s>) -> impl Iterator<Item = Member<'s>> {
+        let members: [Member<'s>; 11] = [
+            ("provider", self.provider.into()),
+            ("protocol", self.protocol.into()),
+            ("endpoint", self.endpoint.into()),
+            ("credentialProfile", self.credential_profile.into()),
+            ("secretRef", self.secret_ref.into()),
+            ("secretKey", self.secret_key.into()),
+            ("models", self.models.into()),
+            ("disabled", Value::Bool(self.disabled)),
+            ("allowInsecure", Value::Bool(self.allow_insecure)),
+            ("parameters", parameters),
+            ("maxOutputTokens", self.max_output_tokens.into()),
+        ];
+        members.into_iter().filter(|(_, value)| {
+            !matches!(
+                value,
+                Value::Null | Value::String("") | Value::Bool(false) | Value::Integer(0)
+            )
+        })
+    }
+}

@@ -1,0 +1,222 @@
+//! The Kubernetes kinds: how each is read, and the rules that it must keep by itself.
+
+pub mod agent;
+pub mod catalogue;
+pub mod connection;
+pub mod duration;
+pub mod origin;
+mod parameters;
+pub mod policy;
+pub mod run;
+pub mod selector;
+
+use std::cell::OnceCell;
+use std::fmt::Display;
+
+use crate::api::{Kind, ObjectKey, Place};
+use crate::digest;
+use crate::flaw::{Checked, Flaw, Flaws, absent, at_least, bytes, equal, named, present, shown};
+use crate::json::{Fields, Member, Reading, Shape, Value};
+
+/// The typed `spec` of one kind.
+pub trait Spec<'a>: Sized {
+    const SHAPE: Shape = Shape::Open;
+
+    fn read(spec: &mut Fields<'a, '_>) -> Self;
+}
+
+impl Kind {
+    pub(crate) const OF_OBJECTS: [Self; 8] = [
+        Self::CellnExecutionPolicy,
+        Self::Namespace,
+        Self::AgentRun,
+        Self::Agent,
+        Self::AgentRuntime,
+        Self::CellnRuntimeProfile,
+        Self::ClusterCellnTool,
+        Self::ModelConnection,
+    ];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Namespace => "Namespace",
+            Self::AgentRun => "AgentRun",
+            Self::Agent => "Agent",
+            Self::AgentRuntime => "AgentRuntime",
+            Self::CellnRuntimeProfile => "CellnRuntimeProfile",
+            Self::ClusterCellnTool => "ClusterCellnTool",
+            Self::CellnExecutionPolicy => "CellnExecutionPolicy",
+            Self::ModelConnection => "ModelConnection",
+            Self::Secret => "Secret",
+        }
+    }
+
+    fn api_version(self) -> &'static str {
+        if matches!(self, Self::Namespace | Self::Secret) { "v1" } else { "sympozium.ai/v1alpha1" }
+    }
+
+    fn is_namespaced(self) -> bool {
+        !matches!(
+            self,
+            Self::Namespace
+                | Self::CellnRuntimeProfile
+                | Self::ClusterCellnTool
+                | Self::CellnExecutionPolicy
+        )
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key<'a> {
+    pub kind: Kind,
+    pub namespace: &'a str,
+    pub name: &'a str,
+}
+
+impl<'a> Key<'a> {
+    /// The API server clears the namespace of a cluster-scoped object, and so do we.
+    pub fn new(kind: Kind, namespace: &'a str, name: &'a str) -> Self {
+        Self { kind, namespace: if kind.is_namespaced() { namespace } else { "" }, name }
+    }
+
+    pub fn to_api(self) -> ObjectKey {
+        ObjectKey { kind: self.kind, namespace: self.namespace.into(), name: self.name.into() }
+    }
+
+    pub fn place(self, path: impl Display) -> Place {
+        Place { object: self.to_api(), path: path.to_string() }
+    }
+}
+
+impl<'a> From<&'a ObjectKey> for Key<'a> {
+    fn from(key: &'a ObjectKey) -> Self {
+        Self::new(key.kind, &key.namespace, &key.name)
+    }
+}
+
+/// All of an object but its typed spec.
+pub struct Meta<'a> {
+    pub key: Key<'a>,
+    pub uid: &'a str,
+    pub generation: i64,
+    pub deleting: bool,
+    pub labels: &'a [Member<'a>],
+    pub annotations: &'a [Member<'a>],
+    /// As the API server returned it.
+    pub raw_spec: Value<'a>,
+    canonical_spec: OnceCell<Result<String, Flaw>>,
+    spec_digest: OnceCell<String>,
+}
+
+impl<'a> Meta<'a> {
+    pub fn read(object: Value<'a>) -> Result<Self, Flaw> {
+        let (api_version, kind) = Reading::of(object, Shape::Open, |object| {
+            (object.text("apiVersion"), object.text("kind"))
+        })
+        .finish()?;
+        let kind = named("/kind", kind, &Kind::OF_OBJECTS, Kind::name)?;
+        equal("/apiVersion", api_version, kind.api_version())?;
+        let meta = Reading::of(object, Shape::Open, |object| {
+            let raw_spec = Value::Object(object.members("spec"));
+            object.object("metadata", |metadata| Self {
+                key: Key::new(kind, metadata.text("namespace"), metadata.text("name")),
+                uid: metadata.text("uid"),
+                generation: metadata.integer("generation"),
+                deleting: metadata.nullable_text("deletionTimestamp").is_some(),
+                labels: metadata.text_map("labels"),
+                annotations: metadata.text_map("annotations"),
+                raw_spec,
+                canonical_spec: OnceCell::new(),
+                spec_digest: OnceCell::new(),
+            })
+        })
+        .finish()?;
+        check_name("/metadata/name", meta.key.name)?;
+        if kind.is_namespaced() {
+            check_name("/metadata/namespace", meta.key.namespace)?;
+        }
+        if kind == Kind::CellnExecutionPolicy {
+            // Passing over a policy would widen the result, so this is no mere "not live".
+            meta.check_identity()?;
+        }
+        Ok(meta)
+    }
+
+    pub fn check_live(&self) -> Checked {
+        absent("/metadata/deletionTimestamp", self.deleting)?;
+        self.check_identity()
+    }
+
+    fn check_identity(&self) -> Checked {
+        present("/metadata/uid", !self.uid.is_empty())?;
+        if self.key.kind == Kind::Namespace {
+            return Ok(());
+        }
+        at_least("/metadata/generation", self.generation, 1)
+    }
+
+    pub fn label(&self, key: &str) -> Option<&'a str> {
+        Value::Object(self.labels).get(key)?.as_str()
+    }
+
+    pub fn canonical_spec(&self) -> Result<&str, Flaw> {
+        let canonical = self.canonical_spec.get_or_init(|| self.raw_spec.canonical());
+        canonical.as_deref().map_err(|flaw| flaw.clone().under("/spec"))
+    }
+
+    pub fn spec_digest(&self) -> Result<&str, Flaw> {
+        let canonical = self.canonical_spec()?;
+        Ok(self.spec_digest.get_or_init(|| digest::sha256(canonical)))
+    }
+}
+
+/// Answers repeat an object's name, so it has a limit, far above the API server's.
+pub fn check_name(path: &str, name: &str) -> Checked {
+    present(path, !name.is_empty())?;
+    bytes(path, name.len(), 1..=1024)
+}
+
+pub struct Object<'a, S> {
+    pub meta: Meta<'a>,
+    pub spec: S,
+    /// Empty unless the kind's shape is closed.
+    pub unknown_keys: Flaws,
+}
+
+impl<'a, S: Spec<'a>> Object<'a, S> {
+    pub fn read(meta: Meta<'a>) -> Result<Self, Flaw> {
+        let reading = Reading::of(meta.raw_spec, S::SHAPE, S::read);
+        match reading.wrong_type {
+            Some(flaw) => Err(flaw.under("/spec")),
+            None => Ok(Self { meta, spec: reading.value, unknown_keys: reading.unknown }),
+        }
+    }
+}
+
+/// Only a Namespace's labels matter.
+pub struct Namespace;
+
+impl Spec<'_> for Namespace {
+    fn read(_: &mut Fields<'_, '_>) -> Self {
+        Self
+    }
+}
+
+/// Names one revision of a profile or a tool.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Reference<'a> {
+    pub name: &'a str,
+    pub revision: &'a str,
+}
+
+impl<'a> Reference<'a> {
+    pub fn read(fields: &mut Fields<'a, '_>) -> Self {
+        Self { name: fields.text("name"), revision: fields.text("revision") }
+    }
+}
+
+impl Display for Reference<'_> {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{}@{}", shown(self.name), shown(self.revision))
+    }
+}

@@ -1,0 +1,67 @@
+//! A ModelConnection's `parameters`, which the gateway adds to every request.
+
+use crate::api::Form;
+use crate::flaw::{Flaw, Flaws, bytes, items, matches};
+use crate::json::{Member, Path, Value};
+use crate::pattern::{Pattern, is_lower_word};
+
+const MAX_DEPTH: usize = 3;
+
+const NAME: Pattern = Pattern::new(Form::ParameterName, |name| {
+    name.len() <= 64
+        && name.starts_with(|first: char| first.is_ascii_lowercase())
+        && is_lower_word(name, b"_")
+});
+
+/// These would change what is asked, or escape the output bound.
+const BARRED: [&str; 14] = [
+    "model",
+    "messages",
+    "system",
+    "stream",
+    "stream_options",
+    "max_tokens",
+    "max_completion_tokens",
+    "n",
+    "tools",
+    "tool_choice",
+    "functions",
+    "function_call",
+    "parallel_tool_calls",
+    "user",
+];
+
+const TOP_NAME: Pattern =
+    Pattern::new(Form::ParameterName, |name| NAME.admits(name) && !BARRED.contains(&name));
+
+pub fn flaws(parameters: &[Member<'_>]) -> Flaws {
+    let mut flaws = Flaws::default();
+    flaws.add(items("", parameters.len(), 0..=16));
+    flaws.add(bytes("", Value::Object(parameters).go_text().len(), 0..=2048));
+    add_object_flaws(parameters, 1, &Path::Root, &mut flaws);
+    flaws
+}
+
+fn add_object_flaws(members: &[Member<'_>], depth: usize, path: &Path<'_>, flaws: &mut Flaws) {
+    for (name, value) in members {
+        let path = path.member(name);
+        flaws.add(matches(path, name, if depth == 1 { TOP_NAME } else { NAME }));
+        match value {
+            Value::Object(_) if depth == MAX_DEPTH => {
+                flaws.add(Err(Flaw::unshown(path, Form::Shallow)))
+            }
+            Value::Object(members) => add_object_flaws(members, depth + 1, &path, flaws),
+            Value::Array(list) if list.len() <= 8 && list.iter().all(is_scalar) => {}
+            _ if is_scalar(value) => {}
+            _ => flaws.add(Err(Flaw::unshown(path, Form::ParameterValue))),
+        }
+    }
+}
+
+fn is_scalar(value: &Value<'_>) -> bool {
+    match value {
+        Value::Bool(_) | Value::Integer(_) | Value::Real(_) => true,
+        Value::String(text) => text.len() <= 256 && !text.contains('\0'),
+        Value::Null | Value::Array(_) | Value::Object(_) => false,
+    }
+}

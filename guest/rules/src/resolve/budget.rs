@@ -1,0 +1,249 @@
+//! Rule 25: the budget and the deadlines.
+
+use super::findings::{About, Findings};
+use super::gather::Gathered;
+use super::intersection::Ceiling;
+use super::runtime::EffectiveLimits;
+use super::source::{Site, Sourced, Sources};
+use crate::api::FindingCode::*;
+use crate::api::{Expectation, Form, Limit};
+use crate::decision::{self, Cap};
+use crate::flaw::{Flaw, at_least, at_most};
+use crate::objects::connection::DEFAULT_REQUEST_TOKENS;
+use crate::objects::duration::whole_seconds;
+use crate::objects::run::Class;
+
+/// The requests in a turn, where a connection sizes the turn cap and the profile does not say.
+const DEFAULT_TURN_REQUESTS: i64 = 6;
+
+/// Requests and output tokens.
+type Caps<'a> = [Sourced<'a>; 2];
+const CAP_CEILINGS: [Ceiling; 2] = [Ceiling::REQUESTS, Ceiling::OUTPUT_TOKENS];
+
+pub struct Budget<'a> {
+    /// The run's and a turn's. None without a model.
+    caps: Option<(Caps<'a>, Caps<'a>)>,
+    enduring: Option<Lease<'a>>,
+    turn_seconds: Sourced<'a>,
+}
+
+#[derive(Clone, Copy)]
+struct Lease<'a> {
+    seconds: Sourced<'a>,
+    turns: Sourced<'a>,
+    caps: Caps<'a>,
+}
+
+impl<'a> Gathered<'a> {
+    pub fn budget(
+        &self,
+        runtime: Option<EffectiveLimits<'a>>,
+        findings: &mut Findings,
+    ) -> Option<Budget<'a>> {
+        let class = self.run.spec.class();
+        self.check_ceilings(class, findings);
+        let timeout = self.timeout(findings);
+        let enduring = if class == Class::Enduring { Some(self.lease(findings)?) } else { None };
+        let run_cap = match (class, enduring) {
+            (Class::Direct, _) => None,
+            (_, Some(lease)) => Some(lease.caps),
+            (_, None) => Some([
+                self.policies.lowest(Ceiling::REQUESTS)?,
+                self.policies.lowest(Ceiling::OUTPUT_TOKENS)?,
+            ]),
+        };
+        let caps = run_cap.map(|run_cap| (run_cap, self.turn_cap(run_cap, enduring, findings)));
+
+        let [runtime_millis, ..] = runtime?;
+        let others = [
+            Some(runtime_millis.map(|millis| millis / 1000)),
+            timeout,
+            enduring.map(|lease| lease.seconds),
+        ];
+        let others =
+            others.into_iter().flatten().map(|seconds| seconds.map(|seconds| seconds.max(1)));
+        let turn_seconds = others.fold(self.policies.lowest(Ceiling::TURN_SECONDS)?, Sourced::min);
+        Some(Budget { caps, enduring, turn_seconds })
+    }
+
+    fn check_ceilings(&self, class: Class, findings: &mut Findings) {
+        let always = [Ceiling::TURNS, Ceiling::LEASE_SECONDS, Ceiling::TURN_SECONDS];
+        let for_models = CAP_CEILINGS.into_iter().filter(|_| class != Class::Direct);
+        for ceiling in
+            always.into_iter().chain(for_models).flat_map(|ceiling| self.policies.ceilings(ceiling))
+        {
+            findings.check(
+                CeilingTooLow,
+                ceiling.site.object,
+                About::NOTHING,
+                at_least(ceiling.site, ceiling.value, 1),
+            );
+        }
+    }
+
+    fn timeout(&self, findings: &mut Findings) -> Option<Sourced<'a>> {
+        let site = Site::new(self.run.meta.key, "/spec/timeout");
+        let timeout = Some(self.run.spec.timeout).filter(|timeout| !timeout.is_empty())?;
+        let seconds = whole_seconds(timeout);
+        if seconds.is_none() {
+            let flaw = Flaw::new(site, Expectation::Form(Form::Duration), Some(timeout));
+            findings.add(TimeoutInvalid, site.object, About::NOTHING, flaw);
+        }
+        Some(site.sets(seconds?))
+    }
+
+    /// An enduring run gets what it asks for or nothing: it is never trimmed to fit.
+    fn lease(&self, findings: &mut Findings) -> Option<Lease<'a>> {
+        let asked = self.run.spec.enduring?;
+        let site = Site::new(self.run.meta.key, "/spec/enduring");
+        let seconds = site.field("/leaseSeconds").sets(asked.lease_seconds);
+        let turns = site.field("/maxTurns").sets(asked.turns);
+        let caps = [
+            site.field("/maxModelRequests").sets(asked.requests),
+            site.field("/maxOutputTokens").sets(asked.output_tokens),
+        ];
+        let numbers = [(seconds, Ceiling::LEASE_SECONDS), (turns, Ceiling::TURNS)];
+        for (asked, ceiling) in numbers.into_iter().chain(caps.into_iter().zip(CAP_CEILINGS)) {
+            let about = About::NOTHING.asked_at(site.object, &asked.site);
+            for max in self.policies.ceilings(ceiling).filter(|max| max.value >= 1) {
+                findings.check(
+                    AboveCeiling,
+                    max.site.object,
+                    about,
+                    at_most(max.site, asked.value, max.value),
+                );
+            }
+        }
+        for cap in caps {
+            findings.check(
+                EnduringBudgetEmpty,
+                site.object,
+                About::NOTHING,
+                at_least(cap.site, cap.value, 1),
+            );
+        }
+        Some(Lease { seconds, turns, caps })
+    }
+
+    fn turn_cap(
+        &self,
+        run_cap: Caps<'a>,
+        enduring: Option<Lease<'a>>,
+        findings: &mut Findings,
+    ) -> Caps<'a> {
+        let [run_requests, run_tokens] = run_cap;
+        let native = self.profile.and_then(|profile| {
+            let (native, site) =
+                (profile.spec.native?, Site::new(profile.meta.key, "/spec/native"));
+            Some([
+                site.field("/turnModelRequests").sets(native.requests),
+                site.field("/turnOutputTokens").sets(native.output_tokens),
+            ])
+        });
+        match (
+            self.request_tokens().filter(|tokens| tokens.value != DEFAULT_REQUEST_TOKENS),
+            native,
+            enduring,
+        ) {
+            (Some(tokens), _, _) => {
+                let requests = native
+                    .map_or(tokens.site.sets(DEFAULT_TURN_REQUESTS), |[requests, _]| requests);
+                let turn_cap =
+                    [requests, tokens.map(|tokens| tokens.saturating_mul(requests.value))];
+                self.check_turn_fits(turn_cap, enduring, findings);
+                turn_cap
+            }
+            (None, Some([requests, tokens]), _) => {
+                [run_requests.min(requests), run_tokens.min(tokens)]
+            }
+            (None, None, Some(Lease { turns, .. })) if turns.value > 1 => {
+                run_cap.map(|cap| cap.map(|cap| (cap / turns.value).max(1)))
+            }
+            (None, None, _) => run_cap,
+        }
+    }
+
+    fn check_turn_fits(
+        &self,
+        turn_cap: Caps<'a>,
+        enduring: Option<Lease<'a>>,
+        findings: &mut Findings,
+    ) {
+        let [asked_requests, asked_tokens] =
+            enduring.map_or([None; 2], |lease| lease.caps.map(Some));
+        for ((needed, ceiling), asked) in
+            turn_cap.into_iter().zip(CAP_CEILINGS).zip([asked_requests, asked_tokens])
+        {
+            let ceilings = self.policies.ceilings(ceiling).filter(|_| asked.is_none());
+            let about = About::NOTHING.asked_at(needed.site.object, &needed.site);
+            for cap in asked.into_iter().chain(ceilings).filter(|cap| cap.value >= 1) {
+                findings.check(
+                    TurnCapAboveRunCap,
+                    cap.site.object,
+                    about,
+                    at_most(cap.site, needed.value, cap.value),
+                );
+            }
+        }
+    }
+
+    fn request_tokens(&self) -> Option<Sourced<'a>> {
+        let connection = self.connection?;
+        Some(
+            Site::new(connection.meta.key, "/spec/maxOutputTokens")
+                .sets(connection.spec.request_tokens()),
+        )
+    }
+
+    /// The host wants a turn to pay for one request, or for an enduring run's whole tool loop.
+    pub fn warn_of_small_turn_cap(&self, budget: &Budget<'a>, findings: &mut Findings) {
+        let (Some((_, [requests, tokens])), Some(each)) = (budget.caps, self.request_tokens())
+        else {
+            return;
+        };
+        let tool_loop = budget.enduring.and(self.profile).and_then(|profile| profile.spec.json);
+        let calls = tool_loop.map_or(1, |json| json.max_turns.min(requests.value));
+        let subject = format_args!("{calls} x {}", each.value);
+        let pays = at_least(tokens.site, tokens.value, calls.saturating_mul(each.value));
+        findings.check(HostNeedsLargerTurnCap, tokens.site.object, About::subject(&subject), pays);
+    }
+}
+
+impl<'a> Budget<'a> {
+    pub fn to_decision(&self, id: &'a str, now: i64) -> decision::Budget<'a> {
+        let cap = |[requests, tokens]: Caps<'_>| Cap {
+            requests: requests.value,
+            output_tokens: tokens.value,
+        };
+        let none = Cap { requests: 0, output_tokens: 0 };
+        decision::Budget {
+            id,
+            run_cap: self.caps.map_or(none, |(run, _)| cap(run)),
+            turn_cap: self.caps.map_or(none, |(_, turn)| cap(turn)),
+            max_turns: self.enduring.map_or(1, |lease| lease.turns.value),
+            parent_deadline: self
+                .enduring
+                .map_or(0, |lease| now.saturating_add(lease.seconds.value)),
+            turn_deadline: now.saturating_add(self.turn_seconds.value),
+        }
+    }
+
+    pub fn sources(&self) -> Sources<'a> {
+        let mut sources = vec![(Limit::TurnDeadline, self.turn_seconds.site)];
+        if let Some(([run_requests, run_tokens], [turn_requests, turn_tokens])) = self.caps {
+            sources.extend([
+                (Limit::RunRequests, run_requests.site),
+                (Limit::RunOutputTokens, run_tokens.site),
+                (Limit::TurnRequests, turn_requests.site),
+                (Limit::TurnOutputTokens, turn_tokens.site),
+            ]);
+        }
+        if let Some(lease) = self.enduring {
+            sources.extend([
+                (Limit::MaxTurns, lease.turns.site),
+                (Limit::ParentDeadline, lease.seconds.site),
+            ]);
+        }
+        sources
+    }
+}

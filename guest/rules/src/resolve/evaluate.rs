@@ -1,0 +1,193 @@
+//! The resolver's rules for one request, in order.
+//!
+//! A rule runs whenever the objects that it reads were found, so a refusal lists every independent
+//! blocker. The first one gives the reason.
+
+use bumpalo::Bump;
+
+use super::findings::{About, Findings};
+use super::finish::Granted;
+use super::gather::{Gathered, TOOL_REFS, gather};
+use super::view::View;
+use crate::api::FindingCode::*;
+use crate::api::{Answer, Form, Kind, Operation, Request, Resolution, SecretPin};
+use crate::decision::MAX_ADMISSION_WINDOW;
+use crate::digest;
+use crate::flaw::{Flaw, absent, between, bytes, equal, items, matches, present};
+use crate::json::Value;
+use crate::objects::Key;
+use crate::objects::run::Class;
+use crate::pattern::BLAKE3;
+
+pub fn evaluate<'a>(mut view: View<'a>, request: &'a Request, arena: &'a Bump) -> Answer {
+    let mut findings = Findings::default();
+    check_request(request, &mut findings);
+    let gathered = gather(&mut view, request, &mut findings).filter(|_| view.needs.is_empty());
+    let resolution =
+        gathered.and_then(|gathered| gathered.judge(&mut view, request, arena, &mut findings));
+    if !view.needs.is_empty() {
+        return Answer::Needs(view.needs);
+    }
+    match (findings.finish(), resolution) {
+        (Err(denial), _) => Answer::Refused(denial),
+        (Ok(warnings), Some(resolution)) => Answer::Accepted(Resolution { warnings, ..resolution }),
+        // A rule gives up only after a finding. If one ever did not, a trap grants nothing.
+        (Ok(_), None) => unreachable!(),
+    }
+}
+
+/// Rule 0. The request has no file, so its findings are placed at the run.
+fn check_request(request: &Request, findings: &mut Findings) {
+    let run = Key::new(Kind::AgentRun, &request.namespace, &request.run);
+    findings.check(
+        ClusterIdBlank,
+        run,
+        About::NOTHING,
+        present("", !request.cluster_id.trim().is_empty()),
+    );
+    let window = between("", request.admission_window, 1..=MAX_ADMISSION_WINDOW);
+    findings.check(AdmissionWindowInvalid, run, About::NOTHING, window);
+}
+
+impl<'a> Gathered<'a> {
+    fn judge(
+        &self,
+        view: &mut View<'a>,
+        request: &'a Request,
+        arena: &'a Bump,
+        findings: &mut Findings,
+    ) -> Option<Resolution> {
+        let uses_model = self.run.spec.class() != Class::Direct;
+        self.check_run(findings);
+        let runtime = self.check_runtime(findings);
+        let tools = self.grant_tools(arena, findings);
+        let origin = if uses_model { self.check_route(findings) } else { None };
+        if !uses_model {
+            self.check_no_brokers(findings);
+        }
+        self.check_digestible(findings);
+        let incarnation = self.check_start(request, findings);
+        let budget = self.budget(runtime, findings);
+        let secret_uid = self.pin_secret(view, findings);
+        if findings.is_blocked() {
+            return None;
+        }
+
+        let granted =
+            Granted { runtime: runtime?, tools, origin, incarnation, budget: budget?, secret_uid };
+        if !uses_model {
+            let count = items(TOOL_REFS, granted.tools.len(), 1..=1);
+            findings.check(HostNeedsOneTool, self.run.meta.key, About::NOTHING, count);
+        }
+        self.warn_of_small_turn_cap(&granted.budget, findings);
+        granted.tools.iter().for_each(|tool| tool.warn_of_host(findings));
+        self.finish(&granted, request, arena, findings)
+    }
+
+    /// Rules 12 to 14.
+    fn check_run(&self, findings: &mut Findings) {
+        let (key, run) = (self.run.meta.key, &self.run.spec);
+        findings.check_all(LifecycleInvalid, key, About::NOTHING, "/spec", &run.lifecycle_flaws());
+        if let Some(agent) = self.agent {
+            for (name, is_used) in agent.spec.pod_features {
+                findings.check(
+                    FeatureUnsupported,
+                    agent.meta.key,
+                    About::NOTHING,
+                    absent(format_args!("/spec/{name}"), is_used),
+                );
+            }
+        }
+        findings.check_all(FeatureUnsupported, key, About::NOTHING, "/spec", &run.pod_features);
+        if run.task.as_str().is_none_or(|task| task.trim().is_empty()) {
+            findings.add(TaskMissing, key, About::NOTHING, Flaw::unshown("/spec/task", Form::Text));
+        }
+    }
+
+    /// Rule 23, first half. The host's brokers are reached through the model's tool loop.
+    fn check_no_brokers(&self, findings: &mut Findings) {
+        for asked in &self.tools {
+            let Some(tool) = asked.tool else { continue };
+            let Some(broker) = tool.spec.declared.limits.broker() else { continue };
+            let path = format_args!("/spec/limits/{broker}");
+            let about = About::subject(&asked.reference).asked_at(tool.meta.key, &path);
+            let flaw = Flaw::unshown(format_args!("{TOOL_REFS}/{}", asked.position), Form::Absent);
+            findings.add(BrokerNeedsModel, self.run.meta.key, about, flaw);
+        }
+    }
+
+    /// Rule 23, second half.
+    fn check_digestible(&self, findings: &mut Findings) {
+        for meta in self.digested_objects() {
+            findings.check(
+                SpecNotDigestible,
+                meta.key,
+                About::NOTHING,
+                meta.canonical_spec().map(drop),
+            );
+        }
+    }
+
+    /// Rule 24. Returns an enduring run's incarnation.
+    fn check_start(&self, request: &Request, findings: &mut Findings) -> Option<String> {
+        let key = self.run.meta.key;
+        let is_start = equal("", &request.operation, Operation::Start.name());
+        if self.run.spec.class() != Class::Enduring {
+            findings.check(OperationInvalid, key, About::subject(&"operation"), is_start);
+            return None;
+        }
+        findings.check(EnduringStartInvalid, key, About::subject(&"operation"), is_start);
+        let incarnation = match &request.incarnation {
+            Some(given) => matches("", given, BLAKE3).map(|()| given.clone()),
+            None => derive_incarnation(&request.cluster_id, self.namespace?.uid, self.run.meta.uid),
+        };
+        incarnation
+            .map_err(|flaw| {
+                findings.add(EnduringStartInvalid, key, About::subject(&"incarnation"), flaw)
+            })
+            .ok()
+    }
+
+    /// Rule 28.
+    fn pin_secret(&self, view: &mut View<'a>, findings: &mut Findings) -> Option<&'a str> {
+        let connection = self.connection.filter(|connection| connection.spec.uses_secret())?;
+        let (key, spec) = (connection.meta.key, &connection.spec);
+        let secret =
+            view.secret(Key::new(Kind::Secret, key.namespace, spec.secret_ref), || SecretPin {
+                connection_name: key.name.into(),
+                connection_uid: connection.meta.uid.into(),
+                connection_spec_sha256: spec.spec_digest(),
+                secret_key: spec.secret_key().into(),
+            });
+        if !view.needs.is_empty() && findings.is_blocked() {
+            // A run that is refused anyway is not worth a call to the gateway.
+            view.needs.clear();
+            return None;
+        }
+        let about = About::subject(&spec.secret_ref);
+        let Some(secret) = secret else {
+            findings.add(
+                SecretMissing,
+                key,
+                about,
+                Flaw::unshown("/spec/secretRef", Form::Present),
+            );
+            return None;
+        };
+        let is_live = !secret.deleting && !secret.uid.is_empty();
+        findings.check(SecretNotLive, key, about, present("/spec/secretRef", is_live));
+        Some(&secret.uid)
+    }
+}
+
+fn derive_incarnation(
+    cluster_id: &str,
+    namespace_uid: &str,
+    run_uid: &str,
+) -> Result<String, Flaw> {
+    let list = |items: [&str; 3]| Value::Array(&items.map(Value::String)).go_text();
+    let scope = list(["celln.scoped-parent/v1", cluster_id, namespace_uid]);
+    bytes("", scope.len(), 0..=512)?;
+    bytes("/metadata/uid", run_uid.len(), 0..=128)?;
+    Ok(digest::blake3(&list(["celln.parent-run-incarnation/v1", &scope, run_uid])))
+}

@@ -1,0 +1,94 @@
+//! Collects a request's blockers and warnings.
+
+use std::fmt::Display;
+
+use super::reasons::reason;
+use crate::api::{Denial, Finding, FindingCode};
+use crate::flaw::{Checked, Flaw, Flaws, shown};
+use crate::objects::Key;
+
+const MAX_FINDINGS: usize = 2000;
+
+/// The rules run in order, so the first blocker gives the reason.
+#[derive(Default)]
+pub struct Findings {
+    blockers: Vec<Finding>,
+    truncated: bool,
+    warnings: Vec<Finding>,
+}
+
+/// What a group of findings is about, and the field that asked for it.
+#[derive(Clone, Copy)]
+pub struct About<'a> {
+    subject: &'a dyn Display,
+    related: Option<(Key<'a>, &'a dyn Display)>,
+}
+
+impl<'a> About<'a> {
+    pub const NOTHING: Self = Self { subject: &"", related: None };
+
+    pub fn subject(subject: &'a dyn Display) -> Self {
+        Self { subject, related: None }
+    }
+
+    pub fn asked_at(self, object: Key<'a>, path: &'a dyn Display) -> Self {
+        Self { related: Some((object, path)), ..self }
+    }
+}
+
+impl Findings {
+    /// Notes the flaw, whose path is from the object's root, and says whether the check passed.
+    pub fn check(
+        &mut self,
+        code: FindingCode,
+        object: Key<'_>,
+        about: About<'_>,
+        checked: Checked,
+    ) -> bool {
+        checked.map_err(|flaw| self.add(code, object, about, flaw)).is_ok()
+    }
+
+    /// Like `check`, for flaws whose paths are from `base`.
+    pub fn check_all(
+        &mut self,
+        code: FindingCode,
+        object: Key<'_>,
+        about: About<'_>,
+        base: impl Display,
+        flaws: &Flaws,
+    ) -> bool {
+        flaws.iter().for_each(|flaw| self.add(code, object, about, flaw.under(&base)));
+        flaws.is_empty()
+    }
+
+    #[cold]
+    pub fn add(&mut self, code: FindingCode, object: Key<'_>, about: About<'_>, flaw: Flaw) {
+        let blocks = reason(code).is_some();
+        let list = if blocks { &mut self.blockers } else { &mut self.warnings };
+        if list.len() == MAX_FINDINGS {
+            self.truncated |= blocks;
+            return;
+        }
+        list.push(Finding {
+            code,
+            at: object.place(flaw.path),
+            related: about.related.map(|(object, path)| object.place(path)),
+            subject: shown(&about.subject.to_string()),
+            found: flaw.found,
+            expected: flaw.expected,
+        });
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        !self.blockers.is_empty()
+    }
+
+    /// The warnings, if nothing blocks.
+    pub fn finish(self) -> Result<Vec<Finding>, Denial> {
+        let Self { blockers, truncated, warnings } = self;
+        match blockers.first().and_then(|first| reason(first.code)) {
+            Some(reason) => Err(Denial { reason, findings: blockers, truncated, warnings }),
+            None => Ok(warnings),
+        }
+    }
+}

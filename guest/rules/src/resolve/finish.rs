@@ -1,0 +1,256 @@
+//! Writes the decision for a request that nothing blocks, and runs rule 29 on it.
+
+use bumpalo::Bump;
+
+use super::budget::Budget;
+use super::findings::{About, Findings};
+use super::gather::Gathered;
+use super::runtime::EffectiveLimits;
+use super::source::Site;
+use super::tools::GrantedTool;
+use crate::api::{
+    self, Failure, FindingCode, Lifecycle, Limit, LimitSource, ObjectRead, Request, Resolution,
+};
+use crate::decision::{self, CredentialSource, Decision, Parent, Route, execution_request};
+use crate::digest;
+use crate::flaw::Flaw;
+use crate::json::{Value, object};
+use crate::limits::RUNTIME_BOUNDS;
+use crate::objects::Meta;
+use crate::objects::origin::Origin;
+
+/// What the rules worked out.
+pub struct Granted<'a> {
+    pub runtime: EffectiveLimits<'a>,
+    pub tools: Vec<GrantedTool<'a>>,
+    pub origin: Option<Origin>,
+    pub incarnation: Option<String>,
+    pub budget: Budget<'a>,
+    pub secret_uid: Option<&'a str>,
+}
+
+impl<'a> Gathered<'a> {
+    /// The objects whose whole spec is digested.
+    pub fn digested_objects(&self) -> impl Iterator<Item = &'a Meta<'a>> {
+        let own = [
+            Some(&self.run.meta),
+            self.agent.map(|agent| &agent.meta),
+            self.wrapper.map(|wrapper| &wrapper.meta),
+            self.profile.map(|profile| &profile.meta),
+        ];
+        let tools = self.tools.iter().map(|asked| asked.tool.map(|tool| &tool.meta));
+        own.into_iter()
+            .chain(tools)
+            .flatten()
+            .chain(self.policies.policies().map(|policy| &policy.meta))
+    }
+
+    pub fn finish(
+        &self,
+        granted: &Granted<'a>,
+        request: &'a Request,
+        arena: &'a Bump,
+        findings: &mut Findings,
+    ) -> Option<Resolution> {
+        let decision = self.decision(granted, request, arena)?;
+        let text = decision.to_json(arena).canonical();
+        let checked = decision.check().map_err(|failure| match failure {
+            Failure::Refused(api::Refusal { path, expected, found, .. }) => {
+                Some(Flaw { path, expected, found })
+            }
+            Failure::Recovered | Failure::Mistake(_) => None,
+        });
+        let (decision, canonical) = match (checked, text) {
+            (Ok(decision), Ok(text)) => (decision, text),
+            (Err(flaw), _) => return self.refuse_decision(flaw?, granted, findings),
+            (_, Err(flaw)) => return self.refuse_decision(flaw, granted, findings),
+        };
+        let read_set = self.read_set(decision.members.route.connection_spec_sha256)?;
+        let [timeout_millis, memory_bytes, task_bytes, output_bytes] =
+            granted.runtime.map(|limit| limit.value);
+        let tools = decision.members.tools.iter().map(|tool| api::Tool {
+            name: tool.name.into(),
+            revision: tool.revision.into(),
+            hash: tool.hash.into(),
+            limits: tool.limits.to_api(),
+        });
+        Some(Resolution {
+            decision: decision.summary(digest::sha256(&canonical)),
+            canonical,
+            tools: tools.collect(),
+            runtime_limits: api::RuntimeLimits {
+                timeout_millis,
+                memory_bytes,
+                task_bytes,
+                output_bytes,
+                workspace: "none".into(),
+            },
+            sources: granted.sources(&read_set),
+            read_set,
+            warnings: Vec::new(),
+        })
+    }
+
+    fn refuse_decision(
+        &self,
+        flaw: Flaw,
+        granted: &Granted<'a>,
+        findings: &mut Findings,
+    ) -> Option<Resolution> {
+        let limit = match flaw.path.as_str() {
+            "/budget/runCap/requests" => Some(Limit::RunRequests),
+            "/budget/runCap/outputTokens" => Some(Limit::RunOutputTokens),
+            _ => None,
+        };
+        let source = granted.budget.sources().into_iter().find(|(other, _)| Some(*other) == limit);
+        let site = source.map_or(Site::new(self.run.meta.key, ""), |(_, site)| site);
+        let at_source = Flaw { path: site.to_string(), ..flaw };
+        findings.add(
+            FindingCode::DecisionInvalid,
+            site.object,
+            About::subject(&flaw.path),
+            at_source,
+        );
+        None
+    }
+
+    fn decision(
+        &self,
+        granted: &Granted<'a>,
+        request: &'a Request,
+        arena: &'a Bump,
+    ) -> Option<Decision<'a>> {
+        let keep = |text: &str| &*arena.alloc_str(text);
+        let digest_of = |value: Value<'_>| keep(&digest::sha256(&value.compact()));
+        let (run, namespace) = (&self.run.meta, self.namespace?);
+        let (wrapper, profile) = (&self.wrapper?.meta, self.profile?);
+        let parent = granted
+            .incarnation
+            .as_deref()
+            .map(|incarnation| Parent { incarnation: keep(incarnation), turn_id: None });
+        let budget_id = digest_of(object!(arena, {
+            "clusterId": request.cluster_id.as_str(),
+            "namespaceUid": namespace.uid,
+            "runUid": run.uid,
+        }));
+        let execution =
+            execution_request(&request.operation, run.uid, parent, self.run.spec.task.as_str()?);
+        let tools = granted.tools.iter().map(|granted| decision::Tool {
+            name: granted.tool.meta.key.name,
+            revision: granted.tool.spec.artifact.revision,
+            hash: granted.tool.spec.artifact.executable,
+            limits: granted.limits,
+        });
+        Some(Decision {
+            api_version: decision::API_VERSION,
+            kind: decision::KIND,
+            cluster_id: &request.cluster_id,
+            run: decision::Run {
+                namespace: run.key.namespace,
+                namespace_uid: namespace.uid,
+                name: run.key.name,
+                uid: run.uid,
+                spec_sha256: run.spec_digest().ok()?,
+            },
+            subject: subject(run)?,
+            agent: subject(&self.agent?.meta)?,
+            operation: &request.operation,
+            lifecycle: parent.map_or(Lifecycle::OneShot, |_| Lifecycle::EnduringInitial).name(),
+            parent,
+            runtime: decision::Runtime {
+                name: wrapper.key.name,
+                uid: wrapper.uid,
+                revision: profile.spec.artifact.revision,
+                spec_sha256: digest_of(object!(arena, {
+                    "profileDigest": profile.meta.spec_digest().ok()?,
+                    "profileName": profile.meta.key.name,
+                    "profileUid": profile.meta.uid,
+                    "wrapperSpec": wrapper.raw_spec,
+                })),
+            },
+            policy: decision::PolicySet {
+                profile: keep(&self.policies.name()),
+                revision: "set-v1",
+                digest: keep(&self.policies.digest(arena).ok()?),
+            },
+            tools: tools.collect(),
+            route: self.route(granted, arena)?,
+            budget: granted.budget.to_decision(budget_id, request.now),
+            windows: api::Windows {
+                issued_at: request.now,
+                not_before: request.now,
+                admission_deadline: request.now.saturating_add(request.admission_window),
+            },
+            request_digest: keep(&digest::sha256(&execution)),
+        })
+    }
+
+    fn route(&self, granted: &Granted<'a>, arena: &'a Bump) -> Option<Route<'a>> {
+        let Some(connection) = self.connection else { return Some(Route::MODEL_FREE) };
+        let spec = &connection.spec;
+        Some(Route {
+            connection_uid: Some(connection.meta.uid),
+            connection_spec_sha256: arena.alloc_str(&spec.spec_digest()),
+            provider: spec.provider,
+            protocol: spec.protocol,
+            model: self.run.spec.model.name,
+            endpoint_origin: arena.alloc_str(&granted.origin.as_ref()?.text),
+            auth: spec.auth(),
+            streaming: false,
+            credential_source: granted.secret_uid.map(|secret_uid| CredentialSource {
+                kind: "Secret",
+                secret_uid,
+                secret_name: spec.secret_ref,
+                secret_key: spec.secret_key(),
+            }),
+        })
+    }
+
+    fn read_set(&self, connection_digest: &str) -> Option<Vec<ObjectRead>> {
+        let read = |meta: &Meta<'_>, digest: String| ObjectRead {
+            object: meta.key.to_api(),
+            uid: meta.uid.into(),
+            generation: meta.generation,
+            digest,
+        };
+        let namespace = self.namespace?;
+        let mut reads =
+            vec![read(namespace, digest::sha256(&Value::Object(namespace.labels).compact()))];
+        reads.extend(
+            self.connection.map(|connection| read(&connection.meta, connection_digest.into())),
+        );
+        for meta in self.digested_objects() {
+            reads.push(read(meta, meta.spec_digest().ok()?.into()));
+        }
+        Some(reads)
+    }
+}
+
+impl Granted<'_> {
+    fn sources(&self, read_set: &[ObjectRead]) -> Vec<LimitSource> {
+        let runtime =
+            RUNTIME_BOUNDS.iter().zip(self.runtime).map(|(bound, limit)| (bound.limit, limit.site));
+        let own = runtime.chain(self.budget.sources()).map(|source| (None, source));
+        let tools = (0..).zip(&self.tools).flat_map(|(index, tool)| {
+            tool.sources().into_iter().map(move |source| (Some(index), source))
+        });
+        let source = |(tool, (limit, site)): (_, (_, Site<'_>))| {
+            let is_site = |read: &ObjectRead| {
+                read.object.kind == site.object.kind && read.object.name == site.object.name
+            };
+            let object = read_set.iter().position(is_site)?.try_into().ok()?;
+            Some(LimitSource { limit, tool, object, path: site.to_string() })
+        };
+        own.chain(tools).filter_map(source).collect()
+    }
+}
+
+fn subject<'a>(meta: &'a Meta<'a>) -> Option<decision::Subject<'a>> {
+    Some(decision::Subject {
+        kind: meta.key.kind.name(),
+        namespace: meta.key.namespace,
+        name: meta.key.name,
+        uid: meta.uid,
+        spec_sha256: meta.spec_digest().ok()?,
+    })
+}

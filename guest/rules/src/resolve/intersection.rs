@@ -1,0 +1,171 @@
+//! The policies that select a namespace, taken together. Each must allow the whole of a request,
+//! and every limit is the least of them, so another policy can only narrow the result.
+//!
+//! Tools and routes are intersected in `tools.rs` and `route.rs`, as methods of the same type.
+
+use bumpalo::Bump;
+
+use super::findings::{About, Findings};
+use super::selection::PolicyRef;
+use super::source::{Site, Sourced};
+use super::view::Policies;
+use crate::api::FindingCode::{self, *};
+use crate::api::{Expectation, Form};
+use crate::digest;
+use crate::flaw::{Flaw, any_of, lists, matches, repeated, repeats};
+use crate::json::Value;
+use crate::objects::origin::ORIGIN_PATTERN;
+use crate::objects::policy::{Ceilings, Entry, Policy};
+use crate::objects::run::Class;
+use crate::objects::{Meta, Reference};
+
+/// Sorted by name. Empty only where a finding already says why.
+pub struct Intersection<'a>(Vec<PolicyRef<'a>>);
+
+/// One member of a policy's `ceilings`.
+#[derive(Clone, Copy)]
+pub struct Ceiling(&'static str, fn(&Ceilings) -> i64);
+
+impl Ceiling {
+    pub const TURNS: Self = Self("/maxTurns", |all| all.turns);
+    pub const REQUESTS: Self = Self("/maxModelRequests", |all| all.requests);
+    pub const OUTPUT_TOKENS: Self = Self("/maxOutputTokens", |all| all.output_tokens);
+    pub const LEASE_SECONDS: Self = Self("/maxParentLeaseSeconds", |all| all.lease_seconds);
+    pub const TURN_SECONDS: Self = Self("/maxTurnSeconds", |all| all.turn_seconds);
+}
+
+impl<'a> Intersection<'a> {
+    /// Rule 9.
+    pub fn of(
+        policies: Policies<'a>,
+        namespace: Option<&Meta<'a>>,
+        findings: &mut Findings,
+    ) -> Self {
+        for policy in &policies.deleting {
+            findings.check(
+                PolicyBeingDeleted,
+                policy.meta.key,
+                About::NOTHING,
+                policy.meta.check_live(),
+            );
+        }
+        // Nobody can say whom a broken selector was meant to restrict, so it blocks everyone.
+        for policy in &policies.invalid {
+            let flaws = policy.spec.selector.flaws();
+            findings.check_all(
+                SelectorInvalid,
+                policy.meta.key,
+                About::NOTHING,
+                "/spec/namespaceSelector",
+                &flaws,
+            );
+        }
+        if let (Some(namespace), [], []) = (namespace, &*policies.selected, &*policies.invalid) {
+            let labels = Value::Object(namespace.labels).compact();
+            let flaw =
+                Flaw::new("/metadata/labels", Expectation::Form(Form::Present), Some(&labels));
+            findings.add(NoPolicySelects, namespace.key, About::subject(&namespace.key.name), flaw);
+        }
+        policies.selected.iter().for_each(|policy| check_readable(policy, findings));
+        Self(policies.selected)
+    }
+
+    pub fn policies(&self) -> impl Iterator<Item = PolicyRef<'a>> {
+        self.0.iter().copied()
+    }
+
+    /// Rule 16.
+    pub fn admit_class(&self, class: Class, about: About<'_>, findings: &mut Findings) {
+        for policy in self.policies() {
+            let is_listed = lists("/spec/lifecycles", policy.spec.lifecycles, class.in_policy());
+            findings.check(LifecycleNotInPolicy, policy.meta.key, about, is_listed);
+        }
+    }
+
+    /// Each policy's value for one ceiling.
+    pub fn ceilings(&self, Ceiling(path, value): Ceiling) -> impl Iterator<Item = Sourced<'a>> {
+        let site =
+            move |policy: PolicyRef<'a>| Site::new(policy.meta.key, "/spec/ceilings").field(path);
+        self.policies().map(move |policy| site(policy).sets(value(&policy.spec.ceilings)))
+    }
+
+    pub fn lowest(&self, ceiling: Ceiling) -> Option<Sourced<'a>> {
+        self.ceilings(ceiling).reduce(Sourced::min)
+    }
+
+    /// The decision's `policy.profile`.
+    pub fn name(&self) -> String {
+        let name = self.policies().map(|policy| policy.meta.key.name).collect::<Vec<_>>().join("+");
+        if name.len() > 253 { "policy-intersection".into() } else { name }
+    }
+
+    /// The digest of `[{name, spec, uid}]`, from each spec's canonical text as it stands.
+    pub fn digest(&self, arena: &'a Bump) -> Result<String, Flaw> {
+        let quoted = |text: &str| &*arena.alloc_str(&Value::String(text).compact());
+        let mut parts = vec!["["];
+        for (index, meta) in self.policies().map(|policy| &policy.meta).enumerate() {
+            let open = if index == 0 { "{\"name\":" } else { ",{\"name\":" };
+            parts.extend([open, quoted(meta.key.name), ",\"spec\":", meta.canonical_spec()?]);
+            parts.extend([",\"uid\":", quoted(meta.uid), "}"]);
+        }
+        parts.push("]");
+        Ok(digest::sha256_of_parts(parts))
+    }
+}
+
+/// One of a policy's two lists of entries.
+pub struct EntryList<'a, L> {
+    pub path: &'static str,
+    pub entries: for<'p> fn(&'p Policy<'a>) -> &'p [Entry<'a, L>],
+    pub not_listed: FindingCode,
+}
+
+impl<'a, L> EntryList<'a, L> {
+    /// The limits that `policy` puts on `wanted`, if it has any. A policy forbids what it omits.
+    pub fn limits(
+        &self,
+        policy: PolicyRef<'a>,
+        wanted: Reference<'_>,
+        about: About<'_>,
+        findings: &mut Findings,
+    ) -> Option<(Site<'a>, &'a L)> {
+        let (entries, key) = ((self.entries)(&policy.spec), policy.meta.key);
+        let Some((index, entry)) =
+            entries.iter().enumerate().find(|(_, entry)| entry.reference == wanted)
+        else {
+            let listed: Vec<_> =
+                entries.iter().take(64).map(|entry| entry.reference.to_string()).collect();
+            let flaw = Flaw::new(
+                self.path,
+                any_of(listed.iter().map(String::as_str)),
+                Some(&wanted.to_string()),
+            );
+            findings.add(self.not_listed, key, about, flaw);
+            return None;
+        };
+        Some((Site::entry_limits(key, self.path, index), entry.limits.as_deref()?))
+    }
+}
+
+/// Each of these faults may hide a restriction, so the policy cannot be applied.
+fn check_readable(policy: PolicyRef<'_>, findings: &mut Findings) {
+    let (key, spec) = (policy.meta.key, &policy.spec);
+    findings.check_all(PolicyKeyUnknown, key, About::NOTHING, "/spec", &policy.unknown_keys);
+    for (list, repeats) in [
+        ("runtimeProfiles", repeats(spec.profiles.iter().map(|entry| entry.reference.name))),
+        ("tools", repeats(spec.tools.iter().map(|entry| entry.reference.name))),
+    ] {
+        for (index, name) in repeats {
+            let flaw = repeated(format_args!("/spec/{list}/{index}/ref/name"), name);
+            findings.add(PolicyEntryRepeated, key, About::subject(&name), flaw);
+        }
+    }
+    for (list, patterns) in
+        [("allowedOrigins", spec.allowed_origins), ("deniedOrigins", spec.denied_origins)]
+    {
+        for (index, pattern) in patterns.iter().enumerate() {
+            let checked = matches(format_args!("/spec/{list}/{index}"), pattern, ORIGIN_PATTERN);
+            findings.check(OriginPatternInvalid, key, About::NOTHING, checked);
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! The resolver: from Kubernetes objects to a decision, or to every reason why not.
+
+mod budget;
+mod evaluate;
+mod findings;
+mod finish;
+mod gather;
+mod intersection;
+mod reasons;
+mod route;
+mod runtime;
+mod selection;
+mod source;
+mod store;
+mod tools;
+mod view;
+
+use bumpalo::Bump;
+
+use crate::api::{Answer, Cluster, Expectation, Finding, Mistake, Request};
+use crate::flaw::{bytes, items};
+use crate::objects::check_name;
+use store::Store;
+use view::{Known, View};
+
+const MAX_REQUESTS: i64 = 4096;
+const MAX_OBJECTS: i64 = 200_000;
+const MAX_INPUT_BYTES: i64 = 32 << 20;
+/// Once the answers weigh this much, the rest are left to another call.
+const ENOUGH_OUTPUT_BYTES: usize = 16 << 20;
+
+pub fn resolve(cluster: &Cluster, requests: &[Request]) -> Result<Vec<Answer>, Mistake> {
+    check_limits(cluster, requests)?;
+    let arena = Bump::new();
+    let store = Store::parse(&cluster.objects, "objects", &arena)?;
+    let known = Known::new(&store, cluster)?;
+
+    let mut answers = Vec::new();
+    let mut output_bytes = 0;
+    for request in requests {
+        let answer = answer(&known, request).unwrap_or_else(Answer::Mistake);
+        output_bytes += weight(&answer);
+        answers.push(answer);
+        if output_bytes > ENOUGH_OUTPUT_BYTES {
+            break;
+        }
+    }
+    Ok(answers)
+}
+
+fn answer(known: &Known<'_>, request: &Request) -> Result<Answer, Mistake> {
+    check_name("/namespace", &request.namespace)
+        .and_then(|()| check_name("/run", &request.run))
+        .map_err(|flaw| flaw.mistake("request", None))?;
+    let arena = Bump::new();
+    let replacements = Store::parse(&request.replacements, "replacements", &arena)?;
+    Ok(evaluate::evaluate(View::new(known, &replacements, &request.removals), request, &arena))
+}
+
+fn check_limits(cluster: &Cluster, requests: &[Request]) -> Result<(), Mistake> {
+    let replacements = requests.iter().flat_map(|request| &request.replacements);
+    let objects = || cluster.objects.iter().chain(replacements.clone());
+    [
+        ("requests", items("", requests.len(), 0..=MAX_REQUESTS)),
+        ("objects", items("", objects().count(), 0..=MAX_OBJECTS)),
+        ("objects", bytes("", objects().map(Vec::len).sum(), 0..=MAX_INPUT_BYTES)),
+        ("secrets", items("", cluster.secrets.len(), 0..=MAX_OBJECTS)),
+        ("searched", items("", cluster.searched.len(), 0..=MAX_OBJECTS)),
+    ]
+    .into_iter()
+    .try_for_each(|(argument, checked)| checked.map_err(|flaw| flaw.mistake(argument, None)))
+}
+
+/// Roughly the memory that an answer takes.
+fn weight(answer: &Answer) -> usize {
+    const RECORD: usize = 512;
+    let findings = |findings: &[Finding]| -> usize {
+        let listed = |finding: &Finding| match &finding.expected {
+            Expectation::OneOf(values) => values.iter().map(|value| 32 + value.len()).sum(),
+            _ => 0,
+        };
+        findings.iter().map(|finding| RECORD + finding.at.path.len() + listed(finding)).sum()
+    };
+    match answer {
+        Answer::Accepted(resolution) => {
+            let reads = resolution.read_set.iter().map(|read| RECORD + read.uid.len());
+            4 * resolution.canonical.len() + reads.sum::<usize>() + findings(&resolution.warnings)
+        }
+        Answer::Refused(denial) => findings(&denial.findings) + findings(&denial.warnings),
+        Answer::Needs(needs) => RECORD * needs.len(),
+        Answer::Mistake(mistake) => RECORD + mistake.path.len(),
+    }
+}

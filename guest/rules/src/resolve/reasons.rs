@@ -1,0 +1,84 @@
+//! The contract's reason for each finding.
+
+use crate::api::{FindingCode, Reason};
+
+/// None for a warning.
+pub fn reason(code: FindingCode) -> Option<Reason> {
+    use FindingCode::*;
+    Some(match code {
+        NamespaceMissing | NamespaceNotLive | RunMissing | AgentMissing | RuntimeMissing
+        | ProfileMissing | NoPolicySelects => Reason::PolicyWithdrawn,
+
+        RunNotLive
+        | AgentNotNamed
+        | AgentNotLive
+        | RuntimeNotNamed
+        | RuntimeNotLive
+        | RuntimeWithoutProfile
+        | ProfileNotLive
+        | ProfileRevisionMismatch
+        | LegacyToolRefs
+        | TooManyTools
+        | SelectorInvalid
+        | PolicyKeyUnknown
+        | PolicyEntryRepeated
+        | OriginPatternInvalid
+        | ProfileInvalid
+        | LifecycleNotInProfile
+        | LifecycleNotInPolicy
+        | ProfileNotInPolicy
+        | ToolboxUnreadable
+        | ToolBrokerMismatch
+        | ToolEffectsForbidden
+        | NoCommonHost
+        | SpecNotDigestible => Reason::PolicyContracted,
+
+        NotACellnRun | LifecycleInvalid | FeatureUnsupported | TaskMissing | OperationInvalid => {
+            Reason::LifecycleInvalid
+        }
+
+        ToolRefIncomplete | ToolRepeated | ToolboxMismatch => Reason::ToolOrderMismatch,
+
+        ToolMissing | ToolNotLive | ToolRevisionMismatch | ToolInvalid | ToolNotInPolicy => {
+            Reason::ToolUnknown
+        }
+
+        ConnectionMissing
+        | ConnectionNotLive
+        | RouteIncomplete
+        | ConnectionInvalid
+        | ConnectionDisabled
+        | ModelNotInConnection
+        | RouteOverridden
+        | SecretNotGranted
+        | EndpointInsecure
+        | SecretNeedsHttps
+        | RouteNotInPolicy
+        | OriginDenied
+        | OriginNotAllowed
+        | ConnectionRevisionStale
+        | BrokerNeedsModel
+        | SecretMissing
+        | SecretNotLive => Reason::RouteMismatch,
+
+        ClusterIdBlank
+        | AdmissionWindowInvalid
+        | RuntimeLimitsInvalid
+        | RuntimeLimitAboveProfile
+        | TextTooLong
+        | TextHoldsNul
+        | ToolLimitsInvalid
+        | CeilingTooLow
+        | TimeoutInvalid
+        | AboveCeiling
+        | EnduringBudgetEmpty
+        | TurnCapAboveRunCap
+        | DecisionInvalid => Reason::LimitOutOfRange,
+
+        EnduringStartInvalid => Reason::ParentTurnMismatch,
+
+        PolicyBeingDeleted | HostNeedsOneTool | HostNeedsLargerTurnCap | HostRefusesTool => {
+            return None;
+        }
+    })
+}

@@ -1,0 +1,238 @@
+//! Rule 22: the model route.
+
+use super::findings::{About, Findings};
+use super::gather::Gathered;
+use super::intersection::Intersection;
+use super::selection::PolicyRef;
+use crate::api::Expectation;
+use crate::api::FindingCode::*;
+use crate::flaw::{Checked, Flaw, absent, any_of, equal, flag, lists, other_than, present, shown};
+use crate::objects::connection::Connection;
+use crate::objects::origin::Origin;
+use crate::objects::policy::AllowedRoute;
+use crate::objects::run::Model;
+use crate::objects::{Key, Object};
+
+type ConnectionRef<'a> = &'a Object<'a, Connection<'a>>;
+
+/// What a run asks every policy to allow.
+struct Wanted<'a> {
+    run: Key<'a>,
+    connection: ConnectionRef<'a>,
+    model: &'a str,
+    origin: Option<&'a Origin>,
+}
+
+impl<'a> Gathered<'a> {
+    /// For a run that uses a model.
+    pub fn check_route(&self, findings: &mut Findings) -> Option<Origin> {
+        let (run, model) = (self.run.meta.key, &self.run.spec.model);
+        for (path, value) in
+            [("/spec/model/connectionRef", model.connection_ref), ("/spec/model/model", model.name)]
+        {
+            findings.check(RouteIncomplete, run, About::NOTHING, present(path, !value.is_empty()));
+        }
+        let connection = self.connection?;
+        let (key, spec) = (connection.meta.key, &connection.spec);
+        let about = About::subject(&key.name);
+
+        findings.check_all(ConnectionInvalid, key, about, "/spec", &spec.flaws());
+        findings.check(
+            ConnectionDisabled,
+            key,
+            about,
+            flag("/spec/disabled", spec.disabled, false),
+        );
+        findings.check(
+            RouteIncomplete,
+            run,
+            about,
+            other_than("/spec/model/model", model.name, "*"),
+        );
+        if !model.name.is_empty() {
+            let is_listed = lists("/spec/models", spec.models, model.name);
+            findings.check(
+                ModelNotInConnection,
+                key,
+                about.asked_at(run, &"/spec/model/model"),
+                is_listed,
+            );
+        }
+        for checked in inline_overrides(model, spec) {
+            findings.check(
+                RouteOverridden,
+                run,
+                about,
+                checked.map_err(|flaw| flaw.under("/spec/model")),
+            );
+        }
+        self.check_secret_granted(connection, findings);
+        let origin = check_endpoint(connection, findings);
+        self.policies.admit_route(
+            &Wanted { run, connection, model: model.name, origin: origin.as_ref() },
+            findings,
+        );
+        if !model.connection_revision.is_empty() {
+            let revision = spec.revision(connection.meta.uid);
+            let is_current =
+                equal("/spec/model/connectionRevision", model.connection_revision, &revision);
+            findings.check(ConnectionRevisionStale, run, about, is_current);
+        }
+        origin
+    }
+
+    /// Step d. Without it, whoever may create a run could spend any key in the namespace.
+    fn check_secret_granted(&self, connection: ConnectionRef<'a>, findings: &mut Findings) {
+        let (key, spec) = (connection.meta.key, &connection.spec);
+        let Some(agent) = self.agent.filter(|_| spec.uses_secret()) else { return };
+        let granted = (agent.spec.auth_refs.iter())
+            .filter(|auth| {
+                auth.provider.is_empty() || auth.provider.eq_ignore_ascii_case(spec.provider)
+            })
+            .map(|auth| auth.secret);
+        if agent.spec.connection_ref != key.name
+            && !granted.clone().any(|secret| secret == spec.secret_ref)
+        {
+            let flaw = Flaw::new("/spec/authRefs", any_of(granted), Some(spec.secret_ref));
+            let about = About::subject(&key.name).asked_at(key, &"/spec/secretRef");
+            findings.add(SecretNotGranted, agent.meta.key, about, flaw);
+        }
+    }
+}
+
+/// Step c.
+fn inline_overrides(
+    model: &Model<'_>,
+    connection: &Connection<'_>,
+) -> impl Iterator<Item = Checked> {
+    let same = |path, value: &str, expected| {
+        if value.is_empty() { Ok(()) } else { equal(path, value, expected) }
+    };
+    let fields = [
+        same("/provider", model.provider, connection.provider),
+        same("/protocol", model.protocol, connection.protocol),
+        absent("/baseURL", !model.base_url.is_empty() && model.base_url != connection.endpoint),
+        same("/credentialProfile", model.credential_profile, connection.credential_profile),
+        flag("/allowInsecure", model.allow_insecure && !connection.allow_insecure, false),
+        same("/thinking", model.thinking, "off"),
+    ];
+    fields
+        .into_iter()
+        .chain(model.bypasses.map(|(name, is_set)| absent(format_args!("/{name}"), is_set)))
+}
+
+/// Step e.
+fn check_endpoint(connection: ConnectionRef<'_>, findings: &mut Findings) -> Option<Origin> {
+    let (key, spec) = (connection.meta.key, &connection.spec);
+    let origin = Origin::of(spec.endpoint)
+        .map_err(|flaw| {
+            findings.add(ConnectionInvalid, key, About::subject(&key.name), flaw.under("/spec"))
+        })
+        .ok()?;
+    let about = About::subject(&origin.text).asked_at(key, &"/spec/endpoint");
+    if !origin.is_https || origin.port.is_some() {
+        findings.check(
+            EndpointInsecure,
+            key,
+            about,
+            flag("/spec/allowInsecure", spec.allow_insecure, true),
+        );
+    }
+    if !origin.is_https {
+        findings.check(SecretNeedsHttps, key, about, absent("/spec/secretRef", spec.uses_secret()));
+    }
+    Some(origin)
+}
+
+impl Intersection<'_> {
+    /// Step f.
+    fn admit_route(&self, wanted: &Wanted<'_>, findings: &mut Findings) {
+        for policy in self.policies() {
+            wanted.check_routes(policy, findings);
+            if let Some(origin) = wanted.origin {
+                wanted.check_origin_lists(origin, policy, findings);
+            }
+        }
+    }
+}
+
+impl Wanted<'_> {
+    /// One route must match on everything. The nearest miss is reported, as the one to edit.
+    fn check_routes(&self, policy: PolicyRef<'_>, findings: &mut Findings) {
+        let (key, routes) = (policy.meta.key, &policy.spec.routes);
+        let (connection, provider) = (self.connection.meta.key, self.connection.spec.provider);
+        let candidates =
+            || routes.iter().enumerate().filter(|(_, route)| route.provider == provider);
+        if candidates().any(|(_, route)| self.differences(route).next().is_none()) {
+            return;
+        }
+        let about = About::subject(&self.model);
+        let Some((index, nearest)) =
+            candidates().min_by_key(|(_, route)| self.differences(route).count())
+        else {
+            let flaw = Flaw::new(
+                "/spec/routes",
+                any_of(routes.iter().map(|route| route.provider)),
+                Some(provider),
+            );
+            return findings.add(
+                RouteNotInPolicy,
+                key,
+                about.asked_at(connection, &"/spec/provider"),
+                flaw,
+            );
+        };
+        for (flaw, object, path) in self.differences(nearest) {
+            let flaw = flaw.under(format_args!("/spec/routes/{index}"));
+            findings.add(RouteNotInPolicy, key, about.asked_at(object, &path), flaw);
+        }
+    }
+
+    /// Each with the field that asked. A part that the run lacks has a finding of its own already.
+    fn differences(
+        &self,
+        route: &AllowedRoute<'_>,
+    ) -> impl Iterator<Item = (Flaw, Key<'_>, &'static str)> {
+        let (key, spec) = (self.connection.meta.key, &self.connection.spec);
+        let any_model = self.model.is_empty() || route.models.is_wildcard();
+        let model = if any_model { Ok(()) } else { lists("/models", route.models, self.model) };
+        let origin = self
+            .origin
+            .map_or(Ok(()), |origin| lists("/endpointOrigins", route.origins, &origin.text));
+        let plain_http = self.origin.is_some_and(|origin| !origin.is_https);
+        let insecure =
+            if plain_http { flag("/allowInsecure", true, route.allow_insecure) } else { Ok(()) };
+        [
+            (equal("/protocol", spec.protocol, route.protocol), key, "/spec/protocol"),
+            (equal("/auth", spec.auth(), route.auth), key, "/spec/secretRef"),
+            (model, self.run, "/spec/model/model"),
+            (origin, key, "/spec/endpoint"),
+            (insecure, key, "/spec/endpoint"),
+        ]
+        .into_iter()
+        .filter_map(|(checked, object, path)| Some((checked.err()?, object, path)))
+    }
+
+    fn check_origin_lists(&self, origin: &Origin, policy: PolicyRef<'_>, findings: &mut Findings) {
+        let (key, spec) = (policy.meta.key, &policy.spec);
+        let about =
+            About::subject(&origin.text).asked_at(self.connection.meta.key, &"/spec/endpoint");
+        for (index, pattern) in spec.denied_origins.iter().enumerate() {
+            if origin.is_denied_by(pattern) {
+                let expected = Expectation::OtherThan(shown(pattern));
+                let flaw = Flaw::new(
+                    format_args!("/spec/deniedOrigins/{index}"),
+                    expected,
+                    Some(&origin.text),
+                );
+                findings.add(OriginDenied, key, about, flaw);
+            }
+        }
+        let allowed = spec.allowed_origins;
+        if !allowed.is_empty() && !allowed.iter().any(|pattern| origin.is_allowed_by(pattern)) {
+            let flaw =
+                Flaw::new("/spec/allowedOrigins", any_of(allowed.iter()), Some(&origin.text));
+            findings.add(OriginNotAllowed, key, about, flaw);
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! Rules 15 to 20: the runtime profile, its limits and the text that must fit them.
+
+use bumpalo::Bump;
+
+use super::findings::{About, Findings};
+use super::gather::{Gathered, TOOL_REFS};
+use super::intersection::EntryList;
+use super::source::{Site, Sourced};
+use crate::api::FindingCode::*;
+use crate::api::Form;
+use crate::decision::MAX_TOOLS;
+use crate::flaw::{Flaw, any_of, at_most, bytes, items, lists, signed};
+use crate::json::{Parser, Path, Reading, Shape, Value};
+use crate::limits::RUNTIME_BOUNDS;
+use crate::objects::catalogue::{Profile, RuntimeLimits};
+use crate::objects::run::Class;
+use crate::objects::{Object, Reference};
+use crate::pattern::REF_NAME;
+
+const MAX_TEXT_BYTES: i64 = 2048;
+const TOOLBOX_LABEL: &str = "celln.sympozium.ai/toolbox";
+const TOOLBOX_TOOLS: &str = "celln.sympozium.ai/toolbox-tools";
+
+/// In the order of [`RUNTIME_BOUNDS`].
+pub type EffectiveLimits<'a> = [Sourced<'a>; 4];
+
+/// Each valid set of runtime limits that applies.
+type Layers<'a> = Vec<(Site<'a>, RuntimeLimits<'a>)>;
+
+impl<'a> Gathered<'a> {
+    pub fn check_runtime(&self, findings: &mut Findings) -> Option<EffectiveLimits<'a>> {
+        let class = self.run.spec.class();
+        let class_path =
+            if class == Class::Enduring { "/spec/executionLifecycle" } else { "/spec/model" };
+        let about = About::NOTHING.asked_at(self.run.meta.key, &class_path);
+        if let Some(profile) = self.profile {
+            let (key, spec) = (profile.meta.key, &profile.spec);
+            findings.check_all(ProfileInvalid, key, About::NOTHING, "/spec", &spec.flaws());
+            let is_listed = lists("/spec/lifecycles", spec.lifecycles, class.in_profile());
+            findings.check(LifecycleNotInProfile, key, about, is_listed);
+        }
+        self.policies.admit_class(class, about, findings);
+        let layers = self.runtime_layers(findings);
+        self.check_texts(&layers, findings);
+        if let Some(profile) =
+            self.profile.filter(|profile| profile.meta.label(TOOLBOX_LABEL) == Some("true"))
+        {
+            self.check_toolbox(profile, findings);
+        }
+        layers.iter().map(sourced).reduce(|mut least, layer| {
+            least.iter_mut().zip(layer).for_each(|(least, number)| *least = least.min(number));
+            least
+        })
+    }
+
+    /// Rules 17 and 18.
+    fn runtime_layers(&self, findings: &mut Findings) -> Layers<'a> {
+        let base = (self.profile.filter(|profile| profile.spec.limits.flaws().is_empty()))
+            .map(|profile| (Site::new(profile.meta.key, "/spec/limits"), profile.spec.limits));
+        let mut layers = Layers::from_iter(base);
+        let mut add = |site: Site<'a>, limits: RuntimeLimits<'a>, findings: &mut Findings| {
+            if !findings.check_all(
+                RuntimeLimitsInvalid,
+                site.object,
+                About::NOTHING,
+                site,
+                &limits.flaws(),
+            ) {
+                return;
+            }
+            let layer = (site, limits);
+            for (number, max) in sourced(&layer).into_iter().zip(base.iter().flat_map(sourced)) {
+                let about = About::NOTHING.asked_at(max.site.object, &max.site);
+                findings.check(
+                    RuntimeLimitAboveProfile,
+                    site.object,
+                    about,
+                    at_most(number.site, number.value, max.value),
+                );
+            }
+            layers.push(layer);
+        };
+        let Some(wrapper) = self.wrapper else { return layers };
+        if let Some(limits) = wrapper.spec.limits {
+            add(Site::new(wrapper.meta.key, "/spec/cellnLimits"), limits, findings);
+        }
+        let Some(wanted) = wrapper.spec.profile else { return layers };
+        let list = EntryList {
+            path: "/spec/runtimeProfiles",
+            entries: |policy| &policy.profiles,
+            not_listed: ProfileNotInPolicy,
+        };
+        let about = About::subject(&wanted).asked_at(wrapper.meta.key, &"/spec/cellnProfileRef");
+        for policy in self.policies.policies() {
+            if let Some((site, limits)) = list.limits(policy, wanted, about, findings) {
+                add(site, *limits, findings);
+            }
+        }
+        layers
+    }
+
+    /// Rule 19.
+    fn check_texts(&self, layers: &Layers<'a>, findings: &mut Findings) {
+        let (key, run) = (self.run.meta.key, &self.run.spec);
+        let task = run.task.as_str().unwrap_or_default();
+        for (path, name, text) in [
+            ("/spec/task", "task", task),
+            ("/spec/systemPrompt", "systemPrompt", run.system_prompt),
+        ] {
+            findings.check(
+                TextTooLong,
+                key,
+                About::subject(&name),
+                bytes(path, text.len(), 0..=MAX_TEXT_BYTES),
+            );
+            if text.contains('\0') {
+                findings.add(
+                    TextHoldsNul,
+                    key,
+                    About::subject(&name),
+                    Flaw::unshown(path, Form::NoNul),
+                );
+            }
+        }
+        let about = About::subject(&"task").asked_at(key, &"/spec/task");
+        for [_, _, limit, _] in layers.iter().map(sourced) {
+            if limit.value < MAX_TEXT_BYTES {
+                findings.check(
+                    TextTooLong,
+                    limit.site.object,
+                    about,
+                    bytes(limit.site, task.len(), 0..=limit.value),
+                );
+            }
+        }
+    }
+
+    /// Rule 20. A toolbox was built with its tools inside, so a run takes all of them, in order.
+    fn check_toolbox(&self, profile: &Object<'a, Profile<'a>>, findings: &mut Findings) {
+        let annotations = Path::Member(&Path::Member(&Path::Root, "metadata"), "annotations");
+        let path = annotations.member(TOOLBOX_TOOLS);
+        let arena = Bump::new();
+        let text =
+            Value::Object(profile.meta.annotations).get(TOOLBOX_TOOLS).and_then(Value::as_str);
+        let Some(tools) = text.and_then(|text| read_toolbox(text, &arena)) else {
+            return findings.add(
+                ToolboxUnreadable,
+                profile.meta.key,
+                About::NOTHING,
+                Flaw::unshown(path, Form::ToolList),
+            );
+        };
+        let asked = self.run.spec.tools();
+        let difference =
+            asked.iter().zip(&tools).enumerate().find(|(_, (asked, tool))| asked != tool);
+        let count = signed(tools.len());
+        let flaw = match difference {
+            Some((index, (asked, tool))) => Err(Flaw::new(
+                format_args!("{TOOL_REFS}/{index}"),
+                any_of([tool.to_string().as_str()]),
+                Some(&asked.to_string()),
+            )),
+            None => items(TOOL_REFS, asked.len(), count..=count),
+        };
+        let about = About::subject(&profile.meta.key.name).asked_at(profile.meta.key, &path);
+        findings.check(ToolboxMismatch, self.run.meta.key, about, flaw);
+    }
+}
+
+fn sourced<'a>((site, limits): &(Site<'a>, RuntimeLimits<'a>)) -> EffectiveLimits<'a> {
+    let mut numbers = limits.numbers.map(|number| site.sets(number));
+    numbers
+        .iter_mut()
+        .zip(&RUNTIME_BOUNDS)
+        .for_each(|(number, bound)| number.site = site.field(bound.path));
+    numbers
+}
+
+fn read_toolbox<'t>(text: &'t str, arena: &'t Bump) -> Option<Vec<Reference<'t>>> {
+    let Value::Array(list) = Parser::new(arena).strict(text.as_bytes()).ok()?.value else {
+        return None;
+    };
+    items("", list.len(), 1..=MAX_TOOLS).ok()?;
+    let read = |item: &Value<'t>| {
+        let tool = Reading::of(*item, Shape::Exact, Reference::read).finish().ok()?;
+        (REF_NAME.admits(tool.name) && (1..=64).contains(&tool.revision.len())).then_some(tool)
+    };
+    list.iter().map(read).collect()
+}

@@ -1,0 +1,63 @@
+//! A limit together with the field that set it.
+
+use std::fmt::{self, Display};
+
+use crate::api::Limit;
+use crate::objects::Key;
+
+/// A field of an object. It prints as the field's path.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub object: Key<'a>,
+    base: &'static str,
+    /// For a policy, the entry of the list at `base` whose `limits` hold the field.
+    entry: Option<usize>,
+    field: &'static str,
+}
+
+impl<'a> Site<'a> {
+    pub fn new(object: Key<'a>, base: &'static str) -> Self {
+        Self { object, base, entry: None, field: "" }
+    }
+
+    pub fn entry_limits(policy: Key<'a>, list: &'static str, entry: usize) -> Self {
+        Self { entry: Some(entry), ..Self::new(policy, list) }
+    }
+
+    pub fn field(self, field: &'static str) -> Self {
+        Self { field, ..self }
+    }
+
+    pub fn sets(self, value: i64) -> Sourced<'a> {
+        Sourced { value, site: self }
+    }
+}
+
+impl Display for Site<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.base)?;
+        if let Some(entry) = self.entry {
+            write!(out, "/{entry}/limits")?;
+        }
+        out.write_str(self.field)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Sourced<'a> {
+    pub value: i64,
+    pub site: Site<'a>,
+}
+
+impl Sourced<'_> {
+    /// The lower of the two; on a tie, `self`.
+    pub fn min(self, other: Self) -> Self {
+        if other.value < self.value { other } else { self }
+    }
+
+    pub fn map(self, change: impl FnOnce(i64) -> i64) -> Self {
+        Self { value: change(self.value), ..self }
+    }
+}
+
+pub type Sources<'a> = Vec<(Limit, Site<'a>)>;

@@ -1,0 +1,88 @@
+//! Parsed objects, by kind and name.
+
+use std::collections::BTreeMap;
+
+use bumpalo::Bump;
+
+use crate::api::{Kind, Mistake};
+use crate::flaw::{Checked, bytes, one_of, repeated};
+use crate::json::Parser;
+use crate::objects::agent::{Agent, Wrapper};
+use crate::objects::catalogue::{Profile, Tool};
+use crate::objects::connection::Connection;
+use crate::objects::policy::Policy;
+use crate::objects::run::Run;
+use crate::objects::{Key, Meta, Namespace, Object, Spec};
+
+/// Above the 1.5 MiB that the API server stores.
+const MAX_OBJECT_BYTES: i64 = 2 << 20;
+
+pub type Shelf<'a, S> = BTreeMap<Key<'a>, Box<Object<'a, S>>>;
+
+/// A kind that has a shelf in the store.
+pub trait Stored<'a>: Sized {
+    const KIND: Kind;
+
+    fn shelf<'s>(store: &'s Store<'a>) -> &'s Shelf<'a, Self>;
+}
+
+macro_rules! store {
+    ($($shelf:ident: $kind:ident => $spec:ty),* $(,)?) => {
+        #[derive(Default)]
+        pub struct Store<'a> {
+            $(pub $shelf: Shelf<'a, $spec>),*
+        }
+
+        impl<'a> Store<'a> {
+            fn add(&mut self, meta: Meta<'a>) -> Checked {
+                match meta.key.kind {
+                    $(Kind::$kind => shelve(&mut self.$shelf, meta),)*
+                    Kind::Secret => one_of("/kind", "Secret", &[]),
+                }
+            }
+        }
+
+        $(impl<'a> Stored<'a> for $spec {
+            const KIND: Kind = Kind::$kind;
+
+            fn shelf<'s>(store: &'s Store<'a>) -> &'s Shelf<'a, Self> {
+                &store.$shelf
+            }
+        })*
+    };
+}
+
+store! {
+    namespaces: Namespace => Namespace,
+    runs: AgentRun => Run<'a>,
+    agents: Agent => Agent<'a>,
+    wrappers: AgentRuntime => Wrapper<'a>,
+    profiles: CellnRuntimeProfile => Profile<'a>,
+    tools: ClusterCellnTool => Tool<'a>,
+    policies: CellnExecutionPolicy => Policy<'a>,
+    connections: ModelConnection => Connection<'a>,
+}
+
+impl<'a> Store<'a> {
+    /// Every object is read, used or not, so that a mistake in it does not wait for the right run.
+    pub fn parse(objects: &'a [Vec<u8>], argument: &str, arena: &'a Bump) -> Result<Self, Mistake> {
+        let mut store = Self::default();
+        let mut parser = Parser::new(arena);
+        for (index, json) in objects.iter().enumerate() {
+            bytes("", json.len(), 0..=MAX_OBJECT_BYTES)
+                .and_then(|()| parser.with_any_number(json))
+                .and_then(Meta::read)
+                .and_then(|meta| store.add(meta))
+                .map_err(|flaw| flaw.mistake(argument, Some(index)))?;
+        }
+        Ok(store)
+    }
+}
+
+fn shelve<'a, S: Spec<'a>>(shelf: &mut Shelf<'a, S>, meta: Meta<'a>) -> Checked {
+    let key = meta.key;
+    match shelf.insert(key, Box::new(Object::read(meta)?)) {
+        Some(_) => Err(repeated("/metadata/name", key.name)),
+        None => Ok(()),
+    }
+}

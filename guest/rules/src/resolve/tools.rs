@@ -1,0 +1,189 @@
+//! Rule 21: each tool, narrowed by every policy.
+
+use bumpalo::Bump;
+
+use super::findings::{About, Findings};
+use super::gather::{AskedTool, Found, Gathered, TOOL_REFS};
+use super::intersection::{EntryList, Intersection};
+use super::source::{Site, Sources};
+use crate::api::FindingCode::*;
+use crate::api::Limit;
+use crate::flaw::{Checked, Flaw, absent, any_of, at_most, equal, equal_or_null, present};
+use crate::json::{Texts, Value};
+use crate::limits::{SIDE_EFFECTS, TOOL_BOUNDS, ToolLimits};
+use crate::objects::catalogue::{JSON_STDIO, Tool};
+use crate::objects::{Object, Reference};
+
+/// The longest that Celln lets a tool run.
+const HOST_TOOL_MILLIS: i64 = 30_000;
+
+pub struct GrantedTool<'a> {
+    pub tool: &'a Object<'a, Tool<'a>>,
+    pub limits: ToolLimits<'a>,
+    /// Where each of `limits.numbers` was set.
+    sites: [Site<'a>; 11],
+    /// Each list that narrowed the hosts.
+    host_sites: Vec<Site<'a>>,
+}
+
+impl<'a> Gathered<'a> {
+    pub fn grant_tools(&self, arena: &'a Bump, findings: &mut Findings) -> Vec<GrantedTool<'a>> {
+        let grant = |asked: &AskedTool<'a>| {
+            let path = format_args!("{TOOL_REFS}/{}", asked.position);
+            let about = About::subject(&asked.reference).asked_at(self.run.meta.key, &path);
+            self.policies.grant_tool(asked.reference, asked.tool, about, arena, findings)
+        };
+        self.tools.iter().filter_map(grant).collect()
+    }
+}
+
+impl<'a> Intersection<'a> {
+    fn grant_tool(
+        &self,
+        wanted: Reference<'a>,
+        tool: Found<'a, Tool<'a>>,
+        about: About<'_>,
+        arena: &'a Bump,
+        findings: &mut Findings,
+    ) -> Option<GrantedTool<'a>> {
+        let mut granted = tool
+            .filter(|tool| {
+                findings.check_all(ToolInvalid, tool.meta.key, about, "/spec", &tool.spec.flaws())
+            })
+            .map(GrantedTool::new);
+        let list = EntryList {
+            path: "/spec/tools",
+            entries: |policy| &policy.tools,
+            not_listed: ToolNotInPolicy,
+        };
+        for policy in self.policies() {
+            let Some((site, entry)) = list.limits(policy, wanted, about, findings) else {
+                continue;
+            };
+            if findings.check_all(ToolLimitsInvalid, site.object, about, site, &entry.flaws())
+                && let Some(granted) = &mut granted
+            {
+                granted.narrow(&entry.limits, site, wanted, arena, findings);
+            }
+        }
+        granted
+    }
+}
+
+impl<'a> GrantedTool<'a> {
+    fn new(tool: &'a Object<'a, Tool<'a>>) -> Self {
+        let (limits, site) = (tool.spec.declared.limits, Site::new(tool.meta.key, "/spec/limits"));
+        Self {
+            tool,
+            limits,
+            sites: TOOL_BOUNDS.each_ref().map(|bound| site.field(bound.path)),
+            host_sites: limits.hosts.iter().map(|_| site.field("/https/allowHosts")).collect(),
+        }
+    }
+
+    /// Steps d to f.
+    fn narrow(
+        &mut self,
+        entry: &ToolLimits<'a>,
+        site: Site<'a>,
+        wanted: Reference<'_>,
+        arena: &'a Bump,
+        findings: &mut Findings,
+    ) {
+        let about = About::subject(&wanted).asked_at(self.tool.meta.key, &"/spec/limits");
+        let same_brokers = self.check_same_brokers(entry).map_err(|flaw| flaw.under(site));
+        if !findings.check(ToolBrokerMismatch, site.object, about, same_brokers) {
+            return;
+        }
+        if self.limits.effects == SIDE_EFFECTS {
+            let allows_effects = equal(site.field("/effects"), SIDE_EFFECTS, entry.effects);
+            findings.check(ToolEffectsForbidden, site.object, about, allows_effects);
+        }
+        let numbers = self.limits.numbers.iter_mut().zip(&mut self.sites);
+        for ((number, source), (bound, max)) in numbers.zip(TOOL_BOUNDS.iter().zip(entry.numbers)) {
+            if max < *number {
+                (*number, *source) = (max, site.field(bound.path));
+            }
+        }
+        if let (Some(hosts), Some(allowed)) = (self.limits.hosts, entry.hosts) {
+            self.narrow_hosts(
+                hosts,
+                allowed,
+                site.field("/https/allowHosts"),
+                wanted,
+                arena,
+                findings,
+            );
+        }
+    }
+
+    /// Leaving a block out neither grants nor strips it.
+    fn check_same_brokers(&self, entry: &ToolLimits<'_>) -> Checked {
+        let own = &self.limits;
+        let same_presence = |path: &str, in_tool: bool, in_entry: bool| {
+            if in_tool { present(path, in_entry) } else { absent(path, in_entry) }
+        };
+        same_presence(
+            "/artifacts",
+            own.artifact_operation.is_some(),
+            entry.artifact_operation.is_some(),
+        )?;
+        same_presence("/https", own.hosts.is_some(), entry.hosts.is_some())?;
+        equal_or_null("/artifacts/operation", entry.artifact_operation, own.artifact_operation)
+    }
+
+    fn narrow_hosts(
+        &mut self,
+        hosts: Texts<'a>,
+        allowed: Texts<'a>,
+        site: Site<'a>,
+        wanted: Reference<'_>,
+        arena: &'a Bump,
+        findings: &mut Findings,
+    ) {
+        if allowed.is_wildcard() || hosts.iter().all(|host| allowed.contains(host)) {
+            return;
+        }
+        let left = if hosts.is_wildcard() {
+            allowed
+        } else {
+            Texts::new(arena, hosts.iter().filter(|host| allowed.contains(host)))
+        };
+        match self.host_sites.last() {
+            Some(last) if left.is_empty() => {
+                let flaw =
+                    Flaw::new(site, any_of(hosts.iter()), Some(&Value::from(allowed).compact()));
+                findings.add(
+                    NoCommonHost,
+                    site.object,
+                    About::subject(&wanted).asked_at(last.object, last),
+                    flaw,
+                );
+            }
+            _ => {
+                self.limits.hosts = Some(left);
+                self.host_sites.push(site);
+            }
+        }
+    }
+
+    pub fn sources(&self) -> Sources<'a> {
+        let numbers =
+            TOOL_BOUNDS.iter().zip(self.sites).filter(|(bound, _)| self.limits.has(bound.block));
+        let hosts = self.host_sites.iter().map(|site| (Limit::HttpsHosts, *site));
+        numbers.map(|(bound, site)| (bound.limit, site)).chain(hosts).collect()
+    }
+
+    pub fn warn_of_host(&self, findings: &mut Findings) {
+        let (key, [timeout_site, ..]) = (self.tool.meta.key, self.sites);
+        let about = About::subject(&key.name);
+        findings.check(
+            HostRefusesTool,
+            key,
+            about,
+            equal("/spec/invocationABI", self.tool.spec.abi, JSON_STDIO),
+        );
+        let timeout = at_most(timeout_site, self.limits.get(Limit::ToolTimeout), HOST_TOOL_MILLIS);
+        findings.check(HostRefusesTool, timeout_site.object, about, timeout);
+    }
+}

@@ -1,0 +1,71 @@
+//! The WIT export. Every rule is in `celln-authz-rules`; this crate only holds an instance's state.
+
+use std::cell::RefCell;
+
+use celln_authz_rules as rules;
+use rules::api::*;
+
+thread_local! {
+    static VERIFIER: RefCell<rules::Verifier> = RefCell::default();
+}
+
+struct Component;
+
+rules::bindings::export!(Component with_types_in rules::bindings);
+
+impl Guest for Component {
+    fn canonicalize(json: Vec<u8>) -> Result<Canonical, Failure> {
+        rules::canonicalize(&json)
+    }
+
+    fn request_digest(
+        operation: String,
+        run_uid: String,
+        parent: Option<Parent>,
+        payload: String,
+    ) -> Result<String, Failure> {
+        rules::request_digest(&operation, &run_uid, parent.as_ref(), &payload)
+    }
+
+    fn check_decision(decision: Vec<u8>) -> Result<Decision, Failure> {
+        rules::check_decision(&decision)
+    }
+
+    fn check_keys(keys: Vec<u8>) -> Result<Vec<PublicKey>, Failure> {
+        rules::check_keys(&keys)
+    }
+
+    fn verify(
+        keys: Vec<u8>,
+        credential: Vec<u8>,
+        decision: Vec<u8>,
+        context: Context,
+    ) -> Result<Permit, Failure> {
+        VERIFIER
+            .with_borrow_mut(|verifier| verifier.verify(&keys, &credential, &decision, &context))
+    }
+
+    fn inspect(credential: Vec<u8>) -> Result<Unverified, Failure> {
+        rules::inspect(&credential)
+    }
+
+    fn signing_input(decision: Vec<u8>, request: CredentialRequest) -> Result<String, Failure> {
+        rules::signing_input(&decision, &request)
+    }
+
+    fn recheck(decision: Vec<u8>, live: LivePolicy) -> Result<(), Failure> {
+        rules::recheck(&decision, &live)
+    }
+
+    fn reserve(reservation: Reservation) -> Result<Charge, Failure> {
+        rules::reserve(&reservation)
+    }
+
+    fn resolve(cluster: Cluster, requests: Vec<Request>) -> Result<Vec<Answer>, Mistake> {
+        rules::resolve(&cluster, &requests)
+    }
+
+    fn interface_digest() -> String {
+        rules::INTERFACE_DIGEST.into()
+    }
+}

@@ -1,0 +1,103 @@
+//! What `eval` takes for granted so that a draft can be judged, and how it owns up to it.
+
+use std::collections::BTreeSet;
+
+use celln_authz::{
+    Cluster, Component, Escaped, Kind, Lookup, ObjectKey, Place, Request, Resolution, ResolveError,
+    Secret,
+};
+use celln_authz_manifests::stand_in_uid;
+
+use super::Evaluation;
+
+/// Secrets are rarely kept beside policies, so one that a route needs is assumed to exist.
+#[derive(Default)]
+pub struct AssumedSecrets(BTreeSet<ObjectKey>);
+
+impl AssumedSecrets {
+    /// Makes the component ask for a Secret that is not in the files, instead of refusing.
+    pub fn allow(&self, cluster: &mut Cluster) {
+        cluster.searched.retain(|lookup| *lookup != Lookup::All(Kind::Secret));
+    }
+
+    pub fn resolve(
+        &mut self,
+        component: &Component,
+        cluster: &mut Cluster,
+        requests: &[Request],
+    ) -> Vec<Result<Resolution, ResolveError>> {
+        let mut results = component.resolve_each(cluster, requests);
+        let mut waiting = Vec::new();
+        for (index, result) in results.iter().enumerate() {
+            let Err(ResolveError::Needs(needs)) = result else { continue };
+            waiting.push(index);
+            for need in needs {
+                if let Lookup::One(key @ ObjectKey { kind: Kind::Secret, namespace, name }) =
+                    &need.lookup
+                    && self.0.insert(key.clone())
+                {
+                    cluster.secrets.push(Secret {
+                        namespace: namespace.clone(),
+                        name: name.clone(),
+                        uid: stand_in_uid(key),
+                        deleting: false,
+                    });
+                }
+            }
+        }
+        let again: Vec<_> = waiting.iter().map(|index| requests[*index].clone()).collect();
+        for (index, result) in waiting.into_iter().zip(component.resolve_each(cluster, &again)) {
+            results[index] = result;
+        }
+        results
+    }
+}
+
+pub struct Assumption {
+    pub code: &'static str,
+    pub message: String,
+    pub at: Place,
+}
+
+impl Assumption {
+    pub const SECRET_EXISTS: &str = "secret-assumed";
+    pub const STAND_IN: &str = "stand-in";
+}
+
+impl Evaluation<'_> {
+    /// For an accept, all that its decision rests on. A refusal rests on no made-up value but the
+    /// run's name.
+    pub fn assumptions(&self) -> Vec<Assumption> {
+        let Ok(resolution) = &self.verdict else {
+            return self.stand_ins(self.run).into_iter().collect();
+        };
+        let objects = || resolution.read_set.iter().map(|read| &read.object);
+        let source = resolution.decision.route.credential_source.as_ref();
+        let secret = source
+            .map(|source| ObjectKey::new(Kind::Secret, &self.run.namespace, &source.secret_name));
+        let connection = objects().find(|object| object.kind == Kind::ModelConnection);
+        let assumed =
+            secret.as_ref().filter(|secret| self.assumed.0.contains(secret)).zip(connection);
+        let assumed = assumed.map(|(secret, connection)| Assumption {
+            code: Assumption::SECRET_EXISTS,
+            message: format!("{secret} is not among the files, and is assumed to exist with the stand-in uid `{}`", stand_in_uid(secret)),
+            at: Place { object: connection.clone(), path: "/spec/secretRef".into() },
+        });
+        assumed
+            .into_iter()
+            .chain(objects().chain(&secret).filter_map(|object| self.stand_ins(object)))
+            .collect()
+    }
+
+    fn stand_ins(&self, object: &ObjectKey) -> Option<Assumption> {
+        let stand_ins = self.manifests.stand_ins(object).iter();
+        let values: Vec<_> = stand_ins
+            .map(|made_up| format!("{} `{}`", made_up.field, Escaped(&made_up.value)))
+            .collect();
+        (!values.is_empty()).then(|| Assumption {
+            code: Assumption::STAND_IN,
+            message: format!("{object} has the stand-in {}", values.join(" and ")),
+            at: Place { object: object.clone(), path: "/metadata".into() },
+        })
+    }
+}

@@ -1,0 +1,171 @@
+//! `eval`: what the cluster would decide for each run in some manifests.
+
+mod accepted;
+mod assumptions;
+mod json;
+mod located;
+mod text;
+mod units;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use celln_authz::{Component, Denial, Kind, ObjectKey, Request, Resolution, ResolveError};
+use celln_authz_manifests::{Manifests, Options, Sources};
+
+use super::Status;
+use crate::output::{Format, Output, count, note};
+use crate::time;
+use assumptions::AssumedSecrets;
+
+/// The runs that are resolved before any is printed, which bounds memory.
+const RUNS_AT_ONCE: usize = 4096;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Manifest files, folders (searched for .yaml, .yml and .json) or `-`
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Evaluate only this AgentRun, by its name or generateName
+    #[arg(long, value_name = "NS/NAME")]
+    run: Option<String>,
+    /// The namespace of objects that name none
+    #[arg(short, long, value_name = "NS", default_value = "default", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    namespace: String,
+    #[command(flatten)]
+    clock: time::Clock,
+    /// The cluster that the decision is for
+    #[arg(long, value_name = "ID", default_value = "local")]
+    cluster_id: String,
+    /// An enduring run's parent incarnation [default: derived from the run]
+    #[arg(long, value_name = "HASH")]
+    incarnation: Option<String>,
+    /// Assume nothing: every object needs its uid, and a route's Secret must be among the files
+    #[arg(long)]
+    exact: bool,
+    /// Save the one accepted run's decision, for `issue`, `context` and `verify`
+    #[arg(long, value_name = "FILE")]
+    decision_out: Option<PathBuf>,
+}
+
+/// One run's verdict, and what is needed to explain it.
+struct Evaluation<'a> {
+    run: &'a ObjectKey,
+    verdict: Result<Resolution, Denial>,
+    manifests: &'a Manifests<'a>,
+    assumed: &'a AssumedSecrets,
+}
+
+impl Arguments {
+    pub fn run(self, component: &Component, output: &mut Output) -> Result<Status> {
+        let sources = Sources::read(&self.paths)?;
+        let manifests = Manifests::load(
+            &sources,
+            &Options { namespace: self.namespace.clone(), exact: self.exact },
+        )?;
+        for file in manifests.foreign_files() {
+            note(&format!("passed over `{file}`, which holds no Kubernetes object"));
+        }
+        let runs = self.select_runs(&manifests)?;
+        let now = self.clock.now();
+        let (mut cluster, mut assumed) = (manifests.cluster(), AssumedSecrets::default());
+        if !self.exact {
+            assumed.allow(&mut cluster);
+        }
+
+        let (mut accepted, mut decision) = (0, None);
+        for runs in runs.chunks(RUNS_AT_ONCE) {
+            let requests: Vec<_> = runs.iter().map(|run| self.request(run, now)).collect();
+            for (run, result) in
+                runs.iter().zip(assumed.resolve(component, &mut cluster, &requests))
+            {
+                let evaluation = Evaluation {
+                    run,
+                    verdict: verdict(result, &manifests)?,
+                    manifests: &manifests,
+                    assumed: &assumed,
+                };
+                match output.format {
+                    Format::Json => output.json(&evaluation.json(component)?)?,
+                    Format::Text => output.text(evaluation.text())?,
+                }
+                if let Ok(resolution) = evaluation.verdict {
+                    (accepted, decision) = (accepted + 1, Some(resolution.canonical));
+                }
+            }
+        }
+        if output.format == Format::Text {
+            output.text(format_args!(
+                "{}: {accepted} accepted, {} refused",
+                count(runs.len(), "run"),
+                runs.len() - accepted
+            ))?;
+        }
+        if let Some(file) = &self.decision_out {
+            ensure!(
+                accepted <= 1,
+                "`--decision-out` saves one decision, but {accepted} runs were accepted; choose one with `--run`"
+            );
+            save(file, decision)?;
+        }
+        Ok(Status::of(accepted == runs.len()))
+    }
+
+    fn request(&self, run: &ObjectKey, now: i64) -> Request {
+        Request {
+            incarnation: self.incarnation.clone(),
+            ..Request::start(&run.namespace, &run.name, &self.cluster_id, now)
+        }
+    }
+
+    fn select_runs<'m>(&self, manifests: &'m Manifests<'_>) -> Result<Vec<&'m ObjectKey>> {
+        let mut runs: Vec<_> = manifests.keys(Kind::AgentRun).collect();
+        if runs.is_empty() {
+            let found = Kind::ALL.map(|kind| (kind, manifests.keys(kind).count()));
+            let found: Vec<_> = found
+                .iter()
+                .filter(|(_, number)| *number > 0)
+                .map(|(kind, number)| format!("{number} {kind}"))
+                .collect();
+            let found =
+                if found.is_empty() { "no object that it reads".into() } else { found.join(", ") };
+            bail!("there is no AgentRun to evaluate; add one. The files hold {found}");
+        }
+        let Some(wanted) = &self.run else { return Ok(runs) };
+        let (namespace, name) = wanted.split_once('/').unwrap_or((&self.namespace, wanted));
+        let known: Vec<_> =
+            runs.iter().take(10).map(|run| format!("{}/{}", run.namespace, run.name)).collect();
+        let others = if runs.len() > known.len() { " and more" } else { "" };
+        runs.retain(|run| {
+            run.namespace == namespace
+                && (run.name == name || manifests.generate_name(run) == Some(name))
+        });
+        ensure!(
+            !runs.is_empty(),
+            "there is no AgentRun {namespace}/{name}. The files hold {}{others}",
+            known.join(", ")
+        );
+        Ok(runs)
+    }
+}
+
+fn verdict(
+    result: Result<Resolution, ResolveError>,
+    manifests: &Manifests<'_>,
+) -> Result<Result<Resolution, Denial>> {
+    match result {
+        Ok(resolution) => Ok(Ok(resolution)),
+        Err(ResolveError::Refused(denial)) => Ok(Err(denial)),
+        Err(ResolveError::Mistake(mistake)) => Err(manifests.explain(&mistake).into()),
+        Err(other) => Err(other.into()),
+    }
+}
+
+fn save(file: &Path, decision: Option<String>) -> Result<()> {
+    let Some(decision) = decision else {
+        note(&format!("no run was accepted, so `{}` was not written", file.display()));
+        return Ok(());
+    };
+    fs::write(file, decision).with_context(|| format!("cannot write `{}`", file.display()))
+}

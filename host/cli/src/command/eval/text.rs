@@ -1,0 +1,58 @@
+//! A run's verdict for people.
+
+use annotate_snippets::Level;
+use celln_authz::{Denial, Escaped, Finding};
+
+use super::Evaluation;
+use crate::diagnostic::Diagnostic;
+use crate::output::{bad, count, good, strong};
+
+impl Evaluation<'_> {
+    /// Paragraphs, with a line break after the last.
+    pub fn text(&self) -> String {
+        let run =
+            strong(format_args!("{}/{}", Escaped(&self.run.namespace), Escaped(&self.run.name)));
+        let mut paragraphs = match &self.verdict {
+            Ok(resolution) => {
+                vec![format!("{} {run}\n{}", good("accept"), self.accepted(resolution))]
+            }
+            Err(denial) => self.refused(&run, denial),
+        };
+        paragraphs
+            .extend(self.warnings().iter().map(|warning| self.diagnostic(Level::WARNING, warning)));
+        paragraphs.join("\n\n") + "\n"
+    }
+
+    fn refused(&self, run: &str, denial: &Denial) -> Vec<String> {
+        let more = if denial.truncated { "more than " } else { "" };
+        let heading = format!(
+            "{} {run}: {}, {more}{}",
+            bad("reject"),
+            denial.reason,
+            count(denial.findings.len(), "blocker")
+        );
+        [heading]
+            .into_iter()
+            .chain(denial.findings.iter().map(|finding| self.diagnostic(Level::ERROR, finding)))
+            .collect()
+    }
+
+    fn diagnostic(&self, level: Level<'static>, finding: &Finding) -> String {
+        let explanation = finding.explain();
+        let at = self.finding_position(finding);
+        let related = finding.related.as_ref().and_then(|place| self.position(place));
+        let places = [(&at, explanation.label.as_str()), (&related, explanation.related_label)];
+        let places = places
+            .into_iter()
+            .filter_map(|(position, label)| Some((position.as_ref()?, label)))
+            .collect();
+        Diagnostic {
+            level,
+            code: Some(finding.code.name()),
+            message: &explanation.message,
+            places,
+            help: &explanation.help,
+        }
+        .render()
+    }
+}

@@ -1,0 +1,92 @@
+//! Reads what the arguments name. `-` is standard input, and nothing is read without a limit.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use celln_authz::{
+    Component, MAX_CREDENTIAL_BYTES, MAX_DOCUMENT_BYTES, MAX_KEY_SET_BYTES, Verifier,
+};
+use serde::Deserialize;
+
+pub fn open(path: &Path) -> Result<Box<dyn Read>> {
+    if path == Path::new("-") {
+        return Ok(Box::new(io::stdin()));
+    }
+    Ok(Box::new(File::open(path).with_context(|| unreadable(path))?))
+}
+
+pub fn unreadable(path: &Path) -> String {
+    // Someone who pastes a credential in place of its file's name must not find it in a log.
+    let is_credential = path.as_os_str().as_encoded_bytes().starts_with(b"eyJ");
+    if is_credential {
+        "give a file's name, not a credential".into()
+    } else {
+        format!("cannot read `{}`", path.display())
+    }
+}
+
+pub fn ensure_one_stdin(paths: &[&Path]) -> Result<()> {
+    ensure!(
+        paths.iter().filter(|path| **path == Path::new("-")).count() <= 1,
+        "only one file can be `-`, standard input"
+    );
+    Ok(())
+}
+
+pub fn whole(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    let bytes = up_to_past(path, limit)?;
+    ensure!(bytes.len() <= limit, "`{}` is over the limit of {limit} bytes", path.display());
+    Ok(bytes)
+}
+
+/// A file that a person may have saved, with any byte order mark.
+pub fn text(path: &Path) -> Result<String> {
+    let bytes = whole(path, MAX_DOCUMENT_BYTES)?;
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!is_malformed, "`{}` is not valid UTF-8", path.display());
+    Ok(text.into_owned())
+}
+
+/// Byte for byte. The component refuses one that is too large.
+pub fn decision(path: &Path) -> Result<Vec<u8>> {
+    up_to_past(path, MAX_DOCUMENT_BYTES)
+}
+
+/// Byte for byte, but for one line break at the end of the file.
+pub fn credential(path: &Path) -> Result<Vec<u8>> {
+    let bytes = up_to_past(path, MAX_CREDENTIAL_BYTES + "\r\n".len())?;
+    Ok(bytes.strip_suffix(b"\r\n").or(bytes.strip_suffix(b"\n")).unwrap_or(&bytes).into())
+}
+
+pub fn verifier(component: &Component, jwks: &Path) -> Result<Verifier> {
+    let keys = up_to_past(jwks, MAX_KEY_SET_BYTES)?;
+    component.verifier(keys).with_context(|| format!("cannot trust `{}`", jwks.display()))
+}
+
+pub fn json<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
+    serde_json::from_str(text).map_err(|error| {
+        // serde quotes a string that is in the wrong place, and it may be a credential.
+        let message = error.to_string();
+        match message
+            .strip_prefix("invalid type: string ")
+            .and_then(|rest| rest.rsplit_once(", expected "))
+        {
+            Some((_, expected)) => anyhow!("found a string, but expected {expected}"),
+            None => anyhow!(message),
+        }
+    })
+}
+
+/// Takes a digest as `sha256sum` prints it, too.
+pub fn digest(text: &str) -> String {
+    let text = text.to_ascii_lowercase();
+    if text.starts_with("sha256:") { text } else { format!("sha256:{text}") }
+}
+
+fn up_to_past(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes).with_context(|| unreadable(path))?;
+    Ok(bytes)
+}

@@ -1,0 +1,64 @@
+//! The `celln-authz` command.
+
+mod command;
+mod diagnostic;
+mod input;
+mod loading;
+mod output;
+mod time;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use celln_authz::Escaped;
+use celln_authz_manifests::Problem;
+use clap::Parser;
+
+use command::{Command, Status};
+use diagnostic::Diagnostic;
+use output::{Format, Output};
+
+/// Evaluate Celln policies, and issue and verify credentials, with the component that the services run
+#[derive(Parser)]
+#[command(
+    name = "celln-authz",
+    version,
+    after_help = "Exit status: 0 allowed or passed, 1 refused or failed, 2 no answer."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Text for people, or one JSON object per line
+    #[arg(long, global = true, value_enum, default_value_t, help_heading = "Global options")]
+    format: Format,
+    #[command(flatten)]
+    loading: loading::Arguments,
+}
+
+fn main() -> ExitCode {
+    let status = run(Arguments::parse()).unwrap_or_else(|error| {
+        report(&error);
+        Status::NoAnswer
+    });
+    ExitCode::from(status as u8)
+}
+
+fn run(Arguments { command, format, loading }: Arguments) -> Result<Status> {
+    let component = loading.load()?;
+    let mut output = Output::new(format);
+    let status = command.run(&component, &mut output);
+    output.flush()?;
+    status
+}
+
+fn report(error: &anyhow::Error) {
+    if let Some(problem) = error.downcast_ref::<Problem>() {
+        anstream::eprintln!("{}", Diagnostic::from(problem).render());
+    } else if error
+        .downcast_ref::<std::io::Error>()
+        .is_none_or(|error| error.kind() != ErrorKind::BrokenPipe)
+    {
+        anstream::eprintln!("{}: {}", output::bad("error"), Escaped(&format!("{error:#}")));
+    }
+}

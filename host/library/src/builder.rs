@@ -1,0 +1,115 @@
+//! Choosing, checking and compiling the component's bytes.
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+
+use wasmtime::component::Linker;
+use wasmtime::{Config, Engine};
+
+use crate::bindings::AuthzPre;
+use crate::pool::{Limits, Pool};
+use crate::{Component, LoadError, sha256};
+
+const BUNDLED: &[u8] = include_bytes!("../component.wasm");
+
+/// Settings for loading a [`Component`].
+///
+/// ```
+/// # use celln_authz::{Component, LoadError};
+/// let other = format!("sha256:{}", "0".repeat(64));
+/// let loaded = Component::builder().pin(other).build();
+/// assert!(matches!(loaded, Err(LoadError::NotPinned { .. })));
+/// ```
+#[must_use]
+pub struct Builder {
+    bytes: Cow<'static, [u8]>,
+    pins: Vec<String>,
+    cache_dir: Option<PathBuf>,
+    limits: Limits,
+}
+
+impl Builder {
+    pub(crate) fn new() -> Self {
+        Self { bytes: BUNDLED.into(), pins: Vec::new(), cache_dir: None, limits: Limits::default() }
+    }
+
+    /// Loads these bytes in place of the ones in this crate.
+    pub fn bytes(self, bytes: Vec<u8>) -> Self {
+        Self { bytes: bytes.into(), ..self }
+    }
+
+    /// Refuses any component that has none of the pinned digests. Pin two during a rollout.
+    pub fn pin(mut self, digest: impl Into<String>) -> Self {
+        self.pins.push(digest.into());
+        self
+    }
+
+    /// Keeps compiled code in this folder, on Unix. It is used only if this user owns it and nobody
+    /// else can write to it. A cache that is missing or damaged only costs time.
+    pub fn cache_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { cache_dir: Some(folder.into()), ..self }
+    }
+
+    /// Lowers the fuel of one call, which is roughly its WebAssembly instructions. The default
+    /// grows with the input, and covers the worst input within the interface's limits.
+    pub fn max_fuel(mut self, fuel: u64) -> Self {
+        self.limits.fuel = fuel;
+        self
+    }
+
+    /// Sets the most memory of one instance. The default, 2 GiB, covers the largest cluster; a
+    /// service that only verifies is safe with 64 MiB.
+    pub fn max_memory(mut self, bytes: usize) -> Self {
+        self.limits.memory = bytes;
+        self
+    }
+
+    pub fn build(self) -> Result<Component, LoadError> {
+        let digest = sha256(&self.bytes);
+        self.check_pins(&digest)?;
+        let invalid = |error: wasmtime::Error| LoadError::Invalid(format!("{error:#}"));
+        let engine = Engine::new(Config::new().consume_fuel(true).wasm_backtrace_max_frames(None))
+            .map_err(invalid)?;
+        let compiled = self.compile(&engine, &digest).map_err(invalid)?;
+
+        let imports: Vec<_> =
+            compiled.component_type().imports(&engine).map(|(name, _)| name.to_owned()).collect();
+        if !imports.is_empty() {
+            return Err(LoadError::Imports(imports));
+        }
+        let linked = Linker::new(&engine)
+            .instantiate_pre(&compiled)
+            .and_then(AuthzPre::new)
+            .map_err(invalid)?;
+        let pool = Pool::new(linked, self.limits).map_err(invalid)?;
+        Ok(Component::from_parts(self.bytes, digest, pool))
+    }
+
+    fn check_pins(&self, digest: &str) -> Result<(), LoadError> {
+        let is_hex = |hex: &str| {
+            hex.len() == 64 && hex.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+        };
+        if let Some(pin) =
+            self.pins.iter().find(|pin| !pin.strip_prefix("sha256:").is_some_and(is_hex))
+        {
+            return Err(LoadError::MalformedPin(pin.clone()));
+        }
+        if self.pins.is_empty() || self.pins.iter().any(|pin| pin == digest) {
+            return Ok(());
+        }
+        Err(LoadError::NotPinned { digest: digest.into(), pins: self.pins.clone() })
+    }
+
+    fn compile(
+        &self,
+        engine: &Engine,
+        digest: &str,
+    ) -> wasmtime::Result<wasmtime::component::Component> {
+        let compile = || wasmtime::component::Component::from_binary(engine, &self.bytes);
+        match &self.cache_dir {
+            #[cfg(unix)]
+            Some(folder) => crate::cache::load_or_compile(folder, engine, digest, compile),
+            _ => compile(),
+        }
+    }
+}

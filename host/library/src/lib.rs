@@ -1,0 +1,88 @@
+//! Verify Celln credentials and resolve Sympozium policies with the one WebAssembly component
+//! that every boundary runs.
+//!
+//! ```
+//! use celln_authz::{Component, Context, ExpectedRun, Operation};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let [jwks, credential, decision] = ["jwks.json", "credential.jws", "decision.json"]
+//! #     .map(|name| std::fs::read(format!("tests/data/{name}")).unwrap());
+//! # let run = ExpectedRun::from(&Component::new()?.check_decision(&decision)?);
+//! # let now = 1_790_000_010;
+//! // Once, at start-up. A verifier is cheap to clone and safe to share between threads.
+//! let verifier = Component::new()?.verifier(jwks)?;
+//!
+//! // For each request. `run` is the `ExpectedRun` from your own records.
+//! let context = Context::new(Operation::Start, "example-cluster", now, run);
+//! let permit = verifier.verify(credential, decision, &context)?;
+//!
+//! println!("admitted {} until {}", permit.decision.run.name, permit.decision.budget.turn_deadline);
+//! # assert_eq!(permit.decision.run.name, "triage");
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Only an accept is `Ok`, so `?` is safe. An [`Error`] is a refusal with the contract's reason, a
+//! recovery, your own mistake, or a fault of the host, which is no verdict at all.
+//!
+//! | To | Call |
+//! |---|---|
+//! | Pin the component's digest, cache its compiled code or lower its limits | [`Component::builder`] |
+//! | Rotate keys | [`Verifier::reload`] |
+//! | Turn Kubernetes objects into a decision | [`Component::resolve`] |
+//! | Sign a decision | [`Component::issue`] |
+//! | Charge a model request to a budget | [`Component::reserve`] |
+//!
+//! The types are those of `wit/authz.wit`, which states every limit.
+//!
+//! # Debug builds
+//!
+//! Loading compiles the component, which takes seconds if the compiler is itself unoptimised. Add
+//! this to your `Cargo.toml`:
+//!
+//! ```toml
+//! [profile.dev.package]
+//! cranelift-codegen.opt-level = 1
+//! regalloc2.opt-level = 1
+//! wasmparser.opt-level = 1
+//! ```
+
+mod builder;
+#[cfg(unix)]
+mod cache;
+mod component;
+mod constructors;
+mod error;
+mod issue;
+mod pool;
+mod resolve;
+mod verifier;
+mod words;
+
+pub use bindings::exports::celln::authz::rules::{
+    Amount, ArtifactLimits, Binding, Bounds, Budget, Canonical, Charge, Check, Cluster, Context,
+    CredentialSource, Decision, Denial, Expectation, ExpectedRun, Finding, FindingCode, Form,
+    HttpsLimits, Kind, Lifecycle, Limit, LimitSource, LivePolicy, Lookup, Mistake, Need, ObjectKey,
+    ObjectRead, Operation, Parent, Permit, Place, PublicKey, Reason, Refusal, Request, Reservation,
+    Resolution, Route, Run, RuntimeLimits, Secret, SecretPin, Tool, ToolLimits, Unverified,
+    Windows,
+};
+pub use builder::Builder;
+pub use component::{Component, sha256};
+/// What [`Component::issue`] signs with. `ed25519_dalek::SigningKey` is one.
+pub use ed25519::{Signature, signature::Signer};
+pub use error::{Error, Fault, LoadError, ResolveError};
+pub use issue::Issue;
+pub use verifier::Verifier;
+pub use words::{Escaped, Explanation, field_name};
+
+/// The most that a credential may have. Whoever reads one from a stream can stop a byte later.
+pub const MAX_CREDENTIAL_BYTES: usize = 32_768;
+/// Likewise for a decision, and any other strict JSON.
+pub const MAX_DOCUMENT_BYTES: usize = 262_144;
+/// Likewise for a key set.
+pub const MAX_KEY_SET_BYTES: usize = 65_536;
+
+mod bindings {
+    wasmtime::component::bindgen!({ additional_derives: [PartialEq, Eq, PartialOrd, Ord, Hash] });
+}

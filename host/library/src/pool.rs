@@ -1,0 +1,132 @@
+//! Warm instances, each metered by fuel and memory. Wall time plays no part, so a busy machine
+//! cannot change a verdict.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use wasmtime::{ResourceLimiter, Trap};
+
+use crate::Fault;
+use crate::bindings::exports::celln::authz::rules::Guest;
+use crate::bindings::{Authz, AuthzPre};
+
+/// A call's fuel is a base and so much for each byte that it may have to work through.
+const BASE_FUEL: u64 = 500_000_000;
+const FUEL_PER_BYTE: u64 = 10_000;
+const MAX_IDLE_INSTANCES: usize = 256;
+/// WebAssembly memory never shrinks, so an instance that a large call has grown is not kept.
+const MAX_IDLE_MEMORY: usize = 64 << 20;
+
+pub type Store = wasmtime::Store<Memory>;
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub fuel: u64,
+    pub memory: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { fuel: u64::MAX, memory: 2 << 30 }
+    }
+}
+
+pub struct Pool {
+    linked: AuthzPre<Memory>,
+    limits: Limits,
+    idle: Mutex<Vec<Instance>>,
+}
+
+struct Instance {
+    store: Store,
+    exports: Authz,
+}
+
+impl Pool {
+    /// Starts one instance, so that bytes with another interface fail here and not in a call.
+    pub fn new(linked: AuthzPre<Memory>, limits: Limits) -> wasmtime::Result<Self> {
+        let pool = Self { linked, limits, idle: Mutex::default() };
+        let first = pool.instantiate()?;
+        pool.idle().push(first);
+        Ok(pool)
+    }
+
+    pub fn compiled(&self) -> &wasmtime::component::Component {
+        self.linked.instance_pre().component()
+    }
+
+    pub fn call<T>(
+        &self,
+        work_bytes: usize,
+        call: impl FnOnce(&Guest, &mut Store) -> wasmtime::Result<T>,
+    ) -> Result<T, Fault> {
+        let idle = self.idle().pop();
+        let mut instance = idle.map_or_else(|| self.instantiate(), Ok).map_err(fault)?;
+        let fuel = FUEL_PER_BYTE.saturating_mul(work_bytes as u64).saturating_add(BASE_FUEL);
+        instance.store.set_fuel(fuel.min(self.limits.fuel)).map_err(fault)?;
+        // After a trap the instance's state is unknown, so it is dropped with the error.
+        let answer =
+            call(instance.exports.celln_authz_rules(), &mut instance.store).map_err(fault)?;
+        if instance.store.data().used <= MAX_IDLE_MEMORY {
+            let mut idle = self.idle();
+            if idle.len() < MAX_IDLE_INSTANCES {
+                idle.push(instance);
+            }
+        }
+        Ok(answer)
+    }
+
+    fn instantiate(&self) -> wasmtime::Result<Instance> {
+        let mut store =
+            Store::new(self.linked.engine(), Memory { used: 0, max: self.limits.memory });
+        store.limiter(|memory| memory);
+        store.set_fuel(BASE_FUEL)?;
+        store.set_hostcall_fuel(self.limits.memory);
+        let exports = self.linked.instantiate(&mut store)?;
+        Ok(Instance { store, exports })
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Instance>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn fault(error: wasmtime::Error) -> Fault {
+    match (error.downcast_ref(), error.downcast_ref::<Fault>()) {
+        (Some(Trap::OutOfFuel), _) => Fault::OutOfFuel,
+        (_, Some(fault)) => fault.clone(),
+        _ => Fault::Trap(format!("{error:#}")),
+    }
+}
+
+/// What an instance has taken, over all its memories and tables.
+pub struct Memory {
+    used: usize,
+    max: usize,
+}
+
+impl Memory {
+    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+        self.used = self.used.saturating_add(bytes);
+        if self.used > self.max { Err(Fault::OutOfMemory.into()) } else { Ok(true) }
+    }
+}
+
+impl ResourceLimiter for Memory {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.grow(desired.saturating_sub(current))
+    }
+
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.grow(desired.saturating_sub(current).saturating_mul(size_of::<usize>()))
+    }
+}

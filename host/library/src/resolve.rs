@@ -1,0 +1,89 @@
+//! Resolving runs against a cluster's objects.
+
+use std::borrow::Cow;
+use std::{iter, slice};
+
+use crate::bindings::exports::celln::authz::rules::Answer;
+use crate::component::clip;
+use crate::{Cluster, Component, Fault, Request, Resolution, ResolveError};
+
+const MAX_REQUESTS_PER_CALL: usize = 4096;
+const MAX_CLUSTER_BYTES: usize = 32 << 20;
+
+impl Component {
+    /// Intersects the policies that select a run's namespace into a decision for that run.
+    pub fn resolve(
+        &self,
+        cluster: &Cluster,
+        request: &Request,
+    ) -> Result<Resolution, ResolveError> {
+        let mut answers = self.resolve_each(cluster, slice::from_ref(request));
+        answers.pop().unwrap_or_else(|| Err(no_answer()))
+    }
+
+    /// One result for each request, in order. The cluster is parsed once for thousands of them.
+    pub fn resolve_each(
+        &self,
+        cluster: &Cluster,
+        requests: &[Request],
+    ) -> Vec<Result<Resolution, ResolveError>> {
+        let cluster = clip_cluster(cluster);
+        let mut results = Vec::with_capacity(requests.len());
+        while let Some(rest @ [_, ..]) = requests.get(results.len()..) {
+            match self.answer_some(&cluster, &rest[..rest.len().min(MAX_REQUESTS_PER_CALL)]) {
+                Ok(answers) => results.extend(answers.into_iter().map(result)),
+                Err(error) => results.extend(iter::repeat_n(Err(error), rest.len())),
+            }
+        }
+        results
+    }
+
+    fn answer_some(
+        &self,
+        cluster: &Cluster,
+        requests: &[Request],
+    ) -> Result<Vec<Answer>, ResolveError> {
+        // Each request may have to work through every object.
+        let shared = total_bytes(&cluster.objects)
+            + 256 * (1 + cluster.secrets.len() + cluster.searched.len());
+        let work = requests
+            .iter()
+            .map(|request| shared + total_bytes(&request.replacements))
+            .fold(0, usize::saturating_add);
+        let answers =
+            self.pool().call(work, |rules, store| rules.call_resolve(store, cluster, requests))?;
+        let answers = answers.map_err(ResolveError::Mistake)?;
+        if (1..=requests.len()).contains(&answers.len()) { Ok(answers) } else { Err(no_answer()) }
+    }
+}
+
+fn result(answer: Answer) -> Result<Resolution, ResolveError> {
+    match answer {
+        Answer::Accepted(resolution) => Ok(resolution),
+        Answer::Refused(denial) => Err(ResolveError::Refused(denial)),
+        Answer::Needs(needs) => Err(ResolveError::Needs(needs)),
+        Answer::Mistake(mistake) => Err(ResolveError::Mistake(mistake)),
+    }
+}
+
+fn no_answer() -> ResolveError {
+    Fault::Trap("its answers do not match the requests".into()).into()
+}
+
+fn total_bytes(objects: &[Vec<u8>]) -> usize {
+    objects.iter().map(Vec::len).sum()
+}
+
+/// A cluster over the limit is cut to a byte over it, so that the component reports its size and
+/// does not run out of memory.
+fn clip_cluster(cluster: &Cluster) -> Cow<'_, Cluster> {
+    if total_bytes(&cluster.objects) <= MAX_CLUSTER_BYTES {
+        return Cow::Borrowed(cluster);
+    }
+    let objects = cluster.objects.iter().scan(Some(MAX_CLUSTER_BYTES), |room, object| {
+        let object = clip(object, (*room)?);
+        *room = room.and_then(|room| room.checked_sub(object.len()));
+        Some(object.to_vec())
+    });
+    Cow::Owned(Cluster { objects: objects.collect(), secrets: Vec::new(), searched: Vec::new() })
+}

@@ -1,0 +1,254 @@
+//! The stable names that users script against.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::{Escaped, FindingCode, Kind, Lifecycle, ObjectKey, Operation, Reason};
+
+impl Reason {
+    /// The contract's code, such as `AUTH_TIME_EXPIRED`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::CredSizeExceeded => "AUTH_CRED_SIZE_EXCEEDED",
+            Self::CredMalformed => "AUTH_CRED_MALFORMED",
+            Self::CredDuplicateJsonKey => "AUTH_CRED_DUPLICATE_JSON_KEY",
+            Self::CredHeaderSize => "AUTH_CRED_HEADER_SIZE",
+            Self::CredUnknownField => "AUTH_CRED_UNKNOWN_FIELD",
+            Self::CredAlgUnsupported => "AUTH_CRED_ALG_UNSUPPORTED",
+            Self::CredTypUnsupported => "AUTH_CRED_TYP_UNSUPPORTED",
+            Self::CredKidUnknown => "AUTH_CRED_KID_UNKNOWN",
+            Self::CredSigInvalid => "AUTH_CRED_SIG_INVALID",
+            Self::CredKeyUnavailable => "AUTH_CRED_KEY_UNAVAILABLE",
+            Self::VersionUnsupported => "AUTH_VERSION_UNSUPPORTED",
+            Self::DecisionDigestMismatch => "AUTH_DECISION_DIGEST_MISMATCH",
+            Self::IssMismatch => "AUTH_ISS_MISMATCH",
+            Self::AudMismatch => "AUTH_AUD_MISMATCH",
+            Self::OperationMismatch => "AUTH_OPERATION_MISMATCH",
+            Self::SubjectMismatch => "AUTH_SUBJECT_MISMATCH",
+            Self::TimeNotYetValid => "AUTH_TIME_NOT_YET_VALID",
+            Self::TimeExpired => "AUTH_TIME_EXPIRED",
+            Self::WindowInvalid => "AUTH_WINDOW_INVALID",
+            Self::AdmissionWindowExpired => "AUTH_ADMISSION_WINDOW_EXPIRED",
+            Self::WorkDeadlineExpired => "AUTH_WORK_DEADLINE_EXPIRED",
+            Self::NamespaceUidMismatch => "AUTH_NAMESPACE_UID_MISMATCH",
+            Self::RunUidMismatch => "AUTH_RUN_UID_MISMATCH",
+            Self::ParentTurnMismatch => "AUTH_PARENT_TURN_MISMATCH",
+            Self::RequestBindingMismatch => "AUTH_REQUEST_BINDING_MISMATCH",
+            Self::RouteMismatch => "AUTH_ROUTE_MISMATCH",
+            Self::StreamingUnsupported => "AUTH_STREAMING_UNSUPPORTED",
+            Self::ProtocolUnsupported => "AUTH_PROTOCOL_UNSUPPORTED",
+            Self::LifecycleInvalid => "AUTH_LIFECYCLE_INVALID",
+            Self::LimitOutOfRange => "AUTH_LIMIT_OUT_OF_RANGE",
+            Self::BudgetMismatch => "AUTH_BUDGET_MISMATCH",
+            Self::BudgetExhausted => "AUTH_BUDGET_EXHAUSTED",
+            Self::RequestIdConflict => "AUTH_REQUEST_ID_CONFLICT",
+            Self::PolicyWithdrawn => "AUTH_POLICY_WITHDRAWN",
+            Self::PolicyContracted => "AUTH_POLICY_CONTRACTED",
+            Self::ToolOrderMismatch => "AUTH_TOOL_ORDER_MISMATCH",
+            Self::ToolUnknown => "AUTH_TOOL_UNKNOWN",
+        }
+    }
+}
+
+impl FindingCode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ClusterIdBlank => "cluster-id-blank",
+            Self::AdmissionWindowInvalid => "admission-window-invalid",
+            Self::NamespaceMissing => "namespace-missing",
+            Self::NamespaceNotLive => "namespace-not-live",
+            Self::RunMissing => "run-missing",
+            Self::RunNotLive => "run-not-live",
+            Self::AgentNotNamed => "agent-not-named",
+            Self::AgentMissing => "agent-missing",
+            Self::AgentNotLive => "agent-not-live",
+            Self::NotACellnRun => "not-a-celln-run",
+            Self::RuntimeMissing => "runtime-missing",
+            Self::RuntimeNotNamed => "runtime-not-named",
+            Self::RuntimeNotLive => "runtime-not-live",
+            Self::RuntimeWithoutProfile => "runtime-without-profile",
+            Self::ProfileMissing => "profile-missing",
+            Self::ProfileNotLive => "profile-not-live",
+            Self::ProfileRevisionMismatch => "profile-revision-mismatch",
+            Self::LegacyToolRefs => "legacy-tool-refs",
+            Self::TooManyTools => "too-many-tools",
+            Self::ToolRefIncomplete => "tool-ref-incomplete",
+            Self::ToolRepeated => "tool-repeated",
+            Self::ToolMissing => "tool-missing",
+            Self::ToolNotLive => "tool-not-live",
+            Self::ToolRevisionMismatch => "tool-revision-mismatch",
+            Self::SelectorInvalid => "selector-invalid",
+            Self::NoPolicySelects => "no-policy-selects",
+            Self::PolicyKeyUnknown => "policy-key-unknown",
+            Self::PolicyEntryRepeated => "policy-entry-repeated",
+            Self::OriginPatternInvalid => "origin-pattern-invalid",
+            Self::ConnectionMissing => "connection-missing",
+            Self::ConnectionNotLive => "connection-not-live",
+            Self::LifecycleInvalid => "lifecycle-invalid",
+            Self::FeatureUnsupported => "feature-unsupported",
+            Self::TaskMissing => "task-missing",
+            Self::ProfileInvalid => "profile-invalid",
+            Self::LifecycleNotInProfile => "lifecycle-not-in-profile",
+            Self::LifecycleNotInPolicy => "lifecycle-not-in-policy",
+            Self::RuntimeLimitsInvalid => "runtime-limits-invalid",
+            Self::RuntimeLimitAboveProfile => "runtime-limit-above-profile",
+            Self::ProfileNotInPolicy => "profile-not-in-policy",
+            Self::TextTooLong => "text-too-long",
+            Self::TextHoldsNul => "text-holds-nul",
+            Self::ToolboxUnreadable => "toolbox-unreadable",
+            Self::ToolboxMismatch => "toolbox-mismatch",
+            Self::ToolInvalid => "tool-invalid",
+            Self::ToolNotInPolicy => "tool-not-in-policy",
+            Self::ToolLimitsInvalid => "tool-limits-invalid",
+            Self::ToolBrokerMismatch => "tool-broker-mismatch",
+            Self::ToolEffectsForbidden => "tool-effects-forbidden",
+            Self::NoCommonHost => "no-common-host",
+            Self::RouteIncomplete => "route-incomplete",
+            Self::ConnectionInvalid => "connection-invalid",
+            Self::ConnectionDisabled => "connection-disabled",
+            Self::ModelNotInConnection => "model-not-in-connection",
+            Self::RouteOverridden => "route-overridden",
+            Self::SecretNotGranted => "secret-not-granted",
+            Self::EndpointInsecure => "endpoint-insecure",
+            Self::SecretNeedsHttps => "secret-needs-https",
+            Self::RouteNotInPolicy => "route-not-in-policy",
+            Self::OriginDenied => "origin-denied",
+            Self::OriginNotAllowed => "origin-not-allowed",
+            Self::ConnectionRevisionStale => "connection-revision-stale",
+            Self::BrokerNeedsModel => "broker-needs-model",
+            Self::SpecNotDigestible => "spec-not-digestible",
+            Self::EnduringStartInvalid => "enduring-start-invalid",
+            Self::OperationInvalid => "operation-invalid",
+            Self::CeilingTooLow => "ceiling-too-low",
+            Self::TimeoutInvalid => "timeout-invalid",
+            Self::AboveCeiling => "above-ceiling",
+            Self::EnduringBudgetEmpty => "enduring-budget-empty",
+            Self::TurnCapAboveRunCap => "turn-cap-above-run-cap",
+            Self::SecretMissing => "secret-missing",
+            Self::SecretNotLive => "secret-not-live",
+            Self::DecisionInvalid => "decision-invalid",
+            Self::PolicyBeingDeleted => "policy-being-deleted",
+            Self::HostNeedsOneTool => "host-needs-one-tool",
+            Self::HostNeedsLargerTurnCap => "host-needs-larger-turn-cap",
+            Self::HostRefusesTool => "host-refuses-tool",
+        }
+    }
+}
+
+impl Operation {
+    pub const ALL: [Self; 5] =
+        [Self::Start, Self::Turn, Self::Read, Self::Cleanup, Self::ModelInvoke];
+
+    /// As on the wire, such as `execution.start`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Start => "execution.start",
+            Self::Turn => "execution.turn",
+            Self::Read => "execution.read",
+            Self::Cleanup => "execution.cleanup",
+            Self::ModelInvoke => "model.invoke",
+        }
+    }
+
+    /// Who receives a credential for it.
+    pub fn audience(self) -> &'static str {
+        match self {
+            Self::ModelInvoke => "sympozium-model-gateway",
+            Self::Start | Self::Turn | Self::Read | Self::Cleanup => "celln-execution",
+        }
+    }
+}
+
+impl FromStr for Operation {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let known = || format!("an operation is one of {}", Self::ALL.map(Self::name).join(", "));
+        Self::ALL.into_iter().find(|operation| operation.name() == name).ok_or_else(known)
+    }
+}
+
+impl Lifecycle {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::OneShot => "one-shot",
+            Self::EnduringInitial => "enduring-initial",
+            Self::EnduringTurn => "enduring-turn",
+        }
+    }
+}
+
+impl Kind {
+    pub const ALL: [Self; 9] = [
+        Self::Namespace,
+        Self::AgentRun,
+        Self::Agent,
+        Self::AgentRuntime,
+        Self::CellnRuntimeProfile,
+        Self::ClusterCellnTool,
+        Self::CellnExecutionPolicy,
+        Self::ModelConnection,
+        Self::Secret,
+    ];
+
+    /// As in a manifest's `kind`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Namespace => "Namespace",
+            Self::AgentRun => "AgentRun",
+            Self::Agent => "Agent",
+            Self::AgentRuntime => "AgentRuntime",
+            Self::CellnRuntimeProfile => "CellnRuntimeProfile",
+            Self::ClusterCellnTool => "ClusterCellnTool",
+            Self::CellnExecutionPolicy => "CellnExecutionPolicy",
+            Self::ModelConnection => "ModelConnection",
+            Self::Secret => "Secret",
+        }
+    }
+
+    /// What a sentence calls it.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::CellnExecutionPolicy => "policy",
+            Self::CellnRuntimeProfile => "profile",
+            Self::ClusterCellnTool => "tool",
+            other => other.name(),
+        }
+    }
+
+    pub fn api_version(self) -> &'static str {
+        if matches!(self, Self::Namespace | Self::Secret) { "v1" } else { "sympozium.ai/v1alpha1" }
+    }
+
+    pub fn is_namespaced(self) -> bool {
+        matches!(
+            self,
+            Self::AgentRun
+                | Self::Agent
+                | Self::AgentRuntime
+                | Self::ModelConnection
+                | Self::Secret
+        )
+    }
+}
+
+macro_rules! display_name {
+    ($($type:ty),*) => {
+        $(impl fmt::Display for $type {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                out.pad(self.name())
+            }
+        })*
+    };
+}
+
+display_name!(Reason, FindingCode, Operation, Lifecycle, Kind);
+
+/// As a sentence names it, such as ``policy `baseline` ``.
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let noun = self.kind.noun();
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(out, "{noun} `{}{slash}{}`", Escaped(&self.namespace), Escaped(&self.name))
+    }
+}

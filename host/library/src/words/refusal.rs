@@ -1,0 +1,104 @@
+//! Sentences for a failed check and for a caller's mistake.
+
+use super::field_name;
+use crate::{Check, Denial, Escaped, Mistake, Refusal};
+
+impl Refusal {
+    /// Which check failed, with the two values. It holds no secret and is safe to log.
+    pub fn message(&self) -> String {
+        let (summary, document) = describe(self.check);
+        let field = match self.path.as_str() {
+            "" => format!("the {document}"),
+            "/now" => "the time".into(),
+            "/windows/notBefore" => "the decision's `windows.notBefore`".into(),
+            path => format!("the {document}'s `{}`", field_name(path)),
+        };
+        format!("{summary}: {}", self.expected.unmet(&field, self.found.as_deref()))
+    }
+}
+
+impl Denial {
+    /// The blocker that gave the reason, and how many more there are.
+    pub fn message(&self) -> String {
+        let first =
+            self.findings.first().map(|finding| finding.explain().message).unwrap_or_default();
+        match self.findings.len() {
+            0 | 1 => first,
+            count => format!("{first} (and {} more)", count - 1),
+        }
+    }
+}
+
+impl Mistake {
+    pub fn message(&self) -> String {
+        let index = self.index.map(|index| format!("[{index}]")).unwrap_or_default();
+        self.message_about(&format!("`{}{index}`", Escaped(&self.argument)))
+    }
+
+    /// The same, with the caller's own name for the argument or its item.
+    pub fn message_about(&self, item: &str) -> String {
+        let field = match self.path.as_str() {
+            "" => item.into(),
+            path => format!("`{}` of {item}", field_name(path)),
+        };
+        self.expected.unmet(&field, self.found.as_deref())
+    }
+}
+
+/// What went wrong, and the document that the check's paths are in.
+fn describe(check: Check) -> (&'static str, &'static str) {
+    use Check::*;
+    match check {
+        CredentialSize => ("wrong size", "credential"),
+        DecisionSize => ("wrong size", "decision"),
+        Framing => ("not a compact JWS of three segments", "credential"),
+        HeaderJson | HeaderShape => ("malformed header", "header"),
+        ClaimsJson | ClaimsShape => ("malformed claims", "claim set"),
+        HeaderSize => ("wrong size", "header"),
+        Algorithm => ("unsupported algorithm", "header"),
+        TokenType => ("not a Celln credential", "header"),
+        KeyId => ("signed by a key that is not trusted", "header"),
+        Signature => ("bad signature", "credential"),
+        DecisionJson | DecisionShape | DecisionSchema => ("malformed decision", "decision"),
+        DecisionVersion => ("unsupported version", "decision"),
+        DecisionCluster => ("no cluster", "decision"),
+        DecisionWindow => ("invalid admission window", "decision"),
+        DecisionCaps => ("the turn cap is above the run cap", "decision"),
+        DecisionTurns => ("the budget does not suit the lifecycle", "decision"),
+        DecisionDeadline => ("no time to work", "decision"),
+        DecisionToolLimits => ("a tool limit is out of range", "decision"),
+        DecisionModelFree => ("a route without a provider must be empty", "decision"),
+        DecisionStreaming => ("streaming is not supported", "decision"),
+        DecisionProtocol => ("unsupported protocol", "decision"),
+        DecisionAuth => ("the route's `auth` and credential source disagree", "decision"),
+        DecisionParent => ("the parent or operation does not suit the lifecycle", "decision"),
+        DecisionConnection => ("incomplete model route", "decision"),
+        ClaimsVersion => ("unsupported version", "credential"),
+        DecisionDigest => ("signed for another decision", "credential"),
+        Issuer => ("from another issuer", "credential"),
+        Audience => ("for another audience", "credential"),
+        Operation => ("for another operation", "credential"),
+        Budget => ("for another budget", "credential"),
+        Subject => ("the credential and the decision name different work", "credential"),
+        NotBefore => ("not valid yet", "credential"),
+        WorkDeadline => ("past the work deadline", "credential"),
+        Expiry => ("expired", "credential"),
+        IssueTime => ("issued before its decision", "credential"),
+        Cluster => ("for another cluster", "decision"),
+        Namespace => ("for another namespace", "decision"),
+        Run => ("for another run", "decision"),
+        Parent => ("for another parent or turn", "decision"),
+        AdmissionWindow => ("past the admission window", "decision"),
+        Lifetime => ("the expiry is outside what the operation allows", "credential"),
+        Request => ("for another request", "decision"),
+        Route => ("the live route is not the signed one", "decision"),
+        KeySet => ("unusable keys", "key set"),
+        Json => ("not strict JSON", "document"),
+        LivePolicy => ("the policies were withdrawn or changed", "decision"),
+        LiveToolOrder => ("the live tools are not the signed ones in order", "decision"),
+        LiveTool => ("a tool was replaced", "decision"),
+        LiveLimits => ("the live limits are narrower", "decision"),
+        RequestId => ("the request ID was used for other content", "request"),
+        Allowance => ("the budget is spent", "new total"),
+    }
+}

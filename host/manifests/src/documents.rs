@@ -1,0 +1,153 @@
+//! Picks our objects out of a file's documents.
+
+use celln_authz::{Escaped, Kind};
+
+use crate::Problem;
+use crate::kinds::{Match, classify, is_our_group};
+use crate::node::{Node, Value};
+use crate::source::{Source, Span};
+
+/// The objects of our kinds in one file.
+pub struct Picked<'s> {
+    pub source: &'s Source,
+    pub objects: Vec<(Kind, Node<'s>)>,
+    /// The file has content but no Kubernetes object, like a chart's values.
+    pub is_foreign: bool,
+    /// The whole of each Secret, in order.
+    secrets: Vec<Span>,
+}
+
+impl<'s> Picked<'s> {
+    pub fn from_documents(
+        source: &'s Source,
+        mut documents: Vec<Node<'s>>,
+    ) -> Result<Self, Problem> {
+        documents.retain(|document| {
+            !matches!(document.value, Value::Null)
+                && !(document.is_map() && document.entries().is_empty())
+        });
+        let is_foreign = !documents.is_empty() && documents.iter().all(is_foreign);
+        let mut picked = Self { source, objects: Vec::new(), is_foreign, secrets: Vec::new() };
+        if !is_foreign {
+            documents.into_iter().try_for_each(|document| picked.add(document))?;
+        }
+        picked.secrets.sort_by_key(|span| span.start);
+        Ok(picked)
+    }
+
+    pub fn position(&self, span: &Span) -> crate::Position {
+        let overlaps = |shown: &Span| {
+            self.secrets.iter().any(|secret| secret.start < shown.end && shown.start < secret.end)
+        };
+        self.source.position(span, |shown| !overlaps(shown))
+    }
+
+    fn add(&mut self, document: Node<'s>) -> Result<(), Problem> {
+        let text = |key| document.get(key).and_then(Node::text);
+        let Some(kind) = text("kind").filter(|kind| !kind.is_empty()) else {
+            let help = "give it `apiVersion` and `kind`, look for a stray `---` above it, or put a bare list under the `items` of a `List`";
+            return Err(self.problem(
+                "this document is no Kubernetes object: it has no `kind`",
+                help,
+                &document,
+                "",
+            ));
+        };
+        let api_version = text("apiVersion").unwrap_or_default();
+        if let Some(item_kind) = list_of(kind, &document) {
+            return self.add_items(&document, api_version, item_kind);
+        }
+        match classify(api_version, kind) {
+            Match::Ours(kind) => {
+                if kind == Kind::Secret {
+                    self.hide(&document);
+                }
+                self.objects.push((kind, document));
+                Ok(())
+            }
+            Match::Nearly(ours) => {
+                let path = if ours.name() == kind { "/apiVersion" } else { "/kind" };
+                let version = if api_version.is_empty() {
+                    "no `apiVersion`".into()
+                } else {
+                    format!("`apiVersion: {}`", Escaped(api_version))
+                };
+                let message =
+                    format!("the cluster has no `kind: {}` with {version}", Escaped(kind));
+                let help = format!("write `apiVersion: {}` and `kind: {ours}`", ours.api_version());
+                Err(self.problem(&message, &help, &document, path))
+            }
+            Match::Unrelated => Ok(()),
+        }
+    }
+
+    fn add_items(
+        &mut self,
+        list: &Node<'s>,
+        api_version: &str,
+        item_kind: &str,
+    ) -> Result<(), Problem> {
+        let next_page = list.get("metadata").and_then(|metadata| metadata.get("continue")?.text());
+        if next_page.is_some_and(|token| !token.is_empty()) {
+            return Err(self.problem(
+                "this list is one page of several",
+                "save the whole list, with `kubectl get`",
+                list,
+                "/metadata",
+            ));
+        }
+        let items = match list.get("items").map(|items| &items.value) {
+            Some(Value::List(items)) => &items[..],
+            None => &[],
+            Some(_) => {
+                return Err(self.problem(
+                    "`items` must be a list",
+                    "start each item with `- `",
+                    list,
+                    "/items",
+                ));
+            }
+        };
+        for mut item in items.iter().cloned() {
+            // The API server leaves the kind out of the items of a typed list.
+            if item.is_map() && item.get("kind").is_none() && item.get("apiVersion").is_none() {
+                item.set("kind", Value::Text(item_kind.to_owned().into()));
+                item.set("apiVersion", Value::Text(api_version.to_owned().into()));
+            }
+            self.add(item)?;
+        }
+        Ok(())
+    }
+
+    /// A merge or an alias can put a Secret's values outside its own span.
+    fn hide(&mut self, secret: &Node<'s>) {
+        self.secrets.push(secret.span.clone());
+        let outside =
+            |node: &&Node<'s>| !node.span.is_empty() && !secret.span.contains(&node.span.start);
+        let data = ["data", "stringData"].into_iter().filter_map(|key| secret.get(key));
+        let annotations = secret.get("metadata").and_then(|metadata| metadata.get("annotations"));
+        let values = data.chain(annotations).flat_map(Node::entries).map(|entry| &entry.node);
+        self.secrets.extend(values.filter(outside).map(|node| node.span.clone()));
+    }
+
+    fn problem(&self, message: &str, help: &str, document: &Node<'_>, path: &str) -> Problem {
+        Problem::new(message, help)
+            .at(self.source.cautious_position(&document.locate(path, &self.source.text)), "")
+    }
+}
+
+/// The kind of a list's items, which is empty for a plain `List`.
+fn list_of<'k>(kind: &'k str, document: &Node<'_>) -> Option<&'k str> {
+    let (item_kind, suffix) = kind.split_at_checked(kind.len().checked_sub(4)?)?;
+    (suffix.eq_ignore_ascii_case("list") && document.entry("items").is_some()).then_some(item_kind)
+}
+
+/// A map with nothing of a Kubernetes object about it.
+fn is_foreign(document: &Node<'_>) -> bool {
+    let is_telltale = |key: &str| {
+        ["kind", "metadata", "spec", "items"].iter().any(|known| key.eq_ignore_ascii_case(known))
+    };
+    document.is_map()
+        && !document.entries().iter().any(|entry| is_telltale(&entry.key))
+        && !document.get("apiVersion").and_then(Node::text).is_some_and(is_our_group)
+}

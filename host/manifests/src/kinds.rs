@@ -1,0 +1,51 @@
+//! Tells our kinds from unrelated ones, and from near misses that would drop an object in silence.
+
+use celln_authz::Kind;
+use strsim::damerau_levenshtein;
+
+const GROUP: &str = "sympozium.ai";
+
+pub enum Match {
+    Ours(Kind),
+    Nearly(Kind),
+    Unrelated,
+}
+
+pub fn classify(api_version: &str, kind: &str) -> Match {
+    if let Some(ours) =
+        Kind::ALL.into_iter().find(|ours| ours.name() == kind && ours.api_version() == api_version)
+    {
+        return Match::Ours(ours);
+    }
+    // Other projects have an Agent, a Secret and a Namespace, each in a group of its own.
+    let has_other_group = api_version.split_once('/').is_some_and(|(group, _)| group != "core")
+        && !is_our_group(api_version);
+    let kind: String = kind
+        .to_lowercase()
+        .chars()
+        .filter(|character| character.is_alphanumeric())
+        .take(64)
+        .collect();
+    let candidates =
+        Kind::ALL.into_iter().filter(|ours| !has_other_group || ours.name().contains("Celln"));
+    let distances =
+        candidates.map(|ours| (damerau_levenshtein(&ours.name().to_lowercase(), &kind), ours));
+    let near = distances.filter(|(distance, ours)| *distance <= slack(*ours));
+    near.min().map_or(Match::Unrelated, |(_, ours)| Match::Nearly(ours))
+}
+
+/// How many edits still count as a slip. `AgentRunTurn` is three from `AgentRuntime`.
+fn slack(kind: Kind) -> usize {
+    let quarter = kind.name().len() / 4;
+    if kind.name().contains("Celln") { quarter } else { quarter.min(2) }
+}
+
+pub fn is_our_group(api_version: &str) -> bool {
+    let group: String = api_version
+        .to_lowercase()
+        .chars()
+        .take_while(|character| *character != '/')
+        .take(253)
+        .collect();
+    group.contains("sympozium") || damerau_levenshtein(&group, GROUP) <= 3
+}

@@ -1,0 +1,24 @@
+//! Reads Kubernetes manifests as `kubectl apply` would, and fills in what the API server would.
+//!
+//! Policies only narrow one another, so a policy that is dropped widens the result. Whatever might
+//! be one of our objects is therefore loaded or reported, never passed over.
+//!
+//! [`Sources`] holds the text of the files. [`Manifests`] turns it into the objects that the
+//! component takes, and finds the line of any field that the component points at.
+
+mod documents;
+mod files;
+mod kinds;
+mod manifests;
+mod node;
+mod object;
+mod problem;
+mod scalar;
+mod source;
+mod yaml;
+
+pub use files::Sources;
+pub use manifests::{Manifests, Options};
+pub use object::{StandIn, stand_in_uid};
+pub use problem::Problem;
+pub use source::{Excerpt, Position};

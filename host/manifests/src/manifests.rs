@@ -1,0 +1,127 @@
+//! The objects of all the files: each once, whatever their order or split.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use celln_authz::{Cluster, Expectation, Form, Kind, Mistake, ObjectKey, Place};
+
+use crate::documents::Picked;
+use crate::object::{Object, StandIn};
+use crate::{Position, Problem, Sources, yaml};
+
+pub struct Options {
+    /// For a namespaced object that names none.
+    pub namespace: String,
+    /// Make nothing up: an object with no `uid` is a problem.
+    pub exact: bool,
+}
+
+pub struct Manifests<'s> {
+    files: Vec<Picked<'s>>,
+    objects: BTreeMap<ObjectKey, Placed<'s>>,
+}
+
+struct Placed<'s> {
+    file: usize,
+    object: Object<'s>,
+}
+
+impl<'s> Manifests<'s> {
+    pub fn load(sources: &'s Sources, options: &Options) -> Result<Self, Problem> {
+        let mut manifests = Self { files: Vec::new(), objects: BTreeMap::new() };
+        let mut alias_bytes = 0;
+        for (file, source) in sources.files.iter().enumerate() {
+            let mut picked =
+                Picked::from_documents(source, yaml::parse(source, &mut alias_bytes)?)?;
+            let objects = std::mem::take(&mut picked.objects);
+            manifests.files.push(picked);
+            for (kind, node) in objects {
+                let object = Object::new(kind, node, &manifests.files[file], options)?;
+                manifests.add(Placed { file, object })?;
+            }
+        }
+        Ok(manifests)
+    }
+
+    /// Every object, as the component takes it. What is not in it does not exist.
+    pub fn cluster(&self) -> Cluster {
+        let secrets = self.objects.values().filter(|placed| placed.object.key.kind == Kind::Secret);
+        Cluster::complete(
+            self.documents().map(|placed| placed.object.node.to_json()).collect(),
+            secrets.map(|placed| placed.object.as_secret()).collect(),
+        )
+    }
+
+    /// Sorted by namespace and name.
+    pub fn keys(&self, kind: Kind) -> impl Iterator<Item = &ObjectKey> {
+        self.objects.keys().filter(move |key| key.kind == kind)
+    }
+
+    pub fn stand_ins(&self, key: &ObjectKey) -> &[StandIn] {
+        self.objects.get(key).map_or(&[], |placed| &placed.object.stand_ins)
+    }
+
+    pub fn generate_name(&self, key: &ObjectKey) -> Option<&str> {
+        self.objects.get(key)?.object.generate_name.as_deref()
+    }
+
+    /// The files that were passed over because they hold no Kubernetes object.
+    pub fn foreign_files(&self) -> impl Iterator<Item = &str> {
+        self.files.iter().filter(|file| file.is_foreign).map(|file| file.source.name.as_str())
+    }
+
+    /// Where a field was written, or else its nearest parent.
+    pub fn locate(&self, place: &Place) -> Option<Position> {
+        Some(self.position(self.objects.get(&place.object)?, &place.path))
+    }
+
+    /// The component's complaint about [`Self::cluster`], placed in the files.
+    pub fn explain(&self, mistake: &Mistake) -> Problem {
+        let index = mistake.index.filter(|_| mistake.argument == "objects");
+        let Some(placed) = index.and_then(|index| self.documents().nth(index as usize)) else {
+            return Problem::new(mistake.message(), "evaluate fewer or smaller objects at once");
+        };
+        let position = self.position(placed, &mistake.path);
+        let is_scalar = mistake.found.as_ref().is_some_and(|found| !found.starts_with(['[', '{']));
+        let help = match (&mistake.expected, &position.excerpt) {
+            (Expectation::Form(Form::JsonString), Some(excerpt)) if is_scalar => {
+                format!(
+                    "kubectl reads this as another type, and the cluster would refuse it. Put it in quotes: \"{}\"",
+                    celln_authz::Escaped(&excerpt.marked)
+                )
+            }
+            (Expectation::Form(Form::JsonString), _) if is_scalar || mistake.found.is_none() => {
+                "put the value in quotes".into()
+            }
+            (expected, _) => format!("make it {expected}: the cluster would refuse it as it is"),
+        };
+        Problem::new(mistake.message_about(&placed.object.key.to_string()), help).at(position, "")
+    }
+
+    fn documents(&self) -> impl Iterator<Item = &Placed<'s>> {
+        self.objects.values().filter(|placed| placed.object.key.kind != Kind::Secret)
+    }
+
+    fn add(&mut self, placed: Placed<'s>) -> Result<(), Problem> {
+        if let Entry::Vacant(free) = self.objects.entry(placed.object.key.clone()) {
+            free.insert(placed);
+            return Ok(());
+        }
+        let earlier = &self.objects[&placed.object.key];
+        if earlier.object.node.to_json() == placed.object.node.to_json() {
+            return Ok(());
+        }
+        Err(Problem::new(
+            format!("{} is defined twice, with different content", placed.object.key),
+            "keep one of them, or rename one",
+        )
+        .at(self.position(&placed, "/metadata/name"), "again here")
+        .at(self.position(earlier, "/metadata/name"), "first here"))
+    }
+
+    fn position(&self, placed: &Placed<'s>, path: &str) -> Position {
+        let file = &self.files[placed.file];
+        let path = if path.is_empty() { "/metadata/name" } else { path };
+        file.position(&placed.object.node.locate(path, &file.source.text))
+    }
+}

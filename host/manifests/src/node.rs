@@ -1,0 +1,148 @@
+//! An untyped document that remembers where each value was written.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde::ser::{Serialize, Serializer};
+
+use crate::source::Span;
+
+/// Cheap to clone, so that an alias shares its anchor's children.
+#[derive(Clone)]
+pub struct Node<'s> {
+    pub value: Value<'s>,
+    pub span: Span,
+}
+
+#[derive(Clone)]
+pub enum Value<'s> {
+    Null,
+    Bool(bool),
+    Integer(i64),
+    Real(f64),
+    Text(Cow<'s, str>),
+    /// Infinity, not-a-number or binary data, which JSON has no way to write.
+    NotJson,
+    List(Arc<[Node<'s>]>),
+    /// Sorted by key, with none repeated.
+    Map(Arc<[Entry<'s>]>),
+}
+
+#[derive(Clone)]
+pub struct Entry<'s> {
+    pub key: Cow<'s, str>,
+    pub key_span: Span,
+    /// kubectl would read the key as a boolean or a number, and respell it.
+    pub is_respelt: bool,
+    pub node: Node<'s>,
+}
+
+impl<'s> Node<'s> {
+    pub fn entries(&self) -> &[Entry<'s>] {
+        if let Value::Map(entries) = &self.value { entries } else { &[] }
+    }
+
+    pub fn entry(&self, key: &str) -> Option<&Entry<'s>> {
+        let entries = self.entries();
+        entries.binary_search_by(|entry| (*entry.key).cmp(key)).ok().map(|index| &entries[index])
+    }
+
+    /// A null counts as absent, as it does for the API server.
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        self.entry(key).map(|entry| &entry.node).filter(|node| !matches!(node.value, Value::Null))
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        if let Value::Text(text) = &self.value { Some(text) } else { None }
+    }
+
+    pub fn is_map(&self) -> bool {
+        matches!(self.value, Value::Map(_))
+    }
+
+    /// Sets a member of a map. One that was not written has an empty span.
+    pub fn set(&mut self, key: &'static str, value: Value<'s>) {
+        let mut entries = self.entries().to_vec();
+        match entries.binary_search_by(|entry| (*entry.key).cmp(key)) {
+            Ok(index) => entries[index].node.value = value,
+            Err(index) => {
+                let node = Self { value, span: 0..0 };
+                entries.insert(
+                    index,
+                    Entry { key: key.into(), key_span: 0..0, is_respelt: false, node },
+                );
+            }
+        }
+        self.value = Value::Map(entries.into());
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&str) -> bool) {
+        if !self.entries().iter().all(|entry| keep(&entry.key)) {
+            self.value = Value::Map(
+                self.entries().iter().filter(|entry| keep(&entry.key)).cloned().collect(),
+            );
+        }
+    }
+
+    /// Where to point for a JSON Pointer: at a scalar's value, at a collection's key, or at the
+    /// nearest parent that was written.
+    pub fn locate(&self, path: &str, text: &str) -> Span {
+        let (mut node, mut span) = (self, self.span.start..self.span.start + 1);
+        for step in path.split('/').skip(1) {
+            let (child, key_span) = match &node.value {
+                Value::List(items) => {
+                    match step.parse().ok().and_then(|index: usize| items.get(index)) {
+                        Some(item) => (item, &item.span),
+                        None => break,
+                    }
+                }
+                _ => match node.entry(&step.replace("~1", "/").replace("~0", "~")) {
+                    Some(entry) if !entry.key_span.is_empty() => (&entry.node, &entry.key_span),
+                    _ => break,
+                },
+            };
+            let is_scalar = !matches!(child.value, Value::Null | Value::List(_) | Value::Map(_));
+            let follows_key = text
+                .get(key_span.start..child.span.start)
+                .is_some_and(|gap| !gap.contains(['\n', '\r']));
+            span = if is_scalar && follows_key { &child.span } else { key_span }.clone();
+            node = child;
+        }
+        span
+    }
+
+    pub fn to_json(&self) -> Vec<u8> {
+        serde_json::to_vec(&Json { node: self, keeps_nulls: false }).expect("every key is a string")
+    }
+}
+
+/// Drops null members, as the API server does, except where the keys are the user's own.
+struct Json<'n, 's> {
+    node: &'n Node<'s>,
+    keeps_nulls: bool,
+}
+
+impl Serialize for Json<'_, '_> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let keeps_nulls = self.keeps_nulls;
+        match &self.node.value {
+            Value::Null | Value::NotJson => out.serialize_unit(),
+            Value::Bool(flag) => out.serialize_bool(*flag),
+            Value::Integer(number) => out.serialize_i64(*number),
+            Value::Real(number) => out.serialize_f64(*number),
+            Value::Text(text) => out.serialize_str(text),
+            Value::List(items) => {
+                out.collect_seq(items.iter().map(|node| Json { node, keeps_nulls }))
+            }
+            Value::Map(entries) => {
+                let kept = entries
+                    .iter()
+                    .filter(|entry| keeps_nulls || !matches!(entry.node.value, Value::Null));
+                out.collect_map(kept.map(|Entry { key, node, .. }| {
+                    let is_free_form = matches!(&**key, "labels" | "matchLabels" | "parameters");
+                    (key, Json { node, keeps_nulls: keeps_nulls || is_free_form })
+                }))
+            }
+        }
+    }
+}

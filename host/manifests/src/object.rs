@@ -1,0 +1,227 @@
+//! One object as the API server would store it.
+
+use celln_authz::{Escaped, Kind, ObjectKey, Secret};
+use sha2::{Digest, Sha256};
+
+use crate::documents::Picked;
+use crate::node::{Node, Value};
+use crate::{Options, Problem};
+
+const TOP_LEVEL_KEYS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
+/// The metadata that can change a decision.
+const USED_METADATA: [&str; 7] =
+    ["name", "namespace", "uid", "generation", "deletionTimestamp", "labels", "annotations"];
+const OTHER_METADATA: [&str; 8] = [
+    "generateName",
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "finalizers",
+    "managedFields",
+    "ownerReferences",
+    "resourceVersion",
+    "selfLink",
+];
+
+/// A value that only the cluster could give, made up so that a draft can be evaluated.
+#[derive(Clone, Debug)]
+pub struct StandIn {
+    /// A member of `metadata`.
+    pub field: &'static str,
+    pub value: String,
+}
+
+/// A UUID that depends only on the object's kind, namespace and name.
+pub fn stand_in_uid(key: &ObjectKey) -> String {
+    let hash =
+        hex::encode(Sha256::digest(format!("{}\0{}\0{}", key.kind, key.namespace, key.name)));
+    format!(
+        "{}-{}-8{}-8{}-{}",
+        &hash[..8],
+        &hash[8..12],
+        &hash[12..15],
+        &hash[15..18],
+        &hash[18..30]
+    )
+}
+
+pub struct Object<'s> {
+    pub key: ObjectKey,
+    pub node: Node<'s>,
+    pub stand_ins: Vec<StandIn>,
+    pub generate_name: Option<String>,
+}
+
+impl<'s> Object<'s> {
+    pub fn new(
+        kind: Kind,
+        node: Node<'s>,
+        file: &Picked<'s>,
+        options: &Options,
+    ) -> Result<Self, Problem> {
+        let reader = Reader { kind, node: &node, file };
+        reader.check_keys()?;
+        let mut metadata =
+            node.get("metadata").cloned().unwrap_or(Node { value: Value::Null, span: 0..0 });
+        let mut stand_ins = Vec::new();
+        let mut make_up = |field, value: String| {
+            stand_ins.push(StandIn { field, value: value.clone() });
+            value
+        };
+
+        let generate_name = reader.metadata_text("generateName")?;
+        let name = match (reader.metadata_text("name")?, generate_name) {
+            (Some(name), _) => name.to_owned(),
+            // From the content, so that two drafts with one prefix are two objects in any order.
+            (None, Some(prefix)) => make_up(
+                "name",
+                format!("{prefix}{}", &hex::encode(Sha256::digest(node.to_json()))[..5]),
+            ),
+            (None, None) => {
+                return Err(reader.problem(
+                    format!("this {kind} has no name"),
+                    "set `metadata.name`",
+                    "/metadata",
+                ));
+            }
+        };
+        let namespace =
+            if kind.is_namespaced() { reader.metadata_text("namespace")? } else { None };
+        let key = ObjectKey::new(kind, namespace.unwrap_or(&options.namespace), &name);
+        let uid = match reader.metadata_text("uid")? {
+            Some(uid) => uid.to_owned(),
+            None if options.exact => {
+                let help = "take the objects from a cluster, with `kubectl get -o yaml`, or leave out `--exact` to use stand-ins";
+                return Err(reader.problem(format!("{key} has no `uid`"), help, "/metadata"));
+            }
+            None => make_up("uid", stand_in_uid(&key)),
+        };
+        if !options.exact
+            && metadata.get("generation").is_none()
+            && !matches!(kind, Kind::Namespace | Kind::Secret)
+        {
+            make_up("generation", "1".into());
+            metadata.set("generation", Value::Integer(1));
+        }
+
+        metadata.retain(|field| USED_METADATA.contains(&field));
+        for (field, value) in [("name", name), ("namespace", key.namespace.clone()), ("uid", uid)] {
+            metadata.set(field, Value::Text(value.into()));
+        }
+        let generate_name = generate_name.map(str::to_owned);
+        let mut object = Self { key, node, stand_ins, generate_name };
+        object.fill_defaults(metadata);
+        Ok(object)
+    }
+
+    /// What the API server sets in every object of the kind. These are no assumptions.
+    fn fill_defaults(&mut self, mut metadata: Node<'s>) {
+        let map_at = |node: &Node<'s>, key| match node.get(key) {
+            None => Some(Node { value: Value::Null, span: 0..0 }),
+            // One of another type is left for the component to report.
+            Some(other) => other.is_map().then(|| other.clone()),
+        };
+        if let (Kind::Namespace, Some(mut labels)) = (self.key.kind, map_at(&metadata, "labels")) {
+            labels.set("kubernetes.io/metadata.name", Value::Text(self.key.name.clone().into()));
+            metadata.set("labels", labels.value);
+        }
+        if let (Kind::AgentRun, Some(mut spec)) = (self.key.kind, map_at(&self.node, "spec")) {
+            let defaults = [
+                ("mode", Value::Text("task".into())),
+                ("cleanup", Value::Text("delete".into())),
+                ("useContext", Value::Bool(true)),
+            ];
+            for (field, default) in defaults {
+                if spec.get(field).is_none() {
+                    spec.set(field, default);
+                }
+            }
+            self.node.set("spec", spec.value);
+        }
+        self.node.retain(|field| field != "status");
+        self.node.set("metadata", metadata.value);
+    }
+
+    /// All that leaves this crate of a Secret.
+    pub fn as_secret(&self) -> Secret {
+        let field = |name| self.node.get("metadata").and_then(|metadata| metadata.get(name));
+        Secret {
+            namespace: self.key.namespace.clone(),
+            name: self.key.name.clone(),
+            uid: field("uid").and_then(Node::text).unwrap_or_default().into(),
+            deleting: field("deletionTimestamp").is_some(),
+        }
+    }
+}
+
+/// Reads the object as it was written, and refuses what kubectl would refuse or change.
+struct Reader<'r, 's> {
+    kind: Kind,
+    node: &'r Node<'s>,
+    file: &'r Picked<'s>,
+}
+
+impl<'r> Reader<'r, '_> {
+    fn metadata_text(&self, field: &str) -> Result<Option<&'r str>, Problem> {
+        let Some(node) = self.node.get("metadata").and_then(|metadata| metadata.get(field)) else {
+            return Ok(None);
+        };
+        let message = || format!("`metadata.{field}` of this {} must be a string", self.kind);
+        let text = node.text().ok_or_else(|| {
+            self.problem(message(), "put it in quotes", &format!("/metadata/{field}"))
+        })?;
+        Ok(Some(text).filter(|text| !text.is_empty()))
+    }
+
+    fn check_keys(&self) -> Result<(), Problem> {
+        if self.kind == Kind::Secret {
+            return Ok(());
+        }
+        // A restriction or a label that slipped out of its place would be lost.
+        let top = self.node.entries().iter().filter(|entry| !TOP_LEVEL_KEYS.contains(&&*entry.key));
+        let metadata = self.node.get("metadata").map(Node::entries).unwrap_or_default().iter();
+        let metadata = metadata.filter(|entry| {
+            !USED_METADATA.contains(&&*entry.key) && !OTHER_METADATA.contains(&&*entry.key)
+        });
+        if let Some((entry, place)) = top
+            .map(|entry| (entry, "at the top"))
+            .chain(metadata.map(|entry| (entry, "in `metadata`")))
+            .next()
+        {
+            let message =
+                format!("this {} has the unknown key `{}` {place}", self.kind, Escaped(&entry.key));
+            return Err(Problem::new(
+                message,
+                "correct its spelling or indentation: kubectl would refuse it",
+            )
+            .at(self.file.position(&entry.key_span), "unknown key"));
+        }
+        self.check_scalars(self.node)
+    }
+
+    fn check_scalars(&self, node: &Node<'_>) -> Result<(), Problem> {
+        let problem = |message: &str, span| {
+            Err(Problem::new(message, "put it in quotes").at(self.file.position(span), ""))
+        };
+        match &node.value {
+            Value::NotJson => problem("JSON cannot hold this value", &node.span),
+            Value::List(items) => items.iter().try_for_each(|item| self.check_scalars(item)),
+            _ => node.entries().iter().try_for_each(|entry| {
+                if entry.is_respelt {
+                    return problem(
+                        &format!(
+                            "kubectl does not read the key `{}` as a string",
+                            Escaped(&entry.key)
+                        ),
+                        &entry.key_span,
+                    );
+                }
+                self.check_scalars(&entry.node)
+            }),
+        }
+    }
+
+    fn problem(&self, message: String, help: &str, path: &str) -> Problem {
+        Problem::new(message, help)
+            .at(self.file.position(&self.node.locate(path, &self.file.source.text)), "")
+    }
+}

@@ -1,0 +1,117 @@
+//! One file's text, and positions in it.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use celln_authz::Escaped;
+
+/// How much of a long line is kept on each side of a position, in bytes.
+const EXCERPT_REACH: usize = 200;
+/// A column is counted from the nearest mark, so that a file of one long line stays quick.
+const MARK_EVERY: usize = 1024;
+
+/// Byte offsets in a source.
+pub type Span = Range<usize>;
+
+pub struct Source {
+    pub name: String,
+    pub text: String,
+    marks: OnceLock<Vec<Mark>>,
+}
+
+/// A place whose line and column are known.
+#[derive(Clone, Copy)]
+struct Mark {
+    offset: usize,
+    line: usize,
+    column: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Position {
+    pub file: String,
+    /// From 1.
+    pub line: usize,
+    /// From 1, in characters.
+    pub column: usize,
+    /// None where the line could hold a Secret's data.
+    pub excerpt: Option<Excerpt>,
+}
+
+/// The line around a position, as it was written.
+#[derive(Clone, Debug)]
+pub struct Excerpt {
+    pub before: String,
+    pub marked: String,
+    pub after: String,
+}
+
+impl Source {
+    pub fn new(name: String, text: String) -> Self {
+        Self { name, text, marks: OnceLock::new() }
+    }
+
+    /// For a fault found before the file's objects are known, when any line could be a Secret's.
+    pub fn cautious_position(&self, span: &Span) -> Position {
+        self.position(span, |_| !self.may_hold_secret())
+    }
+
+    pub fn may_hold_secret(&self) -> bool {
+        let names_secret =
+            |line: &str| line.to_ascii_lowercase().contains("secret") && line.contains("ind");
+        self.text.contains("Secret")
+            || self.text.contains("stringData")
+            || self.text.lines().any(names_secret)
+    }
+
+    /// `may_show` judges the bytes that the excerpt would hold.
+    pub fn position(&self, span: &Span, may_show: impl FnOnce(&Span) -> bool) -> Position {
+        let text = &self.text;
+        let start = text.floor_char_boundary(span.start);
+        let marks = self.marks.get_or_init(|| marks(text));
+        let mark = marks[marks.partition_point(|mark| mark.offset <= start) - 1];
+
+        let is_break = |character| matches!(character, '\n' | '\r');
+        let before = &text[text.floor_char_boundary(start.saturating_sub(EXCERPT_REACH))..start];
+        let before = before.rsplit(is_break).next().unwrap_or_default();
+        let rest = &text[start..text.floor_char_boundary(start + EXCERPT_REACH)];
+        let rest = rest.split(is_break).next().unwrap_or_default();
+        let (marked, after) = rest.split_at(rest.floor_char_boundary(span.len()));
+        let excerpt = may_show(&(start - before.len()..start + rest.len())).then(|| Excerpt {
+            before: before.into(),
+            marked: marked.into(),
+            after: after.into(),
+        });
+        let column = mark.column + text[mark.offset..start].chars().count();
+        Position { file: self.name.clone(), line: mark.line, column, excerpt }
+    }
+}
+
+/// The start of each line, and points along the long ones.
+fn marks(text: &str) -> Vec<Mark> {
+    let mut next = Mark { offset: 0, line: 1, column: 1 };
+    let mut marks = vec![next];
+    let bytes = text.as_bytes();
+    for (index, &byte) in bytes.iter().enumerate() {
+        let offset = index + 1;
+        if byte == b'\n' || (byte == b'\r' && bytes.get(offset) != Some(&b'\n')) {
+            next = Mark { offset, line: next.line + 1, column: 1 };
+            marks.push(next);
+        } else if offset - next.offset >= MARK_EVERY && text.is_char_boundary(offset) {
+            next = Mark {
+                offset,
+                column: next.column + text[next.offset..offset].chars().count(),
+                ..next
+            };
+            marks.push(next);
+        }
+    }
+    marks
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}:{}:{}", Escaped(&self.file), self.line, self.column)
+    }
+}

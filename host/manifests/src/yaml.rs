@@ -1,0 +1,302 @@
+//! Builds documents from the parser's events: anchors, merge keys and repeated keys.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use celln_authz::Escaped;
+use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag, options};
+use serde::de::IgnoredAny;
+
+use crate::node::{Entry, Node, Value};
+use crate::source::{Source, Span};
+use crate::{Problem, scalar};
+
+const MAX_DEPTH: usize = 64;
+/// What all the aliases of all the files may expand to, roughly in bytes of JSON.
+pub const MAX_ALIAS_BYTES: usize = 32 << 20;
+
+/// Every document of a file, in YAML or JSON.
+pub fn parse<'s>(source: &'s Source, alias_bytes: &mut usize) -> Result<Vec<Node<'s>>, Problem> {
+    let mut documents = Vec::new();
+    for part in parts(&source.text) {
+        // These match the YAML library inside kubectl.
+        let options = options! { block_scalar_eof_without_line_feed: true, block_scalar_indent_at_least_one: true };
+        let mut builder = Builder {
+            source,
+            offset: part.start,
+            events: Parser::new_from_str_with_options(&source.text[part], options),
+            anchors: HashMap::new(),
+            alias_bytes,
+            entries: Vec::new(),
+        };
+        while let Some((event, span)) = builder.next()? {
+            if event.is_node() {
+                documents.push(builder.node(event, span, 0)?.node);
+            }
+        }
+    }
+    Ok(documents)
+}
+
+/// kubectl takes JSON objects one after another, as `jq` prints them; YAML has no such stream.
+fn parts(text: &str) -> Vec<Span> {
+    let mut parts = Vec::new();
+    let mut end = 0;
+    if text.trim_start().starts_with('{') {
+        let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+        while values.next().is_some_and(|value| value.is_ok())
+            && text[values.byte_offset()..].trim_start().starts_with('{')
+        {
+            parts.push(end..values.byte_offset());
+            end = values.byte_offset();
+        }
+    }
+    parts.push(end..text.len());
+    parts
+}
+
+/// A node, with what it would cost to write out.
+#[derive(Clone)]
+struct Built<'s> {
+    node: Node<'s>,
+    bytes: usize,
+    height: usize,
+}
+
+struct Builder<'s, 'b> {
+    source: &'s Source,
+    offset: usize,
+    events: Parser<'s, StrInput<'s>>,
+    anchors: HashMap<usize, Built<'s>>,
+    alias_bytes: &'b mut usize,
+    /// The entries of the maps that are still open.
+    entries: Vec<Entry<'s>>,
+}
+
+impl<'s> Builder<'s, '_> {
+    fn next(&mut self) -> Result<Option<(Event<'s>, Span)>, Problem> {
+        let offset = self.offset;
+        let at = |marker: &granit_parser::Marker| offset + marker.byte_offset().unwrap_or_default();
+        match self.events.next_event().transpose() {
+            Ok(event) => Ok(event.map(|(event, span)| (event, at(&span.start)..at(&span.end)))),
+            Err(error) => {
+                let start = at(error.marker());
+                // The parser's message can quote a character of the text.
+                let cause = match error.kind() {
+                    granit_parser::ErrorKind::UnexpectedCharacter { .. } => {
+                        "unexpected character".into()
+                    }
+                    _ => error.info(),
+                };
+                let help = "correct the syntax; a Helm template must be rendered first, with `helm template`";
+                Err(self.problem(
+                    format!("not valid YAML or JSON: {}", Escaped(&cause)),
+                    help,
+                    &(start..start + 1),
+                ))
+            }
+        }
+    }
+
+    /// The next event inside a collection, or else the offset at which it ends.
+    fn child(&mut self) -> Result<Result<(Event<'s>, Span), usize>, Problem> {
+        Ok(match self.next()? {
+            Some((Event::SequenceEnd { .. } | Event::MappingEnd { .. }, span)) => Err(span.end),
+            Some(child) => Ok(child),
+            None => Err(self.source.text.len()),
+        })
+    }
+
+    fn node(&mut self, event: Event<'s>, span: Span, depth: usize) -> Result<Built<'s>, Problem> {
+        self.check_depth(depth, &span)?;
+        let (built, anchor) = match event {
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                let bytes = value.len() + 3;
+                (
+                    Built {
+                        node: Node { value: scalar_value(value, style, tag.as_deref()), span },
+                        bytes,
+                        height: 0,
+                    },
+                    anchor_id,
+                )
+            }
+            Event::SequenceStart { anchor_id, .. } => (self.list(span.start, depth)?, anchor_id),
+            Event::MappingStart { anchor_id, .. } => (self.map(span.start, depth)?, anchor_id),
+            Event::Alias { anchor_id, .. } => return self.alias(anchor_id, span, depth),
+            _ => {
+                return Err(self.problem(
+                    "not valid YAML: a value is missing",
+                    "correct the syntax",
+                    &span,
+                ));
+            }
+        };
+        if anchor != 0 {
+            self.anchors.insert(anchor, built.clone());
+        }
+        Ok(built)
+    }
+
+    fn alias(&mut self, anchor: usize, span: Span, depth: usize) -> Result<Built<'s>, Problem> {
+        let Some(built) = self.anchors.get(&anchor) else {
+            return Err(self.problem(
+                "this alias is inside its own anchor",
+                "write the value out",
+                &span,
+            ));
+        };
+        self.check_depth(depth + built.height, &span)?;
+        *self.alias_bytes += built.bytes;
+        if *self.alias_bytes > MAX_ALIAS_BYTES {
+            let message =
+                format!("aliases expand to more than the limit of {} MiB", MAX_ALIAS_BYTES >> 20);
+            return Err(self.problem(message, "use fewer nested aliases", &span));
+        }
+        Ok(Built { node: Node { value: built.node.value.clone(), span }, ..*built })
+    }
+
+    fn list(&mut self, start: usize, depth: usize) -> Result<Built<'s>, Problem> {
+        let (mut items, mut bytes, mut height) = (Vec::new(), 2, 0);
+        let end = loop {
+            match self.child()? {
+                Ok((event, span)) => {
+                    let item = self.node(event, span, depth + 1)?;
+                    (bytes, height) = (bytes + item.bytes, height.max(item.height + 1));
+                    items.push(item.node);
+                }
+                Err(end) => break end,
+            }
+        };
+        Ok(Built {
+            node: Node { value: Value::List(items.into()), span: start..end },
+            bytes,
+            height,
+        })
+    }
+
+    fn map(&mut self, start: usize, depth: usize) -> Result<Built<'s>, Problem> {
+        let (first, mut bytes, mut height) = (self.entries.len(), 2, 0);
+        let mut merge = None;
+        let end = loop {
+            let (event, key_span) = match self.child()? {
+                Ok(child) => child,
+                Err(end) => break end,
+            };
+            let is_merge = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
+            let (key, is_respelt) = self.key(event, &key_span)?;
+            let Ok((event, span)) = self.child()? else { break key_span.end };
+            let value = self.node(event, span, depth + 1)?;
+            (bytes, height) = (bytes + key.len() + value.bytes, height.max(value.height + 1));
+            let entry = Entry { key, key_span, is_respelt, node: value.node };
+            match (is_merge, &merge) {
+                (false, _) => self.entries.push(entry),
+                (true, None) => merge = Some(entry),
+                (true, Some(earlier)) => return Err(self.repeated(earlier, &entry, depth)),
+            }
+        };
+        self.entries[first..].sort_by(|left, right| left.key.cmp(&right.key));
+        if let Some([earlier, later]) =
+            self.entries[first..].array_windows().find(|[left, right]| left.key == right.key)
+        {
+            return Err(self.repeated(earlier, later, depth));
+        }
+        let mut node =
+            Node { value: Value::Map(self.entries.drain(first..).collect()), span: start..end };
+        if let Some(merge) = merge {
+            node.value = self.merged(&node, &merge)?;
+        }
+        Ok(Built { node, bytes, height })
+    }
+
+    fn key(&mut self, event: Event<'s>, span: &Span) -> Result<(Cow<'s, str>, bool), Problem> {
+        let written = &self.source.text[span.clone()];
+        match self.node(event, span.clone(), 0)?.node.value {
+            Value::Text(key) => Ok((key, false)),
+            Value::Bool(flag) => Ok((written.into(), flag.to_string() != written)),
+            Value::Integer(number) => Ok((written.into(), number.to_string() != written)),
+            Value::Null | Value::Real(_) | Value::NotJson => Ok((written.into(), true)),
+            Value::List(_) | Value::Map(_) => {
+                let help = "put the value in quotes; a Helm template must be rendered first, with `helm template`";
+                Err(self.problem("not valid in a manifest: a key is a list or a map", help, span))
+            }
+        }
+    }
+
+    /// A map's own keys win, and then the earlier of the merged maps.
+    fn merged(&self, own: &Node<'s>, merge: &Entry<'s>) -> Result<Value<'s>, Problem> {
+        let maps = if let Value::List(maps) = &merge.node.value {
+            maps
+        } else {
+            std::slice::from_ref(&merge.node)
+        };
+        if !maps.iter().all(Node::is_map) {
+            return Err(self.problem(
+                "`<<` merges only maps",
+                "give it an alias of a map, or a list of them",
+                &merge.key_span,
+            ));
+        }
+        let inherited = || maps.iter().flat_map(Node::entries);
+        let is_overridden = |entry: &Entry<'s>| {
+            let earlier =
+                own.entry(&entry.key).filter(|own| own.key_span.start < merge.key_span.start);
+            earlier
+                .filter(|own| own.node.to_json() != entry.node.to_json())
+                .map(|own| own.key_span.clone())
+        };
+        if let Some(span) = inherited().find_map(is_overridden) {
+            let message = "this key comes before a `<<` that also sets it: YAML keeps this value, and kubectl the merged one";
+            let problem = self.problem(message, "move `<<` to the top of the map", &span);
+            return Err(problem.at(self.source.cautious_position(&merge.key_span), "merged here"));
+        }
+        let mut entries: Vec<_> = own.entries().iter().chain(inherited()).cloned().collect();
+        entries.sort_by(|left, right| left.key.cmp(&right.key));
+        entries.dedup_by(|later, earlier| later.key == earlier.key);
+        Ok(Value::Map(entries.into()))
+    }
+
+    fn check_depth(&self, depth: usize, span: &Span) -> Result<(), Problem> {
+        if depth <= MAX_DEPTH {
+            return Ok(());
+        }
+        Err(self.problem(
+            format!("nested more than the limit of {MAX_DEPTH} levels"),
+            "flatten it",
+            span,
+        ))
+    }
+
+    fn repeated(&self, earlier: &Entry<'_>, later: &Entry<'_>, depth: usize) -> Problem {
+        // A line of a Secret's value that is badly indented can read as a key.
+        let is_shown = !self.source.may_hold_secret()
+            || later.key.len() <= 24 && later.key.bytes().all(|byte| byte.is_ascii_alphabetic());
+        let key =
+            if is_shown { format!("the key `{}`", Escaped(&later.key)) } else { "a key".into() };
+        let help = if depth == 0 {
+            "keep one; between two objects, write `---`"
+        } else {
+            "keep one of them"
+        };
+        Problem::new(format!("{key} is written twice"), help)
+            .at(self.source.cautious_position(&later.key_span), "again here")
+            .at(self.source.cautious_position(&earlier.key_span), "first here")
+    }
+
+    fn problem(&self, message: impl Into<String>, help: &str, span: &Span) -> Problem {
+        Problem::new(message, help).at(self.source.cautious_position(span), "")
+    }
+}
+
+fn scalar_value<'s>(text: Cow<'s, str>, style: ScalarStyle, tag: Option<&Tag>) -> Value<'s> {
+    match tag
+        .map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:"))
+        .as_ref()
+        .map(Option::as_deref)
+    {
+        None if matches!(style, ScalarStyle::Plain { .. }) => scalar::resolve(text),
+        Some(Some("null" | "bool" | "int" | "float")) => scalar::resolve(text),
+        Some(Some("binary")) => Value::NotJson,
+        _ => Value::Text(text),
+    }
+}

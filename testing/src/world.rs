@@ -1,0 +1,258 @@
+//! A small cluster in which one run is accepted, and a way to edit it.
+
+use serde_json::{Value, json};
+
+pub const NOW: i64 = 1_790_000_000;
+
+/// Each object under a short name, such as `run` or `tier`. `request` and `secret` are no objects.
+#[derive(Clone, Debug)]
+pub struct World(pub Value);
+
+impl Default for World {
+    /// A harness one-shot with the tools `count`, `fetch` and `notes`, under the policies `base`
+    /// and `tier`. The policy `other` does not select it.
+    fn default() -> Self {
+        let mut count = tool("count", "none");
+        count["limits"]["timeoutMillis"] = 5000.into();
+        let mut fetch = tool("fetch", "external-side-effects");
+        fetch["limits"]["https"] = json!({
+            "allowHosts": ["c.example.com", "a.example.com", "b.example.com"],
+            "maxRequests": 8,
+            "maxResponseBytes": 4096,
+            "timeoutMillis": 8000,
+        });
+        let mut notes = tool("notes", "external-side-effects");
+        notes["limits"]["artifacts"] = json!({"operation": "write", "maxOperations": 32, "maxFiles": 64, "maxFileBytes": 2048, "maxTotalBytes": 65536});
+        let references = ["count", "fetch", "notes"].map(reference);
+
+        let base = policy(json!({}), json!([40, 240, 400_000, 7200, 180]));
+        let mut tier = policy(
+            json!({"matchLabels": {"tier": "gold"}}),
+            json!([16, 300, 120_000, 10_800, 200]),
+        );
+        tier["runtimeProfiles"][0]["limits"] = runtime_limits();
+        for (index, tool) in [&count, &fetch, &notes].into_iter().enumerate() {
+            tier["tools"][index]["limits"] = tool["limits"].clone();
+        }
+        Self(json!({
+            "request": {"clusterId": "c", "now": NOW, "window": 60, "operation": "execution.start"},
+            "secret": {"name": "key", "uid": "key-uid", "deleting": false},
+            "namespace": {
+                "apiVersion": "v1",
+                "kind": "Namespace",
+                "metadata": {"name": "team", "uid": "ns", "labels": {"kubernetes.io/metadata.name": "team", "tier": "gold"}},
+            },
+            "run": Self::object("AgentRun", "run", json!({
+                "agentRef": "agent",
+                "backend": "celln",
+                "task": "harness-task",
+                "model": {"connectionRef": "connection", "model": "m"},
+                "cellnSelection": {"toolRefs": [], "clusterToolRefs": references},
+            })),
+            "agent": Self::object("Agent", "agent", json!({"runtimeRef": "wrapper", "authRefs": [{"provider": "p", "secret": "key"}]})),
+            "wrapper": Self::object("AgentRuntime", "wrapper", json!({"image": "", "cellnProfileRef": reference("profile")})),
+            "profile": Self::object("CellnRuntimeProfile", "profile", profile()),
+            "count": Self::object("ClusterCellnTool", "count", count),
+            "fetch": Self::object("ClusterCellnTool", "fetch", fetch),
+            "notes": Self::object("ClusterCellnTool", "notes", notes),
+            "base": Self::object("CellnExecutionPolicy", "base", base),
+            "tier": Self::object("CellnExecutionPolicy", "tier", tier),
+            "other": Self::object("CellnExecutionPolicy", "other", json!({"namespaceSelector": {"matchLabels": {"tier": "tin"}}})),
+            "connection": Self::object("ModelConnection", "connection", json!({
+                "provider": "p",
+                "protocol": "openai-chat",
+                "endpoint": "https://a.example/v1",
+                "models": ["m"],
+                "secretRef": "key",
+            })),
+        }))
+    }
+}
+
+impl World {
+    /// A live object, whose `uid` is its name. A cluster-scoped kind has its namespace ignored.
+    pub fn object(kind: &str, name: &str, spec: Value) -> Value {
+        let metadata = json!({"name": name, "namespace": "team", "uid": name, "generation": 1});
+        json!({"apiVersion": "sympozium.ai/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec})
+    }
+
+    /// The run has no model, and only the tool `count`.
+    pub fn direct(self) -> Self {
+        self.without("/run/spec/model")
+            .with("/run/spec/cellnSelection/clusterToolRefs", json!([reference("count")]))
+    }
+
+    pub fn enduring(self) -> Self {
+        let asked = json!({"leaseSeconds": 3600, "maxTurns": 7, "maxModelRequests": 50, "maxOutputTokens": 30000});
+        self.with("/run/spec/executionLifecycle", "enduring").with("/run/spec/enduring", asked)
+    }
+
+    /// The connection has no Secret, and both policies allow that.
+    pub fn keyless(self) -> Self {
+        self.without("/connection/spec/secretRef")
+            .with("/base/spec/routes/0/auth", "none")
+            .with("/tier/spec/routes/0/auth", "none")
+    }
+
+    /// Sets the value at a JSON Pointer, making the objects on the way. An index may be one past the end.
+    pub fn with(mut self, path: &str, value: impl Into<Value>) -> Self {
+        let mut place = &mut self.0;
+        for step in path.split('/').skip(1) {
+            place = match place {
+                Value::Array(items) => {
+                    let index: usize = step.parse().expect("an index");
+                    items.resize(items.len().max(index + 1), Value::Null);
+                    &mut items[index]
+                }
+                other => &mut other[step.replace("~1", "/")],
+            };
+        }
+        *place = value.into();
+        self
+    }
+
+    pub fn without(mut self, path: &str) -> Self {
+        let (parent, last) = path.rsplit_once('/').expect("a JSON Pointer");
+        match self.0.pointer_mut(parent) {
+            Some(Value::Array(items)) => drop(items.remove(last.parse().expect("an index"))),
+            Some(Value::Object(members)) => {
+                drop(members.remove(&last.replace("~1", "/")).expect("a member to remove"))
+            }
+            _ => panic!("{path} has no parent"),
+        }
+        self
+    }
+
+    pub fn get(&self, path: &str) -> &Value {
+        self.0.pointer(path).unwrap_or(&Value::Null)
+    }
+
+    /// By short name.
+    pub fn named_objects(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.0
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(name, _)| !["request", "secret"].contains(&name.as_str()))
+    }
+
+    pub fn objects(&self) -> Vec<Vec<u8>> {
+        self.named_objects().map(|(_, object)| object.to_string().into()).collect()
+    }
+}
+
+/// The [`World`]'s cluster and request, as the types of the interface in the module `$api`.
+#[macro_export]
+macro_rules! arguments {
+    ($api:ident, $world:expr) => {{
+        let world: &$crate::World = $world;
+        let text = |path| world.get(path).as_str().map(str::to_owned);
+        let secret = text("/secret/name").map(|name| $api::Secret {
+            namespace: "team".into(),
+            name,
+            uid: text("/secret/uid").unwrap_or_default(),
+            deleting: world.get("/secret/deleting") == true,
+        });
+        let kinds = {
+            use $api::Kind::*;
+            [
+                Namespace,
+                AgentRun,
+                Agent,
+                AgentRuntime,
+                CellnRuntimeProfile,
+                ClusterCellnTool,
+                CellnExecutionPolicy,
+                ModelConnection,
+                Secret,
+            ]
+        };
+        let cluster = $api::Cluster {
+            objects: world.objects(),
+            secrets: secret.into_iter().collect(),
+            searched: kinds.map($api::Lookup::All).into(),
+        };
+        let request = $api::Request {
+            namespace: "team".into(),
+            run: "run".into(),
+            cluster_id: text("/request/clusterId").unwrap_or_default(),
+            now: world.get("/request/now").as_i64().unwrap_or_default(),
+            admission_window: world.get("/request/window").as_i64().unwrap_or_default(),
+            operation: text("/request/operation").unwrap_or_default(),
+            incarnation: text("/request/incarnation"),
+            replacements: Vec::new(),
+            removals: Vec::new(),
+        };
+        (cluster, request)
+    }};
+}
+
+fn reference(name: &str) -> Value {
+    json!({"name": name, "revision": "r1"})
+}
+
+fn hash(digit: &str) -> Value {
+    json!({"hash": format!("blake3:{}", digit.repeat(64))})
+}
+
+fn runtime_limits() -> Value {
+    json!({"timeoutMillis": 240_000, "memoryBytes": 134_217_728, "taskBytes": 4096, "outputBytes": 32768, "workspace": "none"})
+}
+
+fn profile() -> Value {
+    json!({
+        "revision": "r1",
+        "contractVersion": "celln.json-tools/v1",
+        "executable": hash("1"),
+        "closure": hash("2"),
+        "mote": hash("3"),
+        "publisherKey": "a".repeat(64),
+        "entryPoint": "/bin/loop",
+        "platform": "linux/amd64",
+        "lane": "agent",
+        "lifecycles": ["disposable-one-shot", "enduring"],
+        "limits": runtime_limits(),
+        "json": {"maxTurns": 4, "maxCalls": 12},
+    })
+}
+
+fn tool(name: &str, effects: &str) -> Value {
+    json!({
+        "revision": "r1",
+        "executable": hash("4"),
+        "closure": hash("5"),
+        "argumentsSchema": hash("6"),
+        "resultSchema": hash("7"),
+        "publisherKey": "b".repeat(64),
+        "entryPoint": format!("/bin/{name}"),
+        "invocationABI": "celln.json-stdio/v1",
+        "platform": "linux/amd64",
+        "lane": "tool",
+        "limits": {
+            "timeoutMillis": 10000,
+            "memoryBytes": 33_554_432,
+            "argumentBytes": 4096,
+            "outputBytes": 8192,
+            "workspace": "none",
+            "effects": effects,
+        },
+    })
+}
+
+fn policy(selector: Value, ceilings: Value) -> Value {
+    let tools = ["count", "fetch", "notes"].map(|name| json!({"ref": reference(name)}));
+    json!({
+        "namespaceSelector": selector,
+        "runtimeProfiles": [{"ref": reference("profile")}],
+        "tools": tools,
+        "lifecycles": ["direct-one-shot", "harness-one-shot", "enduring"],
+        "routes": [{"provider": "p", "protocol": "openai-chat", "models": ["m"], "endpointOrigins": ["https://a.example"], "auth": "secret"}],
+        "ceilings": {
+            "maxTurns": ceilings[0],
+            "maxModelRequests": ceilings[1],
+            "maxOutputTokens": ceilings[2],
+            "maxParentLeaseSeconds": ceilings[3],
+            "maxTurnSeconds": ceilings[4],
+        },
+    })
+}
