@@ -1,0 +1,41 @@
+//! Times celln-authz beside its peers. Each row runs its contestants in turn, many times over, and
+//! reports the median ratio, since the speed of a shared machine drifts.
+
+mod commands;
+mod peer;
+mod resolving;
+mod timing;
+mod verifying;
+mod workload;
+
+use anyhow::{Result, ensure};
+use celln_authz::Component;
+
+type Section = fn(&Component) -> Result<()>;
+
+const SECTIONS: [(&str, Section); 5] = [
+    ("verify", verifying::against_peer),
+    ("threads", verifying::across_threads),
+    ("resolve", resolving::against_regorus),
+    ("batch", commands::batch),
+    ("eval", commands::eval),
+];
+
+fn main() -> Result<()> {
+    let wanted: Vec<_> = std::env::args().skip(1).collect();
+    let names = SECTIONS.map(|(name, _)| name);
+    ensure!(
+        wanted.iter().all(|name| names.contains(&&**name)),
+        "the sections are {}",
+        names.join(", ")
+    );
+    let component = Component::new()?;
+    println!("component {}", component.sha256());
+    for (name, section) in SECTIONS {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            println!();
+            section(&component)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,4 @@
+//! What a team would use instead.
+
+pub mod rego;
+pub mod verifier;

@@ -1,0 +1,121 @@
+//! Clusters and credentials of a chosen size.
+
+use anyhow::Result;
+use celln_authz::{Component, Context, ExpectedRun, Issue, Operation, Request};
+use celln_authz_testing::{NOW, World, arguments, items, read_json, repository, text};
+use ed25519_dalek::SigningKey;
+use serde_json::{Value, json};
+
+pub const JWKS: &str = "fixtures/signing/test-jwks.json";
+
+/// A model credential with a decision that no other call has.
+pub struct Call {
+    pub credential: String,
+    pub decision: String,
+    pub context: Context,
+}
+
+pub fn calls(component: &Component, tools: usize, count: usize) -> Result<Vec<Call>> {
+    let private = &read_json(repository("fixtures/signing/test-private-keys.json"))["keys"][0];
+    let key = SigningKey::try_from(&hex::decode(text(&private["seedHex"]))?[..])?;
+    let (cluster, request) = arguments!(celln_authz, &with_tools(tools, tools));
+    let requests: Vec<_> =
+        (NOW..).take(count).map(|now| Request { now, ..request.clone() }).collect();
+    let resolutions = component.resolve_each(&cluster, &requests).into_iter().zip(NOW..);
+    resolutions
+        .map(|(resolution, now)| {
+            let resolution = resolution?;
+            let issue = Issue::new(text(&private["kid"]), Operation::ModelInvoke, now);
+            Ok(Call {
+                credential: component.issue(&resolution.canonical, issue, &key)?,
+                context: Context::new(
+                    Operation::ModelInvoke,
+                    "c",
+                    now,
+                    ExpectedRun::from(&resolution.decision),
+                ),
+                decision: resolution.canonical,
+            })
+        })
+        .collect()
+}
+
+/// One policy, `base`, that lists `published` tools of the three sorts and two routes. The run asks
+/// for the first `asked` tools.
+fn with_tools(published: usize, asked: usize) -> World {
+    let template = World::default();
+    let mut world = ["/count", "/fetch", "/notes", "/tier", "/other"]
+        .into_iter()
+        .fold(template.clone(), World::without);
+    let (mut entries, mut references) = (Vec::new(), Vec::new());
+    for (index, sort) in (0..published).zip(["count", "fetch", "notes"].iter().cycle()) {
+        let (name, spec) = (format!("tool-{index}"), &template.0[sort]["spec"]);
+        references.push(json!({"name": name, "revision": "r1"}));
+        entries.push(json!({"ref": references[index], "limits": spec["limits"]}));
+        if index < asked {
+            world = world
+                .with(&format!("/{name}"), World::object("ClusterCellnTool", &name, spec.clone()));
+        }
+    }
+    let second_route = World(template.get("/base/spec/routes/0").clone()).with("/provider", "q").0;
+    (world.with("/base/spec/tools", entries).with("/base/spec/routes/1", second_route))
+        .with("/run/spec/cellnSelection/clusterToolRefs", &references[..asked])
+}
+
+/// `count` policies of 8 tools and 2 routes, of which the first `selecting` select the namespace.
+/// The run asks for 3 tools.
+pub fn policies(count: usize, selecting: usize) -> World {
+    let world = with_tools(8, 3);
+    let template = World(world.get("/base").clone());
+    (0..count).fold(world.without("/base"), |world, index| {
+        let name = format!("policy-{index:04}");
+        let tier = if index < selecting { "gold".into() } else { format!("tier-{index}") };
+        let policy =
+            (template.clone().with("/metadata/name", &*name).with("/metadata/uid", &*name))
+                .with("/spec/namespaceSelector/matchLabels/tier", tier)
+                .with("/spec/ceilings/maxOutputTokens", 400_000 - index);
+        world.with(&format!("/{name}"), policy.0)
+    })
+}
+
+/// The same policies and run, in the shape that `intersect.rego` reads.
+pub fn rego_input(world: &World) -> Value {
+    let policies =
+        world.named_objects().filter(|(_, object)| object["kind"] == "CellnExecutionPolicy");
+    let policies = policies.map(|(_, policy)| {
+        let flat = |entry: &Value| json!({"name": entry["ref"]["name"], "revision": entry["ref"]["revision"], "limits": entry["limits"]});
+        World(policy.clone()).with("/spec/tools", Value::from_iter(items(&policy["spec"]["tools"]).map(flat))).0
+    });
+    json!({
+        "namespace": {"labels": world.get("/namespace/metadata/labels")},
+        "policies": Value::from_iter(policies),
+        "run": {
+            "model": {"provider": "p", "protocol": "openai-chat", "model": "m"},
+            "tools": world.get("/run/spec/cellnSelection/clusterToolRefs"),
+        },
+    })
+}
+
+/// A namespace, a policy and a run, with what the run refers to, for each team.
+pub fn teams(count: usize) -> Vec<Value> {
+    let world = policies(1, 1);
+    let (shared, own): (Vec<_>, Vec<_>) = world
+        .named_objects()
+        .partition(|(name, _)| name.starts_with("tool-") || *name == "profile");
+    let teams = (0..count).flat_map(|index| {
+        own.iter().map(move |(name, object)| {
+            let (object, team) = (World((*object).clone()), format!("team-{index}"));
+            match name.as_str() {
+                "namespace" => object
+                    .with("/metadata/name", &*team)
+                    .with("/metadata/labels", json!({"tier": team})),
+                "policy-0000" => object
+                    .with("/metadata/name", &*team)
+                    .with("/spec/namespaceSelector/matchLabels/tier", team),
+                _ => object.with("/metadata/namespace", team),
+            }
+            .0
+        })
+    });
+    shared.into_iter().map(|(_, object)| object.clone()).chain(teams).collect()
+}
