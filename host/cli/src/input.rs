@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use celln_authz::{
     Component, MAX_CREDENTIAL_BYTES, MAX_DOCUMENT_BYTES, MAX_KEY_SET_BYTES, Verifier,
 };
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use serde::Deserialize;
 
 pub fn open(path: &Path) -> Result<Box<dyn Read>> {
@@ -33,6 +34,17 @@ pub fn ensure_one_stdin(paths: &[&Path]) -> Result<()> {
         "only one file can be `-`, standard input"
     );
     Ok(())
+}
+
+/// For a file that is written beside a result on standard output.
+pub fn file_to_write() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| {
+        if path == Path::new("-") {
+            Err("name a file: standard output has the result")
+        } else {
+            Ok(path)
+        }
+    })
 }
 
 pub fn whole(path: &Path, limit: usize) -> Result<Vec<u8>> {
@@ -66,6 +78,8 @@ pub fn verifier(component: &Component, jwks: &Path) -> Result<Verifier> {
 }
 
 pub fn json<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
+    // serde would take a list of the members' values for an object.
+    ensure!(text.trim_start().starts_with('{'), "it is not a JSON object");
     serde_json::from_str(text).map_err(|error| {
         // serde quotes a string that is in the wrong place, and it may be a credential.
         let message = error.to_string();

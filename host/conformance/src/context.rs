@@ -3,7 +3,7 @@
 use celln_authz::{Binding, Context, CredentialSource, ExpectedRun, Operation, Parent, Route};
 use serde::{Deserialize, Serialize};
 
-/// An unknown member is an error, since a misspelt `seenAdmissionJti` would let a replay through.
+/// `seenAdmissionJti` has no default, since leaving it out would let a replay through.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct WireContext {
@@ -20,7 +20,6 @@ pub struct WireContext {
     #[serde(default)]
     request_digest: String,
     route: Option<WireRoute>,
-    #[serde(default)]
     seen_admission_jti: bool,
 }
 

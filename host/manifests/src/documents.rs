@@ -22,10 +22,7 @@ impl<'s> Picked<'s> {
         source: &'s Source,
         mut documents: Vec<Node<'s>>,
     ) -> Result<Self, Problem> {
-        documents.retain(|document| {
-            !matches!(document.value, Value::Null)
-                && !(document.is_map() && document.entries().is_empty())
-        });
+        documents.retain(|document| !is_empty(document));
         let is_foreign = !documents.is_empty() && documents.iter().all(is_foreign);
         let mut picked = Self { source, objects: Vec::new(), is_foreign, secrets: Vec::new() };
         if !is_foreign {
@@ -54,10 +51,18 @@ impl<'s> Picked<'s> {
             ));
         };
         let api_version = text("apiVersion").unwrap_or_default();
-        if let Some(item_kind) = list_of(kind, &document) {
+        if let Some(item_kind) = list_of(api_version, kind, &document) {
             return self.add_items(&document, api_version, item_kind);
         }
-        match classify(api_version, kind) {
+        // Whatever it is called, nothing but a policy has these.
+        let has_in_spec = |key| document.get("spec").is_some_and(|spec| spec.get(key).is_some());
+        let reads_as_policy = has_in_spec("namespaceSelector")
+            && (has_in_spec("ceilings") || has_in_spec("runtimeProfiles"));
+        let class = match classify(api_version, kind) {
+            Match::Unrelated if reads_as_policy => Match::Nearly(Kind::CellnExecutionPolicy),
+            class => class,
+        };
+        match class {
             Match::Ours(kind) => {
                 if kind == Kind::Secret {
                     self.hide(&document);
@@ -96,17 +101,19 @@ impl<'s> Picked<'s> {
                 "/metadata",
             ));
         }
-        let items = match list.get("items").map(|items| &items.value) {
-            Some(Value::List(items)) => &items[..],
-            None => &[],
-            Some(_) => {
-                return Err(self.problem(
-                    "`items` must be a list",
-                    "start each item with `- `",
-                    list,
-                    "/items",
-                ));
-            }
+        let is_known = |key: &str| ["apiVersion", "kind", "metadata", "items"].contains(&key);
+        let items = match list.entry("items").map(|items| &items.node.value) {
+            _ if !list.entries().iter().all(|entry| is_known(&entry.key)) => None,
+            Some(Value::List(items)) => Some(&items[..]),
+            Some(Value::Null) => Some(&[][..]),
+            _ => None,
+        };
+        let Some(items) = items else {
+            let (message, help) = (
+                "a list has its objects under `items`, and no other key",
+                "correct the spelling or indentation of `items`",
+            );
+            return Err(self.problem(message, help, list, "/kind"));
         };
         for mut item in items.iter().cloned() {
             // The API server leaves the kind out of the items of a typed list.
@@ -136,18 +143,35 @@ impl<'s> Picked<'s> {
     }
 }
 
-/// The kind of a list's items, which is empty for a plain `List`.
-fn list_of<'k>(kind: &'k str, document: &Node<'_>) -> Option<&'k str> {
-    let (item_kind, suffix) = kind.split_at_checked(kind.len().checked_sub(4)?)?;
-    (suffix.eq_ignore_ascii_case("list") && document.entry("items").is_some()).then_some(item_kind)
+fn is_empty(document: &Node<'_>) -> bool {
+    matches!(document.value, Value::Null | Value::Map(_)) && document.entries().is_empty()
 }
 
-/// A map with nothing of a Kubernetes object about it.
+/// For a list, the kind of its items, which is empty unless the list's own kind names it.
+fn list_of<'k>(api_version: &str, kind: &'k str, document: &Node<'_>) -> Option<&'k str> {
+    let item_kind = kind.strip_suffix("List").or(kind.strip_suffix("list"));
+    let is_ours =
+        |kind: &str| kind.is_empty() || !matches!(classify(api_version, kind), Match::Unrelated);
+    // kubectl takes any object with `items` for a list.
+    let holds_objects = || {
+        document
+            .get("items")
+            .is_some_and(|items| items.items().iter().any(|item| item.get("kind").is_some()))
+    };
+    item_kind.filter(|kind| is_ours(kind)).or_else(|| holds_objects().then_some(""))
+}
+
+/// A map, or a list of them, with nothing of a Kubernetes object about it.
 fn is_foreign(document: &Node<'_>) -> bool {
     let is_telltale = |key: &str| {
         ["kind", "metadata", "spec", "items"].iter().any(|known| key.eq_ignore_ascii_case(known))
     };
-    document.is_map()
-        && !document.entries().iter().any(|entry| is_telltale(&entry.key))
-        && !document.get("apiVersion").and_then(Node::text).is_some_and(is_our_group)
+    match &document.value {
+        Value::List(items) => items.iter().all(is_foreign),
+        Value::Map(entries) => {
+            !entries.iter().any(|entry| is_telltale(&entry.key))
+                && !document.get("apiVersion").and_then(Node::text).is_some_and(is_our_group)
+        }
+        _ => false,
+    }
 }

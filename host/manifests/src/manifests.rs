@@ -84,6 +84,9 @@ impl<'s> Manifests<'s> {
         let position = self.position(placed, &mistake.path);
         let is_scalar = mistake.found.as_ref().is_some_and(|found| !found.starts_with(['[', '{']));
         let help = match (&mistake.expected, &position.excerpt) {
+            _ if mistake.path == "/spec/timeout" => {
+                "write a duration with its unit, such as `90s`".into()
+            }
             (Expectation::Form(Form::JsonString), Some(excerpt)) if is_scalar => {
                 format!(
                     "kubectl reads this as another type, and the cluster would refuse it. Put it in quotes: \"{}\"",
@@ -95,6 +98,11 @@ impl<'s> Manifests<'s> {
             }
             (expected, _) => format!("make it {expected}: the cluster would refuse it as it is"),
         };
+        // An alias can bring a Secret's value here, and then its line is not shown either.
+        let is_private =
+            position.excerpt.as_ref().is_none_or(|excerpt| excerpt.marked.starts_with('*'));
+        let mistake =
+            Mistake { found: mistake.found.clone().filter(|_| !is_private), ..mistake.clone() };
         Problem::new(mistake.message_about(&placed.object.key.to_string()), help).at(position, "")
     }
 

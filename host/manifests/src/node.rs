@@ -42,6 +42,10 @@ impl<'s> Node<'s> {
         if let Value::Map(entries) = &self.value { entries } else { &[] }
     }
 
+    pub fn items(&self) -> &[Self] {
+        if let Value::List(items) = &self.value { items } else { &[] }
+    }
+
     pub fn entry(&self, key: &str) -> Option<&Entry<'s>> {
         let entries = self.entries();
         entries.binary_search_by(|entry| (*entry.key).cmp(key)).ok().map(|index| &entries[index])

@@ -148,7 +148,7 @@ impl<'s> Object<'s> {
             namespace: self.key.namespace.clone(),
             name: self.key.name.clone(),
             uid: field("uid").and_then(Node::text).unwrap_or_default().into(),
-            deleting: field("deletionTimestamp").is_some(),
+            deleting: field("deletionTimestamp").is_some_and(|time| time.text() != Some("")),
         }
     }
 }

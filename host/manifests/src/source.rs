@@ -57,12 +57,11 @@ impl Source {
         self.position(span, |_| !self.may_hold_secret())
     }
 
-    pub fn may_hold_secret(&self) -> bool {
-        let names_secret =
-            |line: &str| line.to_ascii_lowercase().contains("secret") && line.contains("ind");
-        self.text.contains("Secret")
-            || self.text.contains("stringData")
-            || self.text.lines().any(names_secret)
+    /// A Secret whose `kind` is misspelt or cut off still has its `data` or `stringData`.
+    fn may_hold_secret(&self) -> bool {
+        let mut data = self.text.match_indices("data");
+        data.any(|(at, _)| !self.text[..at].ends_with("meta"))
+            || ["Secret", "stringData"].iter().any(|word| self.text.contains(word))
     }
 
     /// `may_show` judges the bytes that the excerpt would hold.

@@ -28,6 +28,7 @@ pub fn parse<'s>(source: &'s Source, alias_bytes: &mut usize) -> Result<Vec<Node
             anchors: HashMap::new(),
             alias_bytes,
             entries: Vec::new(),
+            private_depth: 0,
         };
         while let Some((event, span)) = builder.next()? {
             if event.is_node() {
@@ -71,6 +72,8 @@ struct Builder<'s, 'b> {
     alias_bytes: &'b mut usize,
     /// The entries of the maps that are still open.
     entries: Vec<Entry<'s>>,
+    /// Above 0 inside what may be a Secret's data, where a line of a value can read as a key.
+    private_depth: usize,
 }
 
 impl<'s> Builder<'s, '_> {
@@ -88,7 +91,14 @@ impl<'s> Builder<'s, '_> {
                     }
                     _ => error.info(),
                 };
-                let help = "correct the syntax; a Helm template must be rendered first, with `helm template`";
+                let help = match &self.source.text {
+                    text if text.contains("{{") => {
+                        "a Helm template must be rendered first, with `helm template`"
+                    }
+                    text if text.contains('\0') => "save the file as UTF-8",
+                    text if text.contains("\n\t") => "indent with spaces, not tabs",
+                    _ => "correct the syntax",
+                };
                 Err(self.problem(
                     format!("not valid YAML or JSON: {}", Escaped(&cause)),
                     help,
@@ -186,7 +196,10 @@ impl<'s> Builder<'s, '_> {
             let is_merge = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
             let (key, is_respelt) = self.key(event, &key_span)?;
             let Ok((event, span)) = self.child()? else { break key_span.end };
+            let is_private = usize::from(matches!(&*key, "data" | "stringData" | "annotations"));
+            self.private_depth += is_private;
             let value = self.node(event, span, depth + 1)?;
+            self.private_depth -= is_private;
             (bytes, height) = (bytes + key.len() + value.bytes, height.max(value.height + 1));
             let entry = Entry { key, key_span, is_respelt, node: value.node };
             match (is_merge, &merge) {
@@ -268,11 +281,11 @@ impl<'s> Builder<'s, '_> {
     }
 
     fn repeated(&self, earlier: &Entry<'_>, later: &Entry<'_>, depth: usize) -> Problem {
-        // A line of a Secret's value that is badly indented can read as a key.
-        let is_shown = !self.source.may_hold_secret()
-            || later.key.len() <= 24 && later.key.bytes().all(|byte| byte.is_ascii_alphabetic());
-        let key =
-            if is_shown { format!("the key `{}`", Escaped(&later.key)) } else { "a key".into() };
+        let key = if self.private_depth == 0 {
+            format!("the key `{}`", Escaped(&later.key))
+        } else {
+            "a key".into()
+        };
         let help = if depth == 0 {
             "keep one; between two objects, write `---`"
         } else {

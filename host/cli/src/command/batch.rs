@@ -13,7 +13,7 @@ use serde_json::json;
 use super::Status;
 use super::verdict::Verdict;
 use crate::input;
-use crate::output::{Output, bad};
+use crate::output::{Output, bad, note};
 
 /// Room for the largest decision with every character escaped.
 const MAX_LINE_BYTES: usize = 4 << 20;
@@ -21,6 +21,7 @@ const MAX_LINE_BYTES: usize = 4 << 20;
 const MAX_SKIPPED_BYTES: u64 = 256 << 20;
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Line<'a> {
     #[serde(borrow)]
     credential: Cow<'a, str>,
@@ -44,6 +45,9 @@ pub fn run(verifier: &Verifier, path: &Path, output: &mut Output) -> Result<Stat
             .with_context(|| input::unreadable(path))?
             == 0
         {
+            if number == 1 {
+                note("the batch is empty");
+            }
             break;
         }
         match parse(&bytes) {

@@ -20,7 +20,7 @@ pub struct Arguments {
     #[arg(long)]
     kid: String,
     /// Where to write the private key, as PKCS#8 PEM. An existing file is never replaced
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = crate::input::file_to_write())]
     out: PathBuf,
 }
 

@@ -66,6 +66,8 @@ fn a_recovery_is_no_permission_and_a_misspelt_context_is_no_answer() {
     );
     desk.edit("context.json", "seenAdmissionJti", "seenAdmissionJTI");
     desk.run(VERIFY).fails_with(&["context.json", "seenAdmissionJTI"]);
+    desk.edit("context.json", ",\n  \"seenAdmissionJTI\": true", "");
+    desk.run(VERIFY).fails_with(&["seenAdmissionJti"]);
 }
 
 #[test]

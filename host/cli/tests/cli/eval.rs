@@ -141,6 +141,26 @@ fn an_excerpt_hides_prompts_and_passwords() {
         "task: Find",
         &format!("env: {{TOKEN: marker}}\n  task: {}", "marker ".repeat(400)),
     );
+    desk.edit(
+        file,
+        "acme, model: acme-small}",
+        "acme, model: acme-large, providerHeaders: {a: marker}, thinking: high}",
+    );
     let run = desk.run("eval policies --run support/triage").exits(1);
-    assert!(run.stdout.contains("3 blockers") && !run.stdout.contains("marker"), "{}", run.stdout);
+    assert!(run.stdout.contains("6 blockers") && !run.stdout.contains("marker"), "{}", run.stdout);
+}
+
+#[test]
+fn a_missing_object_that_is_in_another_namespace_says_so() {
+    let desk = Desk::new();
+    desk.edit(
+        "policies/teams/support.yaml",
+        "  name: assistant\n  namespace: support\n",
+        "  name: assistant\n",
+    );
+    assert!(
+        desk.triage("policies").exits(1).json()["findings"][0]["help"]
+            .to_string()
+            .contains("There is one in `default`")
+    );
 }

@@ -75,8 +75,11 @@ fn a_file_that_cannot_be_read_is_never_passed_over() {
 fn a_file_with_no_kubernetes_object_is_named() {
     let desk = Desk::new();
     desk.write("policies/values.yaml", "replicas: 2\non: push\n");
+    desk.write("policies/patch.json", r#"[{"op": "remove", "path": "/spec/tools/0"}]"#);
     let run = desk.triage("policies");
-    assert!(run.stderr.contains("policies/values.yaml"));
+    assert!(
+        run.stderr.contains("policies/values.yaml") && run.stderr.contains("policies/patch.json")
+    );
     run.standard_decision();
 }
 

@@ -348,7 +348,10 @@ fn a_secrets_data_is_never_printed() {
         secret("data:\n  marker-1: a\n  marker-1: b\n"),
         secret("data: {KEY: marker}\n---\n") + &secret("data: {KEY: marker2}"),
         secret("").replace("name: acme-key", "name: 7"),
+        secret("data:\n  KEY:\n    marker: a\n    marker: b\n"),
         "{apiVersion: v1, kind: secret, data: {KEY: marker}}".into(),
+        "{metadata: {name: a}, data: {KEY: marker}}".into(),
+        "{apiVersion: v1, data: {KEY: marker".into(),
     ] {
         desk.write("policies/secret.yaml", &content);
         assert!(
@@ -366,4 +369,23 @@ fn a_secrets_data_is_never_printed() {
         "{}",
         run.stdout
     );
+}
+
+#[test]
+fn a_slip_in_a_list_or_a_kind_cannot_drop_a_policy() {
+    let (desk, objects) = (Desk::new(), dump());
+    for list in [
+        json!({"apiVersion": "v1", "kind": "List", "Items": objects}),
+        json!({"apiVersion": "v1", "kind": "List", "metadata": {"items": objects}}),
+        json!({"apiVersion": "v1", "kind": "List", "items": [], "item": objects}),
+    ] {
+        eval(&desk, list, "policies").fails_with(&["`items`"]);
+    }
+    let misnamed = World(list(&objects)).with("/kind", "Lists").0;
+    assert_eq!(
+        eval(&desk, misnamed, "").exits(0).json()["decision"]["policy"]["profile"],
+        "base+tier"
+    );
+    desk.edit(TIERS, "kind: CellnExecutionPolicy", "kind: TierRules");
+    desk.triage("policies").fails_with(&["kind: CellnExecutionPolicy"]);
 }

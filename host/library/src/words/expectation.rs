@@ -34,6 +34,13 @@ impl Expectation {
             (Self::Items(bounds), Some(count)) => {
                 format!("{field} has {count} items, but must have {bounds}")
             }
+            // In a manifest, an absent number is 0 and an absent string is empty.
+            (Self::Between(_) | Self::AtLeast(_), Some("0")) => {
+                format!("{field} is 0 or not set, but must be {self}")
+            }
+            (Self::OneOf(_) | Self::Form(_), Some("")) => {
+                format!("{field} is empty or not set, but must be {self}")
+            }
             (Self::Between(_) | Self::AtLeast(_) | Self::AtMost(_), Some(number)) => {
                 format!("{field} is {number}, but must be {self}")
             }

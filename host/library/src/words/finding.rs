@@ -211,9 +211,8 @@ impl Finding {
         let help = match expected {
             Expectation::Form(Form::Present) => format!("set {field}"),
             Expectation::Form(Form::Absent | Form::Distinct) => format!("remove {field}"),
-            Expectation::OneOf(_) => format!("set {field} to {expected}"),
-            Expectation::Between(_) => format!("change {field} to a number from {expected}"),
-            _ => format!("change {field} to {expected}"),
+            Expectation::Between(_) => format!("set {field} to a number from {expected}"),
+            _ => format!("set {field} to {expected}"),
         };
         let label = match expected {
             Expectation::Form(Form::Present) => format!("{field} is missing"),

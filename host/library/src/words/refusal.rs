@@ -8,6 +8,7 @@ impl Refusal {
     pub fn message(&self) -> String {
         let (summary, document) = describe(self.check);
         let field = match self.path.as_str() {
+            "" if self.check == Check::Framing => "its list of segments".into(),
             "" => format!("the {document}"),
             "/now" => "the time".into(),
             "/windows/notBefore" => "the decision's `windows.notBefore`".into(),
@@ -51,7 +52,7 @@ fn describe(check: Check) -> (&'static str, &'static str) {
     match check {
         CredentialSize => ("wrong size", "credential"),
         DecisionSize => ("wrong size", "decision"),
-        Framing => ("not a compact JWS of three segments", "credential"),
+        Framing => ("not a compact JWS", "credential"),
         HeaderJson | HeaderShape => ("malformed header", "header"),
         ClaimsJson | ClaimsShape => ("malformed claims", "claim set"),
         HeaderSize => ("wrong size", "header"),

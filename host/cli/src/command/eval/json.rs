@@ -94,7 +94,7 @@ impl Evaluation<'_> {
     }
 
     fn item(&self, finding: &Finding) -> Item {
-        let explanation = finding.explain();
+        let explanation = self.explain(finding);
         Item {
             code: finding.code.name(),
             message: explanation.message,

@@ -1,7 +1,7 @@
 //! Finds a finding's lines in the files.
 
-use celln_authz::{Expectation, Finding, Form, Place};
-use celln_authz_manifests::Position;
+use celln_authz::{Escaped, Expectation, Explanation, Finding, FindingCode, Form, Kind, Place};
+use celln_authz_manifests::{Excerpt, Position};
 
 use super::Evaluation;
 
@@ -11,28 +11,53 @@ const PRIVATE_FIELDS: [&str; 5] = ["task", "systemPrompt", "env", "providerHeade
 impl Evaluation<'_> {
     pub fn position(&self, place: &Place) -> Option<Position> {
         let mut position = self.manifests.locate(place)?;
-        let field = place.path.rsplit('/').next().unwrap_or_default();
-        if PRIVATE_FIELDS.contains(&field) {
-            hide_value(&mut position, field);
-        }
+        position.excerpt =
+            position.excerpt.and_then(|excerpt| without_private_values(excerpt, &PRIVATE_FIELDS));
         Some(position)
+    }
+
+    /// Adds what only the files can tell: that a missing object is in another namespace.
+    pub fn explain(&self, finding: &Finding) -> Explanation {
+        let mut explanation = finding.explain();
+        let kind = match finding.code {
+            FindingCode::AgentMissing => Kind::Agent,
+            FindingCode::RuntimeMissing => Kind::AgentRuntime,
+            FindingCode::ConnectionMissing => Kind::ModelConnection,
+            _ => return explanation,
+        };
+        if let Some(namesake) = self.manifests.keys(kind).find(|key| key.name == finding.subject) {
+            let namespace = Escaped(&namesake.namespace);
+            explanation.help += &format!(
+                ". There is one in `{namespace}`; an object with no `namespace` gets that of `-n`"
+            );
+        }
+        explanation
     }
 
     pub fn finding_position(&self, finding: &Finding) -> Option<Position> {
         let mut position = self.position(&finding.at)?;
         // An endpoint may be invalid because it holds a password.
         if finding.expected == Expectation::Form(Form::Endpoint) {
-            hide_value(&mut position, "endpoint");
+            position.excerpt =
+                position.excerpt.and_then(|excerpt| without_private_values(excerpt, &["endpoint"]));
         }
         Some(position)
     }
 }
 
-fn hide_value(position: &mut Position, field: &str) {
-    let Some(excerpt) = &mut position.excerpt else { return };
-    if [field, "spec"].contains(&excerpt.marked.trim_matches(['"', '\''])) {
-        excerpt.after = ": ...".into();
-    } else {
-        (excerpt.marked, excerpt.after) = ("...".into(), String::new());
-    }
+/// Ends the line at the first of these keys, since their values may run to its end.
+fn without_private_values(
+    Excerpt { before, marked, after }: Excerpt,
+    keys: &[&str],
+) -> Option<Excerpt> {
+    let line = format!("{before}{marked}{after}");
+    let key_ends = keys.iter().flat_map(|key| [":", "\":", "':"].map(|end| format!("{key}{end}")));
+    let Some(end) = key_ends.filter_map(|key| Some(line.find(&key)? + key.len())).min() else {
+        return Some(Excerpt { before, marked, after });
+    };
+    let shown = format!("{} ...", &line[..end]);
+    let (before, rest) =
+        shown.split_at_checked(before.len()).filter(|_| before.len() <= end + 1)?;
+    let (marked, after) = rest.split_at(rest.floor_char_boundary(marked.len()));
+    Some(Excerpt { before: before.into(), marked: marked.into(), after: after.into() })
 }

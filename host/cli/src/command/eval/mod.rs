@@ -16,7 +16,7 @@ use celln_authz_manifests::{Manifests, Options, Sources};
 
 use super::Status;
 use crate::output::{Format, Output, count, note};
-use crate::time;
+use crate::{input, time};
 use assumptions::AssumedSecrets;
 
 /// The runs that are resolved before any is printed, which bounds memory.
@@ -45,7 +45,7 @@ pub struct Arguments {
     #[arg(long)]
     exact: bool,
     /// Save the one accepted run's decision, for `issue`, `context` and `verify`
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = input::file_to_write())]
     decision_out: Option<PathBuf>,
 }
 
@@ -164,7 +164,8 @@ fn verdict(
 
 fn save(file: &Path, decision: Option<String>) -> Result<()> {
     let Some(decision) = decision else {
-        note(&format!("no run was accepted, so `{}` was not written", file.display()));
+        let stale = if file.exists() { ", and still holds what it held" } else { "" };
+        note(&format!("no run was accepted, so `{}` was not written{stale}", file.display()));
         return Ok(());
     };
     fs::write(file, decision).with_context(|| format!("cannot write `{}`", file.display()))

@@ -38,7 +38,7 @@ impl Evaluation<'_> {
     }
 
     fn diagnostic(&self, level: Level<'static>, finding: &Finding) -> String {
-        let explanation = finding.explain();
+        let explanation = self.explain(finding);
         let at = self.finding_position(finding);
         let related = finding.related.as_ref().and_then(|place| self.position(place));
         let places = [(&at, explanation.label.as_str()), (&related, explanation.related_label)];
