@@ -42,6 +42,22 @@ pub fn batch(component: &Component) -> Result<()> {
     Ok(())
 }
 
+pub fn go(component: &Component) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let file = folder.path().join("batch.jsonl");
+    println!("verify in Go: time as a multiple of a bare ed25519.Verify");
+    println!("tools  ed25519 µs    new  again");
+    for tools in TOOL_COUNTS {
+        write_batch(&file, &calls(component, tools, 5000)?)?;
+        let mut go = Command::new("go");
+        go.current_dir(repository("sdk/go")).args(["run", "./internal/bench"]).arg(repository(JWKS));
+        let output = go.stdin(fs::File::open(&file)?).stderr(Stdio::inherit()).output().context("cannot run go")?;
+        ensure!(output.status.success(), "the Go benchmark failed");
+        print!("{tools:5}  {}", String::from_utf8(output.stdout)?);
+    }
+    Ok(())
+}
+
 pub fn eval(_: &Component) -> Result<()> {
     let (binary, folder) = (build()?, tempfile::tempdir()?);
     let eval = |name: &str, objects: &[Value]| -> Result<Command> {
@@ -91,7 +107,7 @@ pub fn eval(_: &Component) -> Result<()> {
 }
 
 /// The lines that `verify --batch` reads.
-pub fn write_batch(file: &Path, work: &[Call]) -> Result<()> {
+fn write_batch(file: &Path, work: &[Call]) -> Result<()> {
     let line = |Call { credential, decision, context }: &Call| {
         let Binding::Expected(run) = context.binding.clone() else {
             unreachable!("the workload knows its runs")

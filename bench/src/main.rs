@@ -13,9 +13,10 @@ use celln_authz::Component;
 
 type Section = fn(&Component) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 5] = [
+const SECTIONS: [(&str, Section); 6] = [
     ("verify", verifying::against_peer),
     ("threads", verifying::across_threads),
+    ("go", commands::go),
     ("resolve", resolving::against_regorus),
     ("batch", commands::batch),
     ("eval", commands::eval),

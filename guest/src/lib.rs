@@ -42,7 +42,7 @@ impl Guest for Component {
         context: Context,
     ) -> Result<Permit, Failure> {
         VERIFIER
-            .with_borrow_mut(|verifier| verifier.verify(&keys, &credential, &decision, &context))
+            .with_borrow_mut(|verifier| verifier.verify(&keys, credential, decision, &context))
     }
 
     fn inspect(credential: Vec<u8>) -> Result<Unverified, Failure> {

@@ -62,3 +62,17 @@ pub fn paths(value: &Value) -> Vec<String> {
     };
     children.into_iter().flat_map(below).collect()
 }
+
+/// Every member of an expected object matches, and others are ignored. Lists match item by item.
+pub fn is_subset(expected: &Value, actual: &Value) -> bool {
+    match (expected, actual) {
+        (Value::Object(members), _) => members
+            .iter()
+            .all(|(name, value)| actual.get(name).is_some_and(|actual| is_subset(value, actual))),
+        (Value::Array(expected), Value::Array(actual)) => {
+            expected.len() == actual.len()
+                && expected.iter().zip(actual).all(|(expected, actual)| is_subset(expected, actual))
+        }
+        _ => expected == actual,
+    }
+}

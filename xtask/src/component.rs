@@ -12,7 +12,7 @@ use crate::generated::Generated;
 use crate::{repository, toolchain};
 
 const TARGET: &str = "wasm32-unknown-unknown";
-const COPIES: [&str; 1] = ["host/library/component.wasm"];
+const COPIES: [&str; 2] = ["host/library/component.wasm", "sdk/go/component.wasm"];
 
 pub fn build() -> Result<Generated> {
     let module = compile()?;

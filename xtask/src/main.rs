@@ -3,6 +3,7 @@
 mod component;
 mod fixtures;
 mod generated;
+mod go;
 mod toolchain;
 
 use std::path::Path;
@@ -26,6 +27,8 @@ enum Task {
     Component,
     /// Write the conformance bundle in `fixtures/`
     Fixtures,
+    /// Write the Go module's bindings from the WIT
+    Go,
 }
 
 fn main() -> Result<()> {
@@ -33,6 +36,7 @@ fn main() -> Result<()> {
     let files = match task {
         Task::Component => component::build()?,
         Task::Fixtures => fixtures::generate()?,
+        Task::Go => go::generate()?,
     };
     if check { files.check() } else { files.write() }
 }

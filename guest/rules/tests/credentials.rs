@@ -88,8 +88,8 @@ fn our_verify_vectors() {
         {
             let result = verifier.verify(
                 keys.as_bytes(),
-                text(&vector["credential"]).as_bytes(),
-                decision.as_bytes(),
+                text(&vector["credential"]).into(),
+                decision.into(),
                 &context(&vector["verify"]),
             );
             let expected = vector["expect"]["reason"].as_str().unwrap_or("accept").replace('_', "");
@@ -105,8 +105,8 @@ fn a_run_taken_as_signed_still_needs_the_callers_time_cluster_and_endpoint() {
     let verify = |context| {
         verdict(Verifier::default().verify(
             &example("jwks.json"),
-            &example("credential.jws"),
-            &example("decision.json"),
+            example("credential.jws"),
+            example("decision.json"),
             &context,
         ))
     };
@@ -143,8 +143,8 @@ fn a_key_of_small_order_verifies_nothing() {
     );
     let result = Verifier::default().verify(
         keys.as_bytes(),
-        forged.as_bytes(),
-        &example("decision.json"),
+        forged.into(),
+        example("decision.json"),
         &as_signed(),
     );
     assert_eq!(verdict(result), "AUTHCREDSIGINVALID");

@@ -5,6 +5,7 @@ use bumpalo::Bump;
 use super::claims::{API_VERSION, Claims, ISSUER};
 use super::jws::{self, Jws};
 use super::keys::KeySet;
+use super::signatures::Signatures;
 use crate::api::{Check, Decision, Failure, Reason};
 use crate::decision::check_decision;
 use crate::flaw::{Verdict, bytes, equal};
@@ -14,18 +15,24 @@ use crate::json::MAX_DOCUMENT_BYTES;
 /// has been judged in a context.
 pub struct Authentic {
     pub kid: String,
+    pub key: [u8; 32],
     pub claims: Claims,
     pub decision: Decision,
 }
 
 impl Authentic {
-    pub fn new(keys: &KeySet, credential: &[u8], decision: &[u8]) -> Result<Self, Failure> {
+    pub fn new(
+        keys: &KeySet,
+        signatures: &mut Signatures,
+        credential: &[u8],
+        decision: &[u8],
+    ) -> Result<Self, Failure> {
         jws::check_size(credential)?;
         bytes("", decision.len(), 1..=MAX_DOCUMENT_BYTES)
             .or_refuse(Check::DecisionSize, Reason::CredSizeExceeded)?;
         let arena = Bump::with_capacity(2048);
         // The signature comes first, so that a stranger cannot make us parse a large decision.
-        let signed = Jws::parse(credential, &arena)?.verify(keys)?;
+        let signed = Jws::parse(credential, &arena)?.verify(keys, signatures)?;
         let decision = check_decision(decision)?;
         let claims = Claims::read(signed.claims)?;
         equal("/apiVersion", &claims.api_version, API_VERSION)
@@ -33,6 +40,6 @@ impl Authentic {
         equal("/decisionDigest", &claims.decision_digest, &decision.digest)
             .or_refuse(Check::DecisionDigest, Reason::DecisionDigestMismatch)?;
         equal("/iss", &claims.issuer, ISSUER).or_refuse(Check::Issuer, Reason::IssMismatch)?;
-        Ok(Self { kid: signed.kid.into(), claims, decision })
+        Ok(Self { kid: signed.kid.into(), key: signed.key, claims, decision })
     }
 }

@@ -5,6 +5,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use bumpalo::Bump;
 
 use super::keys::KeySet;
+use super::signatures::Signatures;
 use super::{ALGORITHM, TOKEN_TYPE};
 use crate::api::{Check, Expectation, Failure, Form, Reason, Unverified};
 use crate::flaw::{Flaw, Verdict, bytes, equal, items};
@@ -34,6 +35,7 @@ pub struct Jws<'a> {
 
 pub struct Signed<'a> {
     pub kid: &'a str,
+    pub key: [u8; 32],
     pub claims: Value<'a>,
 }
 
@@ -59,7 +61,7 @@ impl<'a> Jws<'a> {
         })
     }
 
-    pub fn verify(self, keys: &KeySet) -> Result<Signed<'a>, Failure> {
+    pub fn verify(self, keys: &KeySet, signatures: &mut Signatures) -> Result<Signed<'a>, Failure> {
         bytes("", self.header_length, 0..=1024)
             .or_refuse(Check::HeaderSize, Reason::CredHeaderSize)?;
         let [alg, typ, kid] = read_exactly(self.header.value, Check::HeaderShape, |header| {
@@ -68,9 +70,11 @@ impl<'a> Jws<'a> {
         equal("/alg", alg, ALGORITHM).or_refuse(Check::Algorithm, Reason::CredAlgUnsupported)?;
         equal("/typ", typ, TOKEN_TYPE).or_refuse(Check::TokenType, Reason::CredTypUnsupported)?;
         let key = keys.find(kid).or_refuse(Check::KeyId, Reason::CredKidUnknown)?;
-        key.check_signature(self.signed, self.signature)
-            .or_refuse(Check::Signature, Reason::CredSigInvalid)?;
-        Ok(Signed { kid, claims: self.claims.value })
+        if !signatures.holds(key, keys, self.signed, self.signature) {
+            return Err(Flaw::unshown("", Form::Signature)
+                .refusal(Check::Signature, Reason::CredSigInvalid));
+        }
+        Ok(Signed { kid, key: key.to_bytes(), claims: self.claims.value })
     }
 }
 

@@ -1,53 +1,64 @@
 //! The trusted public keys.
 
-use bumpalo::Bump;
-use ed25519_dalek::{Signature, VerifyingKey};
+use std::collections::VecDeque;
 
+use bumpalo::Bump;
+use ed25519_dalek::VerifyingKey;
+
+use super::recent::same;
 use super::{ALGORITHM, jws};
 use crate::api::{Check, Failure, Form, PublicKey, Reason};
-use crate::flaw::{
-    Checked, Flaw, Verdict, any_of, bytes, equal, items, matches, repeated, repeats,
-};
+use crate::flaw::{Flaw, Verdict, any_of, bytes, equal, items, matches, repeated, repeats};
 use crate::json::{Fields, Parser, Reading, Shape};
 use crate::pattern::SHORT_NAME;
 
+/// Several verifiers, each with its own keys, may share an instance.
+const MAX_KEY_SETS: usize = 8;
+
 pub fn check_keys(json: &[u8]) -> Result<Vec<PublicKey>, Failure> {
     let public = |key: Key| PublicKey { kid: key.kid, bytes: key.point.to_bytes().into() };
-    Ok(KeySet::parse(json)?.keys.into_iter().map(public).collect())
+    Ok(KeySet::parse(json)?.0.into_iter().map(public).collect())
 }
 
-pub struct KeySet {
-    json: Vec<u8>,
-    keys: Vec<Key>,
-}
+/// The sets that were parsed last, each under its exact bytes.
+#[derive(Default)]
+pub struct KeySets(VecDeque<(Vec<u8>, KeySet)>);
 
-impl KeySet {
-    pub fn parse(json: &[u8]) -> Result<Self, Failure> {
-        let keys = read_keys(json).or_refuse(Check::KeySet, Reason::CredKeyUnavailable)?;
-        Ok(Self { json: json.into(), keys })
-    }
-
-    pub fn is_from(&self, json: &[u8]) -> bool {
-        self.json == json
-    }
-
-    pub fn find(&self, kid: &str) -> Result<&Key, Flaw> {
-        let known = || any_of(self.keys.iter().map(|key| key.kid.as_str()));
-        (self.keys.iter().find(|key| key.kid == kid))
-            .ok_or_else(|| Flaw::new("/kid", known(), Some(kid)))
+impl KeySets {
+    pub fn parsed(&mut self, json: &[u8]) -> Result<&KeySet, Failure> {
+        let known = self.0.iter().position(|(known, _)| same(known, json));
+        if known.is_none() {
+            self.0.push_front((json.into(), KeySet::parse(json)?));
+            self.0.truncate(MAX_KEY_SETS);
+        }
+        #[allow(clippy::indexing_slicing, reason = "it was just found or added")]
+        Ok(&self.0[known.unwrap_or(0)].1)
     }
 }
 
-pub struct Key {
+pub struct KeySet(Vec<Key>);
+
+struct Key {
     kid: String,
     point: VerifyingKey,
 }
 
-impl Key {
-    pub fn check_signature(&self, message: &[u8], signature: &[u8]) -> Checked {
-        Signature::from_slice(signature)
-            .and_then(|signature| self.point.verify_strict(message, &signature))
-            .map_err(|_| Flaw::unshown("", Form::Signature))
+impl KeySet {
+    fn parse(json: &[u8]) -> Result<Self, Failure> {
+        read_keys(json).map(Self).or_refuse(Check::KeySet, Reason::CredKeyUnavailable)
+    }
+
+    pub fn get(&self, kid: &str) -> Option<&VerifyingKey> {
+        self.0.iter().find(|key| key.kid == kid).map(|key| &key.point)
+    }
+
+    pub fn find(&self, kid: &str) -> Result<&VerifyingKey, Flaw> {
+        let known = || any_of(self.0.iter().map(|key| key.kid.as_str()));
+        self.get(kid).ok_or_else(|| Flaw::new("/kid", known(), Some(kid)))
+    }
+
+    pub fn contains(&self, point: &VerifyingKey) -> bool {
+        self.0.iter().any(|key| key.point == *point)
     }
 }
 

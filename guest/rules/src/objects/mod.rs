@@ -122,7 +122,7 @@ impl<'a> Meta<'a> {
                 key: Key::new(kind, metadata.text("namespace"), metadata.text("name")),
                 uid: metadata.text("uid"),
                 generation: metadata.integer("generation"),
-                deleting: metadata.nullable_text("deletionTimestamp").is_some(),
+                deleting: !metadata.text("deletionTimestamp").is_empty(),
                 labels: metadata.text_map("labels"),
                 annotations: metadata.text_map("annotations"),
                 raw_spec,

@@ -34,7 +34,15 @@ impl Origin {
         }
         let endpoint = endpoint.to_ascii_lowercase();
         let (scheme, rest) = endpoint.split_once("://")?;
-        let (authority, _path) = rest.split_once('/')?;
+        let (authority, path) = rest.split_once('/')?;
+        let is_escape = |rest: &str| {
+            rest.as_bytes()
+                .first_chunk::<2>()
+                .is_some_and(|hex| hex.iter().all(u8::is_ascii_hexdigit))
+        };
+        if !path.split('%').skip(1).all(is_escape) {
+            return None;
+        }
         let (host, port) = match authority.rsplit_once(':') {
             Some((host, port)) if !authority.ends_with(']') => {
                 (host, Some(digits(port)?.parse().ok()?))

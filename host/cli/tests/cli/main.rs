@@ -6,6 +6,7 @@ mod conformance;
 mod credentials;
 mod eval;
 mod files;
+mod go;
 mod manifests;
 mod readme;
 mod upstream;

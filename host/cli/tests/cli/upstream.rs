@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use celln_authz_testing::{items, outside, read_json, text};
+use celln_authz_testing::{is_subset, items, outside, read_json, text};
 use serde_json::{Value, json};
 
 use crate::*;
@@ -28,19 +28,6 @@ fn the_published_bundle_and_the_extra_vectors_pass() {
     );
     let extra = "conformance --cases u/extra-vectors.json.gz --jwks u/celln-authorisation/v1/signing/test-jwks.json --format json";
     assert_eq!(desk.run(extra).exits(0).lines().len(), 292);
-}
-
-fn is_subset(expected: &Value, actual: &Value) -> bool {
-    match (expected, actual) {
-        (Value::Object(members), _) => members
-            .iter()
-            .all(|(name, value)| actual.get(name).is_some_and(|actual| is_subset(value, actual))),
-        (Value::Array(expected), Value::Array(actual)) => {
-            expected.len() == actual.len()
-                && expected.iter().zip(actual).all(|(expected, actual)| is_subset(expected, actual))
-        }
-        _ => expected == actual,
-    }
 }
 
 #[test]

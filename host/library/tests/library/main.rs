@@ -5,6 +5,7 @@ mod explanations;
 mod limits;
 mod loading;
 mod properties;
+mod remembering;
 mod upstream;
 mod verifying;
 

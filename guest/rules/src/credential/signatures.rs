@@ -1,0 +1,70 @@
+//! Checks signatures, and decides which keys are worth a table.
+//!
+//! Only accepted signatures count, and a key that is still trusted never loses its table. So a
+//! stranger can cause neither a build nor an eviction.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+
+use ed25519_dalek::{Signature, VerifyingKey};
+
+use super::keys::KeySet;
+use super::table::{Curve, KeyTable};
+
+const MAX_TABLES: usize = 4;
+/// By then a table would have paid for itself.
+const SIGNATURES_FOR_A_TABLE: u32 = 32;
+/// Far above the keys of the sets that an instance holds; past it, the counts start again.
+const MAX_COUNTED_KEYS: usize = 1024;
+
+#[derive(Default)]
+pub struct Signatures {
+    curve: OnceCell<Curve>,
+    tables: Vec<(VerifyingKey, KeyTable)>,
+    accepted: BTreeMap<[u8; 32], u32>,
+}
+
+impl Signatures {
+    /// `key` is one of `trusted`.
+    pub fn holds(
+        &mut self,
+        key: &VerifyingKey,
+        trusted: &KeySet,
+        message: &[u8],
+        signature: &[u8],
+    ) -> bool {
+        let Ok(signature) = Signature::from_slice(signature) else { return false };
+        if let Some((_, table)) = self.tables.iter().find(|(owner, _)| owner == key) {
+            return table.verifies(self.curve.get_or_init(Curve::default), message, &signature);
+        }
+        let holds = key.verify_strict(message, &signature).is_ok();
+        if holds {
+            self.count(key, trusted);
+        }
+        holds
+    }
+
+    fn count(&mut self, key: &VerifyingKey, trusted: &KeySet) {
+        if self.accepted.len() == MAX_COUNTED_KEYS {
+            self.accepted.clear();
+        }
+        let accepted = self.accepted.entry(key.to_bytes()).or_default();
+        *accepted = (*accepted + 1) % SIGNATURES_FOR_A_TABLE;
+        if *accepted != 0 {
+            return;
+        }
+        if self.tables.len() == MAX_TABLES {
+            let Some(retired) = self.tables.iter().position(|(owner, _)| !trusted.contains(owner))
+            else {
+                return;
+            };
+            self.tables.remove(retired);
+        }
+        self.tables.extend(KeyTable::new(key).map(|table| (*key, table)));
+    }
+
+    #[cfg(test)]
+    pub fn owners(&self) -> Vec<VerifyingKey> {
+        self.tables.iter().map(|(owner, _)| *owner).collect()
+    }
+}

@@ -1,0 +1,78 @@
+package authz
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"time"
+)
+
+// Audience returns who receives a credential for the operation.
+func (o Operation) Audience() string {
+	if o == OperationModelInvoke {
+		return "sympozium-model-gateway"
+	}
+	return "celln-execution"
+}
+
+// NewContext is for an endpoint that knows, from its own records, which run it is acting on. If
+// that start or turn was admitted before, also set AdmittedBefore.
+func NewContext(operation Operation, clusterID string, now time.Time, run ExpectedRun) Context {
+	expected := ContextAsSigned(operation, clusterID, now)
+	expected.Binding = Binding{Expected: &run}
+	return expected
+}
+
+// ContextAsSigned takes the run, request and route from the signed decision. The caller must then
+// compare the permit's decision with its own records and the live route, as a model gateway does.
+func ContextAsSigned(operation Operation, clusterID string, now time.Time) Context {
+	return Context{
+		Now:               now.Unix(),
+		ExpectedAudience:  operation.Audience(),
+		ExpectedOperation: string(operation),
+		ClusterID:         clusterID,
+		Binding:           Binding{AsSigned: true},
+	}
+}
+
+// ExpectedRun is for a decision that the receiver stored or verified earlier. Made from the
+// decision that came with the credential, it would compare that decision with itself.
+func (d Decision) ExpectedRun() ExpectedRun {
+	return ExpectedRun{
+		Namespace:     d.Run.Namespace,
+		NamespaceUID:  d.Run.NamespaceUID,
+		RunUID:        d.Run.UID,
+		RunSpecSHA256: d.Run.SpecSHA256,
+		BudgetID:      d.Budget.BudgetID,
+		Parent:        d.Parent,
+		RequestDigest: d.RequestDigest,
+		Route:         &d.Route,
+	}
+}
+
+// ParseContext reads a context as the contract's vectors and `celln-authz context` write it. An
+// unknown member is an error, and so is a missing seenAdmissionJti, which would let a replay through.
+func ParseContext(text []byte) (Context, error) {
+	var wire struct {
+		Now                                            *int64
+		ExpectedAudience, ExpectedOperation, ClusterID string
+		SeenAdmissionJTI                               *bool
+		ExpectedRun
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&wire); err != nil {
+		return Context{}, err
+	}
+	if wire.Now == nil || wire.SeenAdmissionJTI == nil {
+		return Context{}, errors.New("a context needs `now` and `seenAdmissionJti`")
+	}
+	return Context{
+		Now:               *wire.Now,
+		ExpectedAudience:  wire.ExpectedAudience,
+		ExpectedOperation: wire.ExpectedOperation,
+		ClusterID:         wire.ClusterID,
+		Binding:           Binding{Expected: &wire.ExpectedRun},
+		AdmittedBefore:    *wire.SeenAdmissionJTI,
+	}, nil
+}

@@ -1,0 +1,96 @@
+package authz
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+const (
+	maxRequestsPerCall = 4096
+	maxClusterBytes    = 32 << 20
+)
+
+// CompleteCluster returns a whole cluster: what is not among these does not exist. To read a live
+// cluster only as far as needed, start with the zero [Cluster] instead.
+func CompleteCluster(objects [][]byte, secrets []Secret) Cluster {
+	cluster := Cluster{Objects: objects, Secrets: secrets}
+	for _, kind := range kindCases {
+		cluster.Searched = append(cluster.Searched, Lookup{All: &kind})
+	}
+	return cluster
+}
+
+// StartRequest asks to start a run, with the full admission window of 60 seconds.
+func StartRequest(namespace, run, clusterID string, now time.Time) Request {
+	return Request{
+		Namespace:       namespace,
+		Run:             run,
+		ClusterID:       clusterID,
+		Now:             now.Unix(),
+		AdmissionWindow: 60,
+		Operation:       string(OperationStart),
+	}
+}
+
+// Resolve intersects the policies that select a run's namespace into a decision for that run. A
+// refusal is a [*Denial], which lists every blocker.
+func (c *Component) Resolve(ctx context.Context, cluster Cluster, request Request) (Resolution, error) {
+	result := c.ResolveEach(ctx, cluster, []Request{request})[0]
+	return result.Resolution, result.Err
+}
+
+// Result is what [Component.Resolve] would return for one request.
+type Result struct {
+	Resolution Resolution
+	Err        error
+}
+
+// ResolveEach returns a result for each request, in order. The cluster is parsed once for thousands
+// of them.
+func (c *Component) ResolveEach(ctx context.Context, cluster Cluster, requests []Request) []Result {
+	cluster.Objects = clipObjects(cluster.Objects)
+	results := make([]Result, 0, len(requests))
+	for len(results) < len(requests) {
+		rest := requests[len(results):]
+		answers, err := c.resolve(ctx, cluster, rest[:min(len(rest), maxRequestsPerCall)])
+		if err == nil && (len(answers) == 0 || len(answers) > len(rest)) {
+			err = &Fault{Cause: errors.New("the answers do not match the requests")}
+		}
+		if err != nil {
+			for range rest {
+				results = append(results, Result{Err: err})
+			}
+			break
+		}
+		for _, answer := range answers {
+			results = append(results, answer.result())
+		}
+	}
+	return results
+}
+
+func (a Answer) result() Result {
+	switch {
+	case a.Accepted != nil:
+		return Result{Resolution: *a.Accepted}
+	case a.Refused != nil:
+		return Result{Err: a.Refused}
+	case a.Needs != nil:
+		return Result{Err: &Incomplete{Needs: *a.Needs}}
+	}
+	return Result{Err: a.Mistake}
+}
+
+// Objects over the limit are cut to a byte over it, so that the component reports their size and
+// does not run out of memory.
+func clipObjects(objects [][]byte) [][]byte {
+	room := maxClusterBytes
+	for i, object := range objects {
+		if len(object) > room {
+			return append(objects[:i:i], clip(object, room))
+		}
+		room -= len(object)
+	}
+	return objects
+}
