@@ -59,8 +59,8 @@ pub fn against_peer(component: &Component) -> Result<()> {
 
 pub fn across_threads(component: &Component) -> Result<()> {
     const ROUNDS: usize = 15;
-    const CALLS: usize = 500;
-    const REPEATS: usize = 10_000;
+    const CALLS: usize = 1000;
+    const REPEATS: usize = 20_000;
     let verifier = verifier(component)?;
     println!("two threads on one verifier: calls per second, as a multiple of one thread's");
     println!("tools  verify_strict   new  again");

@@ -6,6 +6,7 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use crate::api::{Bounds, Check, Expectation, Failure, Form, Mistake, Reason, Refusal};
+use crate::compare::same_text;
 use crate::json::Texts;
 use crate::pattern::Pattern;
 
@@ -80,7 +81,7 @@ pub fn any_of<'a>(values: impl IntoIterator<Item = &'a str>) -> Expectation {
 }
 
 pub fn one_of(path: impl Display, value: &str, allowed: &[&str]) -> Checked {
-    if allowed.contains(&value) {
+    if allowed.iter().any(|other| same_text(other, value)) {
         return Ok(());
     }
     Err(Flaw::new(path, any_of(allowed.iter().copied()), Some(value)))
@@ -94,7 +95,7 @@ pub fn named<T: Copy>(
     spell: fn(T) -> &'static str,
 ) -> Result<T, Flaw> {
     let mut cases = all.iter().copied();
-    (cases.find(|case| spell(*case) == name))
+    (cases.find(|case| same_text(spell(*case), name)))
         .ok_or_else(|| Flaw::new(path, any_of(all.iter().copied().map(spell)), Some(name)))
 }
 
@@ -113,7 +114,8 @@ pub fn equal(path: impl Display, value: &str, expected: &str) -> Checked {
 /// Like [`equal`], where null differs from every string.
 pub fn equal_or_null(path: impl Display, value: Option<&str>, expected: Option<&str>) -> Checked {
     match expected {
-        _ if value == expected => Ok(()),
+        None if value.is_none() => Ok(()),
+        Some(expected) if value.is_some_and(|value| same_text(value, expected)) => Ok(()),
         Some(expected) => Err(Flaw::new(path, any_of([expected]), value)),
         None => Err(Flaw::new(path, Expectation::Form(Form::Absent), value)),
     }
@@ -163,6 +165,11 @@ pub fn bytes(path: impl Display, length: usize, range: RangeInclusive<i64>) -> C
 }
 
 pub fn characters(path: impl Display, text: &str, range: RangeInclusive<i64>) -> Checked {
+    // A character has 1 to 4 bytes, so most text need not be counted.
+    let (fewest, most) = (signed(text.len().div_ceil(4)), signed(text.len()));
+    if range.contains(&fewest) && range.contains(&most) {
+        return Ok(());
+    }
     within(path, signed(text.chars().count()), range, Expectation::Characters)
 }
 

@@ -6,6 +6,7 @@
 #![deny(unsafe_code)]
 #![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
 
+mod compare;
 mod credential;
 mod decision;
 mod digest;

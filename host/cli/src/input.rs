@@ -11,7 +11,7 @@ use celln_authz::{
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use serde::Deserialize;
 
-pub fn open(path: &Path) -> Result<Box<dyn Read>> {
+pub fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
     if path == Path::new("-") {
         return Ok(Box::new(io::stdin()));
     }

@@ -1,7 +1,9 @@
 //! Warm instances, each metered by fuel and memory. Wall time plays no part, so a busy machine
 //! cannot change a verdict.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::array;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use wasmtime::{ResourceLimiter, Trap};
 
@@ -12,7 +14,9 @@ use crate::bindings::{Authz, AuthzPre};
 /// A call's fuel is a base and so much for each byte that it may have to work through.
 const BASE_FUEL: u64 = 500_000_000;
 const FUEL_PER_BYTE: u64 = 10_000;
-const MAX_IDLE_INSTANCES: usize = 256;
+/// Threads that keep to their own shelves share no lock, and find their own instance still warm.
+const SHELVES: usize = 64;
+const MAX_IDLE_PER_SHELF: usize = 4;
 /// WebAssembly memory never shrinks, so an instance that a large call has grown is not kept.
 const MAX_IDLE_MEMORY: usize = 64 << 20;
 
@@ -33,7 +37,25 @@ impl Default for Limits {
 pub struct Pool {
     linked: AuthzPre<Memory>,
     limits: Limits,
-    idle: Mutex<Vec<Instance>>,
+    shelves: [Shelf; SHELVES],
+}
+
+/// Idle instances, on cache lines of their own.
+#[derive(Default)]
+#[repr(align(128))]
+struct Shelf(Mutex<Vec<Instance>>);
+
+impl Shelf {
+    fn take(&self) -> Option<Instance> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).pop()
+    }
+
+    fn put(&self, instance: Instance) {
+        let mut idle = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if idle.len() < MAX_IDLE_PER_SHELF {
+            idle.push(instance);
+        }
+    }
 }
 
 struct Instance {
@@ -44,9 +66,8 @@ struct Instance {
 impl Pool {
     /// Starts one instance, so that bytes with another interface fail here and not in a call.
     pub fn new(linked: AuthzPre<Memory>, limits: Limits) -> wasmtime::Result<Self> {
-        let pool = Self { linked, limits, idle: Mutex::default() };
-        let first = pool.instantiate()?;
-        pool.idle().push(first);
+        let pool = Self { linked, limits, shelves: array::from_fn(|_| Shelf::default()) };
+        pool.own_shelf().put(pool.instantiate()?);
         Ok(pool)
     }
 
@@ -59,7 +80,8 @@ impl Pool {
         work_bytes: usize,
         call: impl FnOnce(&Guest, &mut Store) -> wasmtime::Result<T>,
     ) -> Result<T, Fault> {
-        let idle = self.idle().pop();
+        let shelf = self.own_shelf();
+        let idle = shelf.take().or_else(|| self.shelves.iter().find_map(Shelf::take));
         let mut instance = idle.map_or_else(|| self.instantiate(), Ok).map_err(fault)?;
         let fuel = FUEL_PER_BYTE.saturating_mul(work_bytes as u64).saturating_add(BASE_FUEL);
         instance.store.set_fuel(fuel.min(self.limits.fuel)).map_err(fault)?;
@@ -67,10 +89,7 @@ impl Pool {
         let answer =
             call(instance.exports.celln_authz_rules(), &mut instance.store).map_err(fault)?;
         if instance.store.data().used <= MAX_IDLE_MEMORY {
-            let mut idle = self.idle();
-            if idle.len() < MAX_IDLE_INSTANCES {
-                idle.push(instance);
-            }
+            shelf.put(instance);
         }
         Ok(answer)
     }
@@ -85,8 +104,10 @@ impl Pool {
         Ok(Instance { store, exports })
     }
 
-    fn idle(&self) -> MutexGuard<'_, Vec<Instance>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    fn own_shelf(&self) -> &Shelf {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local!(static NUMBER: usize = THREADS.fetch_add(1, Ordering::Relaxed));
+        &self.shelves[NUMBER.with(|number| number % SHELVES)]
     }
 }
 

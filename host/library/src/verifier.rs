@@ -1,6 +1,8 @@
 //! Verifying credentials under a set of trusted keys.
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
 
 use crate::component::clip;
 use crate::{
@@ -12,14 +14,17 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Verifier {
     component: Component,
-    jwks: Arc<RwLock<Arc<[u8]>>>,
+    jwks: Arc<ArcSwap<Vec<u8>>>,
 }
 
 impl Component {
     /// A verifier that trusts the keys of this public key set (JWKS), and no others.
     pub fn verifier(&self, jwks: impl AsRef<[u8]>) -> Result<Verifier, Error> {
         self.check_keys(&jwks)?;
-        Ok(Verifier { component: self.clone(), jwks: Arc::new(RwLock::new(jwks.as_ref().into())) })
+        Ok(Verifier {
+            component: self.clone(),
+            jwks: Arc::new(ArcSwap::from_pointee(jwks.as_ref().into())),
+        })
     }
 
     /// The keys of a public key set, if it is well formed.
@@ -39,7 +44,7 @@ impl Verifier {
     ) -> Result<Permit, Error> {
         let credential = clip(credential.as_ref(), MAX_CREDENTIAL_BYTES);
         let decision = clip(decision.as_ref(), MAX_DOCUMENT_BYTES);
-        let jwks = Arc::clone(&self.jwks.read().unwrap_or_else(PoisonError::into_inner));
+        let jwks = self.jwks.load();
         self.component.call(jwks.len() + credential.len() + decision.len(), |rules, store| {
             rules.call_verify(store, &jwks, credential, decision, context)
         })
@@ -51,7 +56,7 @@ impl Verifier {
     /// To rotate, keep the old key in the set until 5 seconds after its last credential expires.
     pub fn reload(&self, jwks: impl AsRef<[u8]>) -> Result<(), Error> {
         self.component.check_keys(&jwks)?;
-        *self.jwks.write().unwrap_or_else(PoisonError::into_inner) = jwks.as_ref().into();
+        self.jwks.store(Arc::new(jwks.as_ref().into()));
         Ok(())
     }
 

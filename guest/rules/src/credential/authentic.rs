@@ -5,11 +5,12 @@ use bumpalo::Bump;
 use super::claims::{API_VERSION, Claims, ISSUER};
 use super::jws::{self, Jws};
 use super::keys::KeySet;
+use super::recent::Recent;
 use super::signatures::Signatures;
 use crate::api::{Check, Decision, Failure, Reason};
 use crate::decision::check_decision;
 use crate::flaw::{Verdict, bytes, equal};
-use crate::json::MAX_DOCUMENT_BYTES;
+use crate::json::{MAX_DOCUMENT_BYTES, Value};
 
 /// A valid decision and the claims that a trusted key signed for it. It grants nothing until it
 /// has been judged in a context.
@@ -24,6 +25,7 @@ impl Authentic {
     pub fn new(
         keys: &KeySet,
         signatures: &mut Signatures,
+        recent: &Recent,
         credential: &[u8],
         decision: &[u8],
     ) -> Result<Self, Failure> {
@@ -33,7 +35,9 @@ impl Authentic {
         let arena = Bump::with_capacity(2048);
         // The signature comes first, so that a stranger cannot make us parse a large decision.
         let signed = Jws::parse(credential, &arena)?.verify(keys, signatures)?;
-        let decision = check_decision(decision)?;
+        let signed_digest = signed.claims.get("decisionDigest").and_then(Value::as_str);
+        let known = signed_digest.and_then(|digest| recent.decision(digest, decision));
+        let decision = known.cloned().map_or_else(|| check_decision(decision), Ok)?;
         let claims = Claims::read(signed.claims)?;
         equal("/apiVersion", &claims.api_version, API_VERSION)
             .or_refuse(Check::ClaimsVersion, Reason::VersionUnsupported)?;

@@ -5,9 +5,9 @@ use std::collections::VecDeque;
 use bumpalo::Bump;
 use ed25519_dalek::VerifyingKey;
 
-use super::recent::same;
 use super::{ALGORITHM, jws};
 use crate::api::{Check, Failure, Form, PublicKey, Reason};
+use crate::compare::{same_bytes, same_text};
 use crate::flaw::{Flaw, Verdict, any_of, bytes, equal, items, matches, repeated, repeats};
 use crate::json::{Fields, Parser, Reading, Shape};
 use crate::pattern::SHORT_NAME;
@@ -26,7 +26,7 @@ pub struct KeySets(VecDeque<(Vec<u8>, KeySet)>);
 
 impl KeySets {
     pub fn parsed(&mut self, json: &[u8]) -> Result<&KeySet, Failure> {
-        let known = self.0.iter().position(|(known, _)| same(known, json));
+        let known = self.0.iter().position(|(known, _)| same_bytes(known, json));
         if known.is_none() {
             self.0.push_front((json.into(), KeySet::parse(json)?));
             self.0.truncate(MAX_KEY_SETS);
@@ -49,7 +49,7 @@ impl KeySet {
     }
 
     pub fn get(&self, kid: &str) -> Option<&VerifyingKey> {
-        self.0.iter().find(|key| key.kid == kid).map(|key| &key.point)
+        self.0.iter().find(|key| same_text(&key.kid, kid)).map(|key| &key.point)
     }
 
     pub fn find(&self, kid: &str) -> Result<&VerifyingKey, Flaw> {

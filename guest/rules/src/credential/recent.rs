@@ -8,6 +8,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::authentic::Authentic;
 use super::keys::KeySet;
+use crate::api::Decision;
+use crate::compare::same_bytes;
 
 const MAX_ENTRIES: usize = 1024;
 /// Above any decision that is not padded out.
@@ -16,6 +18,8 @@ const MAX_ENTRY_BYTES: usize = 32 << 10;
 #[derive(Default)]
 pub struct Recent {
     entries: BTreeMap<u64, Box<Entry>>,
+    /// The entry that last brought each decision, which usually comes with a second credential.
+    by_decision: BTreeMap<u64, u64>,
     /// Oldest first.
     order: VecDeque<u64>,
 }
@@ -30,21 +34,41 @@ impl Recent {
     pub fn find(&self, keys: &KeySet, credential: &[u8], decision: &[u8]) -> Option<&Authentic> {
         let entry = self.entries.get(&slot(credential)?)?;
         let Authentic { kid, key, .. } = &entry.authentic;
-        let is_trusted = keys.get(kid).is_some_and(|trusted| trusted.as_bytes() == key);
-        (is_trusted && same(&entry.credential, credential) && same(&entry.decision, decision))
-            .then_some(&entry.authentic)
+        let is_trusted = keys.get(kid).is_some_and(|trusted| same_bytes(trusted.as_bytes(), key));
+        (is_trusted
+            && same_bytes(&entry.credential, credential)
+            && same_bytes(&entry.decision, decision))
+        .then_some(&entry.authentic)
+    }
+
+    /// `digest` only says where to look: the text must be the same.
+    pub fn decision(&self, digest: &str, text: &[u8]) -> Option<&Decision> {
+        let entry = self.entries.get(self.by_decision.get(&slot(digest.as_bytes())?)?)?;
+        same_bytes(&entry.decision, text).then_some(&entry.authentic.decision)
     }
 
     pub fn remember(&mut self, credential: Vec<u8>, decision: Vec<u8>, authentic: Authentic) {
-        let Some(slot) = slot(&credential) else { return };
-        if credential.len() + decision.len() > MAX_ENTRY_BYTES || self.entries.contains_key(&slot) {
+        let (Some(own), Some(digest)) = (slot(&credential), authentic.decision_slot()) else {
+            return;
+        };
+        if credential.len() + decision.len() > MAX_ENTRY_BYTES || self.entries.contains_key(&own) {
             return;
         }
         if self.order.len() == MAX_ENTRIES {
-            self.order.pop_front().and_then(|oldest| self.entries.remove(&oldest));
+            self.forget_oldest();
         }
-        self.order.push_back(slot);
-        self.entries.insert(slot, Box::new(Entry { credential, decision, authentic }));
+        self.order.push_back(own);
+        self.by_decision.insert(digest, own);
+        self.entries.insert(own, Box::new(Entry { credential, decision, authentic }));
+    }
+
+    fn forget_oldest(&mut self) -> Option<()> {
+        let oldest = self.order.pop_front()?;
+        let digest = self.entries.remove(&oldest)?.authentic.decision_slot()?;
+        if self.by_decision.get(&digest) == Some(&oldest) {
+            self.by_decision.remove(&digest);
+        }
+        Some(())
     }
 
     #[cfg(test)]
@@ -53,15 +77,13 @@ impl Recent {
     }
 }
 
-/// Eight characters from the middle of the signature, which only the signer chooses.
-fn slot(credential: &[u8]) -> Option<u64> {
-    credential.last_chunk::<32>()?.first_chunk().copied().map(u64::from_le_bytes)
+impl Authentic {
+    fn decision_slot(&self) -> Option<u64> {
+        slot(self.decision.digest.as_bytes())
+    }
 }
 
-/// WebAssembly has no `memcmp` of its own, and the one that `==` calls goes a byte at a time. This
-/// compiles to vector instructions, and takes as long wherever a credential differs.
-pub fn same(left: &[u8], right: &[u8]) -> bool {
-    left.len() == right.len()
-        && left.iter().zip(right).fold(0, |differences, (left, right)| differences | (left ^ right))
-            == 0
+/// Eight characters of a digest or of a credential's signature, which a stranger cannot choose.
+fn slot(text: &[u8]) -> Option<u64> {
+    text.last_chunk::<32>()?.first_chunk().copied().map(u64::from_le_bytes)
 }

@@ -12,7 +12,7 @@ use super::keys::KeySet;
 use super::table::{Curve, KeyTable};
 
 const MAX_TABLES: usize = 4;
-/// By then a table would have paid for itself.
+/// A key that is used only now and then is not worth the milliseconds that a table takes to build.
 const SIGNATURES_FOR_A_TABLE: u32 = 32;
 /// Far above the keys of the sets that an instance holds; past it, the counts start again.
 const MAX_COUNTED_KEYS: usize = 1024;

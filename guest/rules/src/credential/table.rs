@@ -3,6 +3,7 @@
 //! The verdict is `verify_strict`'s, which the tests hold it to. All arithmetic is
 //! curve25519-dalek's, and nothing here is secret, so nothing needs to take constant time.
 
+use std::hint::black_box;
 use std::iter::successors;
 
 use curve25519_dalek::constants::{ED25519_BASEPOINT_POINT, EIGHT_TORSION};
@@ -52,34 +53,51 @@ impl KeyTable {
     }
 }
 
-/// Row i holds 1 to 128 times 256^i times the point: 640 KiB.
-struct Multiples(Vec<EdwardsPoint>);
+/// Row i holds 1 to 512 times 1024^i times the point: 2 MiB.
+struct Multiples(Vec<Entry>);
+
+/// Reading the bytes at its two ends fetches the point, which is all that WebAssembly has for a
+/// prefetch.
+#[repr(C)]
+struct Entry(u8, EdwardsPoint, u8);
 
 impl Multiples {
-    const ROW: usize = 128;
+    const DIGIT_BITS: usize = 10;
+    /// A scalar is below 2^253, so the last digit carries nothing out.
+    const DIGITS: usize = 254_usize.div_ceil(Self::DIGIT_BITS);
+    const RADIX: usize = 1 << Self::DIGIT_BITS;
+    const ROW: usize = Self::RADIX / 2;
 
     fn of(mut unit: EdwardsPoint) -> Self {
-        let mut points = Vec::with_capacity(32 * Self::ROW);
-        for _ in 0..32 {
-            points.extend(successors(Some(unit), |point| Some(point + unit)).take(Self::ROW));
-            unit = points.last().map_or(unit, |last| last + last);
+        let mut entries = Vec::with_capacity(Self::DIGITS * Self::ROW);
+        for _ in 0..Self::DIGITS {
+            let row = successors(Some(unit), |point| Some(point + unit)).take(Self::ROW);
+            entries.extend(row.map(|point| Entry(0, point, 0)));
+            unit = entries.last().map_or(unit, |Entry(_, last, _)| last + last);
         }
-        Self(points)
+        Self(entries)
     }
 
-    /// Takes the scalar as 32 digits from -127 to 128. A scalar is below 2^253, so the last digit
-    /// carries nothing out.
+    /// Takes the scalar as digits from -511 to 512.
     fn add_product(&self, mut sum: EdwardsPoint, scalar: &Scalar) -> EdwardsPoint {
-        let mut carry = 0;
-        for (byte, row) in scalar.as_bytes().iter().zip(self.0.chunks_exact(Self::ROW)) {
-            let digit = usize::from(*byte) + carry;
-            carry = usize::from(digit > Self::ROW);
-            let magnitude = if carry == 1 { 256 - digit } else { digit };
-            match magnitude.checked_sub(1).and_then(|index| row.get(index)) {
-                Some(point) if carry == 1 => sum -= point,
-                Some(point) => sum += point,
-                None => {}
-            }
+        let byte = |index| scalar.as_bytes().get(index).map_or(0, |byte| usize::from(*byte));
+        let (mut terms, mut carry) = (Vec::with_capacity(Self::DIGITS), false);
+        for (bit, row) in (0..).step_by(Self::DIGIT_BITS).zip(self.0.chunks_exact(Self::ROW)) {
+            let window = byte(bit / 8) | byte(bit / 8 + 1) << 8 | byte(bit / 8 + 2) << 16;
+            let digit = (window >> (bit % 8)) % Self::RADIX + usize::from(carry);
+            carry = digit > Self::ROW;
+            let magnitude = if carry { Self::RADIX - digit } else { digit };
+            terms.extend(
+                magnitude
+                    .checked_sub(1)
+                    .and_then(|index| row.get(index))
+                    .map(|entry| (carry, entry)),
+            );
+        }
+        // Fetching every term before adding any lets their cache misses overlap.
+        black_box(terms.iter().fold(0, |all, (_, Entry(first, _, last))| all | first | last));
+        for (is_negative, Entry(_, point, _)) in terms {
+            if is_negative { sum -= point } else { sum += point }
         }
         sum
     }

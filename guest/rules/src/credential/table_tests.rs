@@ -11,15 +11,17 @@ fn seeded(label: &str, index: usize) -> Scalar {
 
 /// Every digit at each boundary, alone, after a carry and among others; and both ends of the range.
 fn boundary_scalars() -> Vec<Scalar> {
-    let mut scalars =
-        vec![Scalar::ZERO, Scalar::ONE, -Scalar::ONE, -Scalar::from(2_u8), -Scalar::from(128_u8)];
-    for position in 0..32 {
-        for filler in [0, 127, 128, 129, 255] {
-            for digit in [0, 1, 15, 16, 127, 128, 129, 255] {
-                let mut bytes = [filler; 32];
-                bytes[31] &= 15;
-                bytes[position] = digit;
-                scalars.push(Scalar::from_bytes_mod_order(bytes));
+    let mut scalars = vec![Scalar::ZERO, Scalar::ONE, -Scalar::ONE, -Scalar::from(2_u8)];
+    let (radix, half) = (Multiples::RADIX as u64, Multiples::ROW as u64);
+    for position in 0..Multiples::DIGITS {
+        for filler in [0, half - 1, half, half + 1, radix - 1] {
+            for digit in [0, 1, half - 1, half, half + 1, radix - 1] {
+                // The last digit has room for less, or the scalar would be reduced.
+                let at = |index| if index == position { digit } else { filler } % if index + 1 == Multiples::DIGITS { 4 } else { radix };
+                let digits = (0..Multiples::DIGITS).rev().map(at);
+                scalars.push(digits.fold(Scalar::ZERO, |sum, digit| {
+                    sum * Scalar::from(radix) + Scalar::from(digit)
+                }));
             }
         }
     }

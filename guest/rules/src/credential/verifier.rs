@@ -26,7 +26,8 @@ impl Verifier {
         if let Some(authentic) = self.recent.find(keys, &credential, &decision) {
             return authentic.permit(context);
         }
-        let authentic = Authentic::new(keys, &mut self.signatures, &credential, &decision)?;
+        let authentic =
+            Authentic::new(keys, &mut self.signatures, &self.recent, &credential, &decision)?;
         let permit = authentic.permit(context)?;
         // Only after an accept, so that old credentials, which anyone may have, displace nothing.
         self.recent.remember(credential, decision, authentic);

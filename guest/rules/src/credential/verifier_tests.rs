@@ -73,6 +73,12 @@ fn a_remembered_credential_still_needs_its_key_its_bytes_and_the_time() {
     assert!(!verifier.accepts_at(NOW + 65, &keys, &known, DECISION));
     assert!(!verifier.accepts_at(NOW, &keys, &known, &DECISION.replace("16000", "16001")));
     assert!(!verifier.accepts_at(NOW, &keys, &known, &format!("{DECISION}x")));
+    assert!(!verifier.accepts_at(
+        NOW,
+        &keys,
+        &credential(1, 1, 99),
+        &DECISION.replace("16000", "16001")
+    ));
     let other = credential(1, 1, 1);
     let spliced =
         format!("{}.{}", other.rsplit_once('.').unwrap().0, known.rsplit_once('.').unwrap().1);

@@ -5,6 +5,7 @@
 
 use super::{Member, Path, Texts, Value};
 use crate::api::{Expectation, Form};
+use crate::compare::same_text;
 use crate::flaw::{Flaw, Flaws};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -91,10 +92,10 @@ pub struct Fields<'a, 'r> {
 impl<'a> Fields<'a, '_> {
     /// A member of any type; null if it is absent.
     pub fn any(&mut self, name: &str) -> Value<'a> {
-        for (index, &(other, value)) in self.members.iter().enumerate() {
-            if other == name {
+        for (index, (other, value)) in self.members.iter().enumerate() {
+            if same_text(other, name) {
                 self.taken |= bit(index);
-                return value;
+                return *value;
             }
         }
         if self.notes.shape == Shape::Exact {

@@ -14,6 +14,7 @@ pub use parse::{Document, Parser};
 pub use path::Path;
 
 use crate::api::{Canonical, Check, Failure, Reason};
+use crate::compare::same_text;
 use crate::digest;
 use crate::flaw::{Verdict, bytes};
 
@@ -122,7 +123,7 @@ impl<'a> Texts<'a> {
     }
 
     pub fn contains(self, text: &str) -> bool {
-        self.iter().any(|item| item == text)
+        self.iter().any(|item| same_text(item, text))
     }
 
     /// `*` stands for everything only as the sole item.

@@ -31,6 +31,8 @@ pub struct Parser<'a> {
     /// The children of the containers that are still open.
     items: Vec<Value<'a>>,
     members: Vec<Member<'a>>,
+    /// Each top-level member in the order written, with its compact length if it is plain.
+    top_level: Vec<(&'a str, Option<usize>)>,
     seen: Seen,
 }
 
@@ -39,36 +41,67 @@ pub struct Parser<'a> {
 struct Seen {
     depth: usize,
     flaw: Option<Flaw>,
-    unsafe_number: bool,
-    escape_or_disorder: bool,
+    /// Escapes, members out of order and unsafe numbers. Text that has none is plain.
+    irregularities: usize,
     /// The length of the text without white space, if it has no escapes.
     compact_length: usize,
 }
 
 impl<'a> Parser<'a> {
     pub fn new(arena: &'a Bump) -> Self {
-        Self { arena, items: Vec::new(), members: Vec::with_capacity(64), seen: Seen::default() }
+        Self {
+            arena,
+            items: Vec::new(),
+            members: Vec::with_capacity(64),
+            top_level: Vec::new(),
+            seen: Seen::default(),
+        }
     }
 
     pub fn strict(&mut self, json: &'a [u8]) -> Result<Document<'a>, Flaw> {
         let text = utf8(json)?;
         let value = self.parse(text)?;
-        if self.seen.unsafe_number {
+        if self.seen.irregularities > 0 {
             value.check_numbers()?;
         }
         // A safe integer has one spelling, and so has a string without escapes. So sorted text
         // that is no longer than its tokens is canonical.
-        let is_canonical = !self.seen.escape_or_disorder && self.seen.compact_length == text.len();
+        let is_canonical = self.seen.irregularities == 0 && self.seen.compact_length == text.len();
         Ok(Document { value, canonical: is_canonical.then_some(text) })
     }
 
     /// The strict profile, except that any finite number is allowed, as in a Kubernetes object.
-    pub fn with_any_number(&mut self, json: &'a [u8]) -> Result<Value<'a>, Flaw> {
-        self.parse(utf8(json)?)
+    ///
+    /// Also returns the text of the top-level member `name`, if that is canonical as it stands.
+    pub fn with_any_number(
+        &mut self,
+        json: &'a [u8],
+        name: &str,
+    ) -> Result<(Value<'a>, Option<&'a str>), Flaw> {
+        let text = utf8(json)?;
+        let value = self.parse(text)?;
+        Ok((value, self.canonical_member(text, name)))
+    }
+
+    /// A value is canonical if it is plain and its tokens fill all the text up to the next member.
+    fn canonical_member(&self, text: &'a str, name: &str) -> Option<&'a str> {
+        // A name without escapes is borrowed from the text, so its address gives its offset.
+        let offset = |name: &str| {
+            name.as_ptr().addr().checked_sub(text.as_ptr().addr()).filter(|at| *at < text.len())
+        };
+        let mut members = self.top_level.iter().skip_while(|(other, _)| *other != name);
+        let (name, length) = members.next()?;
+        let start = offset(name)? + name.len() + "\":".len();
+        let end = match members.next() {
+            Some((next, _)) => offset(next)? - ",\"".len(),
+            None => text.len() - "}".len(),
+        };
+        text.get(start..end).filter(|value| Some(value.len()) == *length)
     }
 
     fn parse(&mut self, text: &'a str) -> Result<Value<'a>, Flaw> {
         self.seen = Seen::default();
+        self.top_level.clear();
         let mut reader = serde_json::Deserializer::from_str(text);
         let value = self.deserialize(&mut reader).and_then(|value| reader.end().map(|()| value));
         value.map_err(|error| {
@@ -100,12 +133,18 @@ impl<'a> Parser<'a> {
     fn read_members<A: MapAccess<'a>>(&mut self, map: &mut A) -> Result<(), A::Error> {
         while let Some(name) = map.next_key_seed(&mut *self)? {
             let name = name.as_str().unwrap_or_default();
+            let Seen { compact_length, irregularities, .. } = self.seen;
             match map.next_value_seed(&mut *self) {
                 Ok(value) => self.members.push((name, value)),
                 Err(error) => {
                     self.members.push((name, Value::Null));
                     return Err(error);
                 }
+            }
+            if self.seen.depth == 1 {
+                let is_plain = self.seen.irregularities == irregularities;
+                self.top_level
+                    .push((name, is_plain.then(|| self.seen.compact_length - compact_length)));
             }
         }
         Ok(())
@@ -117,7 +156,7 @@ impl<'a> Parser<'a> {
         if members.is_sorted_by(|(left, _), (right, _)| utf16_order(left, right).is_lt()) {
             return None;
         }
-        self.seen.escape_or_disorder = true;
+        self.seen.irregularities += 1;
         members.sort_unstable_by(|(left, _), (right, _)| utf16_order(left, right));
         let mut pairs = members.iter().zip(members.iter().skip(1));
         pairs.find(|((left, _), (right, _))| left == right).map(|((name, _), _)| *name)
@@ -158,7 +197,7 @@ impl<'a> Visitor<'a> for &mut Parser<'a> {
         let magnitude = number.unsigned_abs();
         let digits = 1 + magnitude.checked_ilog10().unwrap_or(0) as usize;
         self.seen.compact_length += digits + usize::from(number < 0);
-        self.seen.unsafe_number |= magnitude > MAX_SAFE_INTEGER;
+        self.seen.irregularities += usize::from(magnitude > MAX_SAFE_INTEGER);
         Ok(Value::Integer(number))
     }
 
@@ -171,7 +210,7 @@ impl<'a> Visitor<'a> for &mut Parser<'a> {
 
     /// serde_json sends `-0` here too.
     fn visit_f64<E>(self, number: f64) -> Result<Value<'a>, E> {
-        self.seen.unsafe_number = true;
+        self.seen.irregularities += 1;
         Ok(Value::Real(number))
     }
 
@@ -181,7 +220,7 @@ impl<'a> Visitor<'a> for &mut Parser<'a> {
     }
 
     fn visit_str<E>(self, unescaped: &str) -> Result<Value<'a>, E> {
-        self.seen.escape_or_disorder = true;
+        self.seen.irregularities += 1;
         Ok(Value::String(self.arena.alloc_str(unescaped)))
     }
 

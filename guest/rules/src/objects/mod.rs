@@ -14,9 +14,10 @@ use std::cell::OnceCell;
 use std::fmt::Display;
 
 use crate::api::{Kind, ObjectKey, Place};
+use crate::compare::same_text;
 use crate::digest;
 use crate::flaw::{Checked, Flaw, Flaws, absent, at_least, bytes, equal, named, present, shown};
-use crate::json::{Fields, Member, Reading, Shape, Value};
+use crate::json::{Fields, Member, Parser, Reading, Shape, Value};
 
 /// The typed `spec` of one kind.
 pub trait Spec<'a>: Sized {
@@ -104,12 +105,14 @@ pub struct Meta<'a> {
     pub annotations: &'a [Member<'a>],
     /// As the API server returned it.
     pub raw_spec: Value<'a>,
-    canonical_spec: OnceCell<Result<String, Flaw>>,
+    canonical_spec: Option<&'a str>,
+    rewritten_spec: OnceCell<Result<String, Flaw>>,
     spec_digest: OnceCell<String>,
 }
 
 impl<'a> Meta<'a> {
-    pub fn read(object: Value<'a>) -> Result<Self, Flaw> {
+    pub fn parse(json: &'a [u8], parser: &mut Parser<'a>) -> Result<Self, Flaw> {
+        let (object, spec_text) = parser.with_any_number(json, "spec")?;
         let (api_version, kind) = Reading::of(object, Shape::Open, |object| {
             (object.text("apiVersion"), object.text("kind"))
         })
@@ -126,7 +129,9 @@ impl<'a> Meta<'a> {
                 labels: metadata.text_map("labels"),
                 annotations: metadata.text_map("annotations"),
                 raw_spec,
-                canonical_spec: OnceCell::new(),
+                // The API server writes canonical text, unless a string needs an escape.
+                canonical_spec: spec_text.filter(|text| *text != "null"),
+                rewritten_spec: OnceCell::new(),
                 spec_digest: OnceCell::new(),
             })
         })
@@ -160,7 +165,10 @@ impl<'a> Meta<'a> {
     }
 
     pub fn canonical_spec(&self) -> Result<&str, Flaw> {
-        let canonical = self.canonical_spec.get_or_init(|| self.raw_spec.canonical());
+        if let Some(text) = self.canonical_spec {
+            return Ok(text);
+        }
+        let canonical = self.rewritten_spec.get_or_init(|| self.raw_spec.canonical());
         canonical.as_deref().map_err(|flaw| flaw.clone().under("/spec"))
     }
 
@@ -203,7 +211,7 @@ impl Spec<'_> for Namespace {
 }
 
 /// Names one revision of a profile or a tool.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub struct Reference<'a> {
     pub name: &'a str,
     pub revision: &'a str,
@@ -212,6 +220,12 @@ pub struct Reference<'a> {
 impl<'a> Reference<'a> {
     pub fn read(fields: &mut Fields<'a, '_>) -> Self {
         Self { name: fields.text("name"), revision: fields.text("revision") }
+    }
+}
+
+impl PartialEq for Reference<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        same_text(self.name, other.name) && same_text(self.revision, other.revision)
     }
 }
 

@@ -70,8 +70,7 @@ impl<'a> Store<'a> {
         let mut parser = Parser::new(arena);
         for (index, json) in objects.iter().enumerate() {
             bytes("", json.len(), 0..=MAX_OBJECT_BYTES)
-                .and_then(|()| parser.with_any_number(json))
-                .and_then(Meta::read)
+                .and_then(|()| Meta::parse(json, &mut parser))
                 .and_then(|meta| store.add(meta))
                 .map_err(|flaw| flaw.mistake(argument, Some(index)))?;
         }

@@ -1,8 +1,9 @@
 //! `verify --batch`: one verdict for each line, as the lines come.
 
-use std::borrow::Cow;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
+use std::sync::mpsc::sync_channel;
+use std::thread;
 
 use anyhow::{Context, Result, ensure};
 use celln_authz::{Escaped, Verifier};
@@ -22,68 +23,115 @@ const MAX_SKIPPED_BYTES: u64 = 256 << 20;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Line<'a> {
-    #[serde(borrow)]
-    credential: Cow<'a, str>,
-    #[serde(borrow)]
-    decision: Cow<'a, str>,
+struct Line {
+    credential: String,
+    decision: String,
     context: WireContext,
 }
 
+/// The lines that arrived together, each with its number.
+type Burst = Vec<(u64, Result<Line>)>;
+
 pub fn run(verifier: &Verifier, path: &Path, output: &mut Output) -> Result<Status> {
-    let mut lines = BufReader::with_capacity(256 << 10, input::open(path)?);
-    let (mut bytes, mut status) = (Vec::new(), Status::Allowed);
-    for number in 1_u64.. {
+    let mut lines = Lines {
+        input: BufReader::with_capacity(256 << 10, input::open(path)?),
+        line: Vec::new(),
+        number: 0,
+    };
+    // One burst is parsed while the one before it is verified.
+    let (sender, bursts) = sync_channel(1);
+    let reader = thread::spawn(move || {
+        while let Some(burst) = lines.next_burst()? {
+            if sender.send(burst).is_err() {
+                break;
+            }
+        }
+        anyhow::Ok(())
+    });
+    let mut status = None;
+    for burst in bursts {
+        for (number, line) in burst {
+            status = status.max(Some(answer(verifier, number, line, output)?));
+        }
         // Whoever waits for an answer before sending the next line must get it.
-        if !lines.buffer().contains(&b'\n') {
-            output.flush()?;
+        output.flush()?;
+    }
+    reader
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        .with_context(|| input::unreadable(path))?;
+    Ok(status.unwrap_or_else(|| {
+        note("the batch is empty");
+        Status::Allowed
+    }))
+}
+
+fn answer(
+    verifier: &Verifier,
+    number: u64,
+    line: Result<Line>,
+    output: &mut Output,
+) -> Result<Status> {
+    match line {
+        Ok(Line { credential, decision, context }) => {
+            let verdict = Verdict::of(
+                &verifier.verify(credential, decision, &context.into()),
+                verifier.component(),
+            )?;
+            output.result(&verdict, || format!("line {number}: {}", verdict.text()))?;
+            Ok(verdict.status())
         }
-        bytes.clear();
-        if (&mut lines)
-            .take(MAX_LINE_BYTES as u64 + 1)
-            .read_until(b'\n', &mut bytes)
-            .with_context(|| input::unreadable(path))?
-            == 0
-        {
-            if number == 1 {
-                note("the batch is empty");
-            }
-            break;
+        Err(error) => {
+            let error = error.to_string();
+            output.result(&json!({"error": error, "line": number}), || {
+                format!("line {number}: {} {}", bad("error"), Escaped(&error))
+            })?;
+            Ok(Status::NoAnswer)
         }
-        match parse(&bytes) {
-            Ok(None) => {}
-            Ok(Some(line)) => {
-                let result =
-                    verifier.verify(&*line.credential, &*line.decision, &line.context.into());
-                let verdict = Verdict::of(&result, verifier.component())?;
-                output.result(&verdict, || format!("line {number}: {}", verdict.text()))?;
-                status = status.max(verdict.status());
-            }
-            Err(error) => {
-                let error = error.to_string();
-                output.result(&json!({"error": error, "line": number}), || {
-                    format!("line {number}: {} {}", bad("error"), Escaped(&error))
-                })?;
-                status = Status::NoAnswer;
+    }
+}
+
+struct Lines {
+    input: BufReader<Box<dyn Read + Send>>,
+    line: Vec<u8>,
+    number: u64,
+}
+
+impl Lines {
+    /// Waits for one line, and takes any others that came with it. None at the end.
+    fn next_burst(&mut self) -> Result<Option<Burst>> {
+        let mut burst = Burst::new();
+        while self.read_line()? {
+            burst.extend(parse(&self.line).transpose().map(|line| (self.number, line)));
+            if self.is_cut() || !self.input.buffer().contains(&b'\n') {
+                return Ok(Some(burst));
             }
         }
-        if bytes.len() > MAX_LINE_BYTES && !bytes.ends_with(b"\n") {
-            let skipped = (&mut lines)
-                .take(MAX_SKIPPED_BYTES)
-                .skip_until(b'\n')
-                .with_context(|| input::unreadable(path))?;
+        Ok((!burst.is_empty()).then_some(burst))
+    }
+
+    fn read_line(&mut self) -> Result<bool> {
+        if self.is_cut() {
+            let skipped = (&mut self.input).take(MAX_SKIPPED_BYTES).skip_until(b'\n')?;
             ensure!(
                 (skipped as u64) < MAX_SKIPPED_BYTES,
-                "line {number} has no end within {} MiB",
+                "line {} has no end within {} MiB",
+                self.number,
                 MAX_SKIPPED_BYTES >> 20
             );
         }
+        self.line.clear();
+        self.number += 1;
+        Ok((&mut self.input).take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut self.line)? > 0)
     }
-    Ok(status)
+
+    fn is_cut(&self) -> bool {
+        self.line.len() > MAX_LINE_BYTES && !self.line.ends_with(b"\n")
+    }
 }
 
 /// None for a blank line.
-fn parse(bytes: &[u8]) -> Result<Option<Line<'_>>> {
+fn parse(bytes: &[u8]) -> Result<Option<Line>> {
     ensure!(
         bytes.len() <= MAX_LINE_BYTES,
         "the line is over the limit of {} MiB",
