@@ -50,8 +50,14 @@ pub fn go(component: &Component) -> Result<()> {
     for tools in TOOL_COUNTS {
         write_batch(&file, &calls(component, tools, 5000)?)?;
         let mut go = Command::new("go");
-        go.current_dir(repository("sdk/go")).args(["run", "./internal/bench"]).arg(repository(JWKS));
-        let output = go.stdin(fs::File::open(&file)?).stderr(Stdio::inherit()).output().context("cannot run go")?;
+        go.current_dir(repository("sdk/go"))
+            .args(["run", "./internal/bench"])
+            .arg(repository(JWKS));
+        let output = go
+            .stdin(fs::File::open(&file)?)
+            .stderr(Stdio::inherit())
+            .output()
+            .context("cannot run go")?;
         ensure!(output.status.success(), "the Go benchmark failed");
         print!("{tools:5}  {}", String::from_utf8(output.stdout)?);
     }
@@ -123,7 +129,7 @@ fn write_batch(file: &Path, work: &[Call]) -> Result<()> {
     Ok(fs::write(file, work.iter().map(line).collect::<String>())?)
 }
 
-fn build() -> Result<PathBuf> {
+pub fn build() -> Result<PathBuf> {
     let target = repository("target");
     let mut cargo = Command::new("cargo");
     cargo

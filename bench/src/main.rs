@@ -2,6 +2,8 @@
 //! reports the median ratio, since the speed of a shared machine drifts.
 
 mod commands;
+mod gateway;
+mod load;
 mod peer;
 mod resolving;
 mod timing;
@@ -13,13 +15,16 @@ use celln_authz::Component;
 
 type Section = fn(&Component) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 6] = [
+const SECTIONS: [(&str, Section); 9] = [
     ("verify", verifying::against_peer),
     ("threads", verifying::across_threads),
     ("go", commands::go),
     ("resolve", resolving::against_regorus),
     ("batch", commands::batch),
     ("eval", commands::eval),
+    ("gateway", gateway::against_the_floor),
+    ("slow-calls", gateway::slow_calls),
+    ("million", gateway::after_a_million_calls),
 ];
 
 fn main() -> Result<()> {

@@ -41,8 +41,7 @@ impl Guest for Component {
         decision: Vec<u8>,
         context: Context,
     ) -> Result<Permit, Failure> {
-        VERIFIER
-            .with_borrow_mut(|verifier| verifier.verify(&keys, credential, decision, &context))
+        VERIFIER.with_borrow_mut(|verifier| verifier.verify(&keys, credential, decision, &context))
     }
 
     fn inspect(credential: Vec<u8>) -> Result<Unverified, Failure> {
@@ -59,6 +58,30 @@ impl Guest for Component {
 
     fn reserve(reservation: Reservation) -> Result<Charge, Failure> {
         rules::reserve(&reservation)
+    }
+
+    fn pin_route(
+        request: PinRequest,
+        connection: Option<Vec<u8>>,
+        secret: Option<KeySecret>,
+    ) -> Result<Pin, Failure> {
+        rules::pin_route(&request, connection.as_deref(), secret.as_ref())
+    }
+
+    fn check_route(decision: Decision, live: LiveRoute) -> Result<Connection, Failure> {
+        rules::check_route(&decision, &live)
+    }
+
+    fn check_follow_up(start: Vec<u8>, decision: Vec<u8>) -> Result<(), Failure> {
+        rules::check_follow_up(&start, &decision)
+    }
+
+    fn check_model_request(json: Vec<u8>, body_rules: BodyRules) -> Result<ModelRequest, Failure> {
+        rules::check_model_request(&json, &body_rules)
+    }
+
+    fn check_destination(destination: Destination) -> Result<(), Failure> {
+        rules::check_destination(&destination)
     }
 
     fn resolve(cluster: Cluster, requests: Vec<Request>) -> Result<Vec<Answer>, Mistake> {

@@ -4,7 +4,7 @@ package authz
 
 import "context"
 
-const generatedFrom = "sha256:014ec012bab132d595bac6ecc3906094fd56f321f64817dec4d0b21a0ebe1b78"
+const generatedFrom = "sha256:60a94c6a574d709e16c1035a5fca2f602733ac4753da0caedc73c8466b37fc91"
 
 var exportNames = [...]string{
 	"celln:authz/rules@0.1.0#canonicalize",
@@ -16,6 +16,11 @@ var exportNames = [...]string{
 	"celln:authz/rules@0.1.0#signing-input",
 	"celln:authz/rules@0.1.0#recheck",
 	"celln:authz/rules@0.1.0#reserve",
+	"celln:authz/rules@0.1.0#pin-route",
+	"celln:authz/rules@0.1.0#check-route",
+	"celln:authz/rules@0.1.0#check-follow-up",
+	"celln:authz/rules@0.1.0#check-model-request",
+	"celln:authz/rules@0.1.0#check-destination",
 	"celln:authz/rules@0.1.0#resolve",
 	"celln:authz/rules@0.1.0#interface-digest",
 }
@@ -193,8 +198,102 @@ func (c *Component) Reserve(ctx context.Context, reservation Reservation) (resul
 	return
 }
 
-func (c *Component) resolve(ctx context.Context, cluster Cluster, requests []Request) (result []Answer, err error) {
+// PinRoute calls `pin-route`.
+// Gives an issuer, which may not read Secrets, the UIDs to sign. `connection` is the live
+// ModelConnection's JSON, of at most 2 MiB. None is an object that does not exist.
+func (c *Component) PinRoute(ctx context.Context, request PinRequest, connection *[]byte, secret *KeySecret) (result Pin, err error) {
 	err = c.pool.call(ctx, 9, func(in *instance) {
+		b := make([]byte, 76)
+		in.lowerPinRequest(b, &request)
+		in.lowerOptionBytes(b[24:], &connection)
+		in.lowerOptionKeySecret(b[36:], &secret)
+		in.pushPlaced(b, 4)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		result = m.liftPin(at + 8)
+		return nil
+	})
+	return
+}
+
+// CheckRoute calls `check-route`.
+// Compares a verified decision's route with the live objects.
+func (c *Component) CheckRoute(ctx context.Context, decision Decision, live LiveRoute) (result Connection, err error) {
+	err = c.pool.call(ctx, 10, func(in *instance) {
+		b := make([]byte, 376)
+		in.lowerDecision(b, &decision)
+		in.lowerLiveRoute(b[296:], &live)
+		in.pushPlaced(b, 8)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		result = m.liftConnection(at + 8)
+		return nil
+	})
+	return
+}
+
+// CheckFollowUp calls `check-follow-up`.
+// Confirms that a verified follow-up turn widens nothing of its run's registered start. Both
+// are a decision's JSON text.
+func (c *Component) CheckFollowUp(ctx context.Context, start []byte, decision []byte) (err error) {
+	start = clip(start, MaxDocumentBytes)
+	decision = clip(decision, MaxDocumentBytes)
+	err = c.pool.call(ctx, 11, func(in *instance) {
+		b := make([]byte, 32)
+		in.flattenBytes(b, &start)
+		in.flattenBytes(b[16:], &decision)
+		in.pushFlat(b)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		return nil
+	})
+	return
+}
+
+// CheckModelRequest calls `check-model-request`.
+// Judges the body of a model call: strict JSON, except that it may hold fractions. A refusal
+// holds nothing of the request but a top-level name, the model or a number.
+func (c *Component) CheckModelRequest(ctx context.Context, json []byte, rules BodyRules) (result ModelRequest, err error) {
+	json = clip(json, MaxDocumentBytes)
+	err = c.pool.call(ctx, 12, func(in *instance) {
+		b := make([]byte, 104)
+		in.flattenBytes(b, &json)
+		in.flattenBodyRules(b[16:], &rules)
+		in.pushFlat(b)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		result = m.liftModelRequest(at + 8)
+		return nil
+	})
+	return
+}
+
+// CheckDestination calls `check-destination`.
+// Judges where a call would go. Connect only to an address that was judged.
+func (c *Component) CheckDestination(ctx context.Context, destination Destination) (err error) {
+	err = c.pool.call(ctx, 13, func(in *instance) {
+		b := make([]byte, 40)
+		in.flattenDestination(b, &destination)
+		in.pushFlat(b)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		return nil
+	})
+	return
+}
+
+func (c *Component) resolve(ctx context.Context, cluster Cluster, requests []Request) (result []Answer, err error) {
+	err = c.pool.call(ctx, 14, func(in *instance) {
 		b := make([]byte, 64)
 		in.flattenCluster(b, &cluster)
 		in.flattenListRequest(b[48:], &requests)
@@ -210,7 +309,7 @@ func (c *Component) resolve(ctx context.Context, cluster Cluster, requests []Req
 }
 
 func (c *Component) interfaceDigest(ctx context.Context) (result string, err error) {
-	err = c.pool.call(ctx, 10, func(in *instance) {
+	err = c.pool.call(ctx, 15, func(in *instance) {
 		b := make([]byte, 0)
 		in.pushFlat(b)
 	}, func(m memory, at uint32) error {

@@ -2,6 +2,13 @@
 
 package authz
 
+func (m memory) liftAgent(at uint32) Agent {
+	return Agent{
+		Name: m.liftString(at),
+		UID:  m.liftString(at + 8),
+	}
+}
+
 func (m memory) liftAmount(at uint32) Amount {
 	return Amount{
 		Requests:     m.liftUint64(at),
@@ -69,6 +76,14 @@ func (m memory) liftCheck(at uint32) Check {
 	return checkCases[m[at]]
 }
 
+func (m memory) liftConnection(at uint32) Connection {
+	return Connection{
+		Endpoint:      m.liftString(at),
+		RequestTokens: m.liftInt64(at + 8),
+		Parameters:    m.liftString(at + 16),
+	}
+}
+
 func (m memory) liftCredentialSource(at uint32) CredentialSource {
 	return CredentialSource{
 		Kind:       m.liftString(at),
@@ -85,11 +100,12 @@ func (m memory) liftDecision(at uint32) Decision {
 		Operation:     m.liftOperation(at + 16),
 		Lifecycle:     m.liftLifecycle(at + 17),
 		Run:           m.liftRun(at + 20),
-		Parent:        m.liftOptionParent(at + 60),
-		Route:         m.liftRoute(at + 84),
-		Budget:        m.liftBudget(at + 184),
-		Windows:       m.liftWindows(at + 248),
-		RequestDigest: m.liftString(at + 272),
+		Agent:         m.liftAgent(at + 60),
+		Parent:        m.liftOptionParent(at + 76),
+		Route:         m.liftRoute(at + 100),
+		Budget:        m.liftBudget(at + 200),
+		Windows:       m.liftWindows(at + 264),
+		RequestDigest: m.liftString(at + 288),
 	}
 }
 
@@ -188,7 +204,7 @@ func (m memory) liftLimitSource(at uint32) LimitSource {
 }
 
 func (m memory) liftListAnswer(at uint32) []Answer {
-	return liftList(m, at, 368, memory.liftAnswer)
+	return liftList(m, at, 384, memory.liftAnswer)
 }
 
 func (m memory) liftListFinding(at uint32) []Finding {
@@ -236,6 +252,14 @@ func (m memory) liftMistake(at uint32) Mistake {
 		Path:     m.liftString(at + 16),
 		Expected: m.liftExpectation(at + 24),
 		Found:    m.liftOptionString(at + 48),
+	}
+}
+
+func (m memory) liftModelRequest(at uint32) ModelRequest {
+	return ModelRequest{
+		Digest:       m.liftString(at),
+		OutputTokens: m.liftInt64(at + 8),
+		Body:         m.liftString(at + 16),
 	}
 }
 
@@ -333,10 +357,17 @@ func (m memory) liftParent(at uint32) Parent {
 func (m memory) liftPermit(at uint32) Permit {
 	return Permit{
 		Decision:  m.liftDecision(at),
-		Operation: m.liftOperation(at + 280),
-		KID:       m.liftString(at + 284),
-		JTI:       m.liftString(at + 292),
-		ExpiresAt: m.liftInt64(at + 304),
+		Operation: m.liftOperation(at + 296),
+		KID:       m.liftString(at + 300),
+		JTI:       m.liftString(at + 308),
+		ExpiresAt: m.liftInt64(at + 320),
+	}
+}
+
+func (m memory) liftPin(at uint32) Pin {
+	return Pin{
+		ConnectionUID: m.liftString(at),
+		SecretUID:     m.liftString(at + 8),
 	}
 }
 
@@ -372,11 +403,11 @@ func (m memory) liftResolution(at uint32) Resolution {
 	return Resolution{
 		Canonical:     m.liftString(at),
 		Decision:      m.liftDecision(at + 8),
-		Tools:         m.liftListTool(at + 288),
-		RuntimeLimits: m.liftRuntimeLimits(at + 296),
-		ReadSet:       m.liftListObjectRead(at + 336),
-		Sources:       m.liftListLimitSource(at + 344),
-		Warnings:      m.liftListFinding(at + 352),
+		Tools:         m.liftListTool(at + 304),
+		RuntimeLimits: m.liftRuntimeLimits(at + 312),
+		ReadSet:       m.liftListObjectRead(at + 352),
+		Sources:       m.liftListLimitSource(at + 360),
+		Warnings:      m.liftListFinding(at + 368),
 	}
 }
 

@@ -7,6 +7,14 @@ func (in *instance) flattenAmount(b []byte, v *Amount) {
 	in.lowerUint64(b[8:], &v.OutputTokens)
 }
 
+func (in *instance) flattenBodyRules(b []byte, v *BodyRules) {
+	in.flattenString(b, &v.Protocol)
+	in.flattenString(b[16:], &v.Model)
+	in.lowerUint64(b[32:], &v.TurnTokens)
+	in.flattenConnection(b[40:], &v.Connection)
+	in.lowerBool(b[80:], &v.RenameMaxTokens)
+}
+
 func (in *instance) flattenBytes(b []byte, v *[]byte) {
 	in.place(*v, 1).put(b, 8)
 }
@@ -17,6 +25,12 @@ func (in *instance) flattenCluster(b []byte, v *Cluster) {
 	in.flattenListLookup(b[32:], &v.Searched)
 }
 
+func (in *instance) flattenConnection(b []byte, v *Connection) {
+	in.flattenString(b, &v.Endpoint)
+	in.lowerInt64(b[16:], &v.RequestTokens)
+	in.flattenString(b[24:], &v.Parameters)
+}
+
 func (in *instance) flattenCredentialRequest(b []byte, v *CredentialRequest) {
 	in.flattenString(b, &v.KID)
 	in.flattenString(b[16:], &v.Operation)
@@ -24,6 +38,12 @@ func (in *instance) flattenCredentialRequest(b []byte, v *CredentialRequest) {
 	in.lowerInt64(b[48:], &v.Now)
 	in.flattenOptionInt64(b[56:], &v.ExpiresAt)
 	in.flattenString(b[72:], &v.JTI)
+}
+
+func (in *instance) flattenDestination(b []byte, v *Destination) {
+	in.flattenString(b, &v.Origin)
+	in.lowerBool(b[16:], &v.IsListed)
+	in.flattenListString(b[24:], &v.Addresses)
 }
 
 func (in *instance) flattenListBytes(b []byte, v *[][]byte) {
@@ -40,6 +60,10 @@ func (in *instance) flattenListRequest(b []byte, v *[]Request) {
 
 func (in *instance) flattenListSecret(b []byte, v *[]Secret) {
 	placeList(in, *v, 28, 4, (*instance).lowerSecret).put(b, 8)
+}
+
+func (in *instance) flattenListString(b []byte, v *[]string) {
+	placeList(in, *v, 8, 4, (*instance).lowerString).put(b, 8)
 }
 
 func (in *instance) flattenListTool(b []byte, v *[]Tool) {
@@ -96,6 +120,16 @@ func (in *instance) flattenString(b []byte, v *string) {
 	in.placeString(*v).put(b, 8)
 }
 
+func (in *instance) lowerAgent(b []byte, v *Agent) {
+	in.lowerString(b, &v.Name)
+	in.lowerString(b[8:], &v.UID)
+}
+
+func (in *instance) lowerAmount(b []byte, v *Amount) {
+	in.lowerUint64(b, &v.Requests)
+	in.lowerUint64(b[8:], &v.OutputTokens)
+}
+
 func (in *instance) lowerArtifactLimits(b []byte, v *ArtifactLimits) {
 	in.lowerString(b, &v.Operation)
 	in.lowerInt64(b[8:], &v.MaxOperations)
@@ -110,6 +144,15 @@ func (in *instance) lowerBinding(b []byte, v *Binding) {
 	case 0:
 		in.lowerExpectedRun(b[4:], v.Expected)
 	}
+}
+
+func (in *instance) lowerBudget(b []byte, v *Budget) {
+	in.lowerString(b, &v.BudgetID)
+	in.lowerAmount(b[8:], &v.RunCap)
+	in.lowerAmount(b[24:], &v.TurnCap)
+	in.lowerInt64(b[40:], &v.MaxTurns)
+	in.lowerInt64(b[48:], &v.ParentDeadline)
+	in.lowerInt64(b[56:], &v.TurnDeadline)
 }
 
 func (in *instance) lowerBytes(b []byte, v *[]byte) {
@@ -132,6 +175,20 @@ func (in *instance) lowerCredentialSource(b []byte, v *CredentialSource) {
 	in.lowerString(b[24:], &v.SecretKey)
 }
 
+func (in *instance) lowerDecision(b []byte, v *Decision) {
+	in.lowerString(b, &v.Digest)
+	in.lowerString(b[8:], &v.ClusterID)
+	in.lowerOperation(b[16:], &v.Operation)
+	in.lowerLifecycle(b[17:], &v.Lifecycle)
+	in.lowerRun(b[20:], &v.Run)
+	in.lowerAgent(b[60:], &v.Agent)
+	in.lowerOptionParent(b[76:], &v.Parent)
+	in.lowerRoute(b[100:], &v.Route)
+	in.lowerBudget(b[200:], &v.Budget)
+	in.lowerWindows(b[264:], &v.Windows)
+	in.lowerString(b[288:], &v.RequestDigest)
+}
+
 func (in *instance) lowerExpectedRun(b []byte, v *ExpectedRun) {
 	in.lowerString(b, &v.Namespace)
 	in.lowerString(b[8:], &v.NamespaceUID)
@@ -150,8 +207,20 @@ func (in *instance) lowerHTTPSLimits(b []byte, v *HTTPSLimits) {
 	in.lowerInt64(b[24:], &v.TimeoutMillis)
 }
 
+func (in *instance) lowerKeySecret(b []byte, v *KeySecret) {
+	in.lowerString(b, &v.UID)
+	in.lowerBool(b[8:], &v.Deleting)
+	in.lowerBool(b[9:], &v.HasKey)
+	in.lowerOptionString(b[12:], &v.Origin)
+	in.lowerOptionString(b[24:], &v.Owner)
+}
+
 func (in *instance) lowerKind(b []byte, v *Kind) {
 	b[0] = enumTag(kindCases[:], *v)
+}
+
+func (in *instance) lowerLifecycle(b []byte, v *Lifecycle) {
+	b[0] = enumTag(lifecycleCases[:], *v)
 }
 
 func (in *instance) lowerListBytes(b []byte, v *[][]byte) {
@@ -164,6 +233,14 @@ func (in *instance) lowerListObjectKey(b []byte, v *[]ObjectKey) {
 
 func (in *instance) lowerListString(b []byte, v *[]string) {
 	placeList(in, *v, 8, 4, (*instance).lowerString).put(b, 4)
+}
+
+func (in *instance) lowerLiveRoute(b []byte, v *LiveRoute) {
+	in.lowerOptionBytes(b, &v.Namespace)
+	in.lowerOptionBytes(b[12:], &v.Connection)
+	in.lowerOptionKeySecret(b[24:], &v.Secret)
+	in.lowerOptionBytes(b[64:], &v.Agent)
+	in.lowerBool(b[76:], &v.RequireKeyAnnotations)
 }
 
 func (in *instance) lowerLookup(b []byte, v *Lookup) {
@@ -182,10 +259,21 @@ func (in *instance) lowerObjectKey(b []byte, v *ObjectKey) {
 	in.lowerString(b[12:], &v.Name)
 }
 
+func (in *instance) lowerOperation(b []byte, v *Operation) {
+	b[0] = enumTag(operationCases[:], *v)
+}
+
 func (in *instance) lowerOptionArtifactLimits(b []byte, v **ArtifactLimits) {
 	if *v != nil {
 		b[0] = 1
 		in.lowerArtifactLimits(b[8:], *v)
+	}
+}
+
+func (in *instance) lowerOptionBytes(b []byte, v **[]byte) {
+	if *v != nil {
+		b[0] = 1
+		in.lowerBytes(b[4:], *v)
 	}
 }
 
@@ -200,6 +288,13 @@ func (in *instance) lowerOptionHTTPSLimits(b []byte, v **HTTPSLimits) {
 	if *v != nil {
 		b[0] = 1
 		in.lowerHTTPSLimits(b[8:], *v)
+	}
+}
+
+func (in *instance) lowerOptionKeySecret(b []byte, v **KeySecret) {
+	if *v != nil {
+		b[0] = 1
+		in.lowerKeySecret(b[4:], *v)
 	}
 }
 
@@ -229,6 +324,12 @@ func (in *instance) lowerParent(b []byte, v *Parent) {
 	in.lowerOptionString(b[8:], &v.TurnID)
 }
 
+func (in *instance) lowerPinRequest(b []byte, v *PinRequest) {
+	in.lowerString(b, &v.ConnectionSpecSHA256)
+	in.lowerString(b[8:], &v.SecretName)
+	in.lowerString(b[16:], &v.SecretKey)
+}
+
 func (in *instance) lowerRequest(b []byte, v *Request) {
 	in.lowerString(b, &v.Namespace)
 	in.lowerString(b[8:], &v.Run)
@@ -251,6 +352,14 @@ func (in *instance) lowerRoute(b []byte, v *Route) {
 	in.lowerString(b[52:], &v.Auth)
 	in.lowerBool(b[60:], &v.Streaming)
 	in.lowerOptionCredentialSource(b[64:], &v.CredentialSource)
+}
+
+func (in *instance) lowerRun(b []byte, v *Run) {
+	in.lowerString(b, &v.Namespace)
+	in.lowerString(b[8:], &v.NamespaceUID)
+	in.lowerString(b[16:], &v.Name)
+	in.lowerString(b[24:], &v.UID)
+	in.lowerString(b[32:], &v.SpecSHA256)
 }
 
 func (in *instance) lowerSecret(b []byte, v *Secret) {
@@ -280,4 +389,10 @@ func (in *instance) lowerToolLimits(b []byte, v *ToolLimits) {
 	in.lowerString(b[40:], &v.Effects)
 	in.lowerOptionArtifactLimits(b[48:], &v.Artifacts)
 	in.lowerOptionHTTPSLimits(b[96:], &v.HTTPS)
+}
+
+func (in *instance) lowerWindows(b []byte, v *Windows) {
+	in.lowerInt64(b, &v.IssuedAt)
+	in.lowerInt64(b[8:], &v.NotBefore)
+	in.lowerInt64(b[16:], &v.AdmissionDeadline)
 }

@@ -5,48 +5,56 @@ package authz
 // Reason is the enum `reason`.
 // Refusals
 // The contract's stable refusal codes. On the wire a code is `AUTH_` and the case's name in
-// upper case with underscores: `cred-sig-invalid` is `AUTH_CRED_SIG_INVALID`.
+// upper case with underscores: `cred-sig-invalid` is `AUTH_CRED_SIG_INVALID`. The gateway's
+// own codes start with `model-`, and take no `AUTH_`.
 type Reason string
 
 // The values of [Reason].
 const (
-	ReasonCredSizeExceeded       Reason = "AUTH_CRED_SIZE_EXCEEDED"
-	ReasonCredMalformed          Reason = "AUTH_CRED_MALFORMED"
-	ReasonCredDuplicateJSONKey   Reason = "AUTH_CRED_DUPLICATE_JSON_KEY"
-	ReasonCredHeaderSize         Reason = "AUTH_CRED_HEADER_SIZE"
-	ReasonCredUnknownField       Reason = "AUTH_CRED_UNKNOWN_FIELD"
-	ReasonCredAlgUnsupported     Reason = "AUTH_CRED_ALG_UNSUPPORTED"
-	ReasonCredTypUnsupported     Reason = "AUTH_CRED_TYP_UNSUPPORTED"
-	ReasonCredKIDUnknown         Reason = "AUTH_CRED_KID_UNKNOWN"
-	ReasonCredSigInvalid         Reason = "AUTH_CRED_SIG_INVALID"
-	ReasonCredKeyUnavailable     Reason = "AUTH_CRED_KEY_UNAVAILABLE"
-	ReasonVersionUnsupported     Reason = "AUTH_VERSION_UNSUPPORTED"
-	ReasonDecisionDigestMismatch Reason = "AUTH_DECISION_DIGEST_MISMATCH"
-	ReasonIssMismatch            Reason = "AUTH_ISS_MISMATCH"
-	ReasonAudMismatch            Reason = "AUTH_AUD_MISMATCH"
-	ReasonOperationMismatch      Reason = "AUTH_OPERATION_MISMATCH"
-	ReasonSubjectMismatch        Reason = "AUTH_SUBJECT_MISMATCH"
-	ReasonTimeNotYetValid        Reason = "AUTH_TIME_NOT_YET_VALID"
-	ReasonTimeExpired            Reason = "AUTH_TIME_EXPIRED"
-	ReasonWindowInvalid          Reason = "AUTH_WINDOW_INVALID"
-	ReasonAdmissionWindowExpired Reason = "AUTH_ADMISSION_WINDOW_EXPIRED"
-	ReasonWorkDeadlineExpired    Reason = "AUTH_WORK_DEADLINE_EXPIRED"
-	ReasonNamespaceUIDMismatch   Reason = "AUTH_NAMESPACE_UID_MISMATCH"
-	ReasonRunUIDMismatch         Reason = "AUTH_RUN_UID_MISMATCH"
-	ReasonParentTurnMismatch     Reason = "AUTH_PARENT_TURN_MISMATCH"
-	ReasonRequestBindingMismatch Reason = "AUTH_REQUEST_BINDING_MISMATCH"
-	ReasonRouteMismatch          Reason = "AUTH_ROUTE_MISMATCH"
-	ReasonStreamingUnsupported   Reason = "AUTH_STREAMING_UNSUPPORTED"
-	ReasonProtocolUnsupported    Reason = "AUTH_PROTOCOL_UNSUPPORTED"
-	ReasonLifecycleInvalid       Reason = "AUTH_LIFECYCLE_INVALID"
-	ReasonLimitOutOfRange        Reason = "AUTH_LIMIT_OUT_OF_RANGE"
-	ReasonBudgetMismatch         Reason = "AUTH_BUDGET_MISMATCH"
-	ReasonBudgetExhausted        Reason = "AUTH_BUDGET_EXHAUSTED"
-	ReasonRequestIDConflict      Reason = "AUTH_REQUEST_ID_CONFLICT"
-	ReasonPolicyWithdrawn        Reason = "AUTH_POLICY_WITHDRAWN"
-	ReasonPolicyContracted       Reason = "AUTH_POLICY_CONTRACTED"
-	ReasonToolOrderMismatch      Reason = "AUTH_TOOL_ORDER_MISMATCH"
-	ReasonToolUnknown            Reason = "AUTH_TOOL_UNKNOWN"
+	ReasonCredSizeExceeded             Reason = "AUTH_CRED_SIZE_EXCEEDED"
+	ReasonCredMalformed                Reason = "AUTH_CRED_MALFORMED"
+	ReasonCredDuplicateJSONKey         Reason = "AUTH_CRED_DUPLICATE_JSON_KEY"
+	ReasonCredHeaderSize               Reason = "AUTH_CRED_HEADER_SIZE"
+	ReasonCredUnknownField             Reason = "AUTH_CRED_UNKNOWN_FIELD"
+	ReasonCredAlgUnsupported           Reason = "AUTH_CRED_ALG_UNSUPPORTED"
+	ReasonCredTypUnsupported           Reason = "AUTH_CRED_TYP_UNSUPPORTED"
+	ReasonCredKIDUnknown               Reason = "AUTH_CRED_KID_UNKNOWN"
+	ReasonCredSigInvalid               Reason = "AUTH_CRED_SIG_INVALID"
+	ReasonCredKeyUnavailable           Reason = "AUTH_CRED_KEY_UNAVAILABLE"
+	ReasonVersionUnsupported           Reason = "AUTH_VERSION_UNSUPPORTED"
+	ReasonDecisionDigestMismatch       Reason = "AUTH_DECISION_DIGEST_MISMATCH"
+	ReasonIssMismatch                  Reason = "AUTH_ISS_MISMATCH"
+	ReasonAudMismatch                  Reason = "AUTH_AUD_MISMATCH"
+	ReasonOperationMismatch            Reason = "AUTH_OPERATION_MISMATCH"
+	ReasonSubjectMismatch              Reason = "AUTH_SUBJECT_MISMATCH"
+	ReasonTimeNotYetValid              Reason = "AUTH_TIME_NOT_YET_VALID"
+	ReasonTimeExpired                  Reason = "AUTH_TIME_EXPIRED"
+	ReasonWindowInvalid                Reason = "AUTH_WINDOW_INVALID"
+	ReasonAdmissionWindowExpired       Reason = "AUTH_ADMISSION_WINDOW_EXPIRED"
+	ReasonWorkDeadlineExpired          Reason = "AUTH_WORK_DEADLINE_EXPIRED"
+	ReasonNamespaceUIDMismatch         Reason = "AUTH_NAMESPACE_UID_MISMATCH"
+	ReasonRunUIDMismatch               Reason = "AUTH_RUN_UID_MISMATCH"
+	ReasonParentTurnMismatch           Reason = "AUTH_PARENT_TURN_MISMATCH"
+	ReasonRequestBindingMismatch       Reason = "AUTH_REQUEST_BINDING_MISMATCH"
+	ReasonRouteMismatch                Reason = "AUTH_ROUTE_MISMATCH"
+	ReasonStreamingUnsupported         Reason = "AUTH_STREAMING_UNSUPPORTED"
+	ReasonProtocolUnsupported          Reason = "AUTH_PROTOCOL_UNSUPPORTED"
+	ReasonLifecycleInvalid             Reason = "AUTH_LIFECYCLE_INVALID"
+	ReasonLimitOutOfRange              Reason = "AUTH_LIMIT_OUT_OF_RANGE"
+	ReasonBudgetMismatch               Reason = "AUTH_BUDGET_MISMATCH"
+	ReasonBudgetExhausted              Reason = "AUTH_BUDGET_EXHAUSTED"
+	ReasonRequestIDConflict            Reason = "AUTH_REQUEST_ID_CONFLICT"
+	ReasonPolicyWithdrawn              Reason = "AUTH_POLICY_WITHDRAWN"
+	ReasonPolicyContracted             Reason = "AUTH_POLICY_CONTRACTED"
+	ReasonToolOrderMismatch            Reason = "AUTH_TOOL_ORDER_MISMATCH"
+	ReasonToolUnknown                  Reason = "AUTH_TOOL_UNKNOWN"
+	ReasonModelRequestMalformed        Reason = "MODEL_REQUEST_MALFORMED"
+	ReasonModelStreamingUnsupported    Reason = "MODEL_STREAMING_UNSUPPORTED"
+	ReasonModelProtocolUnsupported     Reason = "MODEL_PROTOCOL_UNSUPPORTED"
+	ReasonModelAuthForbidden           Reason = "MODEL_AUTH_FORBIDDEN"
+	ReasonModelRouteChanged            Reason = "MODEL_ROUTE_CHANGED"
+	ReasonModelCredentialSourceChanged Reason = "MODEL_CREDENTIAL_SOURCE_CHANGED"
+	ReasonModelDestinationForbidden    Reason = "MODEL_DESTINATION_FORBIDDEN"
 )
 
 var reasonCases = [...]Reason{
@@ -87,6 +95,13 @@ var reasonCases = [...]Reason{
 	ReasonPolicyContracted,
 	ReasonToolOrderMismatch,
 	ReasonToolUnknown,
+	ReasonModelRequestMalformed,
+	ReasonModelStreamingUnsupported,
+	ReasonModelProtocolUnsupported,
+	ReasonModelAuthForbidden,
+	ReasonModelRouteChanged,
+	ReasonModelCredentialSourceChanged,
+	ReasonModelDestinationForbidden,
 }
 
 // Check is the enum `check`.
@@ -205,6 +220,24 @@ const (
 	CheckRequestID Check = "request-id"
 	// `reserve`: the run and the turn have room.
 	CheckAllowance Check = "allowance"
+	// The live Namespace is the decision's.
+	CheckLiveNamespace Check = "live-namespace"
+	// The live ModelConnection is the one that was asked for or signed, and is usable.
+	CheckLiveConnection Check = "live-connection"
+	// The live Secret is the one that was asked for or signed, and holds a key.
+	CheckLiveSecret Check = "live-secret"
+	// The key belongs to the run's Agent.
+	CheckKeyOwner Check = "key-owner"
+	// A follow-up turn stays within its run's start.
+	CheckFollowUp Check = "follow-up"
+	// A model request has at most 262144 bytes.
+	CheckBodySize Check = "body-size"
+	// A model request is JSON with known names, each of its type.
+	CheckBodyShape Check = "body-shape"
+	// A model request asks for no more than its route allows.
+	CheckBodyAuthority Check = "body-authority"
+	// The provider's scheme and addresses are allowed.
+	CheckDestination Check = "destination"
 )
 
 var checkCases = [...]Check{
@@ -263,6 +296,15 @@ var checkCases = [...]Check{
 	CheckLiveLimits,
 	CheckRequestID,
 	CheckAllowance,
+	CheckLiveNamespace,
+	CheckLiveConnection,
+	CheckLiveSecret,
+	CheckKeyOwner,
+	CheckFollowUp,
+	CheckBodySize,
+	CheckBodyShape,
+	CheckBodyAuthority,
+	CheckDestination,
 }
 
 // Bounds is the record `bounds`.
@@ -343,6 +385,10 @@ const (
 	FormText Form = "text"
 	// Text with no NUL.
 	FormNoNul Form = "no-nul"
+	// An address on the public internet.
+	FormPublicAddress Form = "public-address"
+	// A loopback or private address, of an origin that the operator has listed.
+	FormPrivateAddress Form = "private-address"
 )
 
 var formCases = [...]Form{
@@ -381,6 +427,8 @@ var formCases = [...]Form{
 	FormToolList,
 	FormText,
 	FormNoNul,
+	FormPublicAddress,
+	FormPrivateAddress,
 }
 
 // Expectation is the variant `expectation`: exactly one field is set.
@@ -490,6 +538,13 @@ type Run struct {
 	SpecSHA256   string `json:"specSha256"`
 }
 
+// Agent is the record `agent`.
+// The Agent that a run belongs to, in the run's namespace.
+type Agent struct {
+	Name string `json:"name"`
+	UID  string `json:"uid"`
+}
+
 // Parent is the record `parent`.
 // The long-lived parent of an enduring run.
 type Parent struct {
@@ -563,6 +618,7 @@ type Decision struct {
 	Operation     Operation `json:"operation"`
 	Lifecycle     Lifecycle `json:"lifecycle"`
 	Run           Run       `json:"run"`
+	Agent         Agent     `json:"agent"`
 	Parent        *Parent   `json:"parent"`
 	Route         Route     `json:"route"`
 	Budget        Budget    `json:"budget"`
@@ -733,6 +789,91 @@ type Reservation struct {
 type Charge struct {
 	Run  Amount `json:"run"`
 	Turn Amount `json:"turn"`
+}
+
+// KeySecret is the record `key-secret`.
+// The model gateway
+// All that the gateway's rules may know of a Secret. Its data stays with the caller.
+type KeySecret struct {
+	UID      string `json:"uid"`
+	Deleting bool   `json:"deleting"`
+	// The route's key has a value that can be sent as an HTTP header.
+	HasKey bool `json:"hasKey"`
+	// Its annotation `sympozium.ai/model-key-origin`.
+	Origin *string `json:"origin"`
+	// Its annotation `sympozium.ai/model-key-owner`.
+	Owner *string `json:"owner"`
+}
+
+// PinRequest is the record `pin-request`.
+// What an issuer asks the gateway to confirm.
+type PinRequest struct {
+	ConnectionSpecSHA256 string `json:"connectionSpecSha256"`
+	SecretName           string `json:"secretName"`
+	SecretKey            string `json:"secretKey"`
+}
+
+// Pin is the record `pin`.
+type Pin struct {
+	ConnectionUID string `json:"connectionUid"`
+	SecretUID     string `json:"secretUid"`
+}
+
+// LiveRoute is the record `live-route`.
+// The objects behind a route, read just now: each one's JSON, of at most 2 MiB, or none if it
+// does not exist.
+type LiveRoute struct {
+	Namespace  *[]byte `json:"namespace"`
+	Connection *[]byte `json:"connection"`
+	// The one that the route's credential source names.
+	Secret *KeySecret `json:"secret"`
+	// The decision's Agent. It is read only if the Secret has an `owner`.
+	Agent *[]byte `json:"agent"`
+	// Refuse a Secret that lacks its `origin` or its `owner`.
+	RequireKeyAnnotations bool `json:"requireKeyAnnotations"`
+}
+
+// Connection is the record `connection`.
+// What a live connection adds to its route.
+type Connection struct {
+	// The URL to post to.
+	Endpoint string `json:"endpoint"`
+	// The most output tokens of one request.
+	RequestTokens int64 `json:"requestTokens"`
+	// A JSON object to add to every request.
+	Parameters string `json:"parameters"`
+}
+
+// BodyRules is the record `body-rules`.
+type BodyRules struct {
+	// These two are the route's.
+	Protocol string `json:"protocol"`
+	Model    string `json:"model"`
+	// The output tokens of the decision's turn cap.
+	TurnTokens uint64     `json:"turnTokens"`
+	Connection Connection `json:"connection"`
+	// Send an `openai-chat` request's `max_tokens` as `max_completion_tokens`.
+	RenameMaxTokens bool `json:"renameMaxTokens"`
+}
+
+// ModelRequest is the record `model-request`.
+type ModelRequest struct {
+	// Of the request as it was sent, in canonical form.
+	Digest string `json:"digest"`
+	// What to reserve.
+	OutputTokens int64 `json:"outputTokens"`
+	// What to send to the provider.
+	Body string `json:"body"`
+}
+
+// Destination is the record `destination`.
+type Destination struct {
+	// The route's.
+	Origin string `json:"origin"`
+	// The operator has listed exactly this origin as private.
+	IsListed bool `json:"isListed"`
+	// Every address that its host resolves to, in the usual text form: 1 to 256.
+	Addresses []string `json:"addresses"`
 }
 
 // Kind is the enum `kind`.

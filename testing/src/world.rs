@@ -94,6 +94,16 @@ impl World {
             .with("/tier/spec/routes/0/auth", "none")
     }
 
+    /// The same objects in a namespace of another name and UID.
+    pub fn in_namespace(self, name: &str) -> Self {
+        let moved = ["run", "agent", "wrapper", "connection"].into_iter();
+        let world = moved
+            .fold(self, |world, object| world.with(&format!("/{object}/metadata/namespace"), name));
+        ["/request/namespace", "/namespace/metadata/name", "/namespace/metadata/uid"]
+            .into_iter()
+            .fold(world, |world, path| world.with(path, name))
+    }
+
     /// Sets the value at a JSON Pointer, making the objects on the way. An index may be one past the end.
     pub fn with(mut self, path: &str, value: impl Into<Value>) -> Self {
         let mut place = &mut self.0;
@@ -147,8 +157,9 @@ macro_rules! arguments {
     ($api:ident, $world:expr) => {{
         let world: &$crate::World = $world;
         let text = |path| world.get(path).as_str().map(str::to_owned);
+        let namespace = text("/request/namespace").unwrap_or("team".into());
         let secret = text("/secret/name").map(|name| $api::Secret {
-            namespace: "team".into(),
+            namespace: namespace.clone(),
             name,
             uid: text("/secret/uid").unwrap_or_default(),
             deleting: world.get("/secret/deleting") == true,
@@ -173,7 +184,7 @@ macro_rules! arguments {
             searched: kinds.map($api::Lookup::All).into(),
         };
         let request = $api::Request {
-            namespace: "team".into(),
+            namespace,
             run: "run".into(),
             cluster_id: text("/request/clusterId").unwrap_or_default(),
             now: world.get("/request/now").as_i64().unwrap_or_default(),

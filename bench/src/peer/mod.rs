@@ -1,4 +1,6 @@
 //! What a team would use instead.
 
+pub mod nginx;
 pub mod rego;
+pub mod store;
 pub mod verifier;

@@ -11,6 +11,7 @@ mod credential;
 mod decision;
 mod digest;
 mod flaw;
+mod gateway;
 mod json;
 mod ledger;
 mod limits;
@@ -22,6 +23,9 @@ mod resolve;
 pub use bindings::exports::celln::authz::rules as api;
 pub use credential::{Verifier, check_keys, inspect, signing_input};
 pub use decision::{check_decision, request_digest};
+pub use gateway::{
+    check_destination, check_follow_up, check_model_request, check_route, pin_route,
+};
 pub use json::canonicalize;
 pub use ledger::reserve;
 pub use recheck::recheck;

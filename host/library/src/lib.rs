@@ -53,6 +53,7 @@ mod cache;
 mod component;
 mod constructors;
 mod error;
+mod gateway;
 mod issue;
 mod pool;
 mod resolve;
@@ -60,12 +61,13 @@ mod verifier;
 mod words;
 
 pub use bindings::exports::celln::authz::rules::{
-    Amount, ArtifactLimits, Binding, Bounds, Budget, Canonical, Charge, Check, Cluster, Context,
-    CredentialSource, Decision, Denial, Expectation, ExpectedRun, Finding, FindingCode, Form,
-    HttpsLimits, Kind, Lifecycle, Limit, LimitSource, LivePolicy, Lookup, Mistake, Need, ObjectKey,
-    ObjectRead, Operation, Parent, Permit, Place, PublicKey, Reason, Refusal, Request, Reservation,
-    Resolution, Route, Run, RuntimeLimits, Secret, SecretPin, Tool, ToolLimits, Unverified,
-    Windows,
+    Agent, Amount, ArtifactLimits, Binding, BodyRules, Bounds, Budget, Canonical, Charge, Check,
+    Cluster, Connection, Context, CredentialSource, Decision, Denial, Destination, Expectation,
+    ExpectedRun, Finding, FindingCode, Form, HttpsLimits, KeySecret, Kind, Lifecycle, Limit,
+    LimitSource, LivePolicy, LiveRoute, Lookup, Mistake, ModelRequest, Need, ObjectKey, ObjectRead,
+    Operation, Parent, Permit, Pin, PinRequest, Place, PublicKey, Reason, Refusal, Request,
+    Reservation, Resolution, Route, Run, RuntimeLimits, Secret, SecretPin, Tool, ToolLimits,
+    Unverified, Windows,
 };
 pub use builder::Builder;
 pub use component::{Component, sha256};

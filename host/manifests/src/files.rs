@@ -6,12 +6,14 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use cap_std::fs::Dir;
+use cap_std::fs::{Dir, Metadata};
 use celln_authz::Escaped;
 
-use crate::Problem;
+use crate::node::Value;
 use crate::source::Source;
+use crate::{Problem, yaml};
 
 const MAX_TOTAL_BYTES: u64 = 64 << 20;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
@@ -73,50 +75,117 @@ impl Sources {
     }
 
     fn add_folder(&mut self, path: &Path) -> Result<(), Problem> {
-        let root = Dir::open_ambient_dir(path, cap_std::ambient_authority())
-            .map_err(|error| unreadable(path, &error))?;
-        let mut pending = vec![PathBuf::new()];
-        // A link may lead to a folder that has been read, or back to its own parent.
-        let mut visited = HashSet::new();
-        while let Some(folder) = pending.pop() {
-            let here = Path::new(".").join(&folder);
-            let unreadable_folder = |error| unreadable(&path.join(&folder), &error);
-            if !visited.insert(root.canonicalize(&here).map_err(unreadable_folder)?) {
-                continue;
+        walk(path, |name, _, open| {
+            self.add(name, open().map_err(|error| unreadable(name, &error))?)
+        })
+    }
+
+    /// The one document of the one file, such as a service's configuration.
+    pub fn document(&self) -> Result<serde_json::Value, Problem> {
+        let documents = self
+            .files
+            .iter()
+            .map(|source| yaml::parse(source, &mut 0))
+            .collect::<Result<Vec<_>, _>>()?
+            .concat();
+        let mut written =
+            documents.iter().filter(|document| !matches!(document.value, Value::Null));
+        match (written.next(), written.next()) {
+            (Some(only), None) => {
+                Ok(serde_json::from_slice(&only.to_json()).expect("it was just written"))
             }
-            let names = root
-                .read_dir(&here)
-                .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
-            let mut names: Vec<_> = names.map_err(unreadable_folder)?;
-            names.sort();
-            // Kubernetes keeps a mounted volume's files under `..data`, and links to them by name.
-            let is_mount = names.iter().any(|name| name == "..data");
-            let is_hidden = |name: &OsStr| {
-                name == ".git" || (is_mount && name.as_encoded_bytes().starts_with(b".."))
-            };
-            for entry in names.iter().filter(|name| !is_hidden(name)).map(|name| folder.join(name))
-            {
-                let name = path.join(&entry);
-                let metadata =
-                    root.metadata(&entry).map_err(|error| match root.symlink_metadata(&entry) {
-                        Ok(link) if link.is_symlink() => bad_link(&name, &error),
-                        _ => unreadable(&name, &error),
-                    })?;
-                if metadata.is_dir() {
-                    pending.push(entry);
-                } else if is_manifest(&entry) {
-                    // Opening a pipe would wait for ever.
-                    let file = if metadata.is_file() {
+            _ => Err(Problem::new(
+                "the file must hold exactly one document",
+                "write one map of settings",
+            )),
+        }
+    }
+}
+
+/// What the file system says of a folder's manifests. It differs after any edit that the file
+/// system's clock can tell from the one before.
+#[cfg(unix)]
+#[derive(PartialEq)]
+pub struct Stamp(Vec<(PathBuf, u64, u64, Duration)>);
+
+#[cfg(unix)]
+impl Stamp {
+    pub fn of(folder: &Path) -> Result<Self, Problem> {
+        use cap_std::fs::MetadataExt;
+        let mut files = Vec::new();
+        walk(folder, |name, metadata, _| {
+            // Unlike the time of modification, this one cannot be set back.
+            let changed =
+                Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32);
+            files.push((name.into(), metadata.ino(), metadata.len(), changed));
+            Ok(())
+        })?;
+        Ok(Self(files))
+    }
+
+    /// None if there is no manifest.
+    pub fn last_change(&self) -> Option<SystemTime> {
+        self.0.iter().map(|(.., changed)| UNIX_EPOCH + *changed).max()
+    }
+
+    pub fn empty_file(&self) -> Option<&Path> {
+        self.0.iter().find(|(_, _, bytes, _)| *bytes == 0).map(|(name, ..)| name.as_path())
+    }
+}
+
+/// Visits each manifest under `path`, with its name for users and a way to open it.
+fn walk(
+    path: &Path,
+    mut visit: impl FnMut(
+        &Path,
+        &Metadata,
+        &dyn Fn() -> io::Result<cap_std::fs::File>,
+    ) -> Result<(), Problem>,
+) -> Result<(), Problem> {
+    let root = Dir::open_ambient_dir(path, cap_std::ambient_authority())
+        .map_err(|error| unreadable(path, &error))?;
+    let mut pending = vec![PathBuf::new()];
+    // A link may lead to a folder that has been read, or back to its own parent.
+    let mut visited = HashSet::new();
+    while let Some(folder) = pending.pop() {
+        let here = Path::new(".").join(&folder);
+        let unreadable_folder = |error| unreadable(&path.join(&folder), &error);
+        if !visited.insert(root.canonicalize(&here).map_err(unreadable_folder)?) {
+            continue;
+        }
+        let names = root
+            .read_dir(&here)
+            .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
+        let mut names: Vec<_> = names.map_err(unreadable_folder)?;
+        names.sort();
+        // Kubernetes keeps a mounted volume's files under `..data`, and links to them by name.
+        let is_mount = names.iter().any(|name| name == "..data");
+        let is_hidden = |name: &OsStr| {
+            name == ".git" || (is_mount && name.as_encoded_bytes().starts_with(b".."))
+        };
+        for entry in names.iter().filter(|name| !is_hidden(name)).map(|name| folder.join(name)) {
+            let name = path.join(&entry);
+            let metadata =
+                root.metadata(&entry).map_err(|error| match root.symlink_metadata(&entry) {
+                    Ok(link) if link.is_symlink() => bad_link(&name, &error),
+                    _ => unreadable(&name, &error),
+                })?;
+            if metadata.is_dir() {
+                pending.push(entry);
+            } else if is_manifest(&entry) {
+                // Opening a pipe would wait for ever.
+                let open = || {
+                    if metadata.is_file() {
                         root.open(&entry)
                     } else {
                         Err(io::Error::other("it is not a regular file"))
-                    };
-                    self.add(&name, file.map_err(|error| unreadable(&name, &error))?)?;
-                }
+                    }
+                };
+                visit(&name, &metadata, &open)?;
             }
         }
-        Ok(())
     }
+    Ok(())
 }
 
 fn is_manifest(path: &Path) -> bool {

@@ -18,6 +18,8 @@ mod source;
 mod yaml;
 
 pub use files::Sources;
+#[cfg(unix)]
+pub use files::Stamp;
 pub use manifests::{Manifests, Options};
 pub use object::{StandIn, stand_in_uid};
 pub use problem::Problem;

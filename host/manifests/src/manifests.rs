@@ -52,6 +52,11 @@ impl<'s> Manifests<'s> {
         )
     }
 
+    /// Each object's JSON. A Secret's holds its data, so it must never be shown.
+    pub fn objects(&self) -> impl Iterator<Item = (&ObjectKey, Vec<u8>)> {
+        self.objects.iter().map(|(key, placed)| (key, placed.object.node.to_json()))
+    }
+
     /// Sorted by namespace and name.
     pub fn keys(&self, kind: Kind) -> impl Iterator<Item = &ObjectKey> {
         self.objects.keys().filter(move |key| key.kind == kind)

@@ -9,15 +9,22 @@ use crate::{Options, Problem};
 
 const TOP_LEVEL_KEYS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
 /// The metadata that can change a decision.
-const USED_METADATA: [&str; 7] =
-    ["name", "namespace", "uid", "generation", "deletionTimestamp", "labels", "annotations"];
-const OTHER_METADATA: [&str; 8] = [
+const USED_METADATA: [&str; 8] = [
+    "name",
+    "namespace",
+    "uid",
+    "generation",
+    "deletionTimestamp",
+    "labels",
+    "annotations",
+    "ownerReferences",
+];
+const OTHER_METADATA: [&str; 7] = [
     "generateName",
     "creationTimestamp",
     "deletionGracePeriodSeconds",
     "finalizers",
     "managedFields",
-    "ownerReferences",
     "resourceVersion",
     "selfLink",
 ];
@@ -141,7 +148,7 @@ impl<'s> Object<'s> {
         self.node.set("metadata", metadata.value);
     }
 
-    /// All that leaves this crate of a Secret.
+    /// All that the resolver may know of a Secret.
     pub fn as_secret(&self) -> Secret {
         let field = |name| self.node.get("metadata").and_then(|metadata| metadata.get(name));
         Secret {

@@ -12,11 +12,12 @@ const MAX_FLAT_ARGUMENTS: usize = 16;
 /// A method written in Go stands in front of each of these, which stay unexported.
 const WRAPPED: [&str; 3] = ["verify", "resolve", "interface-digest"];
 /// Documents that are cut to a byte past their limit, by the argument's name.
-const LIMITS: [(&str, &str); 4] = [
+const LIMITS: [(&str, &str); 5] = [
     ("credential", "MaxCredentialBytes"),
     ("decision", "MaxDocumentBytes"),
     ("json", "MaxDocumentBytes"),
     ("keys", "MaxKeySetBytes"),
+    ("start", "MaxDocumentBytes"),
 ];
 
 pub fn generate(interface: &Interface) -> Result<String> {

@@ -65,7 +65,8 @@ fn member(name: &str, comment: String, ty: &str, options: &str) -> String {
 fn spelling(enumeration: &str, case: &Case) -> String {
     let documented = || case.docs.contents.as_deref()?.split('`').nth(1);
     match enumeration {
-        "reason" => format!("AUTH_{}", case.name.to_uppercase().replace('-', "_")),
+        "reason" => format!("AUTH_{}", case.name.to_uppercase().replace('-', "_"))
+            .replace("AUTH_MODEL_", "MODEL_"),
         "kind" => exported(&case.name),
         "operation" => documented().unwrap_or(&case.name).into(),
         _ => case.name.clone(),

@@ -19,6 +19,7 @@ impl ValidDecision<'_> {
                 uid: run.uid.into(),
                 spec_sha256: run.spec_sha256.into(),
             },
+            agent: api::Agent { name: members.agent.name.into(), uid: members.agent.uid.into() },
             parent: members.parent.map(|parent| api::Parent {
                 incarnation: parent.incarnation.into(),
                 turn_id: parent.turn_id.map(Into::into),

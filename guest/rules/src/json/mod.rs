@@ -19,7 +19,7 @@ use crate::digest;
 use crate::flaw::{Verdict, bytes};
 
 pub const MAX_DOCUMENT_BYTES: i64 = 262_144;
-const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
+pub const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
 
 pub fn canonicalize(json: &[u8]) -> Result<Canonical, Failure> {
     bytes("", json.len(), 0..=MAX_DOCUMENT_BYTES)

@@ -70,10 +70,13 @@ impl<'a> Parser<'a> {
         Ok(Document { value, canonical: is_canonical.then_some(text) })
     }
 
-    /// The strict profile, except that any finite number is allowed, as in a Kubernetes object.
-    ///
-    /// Also returns the text of the top-level member `name`, if that is canonical as it stands.
-    pub fn with_any_number(
+    /// The strict profile, except that any finite number is allowed.
+    pub fn with_any_number(&mut self, json: &'a [u8]) -> Result<Value<'a>, Flaw> {
+        self.parse(utf8(json)?)
+    }
+
+    /// Likewise, with the text of the top-level member `name` if that is canonical as it stands.
+    pub fn with_member_text(
         &mut self,
         json: &'a [u8],
         name: &str,

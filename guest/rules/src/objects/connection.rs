@@ -2,11 +2,13 @@
 
 use bumpalo::Bump;
 
+use super::origin::Origin;
 use super::{Spec, parameters};
 use crate::decision::MODEL_PROTOCOLS;
 use crate::digest;
 use crate::flaw::{
-    Flaws, absent, between, items, matches, one_of, other_than, present, repeated, repeats,
+    Checked, Flaws, absent, between, flag, items, matches, one_of, other_than, present, repeated,
+    repeats,
 };
 use crate::json::{Fields, Member, Texts, Value};
 use crate::pattern::{MODEL_NAME, SECRET_KEY, SHORT_NAME, SUBDOMAIN};
@@ -23,7 +25,7 @@ pub struct Connection<'a> {
     pub models: Texts<'a>,
     pub disabled: bool,
     pub allow_insecure: bool,
-    parameters: Option<&'a [Member<'a>]>,
+    pub parameters: Option<&'a [Member<'a>]>,
     max_output_tokens: i64,
 }
 
@@ -46,7 +48,7 @@ impl<'a> Spec<'a> for Connection<'a> {
 }
 
 impl<'a> Connection<'a> {
-    /// All but the endpoint's, which [`super::origin::Origin::of`] finds.
+    /// All but the endpoint's, which [`Origin::of`] finds.
     pub fn flaws(&self) -> Flaws {
         let mut flaws = Flaws::default();
         flaws.add(matches("/provider", self.provider, SHORT_NAME));
@@ -73,6 +75,14 @@ impl<'a> Connection<'a> {
             flaws.add_under("/parameters", &parameters::flaws(parameters));
         }
         flaws
+    }
+
+    /// Plain HTTP or an explicit port, even 443, needs `allowInsecure`.
+    pub fn check_insecure(&self, origin: &Origin) -> Checked {
+        if origin.is_https && origin.port.is_none() {
+            return Ok(());
+        }
+        flag("/spec/allowInsecure", self.allow_insecure, true)
     }
 
     pub fn uses_secret(&self) -> bool {

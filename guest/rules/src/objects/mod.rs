@@ -19,6 +19,9 @@ use crate::digest;
 use crate::flaw::{Checked, Flaw, Flaws, absent, at_least, bytes, equal, named, present, shown};
 use crate::json::{Fields, Member, Parser, Reading, Shape, Value};
 
+/// Above the 1.5 MiB that the API server stores.
+const MAX_OBJECT_BYTES: i64 = 2 << 20;
+
 /// The typed `spec` of one kind.
 pub trait Spec<'a>: Sized {
     const SHAPE: Shape = Shape::Open;
@@ -103,6 +106,7 @@ pub struct Meta<'a> {
     pub deleting: bool,
     pub labels: &'a [Member<'a>],
     pub annotations: &'a [Member<'a>],
+    pub owners: &'a [Value<'a>],
     /// As the API server returned it.
     pub raw_spec: Value<'a>,
     canonical_spec: Option<&'a str>,
@@ -112,7 +116,8 @@ pub struct Meta<'a> {
 
 impl<'a> Meta<'a> {
     pub fn parse(json: &'a [u8], parser: &mut Parser<'a>) -> Result<Self, Flaw> {
-        let (object, spec_text) = parser.with_any_number(json, "spec")?;
+        bytes("", json.len(), 0..=MAX_OBJECT_BYTES)?;
+        let (object, spec_text) = parser.with_member_text(json, "spec")?;
         let (api_version, kind) = Reading::of(object, Shape::Open, |object| {
             (object.text("apiVersion"), object.text("kind"))
         })
@@ -128,6 +133,7 @@ impl<'a> Meta<'a> {
                 deleting: !metadata.text("deletionTimestamp").is_empty(),
                 labels: metadata.text_map("labels"),
                 annotations: metadata.text_map("annotations"),
+                owners: metadata.items("ownerReferences"),
                 raw_spec,
                 // The API server writes canonical text, unless a string needs an escape.
                 canonical_spec: spec_text.filter(|text| *text != "null"),

@@ -130,14 +130,7 @@ fn check_endpoint(connection: ConnectionRef<'_>, findings: &mut Findings) -> Opt
         })
         .ok()?;
     let about = About::subject(&origin.text).asked_at(key, &"/spec/endpoint");
-    if !origin.is_https || origin.port.is_some() {
-        findings.check(
-            EndpointInsecure,
-            key,
-            about,
-            flag("/spec/allowInsecure", spec.allow_insecure, true),
-        );
-    }
+    findings.check(EndpointInsecure, key, about, spec.check_insecure(&origin));
     if !origin.is_https {
         findings.check(SecretNeedsHttps, key, about, absent("/spec/secretRef", spec.uses_secret()));
     }

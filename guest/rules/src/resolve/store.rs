@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bumpalo::Bump;
 
 use crate::api::{Kind, Mistake};
-use crate::flaw::{Checked, bytes, one_of, repeated};
+use crate::flaw::{Checked, one_of, repeated};
 use crate::json::Parser;
 use crate::objects::agent::{Agent, Wrapper};
 use crate::objects::catalogue::{Profile, Tool};
@@ -13,9 +13,6 @@ use crate::objects::connection::Connection;
 use crate::objects::policy::Policy;
 use crate::objects::run::Run;
 use crate::objects::{Key, Meta, Namespace, Object, Spec};
-
-/// Above the 1.5 MiB that the API server stores.
-const MAX_OBJECT_BYTES: i64 = 2 << 20;
 
 pub type Shelf<'a, S> = BTreeMap<Key<'a>, Box<Object<'a, S>>>;
 
@@ -69,8 +66,7 @@ impl<'a> Store<'a> {
         let mut store = Self::default();
         let mut parser = Parser::new(arena);
         for (index, json) in objects.iter().enumerate() {
-            bytes("", json.len(), 0..=MAX_OBJECT_BYTES)
-                .and_then(|()| Meta::parse(json, &mut parser))
+            Meta::parse(json, &mut parser)
                 .and_then(|meta| store.add(meta))
                 .map_err(|flaw| flaw.mistake(argument, Some(index)))?;
         }

@@ -8,6 +8,10 @@ mod eval;
 mod inspect;
 mod issue;
 mod keygen;
+#[cfg(feature = "services")]
+mod ledger;
+#[cfg(feature = "services")]
+mod serve;
 mod verdict;
 mod verify;
 
@@ -49,6 +53,14 @@ pub enum Command {
     /// Describe or export the WebAssembly component
     #[command(subcommand)]
     Component(component::Arguments),
+    /// Run a service
+    #[cfg(feature = "services")]
+    #[command(subcommand)]
+    Serve(serve::Arguments),
+    /// Read the budget ledger
+    #[cfg(feature = "services")]
+    #[command(subcommand)]
+    Ledger(ledger::Arguments),
 }
 
 impl Command {
@@ -62,6 +74,10 @@ impl Command {
             Self::Inspect(arguments) => arguments.run(component, output),
             Self::Conformance(arguments) => arguments.run(component, output),
             Self::Component(arguments) => arguments.run(component, output),
+            #[cfg(feature = "services")]
+            Self::Serve(arguments) => arguments.run(component, output),
+            #[cfg(feature = "services")]
+            Self::Ledger(arguments) => arguments.run(output),
         }
     }
 }

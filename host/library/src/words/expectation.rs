@@ -140,6 +140,8 @@ fn describe(form: Form) -> &'static str {
         Form::Duration => "a duration such as `90s`, `1m30s` or `1.5h`",
         Form::ToolList => "a JSON list of 1 to 24 `{name, revision}`",
         Form::Text => "a string with more than white space",
+        Form::PublicAddress => "a public address, or a private one of a listed origin",
+        Form::PrivateAddress => "a private address of a listed origin, for plain HTTP",
         Form::NoNul => "free of NUL characters",
     }
 }

@@ -46,6 +46,13 @@ impl Reason {
             Self::PolicyContracted => "AUTH_POLICY_CONTRACTED",
             Self::ToolOrderMismatch => "AUTH_TOOL_ORDER_MISMATCH",
             Self::ToolUnknown => "AUTH_TOOL_UNKNOWN",
+            Self::ModelRequestMalformed => "MODEL_REQUEST_MALFORMED",
+            Self::ModelStreamingUnsupported => "MODEL_STREAMING_UNSUPPORTED",
+            Self::ModelProtocolUnsupported => "MODEL_PROTOCOL_UNSUPPORTED",
+            Self::ModelAuthForbidden => "MODEL_AUTH_FORBIDDEN",
+            Self::ModelRouteChanged => "MODEL_ROUTE_CHANGED",
+            Self::ModelCredentialSourceChanged => "MODEL_CREDENTIAL_SOURCE_CHANGED",
+            Self::ModelDestinationForbidden => "MODEL_DESTINATION_FORBIDDEN",
         }
     }
 }

@@ -100,6 +100,15 @@ fn describe(check: Check) -> (&'static str, &'static str) {
         LiveTool => ("a tool was replaced", "decision"),
         LiveLimits => ("the live limits are narrower", "decision"),
         RequestId => ("the request ID was used for other content", "request"),
+        LiveNamespace => ("the namespace is not the signed one", "Namespace"),
+        LiveConnection => ("the connection has changed", "ModelConnection"),
+        LiveSecret => ("the key's source has changed", "Secret"),
+        KeyOwner => ("the key belongs to another agent", "Agent"),
+        FollowUp => ("the turn departs from its run's start", "decision"),
+        BodySize => ("too large", "request"),
+        BodyShape => ("malformed", "request"),
+        BodyAuthority => ("more than the route allows", "request"),
+        Destination => ("the provider's address is not allowed", "destination"),
         Allowance => ("the budget is spent", "new total"),
     }
 }

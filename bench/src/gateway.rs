@@ -1,0 +1,161 @@
+//! The gateway as a process, beside nginx and bare commits.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::Result;
+use celln_authz::{Component, Operation};
+use celln_authz_rig::{Gateway, Grant, Provider, Site, Store, eventually, now};
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+use crate::commands::build;
+use crate::load::{Post, SERIAL, send};
+use crate::peer::nginx::Nginx;
+use crate::peer::store::bare_commit;
+use crate::timing::race;
+
+const STORES: [Store; 2] = [Store::Sqlite, Store::Postgres];
+const CALLERS: usize = 256;
+const RUNS: usize = 64;
+/// The most that a decision can allow.
+const CAP: [u64; 2] = [6144, 25_165_824];
+
+pub fn against_the_floor(_: &Component) -> Result<()> {
+    let (runtime, provider) = (Runtime::new()?, Nginx::provider()?);
+    let proxy = Nginx::proxy(&provider)?;
+    println!("the gateway beside nginx as a bare proxy, and bare durable commits");
+    println!(
+        "store     prompt  hop µs  commit µs  added µs  of floor | nginx /s  target /s  ours /s  of target"
+    );
+    for store in STORES {
+        let site = runtime.block_on(Site::new(build()?, store, &provider.url));
+        let gateway = site.start();
+        let mut commit = bare_commit(&site, &runtime);
+        for prompt_bytes in [1_000, 50_000] {
+            let posts = runtime.block_on(register_runs(&site, &gateway, prompt_bytes));
+            let load = |url, callers, calls| {
+                let posts = &posts;
+                move |_| send(url, posts, callers, calls)
+            };
+            const FEW: usize = 200;
+            let [direct, hop, commits, ours] = race(
+                15,
+                1,
+                [
+                    &mut load(&provider.url, 1, FEW),
+                    &mut load(&proxy.url, 1, FEW),
+                    &mut |_| (0..FEW).for_each(|_| commit()),
+                    &mut load(&gateway.url, 1, FEW),
+                ],
+            )
+            .map(|times| times.micros() / FEW as f64);
+            let (hop, added) = (hop - direct, ours - direct);
+            print!(
+                "{:8}  {prompt_bytes:6}  {hop:6.0}  {commits:9.0}  {added:8.0}  {:8.2} | ",
+                format!("{store:?}"),
+                added / (hop + 2.0 * commits)
+            );
+
+            const MANY: usize = 10_000;
+            let [nginx, ours] = race(
+                5,
+                1,
+                [&mut load(&proxy.url, CALLERS, MANY), &mut load(&gateway.url, CALLERS, MANY)],
+            )
+            .map(|times| 1e6 * MANY as f64 / times.micros());
+            let target = (2e6 / (3.0 * commits)).min(nginx / 5.0);
+            println!("{nginx:8.0}  {target:9.0}  {ours:7.0}  {:9.2}", ours / target);
+        }
+    }
+    Ok(())
+}
+
+pub fn slow_calls(_: &Component) -> Result<()> {
+    const CALLS: usize = 1000;
+    let binary = build()?;
+    Runtime::new()?.block_on(async {
+        let provider = Provider::start(true);
+        let site = Site::new(binary, Store::Sqlite, &provider.origin).await;
+        let other = site.world.clone().in_namespace("other");
+        site.publish(&other);
+        let (gateway, grants) =
+            (site.start(), [site.grant("run"), Grant::resolve(&other)].map(generous));
+        for grant in &grants {
+            gateway.register(grant).await.is("204");
+        }
+        let mut request = chat(10_000);
+        request["metadata"] = json!({"hold": true});
+        let calls: Vec<_> = (0..CALLS)
+            .map(|call| {
+                tokio::spawn(gateway.invoke(&grants[call % 2], &call.to_string(), request.clone()))
+            })
+            .collect();
+        eventually("every call is with the provider", async || provider.calls() == CALLS).await;
+        provider.release();
+        for call in calls {
+            call.await?.is("200");
+        }
+        println!(
+            "{CALLS} calls of 10 kB held at once by a provider over TLS: at most {} MiB",
+            gateway.memory("VmHWM") / 1024
+        );
+        Ok(())
+    })
+}
+
+pub fn after_a_million_calls(_: &Component) -> Result<()> {
+    const STEP: usize = 250_000;
+    let (runtime, provider) = (Runtime::new()?, Nginx::provider()?);
+    for store in STORES {
+        let mut sites = Vec::new();
+        for _ in 0..2 {
+            let site = runtime.block_on(Site::new(build()?, store, &provider.url));
+            sites.push((site.start(), site));
+        }
+        let fresh_runs = |(gateway, site): &(Gateway, Site)| {
+            runtime.block_on(register_runs(site, gateway, 1000))
+        };
+        print!("{store:?}: MiB after each {STEP} calls:");
+        for _ in 0..4 {
+            send(&sites[0].0.url, &fresh_runs(&sites[0]), CALLERS, STEP);
+            print!(" {}", sites[0].0.memory("VmRSS") / 1024);
+        }
+        for (callers, calls) in [(1, 300), (CALLERS, 5000)] {
+            let [mut full, mut empty] = [&sites[0], &sites[1]].map(|site| {
+                let posts = fresh_runs(site);
+                move |_| send(&site.0.url, &posts, callers, calls)
+            });
+            let [full, empty] = race(11, 1, [&mut full, &mut empty]);
+            print!(
+                "; {callers} at once then take {:.2} times as long as on a new ledger",
+                full.over(&empty)
+            );
+        }
+        println!();
+    }
+    Ok(())
+}
+
+/// A call for each of some new runs.
+async fn register_runs(site: &Site, gateway: &Gateway, prompt_bytes: usize) -> Arc<[Post]> {
+    static NEXT_RUN: AtomicUsize = AtomicUsize::new(0);
+    let mut posts = Vec::new();
+    for _ in 0..RUNS {
+        let grant =
+            generous(site.grant(&format!("run-{}", NEXT_RUN.fetch_add(1, Ordering::Relaxed))));
+        gateway.register(&grant).await.is("204");
+        let bearer = format!("authorization: Bearer {}", grant.credential(Operation::ModelInvoke));
+        posts.push(Post::new("/v1/invoke", &bearer, &grant.envelope(SERIAL, &chat(prompt_bytes))));
+    }
+    posts.into()
+}
+
+fn generous(grant: Grant) -> Grant {
+    grant.with_caps(CAP, CAP).with("/budget/turnDeadlineUnix", now() + 3600)
+}
+
+fn chat(prompt_bytes: usize) -> Value {
+    let content = "Say whether this is a question.\n".repeat(prompt_bytes / 32);
+    json!({"model": "m", "messages": [{"role": "user", "content": content}], "max_tokens": 10, "stream": false})
+}

@@ -1,0 +1,11 @@
+//! The model gateway's rules.
+
+mod body;
+mod destination;
+mod follow_up;
+mod route;
+
+pub use body::check_model_request;
+pub use destination::check_destination;
+pub use follow_up::check_follow_up;
+pub use route::{check_route, pin_route};

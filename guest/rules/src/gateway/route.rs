@@ -1,0 +1,179 @@
+//! A route beside the live objects behind it.
+
+use bumpalo::Bump;
+
+use crate::api::{
+    self, Check, Decision, Failure, Form, KeySecret, Kind, LiveRoute, Pin, PinRequest, Reason,
+    Route,
+};
+use crate::flaw::{
+    Checked, Flaw, Verdict, absent, equal, equal_or_null, flag, lists, other_than, present,
+};
+use crate::json::{Parser, Value};
+use crate::objects::connection::Connection;
+use crate::objects::origin::Origin;
+use crate::objects::{Meta, Object};
+
+pub fn pin_route(
+    request: &PinRequest,
+    connection: Option<&[u8]>,
+    secret: Option<&KeySecret>,
+) -> Result<Pin, Failure> {
+    let arena = Bump::new();
+    let (connection, _) = usable_connection(connection, &request.connection_spec_sha256, &arena)?;
+    let secret = key_secret(&connection.spec, &request.secret_name, &request.secret_key, secret)?;
+    Ok(Pin { connection_uid: connection.meta.uid.into(), secret_uid: secret.uid.clone() })
+}
+
+pub fn check_route(decision: &Decision, live: &LiveRoute) -> Result<api::Connection, Failure> {
+    let (arena, route) = (Bump::new(), &decision.route);
+    let namespace = parse(live.namespace.as_deref(), Kind::Namespace, &arena)?;
+    same_object(namespace.as_ref(), &decision.run.namespace_uid)
+        .or_refuse(Check::LiveNamespace, Reason::ModelRouteChanged)?;
+    let (connection, origin) =
+        usable_connection(live.connection.as_deref(), &route.model_connection_spec_sha256, &arena)?;
+    same_route(&connection, &origin, route)
+        .or_refuse(Check::LiveConnection, Reason::ModelRouteChanged)?;
+
+    let spec = &connection.spec;
+    if let Some(source) = &route.credential_source {
+        if !origin.is_https {
+            return Err(Flaw::unshown("/credentialSource", Form::Absent)
+                .refusal(Check::Destination, Reason::ModelDestinationForbidden));
+        }
+        let secret =
+            key_secret(spec, &source.secret_name, &source.secret_key, live.secret.as_ref())?;
+        same_secret(secret, &source.secret_uid, &origin, live.require_key_annotations)
+            .or_refuse(Check::LiveSecret, Reason::ModelCredentialSourceChanged)?;
+        if let Some(owner) = &secret.owner {
+            let agent = parse(live.agent.as_deref(), Kind::Agent, &arena)?;
+            same_object(agent.as_ref(), &decision.agent.uid)
+                .and_then(|agent| unshown(equal("/owner", owner, &key_owner(agent))))
+                .or_refuse(Check::KeyOwner, Reason::ModelCredentialSourceChanged)?;
+        }
+    } else {
+        absent("/spec/secretRef", spec.uses_secret())
+            .or_refuse(Check::LiveConnection, Reason::ModelRouteChanged)?;
+    }
+    Ok(api::Connection {
+        endpoint: spec.endpoint.into(),
+        request_tokens: spec.request_tokens(),
+        parameters: Value::Object(spec.parameters.unwrap_or_default()).compact(),
+    })
+}
+
+fn parse<'a>(
+    json: Option<&'a [u8]>,
+    kind: Kind,
+    arena: &'a Bump,
+) -> Result<Option<Meta<'a>>, Failure> {
+    let parse = |json| {
+        let meta = Meta::parse(json, &mut Parser::new(arena))?;
+        equal("/kind", meta.key.kind.name(), kind.name()).map(|()| meta)
+    };
+    json.map(parse).transpose().or_blame(kind.name())
+}
+
+fn existing<'m, 'a>(meta: Option<&'m Meta<'a>>) -> Result<&'m Meta<'a>, Flaw> {
+    let meta = meta.ok_or_else(|| Flaw::unshown("", Form::Present))?;
+    absent("/metadata/deletionTimestamp", meta.deleting)?;
+    present("/metadata/uid", !meta.uid.is_empty()).map(|()| meta)
+}
+
+fn same_object<'m, 'a>(meta: Option<&'m Meta<'a>>, uid: &str) -> Result<&'m Meta<'a>, Flaw> {
+    existing(meta).and_then(|meta| equal("/metadata/uid", meta.uid, uid).map(|()| meta))
+}
+
+/// The connection, if it has this spec and the resolver would take it.
+fn usable_connection<'a>(
+    json: Option<&'a [u8]>,
+    spec_digest: &str,
+    arena: &'a Bump,
+) -> Result<(Object<'a, Connection<'a>>, Origin), Failure> {
+    let kind = Kind::ModelConnection;
+    let connection = parse(json, kind, arena)?
+        .map(Object::<Connection<'_>>::read)
+        .transpose()
+        .or_blame(kind.name())?;
+    let usable = || {
+        let connection = connection.ok_or_else(|| Flaw::unshown("", Form::Present))?;
+        existing(Some(&connection.meta))?;
+        let spec = &connection.spec;
+        flag("/spec/disabled", spec.disabled, false)?;
+        equal("/spec", &spec.spec_digest(), spec_digest)?;
+        spec.flaws().iter().next().map_or(Ok(()), |flaw| Err(flaw.under("/spec")))?;
+        let origin = Origin::of(spec.endpoint).map_err(|flaw| flaw.under("/spec"))?;
+        spec.check_insecure(&origin)?;
+        Ok((connection, origin))
+    };
+    usable().or_refuse(Check::LiveConnection, Reason::ModelRouteChanged)
+}
+
+fn same_route(connection: &Object<'_, Connection<'_>>, origin: &Origin, route: &Route) -> Checked {
+    let spec = &connection.spec;
+    equal_or_null(
+        "/metadata/uid",
+        Some(connection.meta.uid),
+        route.model_connection_uid.as_deref(),
+    )?;
+    lists("/spec/models", spec.models, &route.model)?;
+    other_than("/spec/models", &route.model, "*")?;
+    equal("/spec/provider", spec.provider, &route.provider)?;
+    equal("/spec/protocol", spec.protocol, &route.protocol)?;
+    equal("/spec/endpoint", &origin.text, &route.endpoint_origin)
+}
+
+/// The Secret, if it is the connection's own and holds a value under the connection's own key.
+fn key_secret<'s>(
+    connection: &Connection<'_>,
+    name: &str,
+    key: &str,
+    secret: Option<&'s KeySecret>,
+) -> Result<&'s KeySecret, Failure> {
+    let usable = || {
+        equal("/name", name, connection.secret_ref)?;
+        equal("/key", key, connection.secret_key())?;
+        let secret = secret
+            .filter(|secret| connection.uses_secret() && !secret.uid.is_empty())
+            .ok_or_else(|| Flaw::unshown("", Form::Present))?;
+        absent("/metadata/deletionTimestamp", secret.deleting)?;
+        present(format_args!("/data/{key}"), secret.has_key).map(|()| secret)
+    };
+    usable().or_refuse(Check::LiveSecret, Reason::ModelCredentialSourceChanged)
+}
+
+fn same_secret(
+    secret: &KeySecret,
+    uid: &str,
+    origin: &Origin,
+    require_annotations: bool,
+) -> Checked {
+    equal("/metadata/uid", &secret.uid, uid)?;
+    if require_annotations {
+        present("/origin", secret.origin.is_some())?;
+        present("/owner", secret.owner.is_some())?;
+    }
+    let pinned = secret.origin.as_deref().unwrap_or(&origin.text);
+    unshown(equal("/origin", pinned, &origin.text))
+}
+
+/// A Secret's annotation is never shown.
+fn unshown(checked: Checked) -> Checked {
+    checked.map_err(|flaw| Flaw { found: None, ..flaw })
+}
+
+/// An Ensemble owns its members' keys. Anyone can set a label, so it must also control the Agent.
+fn key_owner(agent: &Meta<'_>) -> String {
+    let controls = |ensemble: &&str| {
+        agent.owners.iter().any(|owner| {
+            let text = |name| owner.get(name).and_then(Value::as_str).unwrap_or_default();
+            matches!(owner.get("controller"), Some(Value::Bool(true)))
+                && (text("kind"), text("name")) == ("Ensemble", *ensemble)
+                && text("apiVersion").starts_with("sympozium.ai/")
+        })
+    };
+    match agent.label("sympozium.ai/ensemble").filter(controls) {
+        Some(ensemble) => format!("Ensemble/{ensemble}"),
+        None => format!("Agent/{}", agent.key.name),
+    }
+}

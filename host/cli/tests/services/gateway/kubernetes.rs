@@ -1,0 +1,108 @@
+//! The live route, read from a real API server.
+
+use celln_authz_rig::{ApiServer, PROVIDER_KEY, Signal, eventually};
+use reqwest::Method;
+
+use super::*;
+
+const NAMESPACE: &str = "/api/v1/namespaces/team";
+const SECRET: &str = "/api/v1/namespaces/team/secrets/key";
+const CONNECTION: &str = "/apis/sympozium.ai/v1alpha1/namespaces/team/modelconnections/connection";
+const UNAVAILABLE: &str = "503 MODEL_GATEWAY_UNAVAILABLE";
+
+/// Creates one of the three objects, and gives the site's world its new UID.
+async fn create(api: &ApiServer, site: &mut Site, path: &str) {
+    let (collection, name) = path.rsplit_once('/').unwrap();
+    let (mut object, uid_path) = match path {
+        NAMESPACE => (json!({}), "/namespace/metadata/uid"),
+        SECRET => (json!({"stringData": {"OPENAI_API_KEY": PROVIDER_KEY}}), "/secret/uid"),
+        _ => (site.world.get("/connection").clone(), "/connection/metadata/uid"),
+    };
+    object["metadata"] = json!({"name": name});
+    let uid = api.call(Method::POST, collection, &object).await["metadata"]["uid"].take();
+    site.world = site.world.clone().with(uid_path, uid);
+}
+
+/// Lets the gateway get the three kinds, and nothing else.
+async fn grant_access(api: &ApiServer) {
+    let rule = |group: &str, resources: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": ["get"]});
+    let role = json!({"metadata": {"name": "gateway"}, "rules": [rule("", &["namespaces", "secrets"]), rule("sympozium.ai", &["modelconnections"])]});
+    let binding = json!({"metadata": {"name": "gateway"}, "roleRef": {"kind": "ClusterRole", "name": "gateway"}, "subjects": [{"kind": "User", "name": "gateway"}]});
+    api.call(Method::POST, "/apis/rbac.authorization.k8s.io/v1/clusterroles", &role).await;
+    api.call(Method::POST, "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", &binding)
+        .await;
+}
+
+async fn follow_the_live_objects(store: Store) {
+    let ((provider, mut site), api) = (set_up(store).await, ApiServer::start().await);
+    (site.config["objectsDir"], site.config["kubeconfig"]) = (Value::Null, json!(api.kubeconfig()));
+    site.world = site
+        .world
+        .clone()
+        .with("/connection/spec/parameters", json!({"top_p": 0.9, "stop": ["<"], "seed": 1.0}));
+    let gateway = site.start();
+    create(&api, &mut site, NAMESPACE).await;
+    create(&api, &mut site, SECRET).await;
+
+    // Neither a read that is forbidden nor a kind that is not installed is an absence.
+    gateway.get("/readyz").await.is(UNAVAILABLE);
+    gateway.register(&site.grant("early")).await.is(UNAVAILABLE);
+    grant_access(&api).await;
+    eventually("it is ready", async || gateway.get("/readyz").await.status == 204).await;
+    gateway.register(&site.grant("early")).await.is(UNAVAILABLE);
+    api.define("ModelConnection").await;
+    create(&api, &mut site, CONNECTION).await;
+
+    let grant = site.grant("run");
+    assert_eq!(
+        gateway.pin(&grant, json!({})).await.is("200").json()["secretUid"],
+        *site.world.get("/secret/uid")
+    );
+    gateway.register(&grant).await.is("204");
+    gateway.invoke(&grant, "1", chat("")).await.is("200");
+    api.call(Method::PATCH, SECRET, &json!({"stringData": {"OPENAI_API_KEY": "rotated-marker"}}))
+        .await;
+    gateway.invoke(&grant, "2", chat("")).await.is("200");
+    let keys: Vec<_> = provider
+        .received()
+        .iter()
+        .map(|request| request.headers["authorization"].clone())
+        .collect();
+    assert_eq!(keys, [format!("Bearer {PROVIDER_KEY}"), "Bearer rotated-marker".into()]);
+
+    for (run, (path, verdict)) in [
+        (SECRET, "403 MODEL_CREDENTIAL_SOURCE_CHANGED"),
+        (CONNECTION, "403 MODEL_ROUTE_CHANGED"),
+        (NAMESPACE, "403 MODEL_ROUTE_CHANGED"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let grant = site.grant(&run.to_string());
+        gateway.register(&grant).await.is("204");
+        gateway.invoke(&grant, "before", chat("")).await.is("200");
+        let mut deleted = api.call(Method::DELETE, path, &Value::Null).await;
+        gateway.invoke(&grant, "deleted", chat("")).await.is(verdict);
+        // With no controller manager, its content stays, so only the Namespace is new.
+        if path == NAMESPACE {
+            deleted["spec"]["finalizers"] = json!([]);
+            api.call(Method::PUT, &format!("{path}/finalize"), &deleted).await;
+        }
+        create(&api, &mut site, path).await;
+        gateway.invoke(&grant, "recreated", chat("")).await.is(verdict);
+    }
+    let grant = site.grant("last");
+    gateway.register(&grant).await.is("204");
+    api.server.signal(Signal::KILL);
+    gateway.invoke(&grant, "1", chat("")).await.is(UNAVAILABLE);
+    gateway.close(&grant).await.is("204");
+    assert!(provider.calls() == 5 && !gateway.log().contains("-marker"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd, kube-apiserver and PostgreSQL"]
+async fn a_rotated_secret_works_at_once_and_a_recreated_object_is_refused() {
+    for store in [Store::Sqlite, Store::Postgres] {
+        follow_the_live_objects(store).await;
+    }
+}

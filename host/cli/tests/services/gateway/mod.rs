@@ -1,0 +1,46 @@
+//! The gateway, with the provider counting what it really received.
+
+mod budget;
+mod configuration;
+mod crashes;
+mod kubernetes;
+mod operating;
+mod providers;
+mod routes;
+mod turns;
+mod wire;
+
+use celln_authz_rig::{Gateway, Grant, Provider, Site, Store};
+
+use crate::*;
+
+/// A provider over TLS, and a site whose connection points at it.
+async fn set_up(store: Store) -> (Provider, Site) {
+    let provider = Provider::start(true);
+    let site = Site::new(env!("CARGO_BIN_EXE_celln-authz"), store, &provider.origin).await;
+    (provider, site)
+}
+
+/// Also a gateway, with the one-shot `run` registered.
+async fn running(store: Store) -> (Provider, Site, Gateway, Grant) {
+    let (provider, site) = set_up(store).await;
+    let (gateway, grant) = (site.start(), site.grant("run"));
+    gateway.register(&grant).await.is("204");
+    (provider, site, gateway, grant)
+}
+
+/// A request for 10 tokens, which the provider can tell from others by `name`.
+fn chat(name: &str) -> Value {
+    json!({"model": "m", "messages": [{"role": "user", "content": "prompt-marker"}], "max_tokens": 10, "stream": false, "user": name})
+}
+
+fn chat_with(member: &str, value: Value) -> Value {
+    let mut request = chat("");
+    request[member] = value;
+    request
+}
+
+/// One that tells the provider what to do.
+fn scripted(script: Value) -> Value {
+    chat_with("metadata", script)
+}

@@ -1,0 +1,109 @@
+//! The budget ledger: what each run may spend, what it has reserved, and what is closed.
+//!
+//! Each operation names its rows and then changes them in memory. One thread runs all the waiting
+//! operations in a single durable transaction, and answers none before that has committed. So the
+//! rules stand once for both stores, and concurrent calls share a commit without weakening it.
+
+mod calls;
+mod postgres;
+mod report;
+mod rows;
+mod sqlite;
+mod store;
+mod turns;
+mod writer;
+
+use celln_authz::{Component, Decision};
+
+pub use calls::{Call, Outcome, Reserved, Ticket};
+pub use report::{RunReport, report};
+pub use rows::{Allowance, ReservationRow, RunRow, State, TurnRow};
+pub use store::Location;
+pub use turns::Registration;
+use writer::Writer;
+
+/// Cheap to clone. Every method gives up after 5 seconds.
+#[derive(Clone)]
+pub struct Ledger {
+    writer: Writer,
+    component: Component,
+}
+
+impl Ledger {
+    /// Creates or migrates the store. One that a newer version wrote is refused and left untouched.
+    pub fn open(location: Location, component: Component) -> anyhow::Result<Self> {
+        Ok(Self { writer: Writer::start(location)?, component })
+    }
+
+    pub async fn ping(&self) -> Result<(), Error> {
+        self.writer.transact(Default::default(), |_| Ok(())).await
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A rule in the component refused, or gave no verdict.
+    #[error(transparent)]
+    Rule(#[from] celln_authz::Error),
+    #[error("the budget is spent: {0}")]
+    Exhausted(String),
+    #[error("the decision is not the registered one")]
+    NotTheRegistered,
+    #[error("the ledger has no row for this run and turn")]
+    NotRegistered,
+    #[error("the run or turn is closed")]
+    Closed,
+    #[error("the work deadline has been reached")]
+    DeadlineReached,
+    #[error("the ledger has another registration, or has closed this run or turn")]
+    RegisterConflict,
+    #[error("the turn was registered with another connection")]
+    OtherConnection,
+    #[error("the request already has another outcome")]
+    OtherOutcome,
+    #[error("an identifier holds a NUL character")]
+    Unstorable,
+    /// The operation may or may not have been committed, so nothing may be done on its strength.
+    #[error("the ledger is unavailable: {0}")]
+    Unavailable(String),
+}
+
+/// One turn of one run.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TurnKey {
+    budget_id: String,
+    turn: String,
+}
+
+impl TurnKey {
+    /// A one-shot and an initial task have the run's UID for their turn.
+    pub fn of(decision: &Decision) -> Self {
+        let turn = decision
+            .parent
+            .as_ref()
+            .and_then(|parent| parent.turn_id.as_ref())
+            .unwrap_or(&decision.run.uid);
+        Self { budget_id: decision.budget.budget_id.clone(), turn: turn.clone() }
+    }
+
+    /// Whether closing `closed` fences this turn.
+    pub fn is_closed_by(&self, closed: &Decision) -> bool {
+        if is_follow_up(closed) {
+            *self == Self::of(closed)
+        } else {
+            self.budget_id == closed.budget.budget_id
+        }
+    }
+
+    fn run_row(&self) -> rows::Key {
+        vec![self.budget_id.clone()]
+    }
+
+    fn turn_row(&self) -> rows::Key {
+        vec![self.budget_id.clone(), self.turn.clone()]
+    }
+}
+
+fn is_follow_up(decision: &Decision) -> bool {
+    decision.parent.as_ref().is_some_and(|parent| parent.turn_id.is_some())
+}

@@ -1,0 +1,61 @@
+//! The rules of a model gateway. The caller fetches the facts, and keeps the provider's key.
+
+use crate::component::clip;
+use crate::{
+    BodyRules, Component, Connection, Decision, Destination, Error, KeySecret, LiveRoute,
+    MAX_DOCUMENT_BYTES, ModelRequest, Pin, PinRequest,
+};
+
+impl Component {
+    /// The UIDs for an issuer to sign, from the live ModelConnection's JSON and its Secret.
+    pub fn pin_route(
+        &self,
+        request: &PinRequest,
+        connection: Option<&[u8]>,
+        secret: Option<&KeySecret>,
+    ) -> Result<Pin, Error> {
+        self.call(connection.map_or(0, <[u8]>::len), |rules, store| {
+            rules.call_pin_route(store, request, connection, secret)
+        })
+    }
+
+    /// Compares a verified decision's route with the live objects.
+    pub fn check_route(&self, decision: &Decision, live: &LiveRoute) -> Result<Connection, Error> {
+        let bytes = [&live.namespace, &live.connection, &live.agent]
+            .into_iter()
+            .flatten()
+            .map(Vec::len)
+            .sum();
+        self.call(bytes, |rules, store| rules.call_check_route(store, decision, live))
+    }
+
+    /// Confirms that a verified follow-up turn widens nothing of its run's registered start.
+    pub fn check_follow_up(
+        &self,
+        start: impl AsRef<[u8]>,
+        turn: impl AsRef<[u8]>,
+    ) -> Result<(), Error> {
+        let [start, turn] =
+            [start.as_ref(), turn.as_ref()].map(|decision| clip(decision, MAX_DOCUMENT_BYTES));
+        self.call(start.len() + turn.len(), |rules, store| {
+            rules.call_check_follow_up(store, start, turn)
+        })
+    }
+
+    /// Judges a model call's body, and returns what to reserve and what to send.
+    pub fn check_model_request(
+        &self,
+        json: impl AsRef<[u8]>,
+        body_rules: &BodyRules,
+    ) -> Result<ModelRequest, Error> {
+        let json = clip(json.as_ref(), MAX_DOCUMENT_BYTES);
+        self.call(json.len(), |rules, store| {
+            rules.call_check_model_request(store, json, body_rules)
+        })
+    }
+
+    /// Judges where a call would go. Connect only to an address that was judged.
+    pub fn check_destination(&self, destination: &Destination) -> Result<(), Error> {
+        self.call(0, |rules, store| rules.call_check_destination(store, destination))
+    }
+}

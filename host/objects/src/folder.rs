@@ -1,0 +1,118 @@
+//! A folder of manifests as a cluster. It is parsed again only when the file system says that it
+//! has changed.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use celln_authz::ObjectKey;
+use celln_authz_manifests::{Manifests, Options, Sources, Stamp};
+use tokio::sync::Mutex;
+
+/// A file system's clock ticks slowly, so a second edit this soon after the first may leave the
+/// stamp as it was.
+const CLOCK_TICK: Duration = Duration::from_millis(50);
+
+pub type Objects = HashMap<ObjectKey, Vec<u8>>;
+
+pub struct Folder {
+    path: PathBuf,
+    last: Arc<Mutex<Option<Look>>>,
+}
+
+struct Look {
+    started: Instant,
+    /// None if it cannot vouch for the content.
+    stamp: Option<Stamp>,
+    objects: Result<Arc<Objects>, String>,
+}
+
+impl Folder {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, last: Arc::default() }
+    }
+
+    pub(crate) async fn objects(&self) -> Result<Arc<Objects>> {
+        let asked = Instant::now();
+        let mut last = Arc::clone(&self.last).lock_owned().await;
+        // Everyone who asked before a look began can share it.
+        let objects = match last.as_ref().filter(|look| look.started >= asked) {
+            Some(look) => look.objects.clone(),
+            None => {
+                let path = self.path.clone();
+                let refresh = move || {
+                    let look = look(&path, last.take());
+                    last.insert(look).objects.clone()
+                };
+                tokio::task::spawn_blocking(refresh).await?
+            }
+        };
+        objects.map_err(|cause| anyhow!("cannot load the objects: {cause}"))
+    }
+}
+
+fn look(path: &Path, last: Option<Look>) -> Look {
+    let (started, now) = (Instant::now(), SystemTime::now());
+    let stamp = match Stamp::of(path) {
+        Ok(stamp) => stamp,
+        Err(problem) => return Look { started, stamp: None, objects: Err(problem.to_string()) },
+    };
+    if let Some(last) =
+        last.filter(|last| last.stamp.as_ref() == Some(&stamp) && last.objects.is_ok())
+    {
+        return Look { started, ..last };
+    }
+    let objects = load(path, &stamp).map(Arc::new).map_err(|error| format!("{error:#}"));
+    let is_settled = stamp.last_change().is_some_and(|change| change + CLOCK_TICK < now);
+    Look { started, stamp: is_settled.then_some(stamp), objects }
+}
+
+/// A folder that is being written or was never mounted must not pass for a cluster with less in it.
+fn load(path: &Path, stamp: &Stamp) -> Result<Objects> {
+    stamp.last_change().with_context(|| format!("`{}` holds no manifest", path.display()))?;
+    if let Some(file) = stamp.empty_file() {
+        bail!("`{}` is empty", file.display());
+    }
+    let sources = Sources::read(&[path])?;
+    ensure!(Stamp::of(path)? == *stamp, "the folder changed while it was read");
+    let manifests =
+        Manifests::load(&sources, &Options { namespace: "default".into(), exact: true })?;
+    Ok(manifests.objects().map(|(key, json)| (key.clone(), json)).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, thread};
+
+    use super::*;
+
+    #[test]
+    fn only_a_changed_folder_is_parsed_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let write = |uid| {
+            fs::write(
+                folder.path().join("a.yaml"),
+                format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: a, uid: {uid}}}}}"),
+            )
+            .unwrap()
+        };
+        let objects = |look: &Look| look.objects.clone().unwrap();
+        write("u1");
+        thread::sleep(2 * CLOCK_TICK);
+        let first = look(folder.path(), None);
+        let parsed = objects(&first);
+        let mut last = look(folder.path(), Some(first));
+        assert!(Arc::ptr_eq(&parsed, &objects(&last)));
+
+        // Edits of one size, as close together as they can be.
+        for uid in ["u2", "u3", "u4", "u5"] {
+            write(uid);
+            last = look(folder.path(), Some(last));
+            assert!(
+                objects(&last).values().all(|json| str::from_utf8(json).unwrap().contains(uid))
+            );
+        }
+    }
+}

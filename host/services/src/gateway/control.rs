@@ -1,0 +1,119 @@
+//! The controller's calls: pin, register and close.
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use celln_authz::{Kind, Operation, PinRequest};
+use celln_authz_ledger::Registration;
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::Gateway;
+use super::envelope::{check_names, parse};
+use super::live::key_facts;
+use super::refusals::{unauthorized, unreadable_objects};
+use crate::shell::{Exchange, Refusal, json_reply, now, only_header};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Pin {
+    namespace: String,
+    connection_name: String,
+    model_connection_spec_sha256: String,
+    credential_secret_name: String,
+    credential_secret_key: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Register<'a> {
+    #[serde(borrow)]
+    decision: &'a RawValue,
+    connection_name: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Close<'a> {
+    #[serde(borrow)]
+    decision: &'a RawValue,
+}
+
+impl Gateway {
+    pub async fn pin(&self, exchange: &mut Exchange) -> Result<Response, Refusal> {
+        let keys = "namespace, connectionName, modelConnectionSpecSha256, credentialSecretName and credentialSecretKey";
+        let asked: Pin = parse(&self.control_body(exchange).await?, keys)?;
+        check_names(&asked.namespace, &[&asked.connection_name, &asked.credential_secret_name])?;
+        let reader = self.objects.reader().await.map_err(unreadable_objects)?;
+        let (connection, secret) = tokio::try_join!(
+            reader.get(Kind::ModelConnection, &asked.namespace, &asked.connection_name),
+            reader.secret(&asked.namespace, &asked.credential_secret_name),
+        )
+        .map_err(unreadable_objects)?;
+
+        let secret = secret.map(|secret| key_facts(&secret, &asked.credential_secret_key).0);
+        let request = PinRequest {
+            connection_spec_sha256: asked.model_connection_spec_sha256,
+            secret_name: asked.credential_secret_name,
+            secret_key: asked.credential_secret_key,
+        };
+        let pin = self
+            .component
+            .pin_route(&request, connection.as_deref(), secret.as_ref())
+            .map_err(|error| match Refusal::from(error) {
+                refusal if refusal.status == StatusCode::FORBIDDEN => {
+                    Refusal { status: StatusCode::CONFLICT, ..refusal }
+                }
+                other => other,
+            })?;
+        Ok(json_reply(
+            StatusCode::OK,
+            json!({"modelConnectionUid": pin.connection_uid, "secretUid": pin.secret_uid})
+                .to_string(),
+        ))
+    }
+
+    pub async fn register(&self, exchange: &mut Exchange) -> Result<Response, Refusal> {
+        let body = self.control_body(exchange).await?;
+        let Register { decision: text, connection_name } =
+            parse(&body, "decision and connectionName")?;
+        // This endpoint takes either. The unverified decision only chooses which to demand.
+        let is_turn = self
+            .component
+            .check_decision(text.get())
+            .is_ok_and(|decision| decision.operation == Operation::Turn);
+        let operation = if is_turn { Operation::Turn } else { Operation::Start };
+        let decision =
+            self.verify(&permit(exchange)?, text.get(), operation, &mut exchange.audit)?;
+        check_names(&decision.run.namespace, &[&connection_name])?;
+
+        let endpoint = self.live_route(&decision, &connection_name).await?.connection.endpoint;
+        let canonical = self.component.canonicalize(text.get())?.text;
+        self.ledger
+            .register(Registration { decision, canonical, connection_name, endpoint }, now())
+            .await?;
+        Ok(StatusCode::NO_CONTENT.into_response())
+    }
+
+    /// It reads no object and no deadline, so it works after the policy is gone.
+    pub async fn close(&self, exchange: &mut Exchange) -> Result<Response, Refusal> {
+        let body = self.control_body(exchange).await?;
+        let Close { decision } = parse(&body, "decision")?;
+        let decision = self.verify(
+            &permit(exchange)?,
+            decision.get(),
+            Operation::Cleanup,
+            &mut exchange.audit,
+        )?;
+        self.ledger.close(decision.clone(), now()).await?;
+        self.answers.forget_closed(&decision);
+        Ok(StatusCode::NO_CONTENT.into_response())
+    }
+}
+
+fn permit(exchange: &Exchange) -> Result<String, Refusal> {
+    let permit = only_header(exchange.request.headers(), "x-celln-execution-permit");
+    permit
+        .map(Into::into)
+        .ok_or_else(|| unauthorized("exactly one X-Celln-Execution-Permit header is required"))
+}

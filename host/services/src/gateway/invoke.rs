@@ -1,0 +1,151 @@
+//! A model call, from its credential to its recorded outcome.
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::http::StatusCode;
+use axum::response::Response;
+use celln_authz::{BodyRules, Decision, Operation, Reason};
+use celln_authz_ledger::{Call, ReservationRow, Reserved, Ticket, TurnKey, TurnRow};
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::Gateway;
+use super::answers::Answer;
+use super::envelope::parse;
+use super::provider::{Outgoing, Target};
+use super::refusals::{malformed, unauthorized};
+use super::response::{Ending, Expected};
+use crate::shell::{Exchange, Refusal, bearer, json_reply, now};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Envelope<'a> {
+    #[serde(borrow)]
+    decision: &'a RawValue,
+    request_id: String,
+    #[serde(borrow)]
+    request: &'a RawValue,
+}
+
+impl Gateway {
+    pub async fn invoke(&self, exchange: &mut Exchange) -> Result<Response, Refusal> {
+        let credential = bearer(exchange.request.headers())
+            .ok_or_else(|| unauthorized("exactly one bearer credential is required"))?
+            .to_owned();
+        let body = self.body(exchange).await?;
+        let Envelope { decision, request_id, request } =
+            parse(&body, "decision, requestId and request")?;
+        if !(1..=256).contains(&request_id.len()) || request_id.contains(char::is_control) {
+            return Err(malformed("requestId must be 1 to 256 bytes, with no control character"));
+        }
+        let decision =
+            self.verify(&credential, decision.get(), Operation::ModelInvoke, &mut exchange.audit)?;
+        let _slot = self.slots.take(&decision.run.namespace_uid, &self.meters.in_flight)?;
+
+        let registered = self.registered(&decision).await?;
+        let live = self.live_route(&decision, &registered.connection_name).await?;
+        if live.connection.endpoint != registered.endpoint {
+            return Err(Refusal::new(
+                StatusCode::FORBIDDEN,
+                Reason::ModelRouteChanged.name(),
+                "the endpoint is not the registered one",
+            ));
+        }
+        let route = &decision.route;
+        let rules = BodyRules {
+            protocol: route.protocol.clone(),
+            model: route.model.clone(),
+            turn_tokens: decision.budget.turn_cap.output_tokens,
+            connection: live.connection,
+            rename_max_tokens: self.providers.renames_max_tokens(&route.endpoint_origin),
+        };
+        let checked = self.component.check_model_request(request.get(), &rules)?;
+        // Before reserving, so that an address that is refused costs no allowance.
+        let target = self
+            .providers
+            .target(&route.endpoint_origin, &registered.endpoint, &self.component)
+            .await?;
+
+        let turn = TurnKey::of(&decision);
+        let call = Call {
+            turn: turn.clone(),
+            decision_digest: decision.digest.clone(),
+            request_id: request_id.clone(),
+            request_digest: checked.digest,
+            output_tokens: checked.output_tokens,
+        };
+        let outgoing = Outgoing {
+            protocol: &route.protocol,
+            key: live.key.as_deref(),
+            body: Bytes::from_owner(body.replace(checked.body)),
+        };
+        let answer = match self.ledger.reserve(call, now()).await? {
+            Reserved::New(ticket) => {
+                let answer =
+                    self.attempt(&ticket, &turn, target, outgoing, &credential, exchange).await?;
+                self.answers.keep(turn, request_id, ticket.deadline, &answer);
+                answer
+            }
+            Reserved::Duplicate { row, is_open } => {
+                exchange.audit.outcome = Some("duplicate");
+                self.answers
+                    .recall(turn, request_id, is_open)
+                    .unwrap_or_else(|| Err(no_answer_held(&row)))
+            }
+        };
+        answer.map(|body| json_reply(StatusCode::OK, body))
+    }
+
+    async fn registered(&self, decision: &Decision) -> Result<Arc<TurnRow>, Refusal> {
+        let read = async { self.ledger.registered(decision).await.map(Arc::new) };
+        Ok(self.registered.get_or_insert_async(&decision.digest, read).await?)
+    }
+
+    /// The one attempt. Its outcome is recorded even if the caller has gone, and an answer whose
+    /// outcome could not be recorded is withheld.
+    async fn attempt(
+        &self,
+        ticket: &Ticket,
+        turn: &TurnKey,
+        target: Target,
+        outgoing: Outgoing<'_>,
+        credential: &str,
+        exchange: &mut Exchange,
+    ) -> Result<Answer, Refusal> {
+        let expected = Expected {
+            protocol: outgoing.protocol,
+            secrets: [Some(credential), outgoing.key],
+            reserved_tokens: ticket.output_tokens,
+        };
+        let flight = self.flights.board(turn.clone());
+        let ending = tokio::select! {
+            biased;
+            () = exchange.caller_left.cancelled() => Ending::aborted("caller-left"),
+            cause = flight.aborted() => Ending::aborted(cause),
+            response = self.providers.send(ticket, target, outgoing, &self.buffers) => response.map_or_else(|ending| *ending, |body| expected.judge(body)),
+        };
+        drop(flight);
+
+        let (audit, outcome) = (&mut exchange.audit, ending.outcome);
+        (audit.outcome, audit.provider_status) = (Some(outcome.name), ending.provider_status);
+        (audit.reserved_tokens, audit.observed_tokens) =
+            (Some(ticket.output_tokens), outcome.observed_tokens);
+        self.meters.count_call(ticket.output_tokens, outcome);
+        self.ledger
+            .settle(ticket, outcome)
+            .await
+            .map_err(|error| Refusal { may_retry: false, ..error.into() })?;
+        Ok(ending.answer)
+    }
+}
+
+fn no_answer_held(row: &ReservationRow) -> Refusal {
+    let error = format!(
+        "this request was made before: its state is {} and its outcome {}",
+        json!(row.state),
+        json!(row.outcome)
+    );
+    Refusal::new(StatusCode::CONFLICT, "MODEL_REQUEST_CONFLICT", error.replace('"', ""))
+}

@@ -1,0 +1,62 @@
+//! The gateway's own metrics.
+
+use celln_authz_ledger::Outcome;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+type ByOutcome = Family<[(&'static str, &'static str); 1], Counter>;
+
+#[derive(Default)]
+pub struct Meters {
+    pub in_flight: Gauge,
+    calls: ByOutcome,
+    reserved_tokens: Counter,
+    observed_tokens: Counter,
+    reloads: ByOutcome,
+}
+
+impl Meters {
+    pub fn register(registry: &mut Registry) -> Self {
+        let meters = Self::default();
+        registry.register(
+            "calls_in_flight",
+            "Model calls that hold a slot",
+            meters.in_flight.clone(),
+        );
+        registry.register(
+            "provider_calls",
+            "Attempts to call a provider, by how they ended",
+            meters.calls.clone(),
+        );
+        registry.register(
+            "reserved_tokens",
+            "Output tokens that were reserved",
+            meters.reserved_tokens.clone(),
+        );
+        registry.register(
+            "observed_tokens",
+            "Output tokens that providers reported",
+            meters.observed_tokens.clone(),
+        );
+        registry.register(
+            "key_reloads",
+            "Reloads of the verification keys",
+            meters.reloads.clone(),
+        );
+        meters
+    }
+
+    pub fn count_call(&self, reserved_tokens: u64, outcome: Outcome) {
+        self.calls.get_or_create(&[("outcome", outcome.name)]).inc();
+        self.reserved_tokens.inc_by(reserved_tokens);
+        self.observed_tokens.inc_by(outcome.observed_tokens.unwrap_or(0));
+    }
+
+    pub fn count_reload(&self, succeeded: bool) {
+        self.reloads
+            .get_or_create(&[("outcome", if succeeded { "loaded" } else { "failed" })])
+            .inc();
+    }
+}

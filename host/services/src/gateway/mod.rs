@@ -1,0 +1,157 @@
+//! The model gateway. It holds the providers' keys, and lets no call through that the ledger has not
+//! paid for.
+
+mod answers;
+mod control;
+mod envelope;
+mod flights;
+mod invoke;
+mod live;
+mod meters;
+mod provider;
+mod refusals;
+mod response;
+mod slots;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use axum::Router;
+use celln_authz::{Component, Escaped, Kind};
+use celln_authz_ledger::{Ledger, TurnRow};
+use celln_authz_objects::Source;
+use quick_cache::sync::Cache;
+
+use crate::shell::{self, Buffers, Service, Settings, Shell, TransportToken, TrustedKeys, now};
+use answers::Answers;
+use flights::Flights;
+use meters::Meters;
+use provider::Providers;
+use slots::Slots;
+
+const SWEEP_EVERY: Duration = Duration::from_secs(5);
+
+/// Serves until SIGTERM. `announce` is given the URL once requests can be sent.
+pub fn serve(
+    config: &Path,
+    component: &Component,
+    announce: impl FnOnce(&str) -> Result<()>,
+) -> Result<()> {
+    shell::run(config, async |mut settings| {
+        let mut shell = Shell::configure(&mut settings, component)?;
+        let gateway = Arc::new(Gateway::configure(settings, &mut shell, component).await?);
+        tokio::spawn(Arc::clone(&gateway).watch_fences());
+        tokio::spawn(Arc::clone(&gateway).sweep());
+
+        macro_rules! endpoint {
+            ($method:ident) => {
+                shell.endpoint(stringify!($method), &gateway, |gateway, mut exchange| async move {
+                    let result = gateway.$method(&mut exchange).await;
+                    (exchange.audit, result)
+                })
+            };
+        }
+        let endpoints = Router::new()
+            .route("/internal/pin", endpoint!(pin))
+            .route("/internal/register", endpoint!(register))
+            .route("/internal/close", endpoint!(close))
+            .route("/v1/invoke", endpoint!(invoke));
+        shell.serve(gateway, endpoints, announce).await
+    })
+}
+
+struct Gateway {
+    cluster_id: String,
+    token: TransportToken,
+    keys: TrustedKeys,
+    component: Component,
+    ledger: Ledger,
+    objects: Source,
+    readiness_namespaces: Vec<String>,
+    require_key_annotations: bool,
+    providers: Providers,
+    buffers: Buffers,
+    slots: Slots,
+    flights: Flights,
+    answers: Answers,
+    /// By decision digest. Only the route is read from these, and that never changes.
+    registered: Cache<String, Arc<TurnRow>>,
+    meters: Meters,
+}
+
+impl Gateway {
+    async fn configure(
+        mut settings: Settings,
+        shell: &mut Shell,
+        component: &Component,
+    ) -> Result<Self> {
+        let token = TransportToken::new(&settings.required_secret("registrationTokenFile")?);
+        let keys = TrustedKeys::configure(&mut settings, component)?;
+        let (store_key, store) = shell::store(&mut settings)?;
+        let objects = shell::object_source(&mut settings).await?;
+        let readiness_namespaces = settings.optional("readinessNamespaces")?.unwrap_or_default();
+        let require_key_annotations = settings.optional("requireKeyAnnotations")?.unwrap_or(false);
+        let providers = Providers::configure(&mut settings)?;
+        let buffers = Buffers::new(settings.positive("maxBufferedBytes", 256 << 20)?);
+        let slots = Slots::configure(&mut settings)?;
+        // Nothing is created for a configuration that has a fault.
+        settings.finish()?;
+        Ok(Self {
+            cluster_id: shell.cluster_id.clone(),
+            token,
+            keys,
+            component: component.clone(),
+            ledger: Ledger::open(store, component.clone())
+                .with_context(|| format!("`{store_key}`"))?,
+            objects,
+            readiness_namespaces,
+            require_key_annotations,
+            providers,
+            buffers,
+            slots,
+            flights: Flights::default(),
+            answers: Answers::default(),
+            registered: Cache::new(8192),
+            meters: Meters::register(&mut shell.registry),
+        })
+    }
+
+    async fn watch_fences(self: Arc<Self>) {
+        self.flights.watch(&self.ledger).await;
+    }
+
+    async fn sweep(self: Arc<Self>) {
+        loop {
+            self.answers.forget_expired(now());
+            match self.ledger.sweep(now()).await {
+                Ok(0) => {}
+                Ok(calls) => tracing::warn!(event = "abandoned-calls", calls),
+                Err(error) => {
+                    tracing::error!(event = "cannot-sweep", cause = %Escaped(&error.to_string()))
+                }
+            }
+            tokio::time::sleep(SWEEP_EVERY).await;
+        }
+    }
+}
+
+impl Service for Gateway {
+    const MALFORMED: &str = "MODEL_REQUEST_MALFORMED";
+    const UNAVAILABLE: &str = "MODEL_GATEWAY_UNAVAILABLE";
+
+    async fn ready(&self) -> Result<()> {
+        self.ledger.ping().await?;
+        self.objects
+            .check_access(
+                &[Kind::Namespace, Kind::ModelConnection, Kind::Secret],
+                &self.readiness_namespaces,
+            )
+            .await
+    }
+
+    fn reload(&self) {
+        self.meters.count_reload(self.keys.reload());
+    }
+}

@@ -1,0 +1,239 @@
+//! The way out to a provider: no proxy, no redirect, no retry, and only to an address that was judged.
+
+use std::error::Error;
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context, ensure};
+use axum::body::Bytes;
+use axum::http::{self, HeaderValue, header};
+use celln_authz::{Component, Destination};
+use celln_authz_ledger::Ticket;
+use quick_cache::sync::Cache;
+use reqwest::{Client, Url};
+use rustls::ClientConfig;
+use tokio::time::timeout;
+use url::Host;
+
+use super::refusals::unavailable;
+use super::response::{Ending, provider_failed};
+use crate::shell::{Buffer, Buffers, Refusal, Settings, Unread, client_config};
+
+const CONNECT_TIME: Duration = Duration::from_secs(10);
+/// Below the idle time of common servers, so that a pooled connection is seldom found closed.
+const IDLE_TIME: Duration = Duration::from_secs(4);
+const MAX_CALL_SECONDS: u32 = 120;
+
+pub struct Providers {
+    private_origins: Vec<String>,
+    /// None for OpenAI's own hosts.
+    renaming_origins: Option<Vec<String>>,
+    public_tls: ClientConfig,
+    private_tls: ClientConfig,
+    anthropic_version: HeaderValue,
+    call_time: Duration,
+    max_response_bytes: usize,
+    /// A pool of connections for each origin and set of judged addresses.
+    clients: Cache<(String, Vec<IpAddr>), Client>,
+}
+
+/// An endpoint whose addresses have been judged.
+pub struct Target {
+    client: Client,
+    url: Url,
+}
+
+pub struct Outgoing<'a> {
+    pub protocol: &'a str,
+    pub key: Option<&'a str>,
+    pub body: Bytes,
+}
+
+impl Providers {
+    pub fn configure(settings: &mut Settings) -> anyhow::Result<Self> {
+        let anthropic_version: String =
+            settings.optional("anthropicVersion")?.unwrap_or_else(|| "2023-06-01".into());
+        let seconds = settings.positive("providerTimeoutSeconds", MAX_CALL_SECONDS)? as u64;
+        ensure!(
+            seconds <= MAX_CALL_SECONDS.into(),
+            "`providerTimeoutSeconds` may be at most {MAX_CALL_SECONDS}"
+        );
+        Ok(Self {
+            private_origins: origins(settings, "privateOrigins")?.unwrap_or_default(),
+            renaming_origins: origins(settings, "maxCompletionTokensOrigins")?,
+            public_tls: client_config(None)?,
+            private_tls: client_config(settings.path("providerCaFile")?.as_deref())
+                .context("`providerCaFile`")?,
+            anthropic_version: anthropic_version
+                .try_into()
+                .context("`anthropicVersion` is not valid")?,
+            call_time: Duration::from_secs(seconds),
+            max_response_bytes: settings.positive("maxResponseBytes", 1 << 20)?,
+            clients: Cache::new(256),
+        })
+    }
+
+    pub fn renames_max_tokens(&self, origin: &str) -> bool {
+        match &self.renaming_origins {
+            Some(origins) => origins.iter().any(|listed| listed == origin),
+            None => is_openai(origin),
+        }
+    }
+
+    pub async fn target(
+        &self,
+        origin: &str,
+        endpoint: &str,
+        component: &Component,
+    ) -> Result<Target, Refusal> {
+        // The client reads `0x7f.1` as an address, so what is judged is the host as it reads it.
+        let url = Url::parse(endpoint)
+            .map_err(|_| provider_failed("the endpoint is no URL", "url".into()))?;
+        let mut addresses = match url.host() {
+            Some(Host::Ipv4(address)) => vec![address.into()],
+            Some(Host::Ipv6(address)) => vec![address.into()],
+            _ => resolve(url.domain().unwrap_or_default()).await.map_err(|error| {
+                provider_failed("the provider's name did not resolve", format!("dns: {error}"))
+            })?,
+        };
+        addresses.sort();
+        addresses.dedup();
+        let is_listed = self.private_origins.iter().any(|listed| listed == origin);
+        component.check_destination(&Destination {
+            origin: origin.into(),
+            is_listed,
+            addresses: addresses.iter().map(ToString::to_string).collect(),
+        })?;
+
+        let key = (origin.to_owned(), addresses);
+        let client = self.clients.get_or_insert_with(&key, || self.client(&url, &key.1, is_listed));
+        Ok(Target {
+            client: client.map_err(|error| unavailable("the provider cannot be called", error))?,
+            url,
+        })
+    }
+
+    fn client(&self, url: &Url, addresses: &[IpAddr], is_listed: bool) -> reqwest::Result<Client> {
+        let addresses: Vec<_> =
+            addresses.iter().map(|address| SocketAddr::new(*address, 0)).collect();
+        Client::builder()
+            .resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses)
+            .tls_backend_preconfigured(
+                if is_listed { &self.private_tls } else { &self.public_tls }.clone(),
+            )
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .retry(reqwest::retry::never())
+            .http1_only()
+            .connect_timeout(CONNECT_TIME)
+            .pool_idle_timeout(IDLE_TIME)
+            .build()
+    }
+
+    /// The body of a 2xx response. It takes the ticket as proof that the call is paid for.
+    pub async fn send(
+        &self,
+        ticket: &Ticket,
+        target: Target,
+        outgoing: Outgoing<'_>,
+        buffers: &Buffers,
+    ) -> Result<Buffer, Box<Ending>> {
+        let deadline = UNIX_EPOCH + Duration::from_secs(ticket.deadline.unsigned_abs());
+        let left =
+            deadline.duration_since(SystemTime::now()).map_err(|_| Ending::unsent("timeout"))?;
+        let exchange = async {
+            let response =
+                self.request(target, outgoing).send().await.map_err(|error| broken(&error))?;
+            // Its body and headers may echo the key, so they are never read.
+            if !response.status().is_success() {
+                return Err(Ending::status(response.status().as_u16()));
+            }
+            buffers
+                .read(http::Response::from(response).into_body(), self.max_response_bytes)
+                .await
+                .map_err(|unread| match unread {
+                    Unread::TooLarge => Ending::too_large(),
+                    Unread::NoRoom => Ending::aborted("no-room"),
+                    Unread::Failed(error) => broken(&error),
+                })
+        };
+        Ok(timeout(self.call_time.min(left), exchange)
+            .await
+            .unwrap_or_else(|_| Err(Ending::aborted("timeout")))?)
+    }
+
+    /// No header of the caller's is forwarded.
+    fn request(
+        &self,
+        Target { client, url }: Target,
+        Outgoing { protocol, key, body }: Outgoing<'_>,
+    ) -> reqwest::RequestBuilder {
+        let request = client.post(url).header(header::CONTENT_TYPE, "application/json").body(body);
+        if protocol == "anthropic-messages" {
+            key.into_iter().fold(
+                request.header("anthropic-version", &self.anthropic_version),
+                |request, key| request.header("x-api-key", key),
+            )
+        } else {
+            key.into_iter().fold(request, reqwest::RequestBuilder::bearer_auth)
+        }
+    }
+}
+
+fn origins(settings: &mut Settings, key: &'static str) -> anyhow::Result<Option<Vec<String>>> {
+    let origins: Option<Vec<String>> = settings.optional(key)?;
+    for origin in origins.iter().flatten() {
+        let authority = origin.strip_prefix("https://").or(origin.strip_prefix("http://"));
+        let is_bare = |authority: &str| {
+            !authority.contains(['/', '@', '?', '#', '*']) && *origin == origin.to_lowercase()
+        };
+        ensure!(
+            authority.is_some_and(is_bare) && Url::parse(origin).is_ok(),
+            "`{key}` takes only `scheme://host[:port]`, in lower case and with no path"
+        );
+    }
+    Ok(origins)
+}
+
+fn is_openai(origin: &str) -> bool {
+    origin == "https://api.openai.com" || origin.ends_with(".api.openai.com")
+}
+
+async fn resolve(host: &str) -> io::Result<Vec<IpAddr>> {
+    Ok(timeout(CONNECT_TIME, tokio::net::lookup_host((host, 0)))
+        .await??
+        .map(|address| address.ip())
+        .collect())
+}
+
+fn broken(error: &reqwest::Error) -> Ending {
+    match error {
+        _ if !error.is_connect() => Ending::aborted("connection-lost"),
+        _ if is_tls(error) => Ending::unsent("tls"),
+        _ if error.is_timeout() => Ending::unsent("timeout"),
+        _ => Ending::unsent("connect"),
+    }
+}
+
+fn is_tls(error: &(dyn Error + 'static)) -> bool {
+    // An `io::Error` leaves the error that it wraps out of its chain of sources.
+    let inner =
+        error.downcast_ref::<io::Error>().and_then(io::Error::get_ref).map(|inner| inner as _);
+    error.is::<rustls::Error>() || inner.or(error.source()).is_some_and(is_tls)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_openais_own_hosts_get_the_newer_bound_by_default() {
+        assert!(
+            ["https://api.openai.com", "https://eu.api.openai.com"].map(super::is_openai)
+                == [true; 2]
+        );
+        assert!(
+            ["https://api.openai.com.example", "https://myapi.openai.com"].map(super::is_openai)
+                == [false; 2]
+        );
+    }
+}

@@ -1,0 +1,111 @@
+//! One line of JSON on standard error for each verdict. It holds no body, key or credential.
+
+use axum::http::StatusCode;
+use celln_authz::{Decision, Escaped};
+use serde::Deserialize;
+use tracing::Level;
+use tracing::field::display;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use super::Refusal;
+
+const MAX_CLAIM_BYTES: usize = 253;
+
+pub fn start_logging() {
+    // A dependency's own events could hold a header or an object's body.
+    let ours = Targets::new().with_target("celln_authz", Level::INFO);
+    let lines = tracing_subscriber::fmt::layer()
+        .json()
+        .flatten_event(true)
+        .with_target(false)
+        .with_writer(std::io::stderr);
+    // An embedder may have a subscriber of its own.
+    let _ = tracing_subscriber::registry().with(lines).with(ours).try_init();
+}
+
+/// What has been learnt about a request.
+#[derive(Default)]
+pub struct Audit {
+    unverified_run: Option<String>,
+    verified: Option<Verified>,
+    /// A short word for how it ended, such as `duplicate` or `timeout`.
+    pub outcome: Option<&'static str>,
+    pub provider_status: Option<u16>,
+    pub reserved_tokens: Option<u64>,
+    pub observed_tokens: Option<u64>,
+}
+
+struct Verified {
+    run: String,
+    run_uid: String,
+    digest: String,
+}
+
+impl Audit {
+    /// For a refusal that comes before the signature holds, when the names are anyone's claim.
+    pub fn claimed(&mut self, decision: &str) {
+        #[derive(Deserialize)]
+        struct Claim {
+            run: Names,
+        }
+        #[derive(Deserialize)]
+        struct Names {
+            namespace: String,
+            name: String,
+        }
+        let cut = |name: &str| name[..name.floor_char_boundary(MAX_CLAIM_BYTES)].to_owned();
+        self.unverified_run = serde_json::from_str(decision)
+            .ok()
+            .map(|Claim { run }| format!("{}/{}", cut(&run.namespace), cut(&run.name)));
+    }
+
+    pub fn verified(&mut self, Decision { run, digest, .. }: &Decision) {
+        self.verified = Some(Verified {
+            run: format!("{}/{}", run.namespace, run.name),
+            run_uid: run.uid.clone(),
+            digest: digest.clone(),
+        });
+    }
+
+    pub(super) fn log(
+        &self,
+        operation: &str,
+        status: StatusCode,
+        refusal: Option<&Refusal>,
+        component: &str,
+    ) {
+        let verified = self.verified.as_ref();
+        macro_rules! line {
+            ($level:expr, $event:literal) => {
+                tracing::event!(
+                    $level,
+                    event = $event,
+                    operation,
+                    status = status.as_u16(),
+                    reason = refusal.map_or("OK", |refusal| refusal.reason),
+                    cause = text(refusal.and_then(|refusal| refusal.cause.as_ref())),
+                    outcome = self.outcome,
+                    providerStatus = self.provider_status,
+                    reservedTokens = self.reserved_tokens,
+                    observedTokens = self.observed_tokens,
+                    run = text(verified.map(|verified| &verified.run)),
+                    runUid = text(verified.map(|verified| &verified.run_uid)),
+                    unverifiedRun = text(self.unverified_run.as_ref()),
+                    decisionDigest = verified.map(|verified| verified.digest.as_str()),
+                    component,
+                )
+            };
+        }
+        match status {
+            _ if refusal.is_none() => line!(Level::INFO, "accepted"),
+            StatusCode::BAD_GATEWAY => line!(Level::WARN, "provider-failed"),
+            StatusCode::SERVICE_UNAVAILABLE => line!(Level::ERROR, "unavailable"),
+            _ => line!(Level::INFO, "refused"),
+        }
+    }
+}
+
+fn text(value: Option<&String>) -> Option<impl tracing::Value> {
+    value.map(|text| display(Escaped(text)))
+}

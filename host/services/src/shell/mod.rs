@@ -1,0 +1,197 @@
+//! What every service has: configuration, TLS, a transport token, health, metrics, logs and shutdown.
+
+mod audit;
+mod body;
+mod keys;
+mod metrics;
+mod reply;
+mod resources;
+mod server;
+mod settings;
+mod tls;
+mod token;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
+
+use anyhow::{Result, ensure};
+use axum::Router;
+use axum::extract::Request;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, get, post};
+use celln_authz::Component;
+use prometheus_client::registry::Registry;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub use audit::Audit;
+pub use body::{Buffer, Buffers, Unread};
+pub use keys::TrustedKeys;
+pub use reply::{Refusal, json_reply};
+pub use resources::{ledger_location, object_source, store};
+pub use settings::Settings;
+pub use tls::client_config;
+pub use token::{TransportToken, bearer, only_header};
+
+/// The state of one service.
+pub trait Service: Send + Sync + 'static {
+    /// The reason for a request that no endpoint takes.
+    const MALFORMED: &str;
+    const UNAVAILABLE: &str;
+
+    fn ready(&self) -> impl Future<Output = Result<()>> + Send;
+
+    /// On SIGHUP.
+    fn reload(&self);
+}
+
+/// One request to an endpoint.
+pub struct Exchange {
+    pub request: Request,
+    pub audit: Audit,
+    /// Cancelled when the caller has gone. The endpoint runs to its end all the same.
+    pub caller_left: CancellationToken,
+}
+
+pub struct Shell {
+    pub cluster_id: String,
+    pub registry: Registry,
+    component: Component,
+    listener: server::Listener,
+    requests: metrics::Requests,
+    tasks: TaskTracker,
+}
+
+impl Shell {
+    pub fn configure(settings: &mut Settings, component: &Component) -> Result<Self> {
+        audit::start_logging();
+        // kube and reqwest take the process's provider. An embedder may have chosen one already.
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        let cluster_id: String = settings.required("clusterId")?;
+        ensure!(!cluster_id.trim().is_empty(), "`clusterId` is blank");
+        if let Some(pins) = settings.one_or_more("componentSha256")? {
+            ensure!(
+                pins.iter().any(|pin| pin == component.sha256()),
+                "`componentSha256` does not list the component, {}",
+                component.sha256()
+            );
+        }
+        let mut registry = Registry::with_prefix("celln_authz");
+        let requests = metrics::Requests::register(&mut registry, component.sha256());
+        let listener = server::Listener::configure(settings)?;
+        Ok(Self {
+            cluster_id,
+            registry,
+            component: component.clone(),
+            listener,
+            requests,
+            tasks: TaskTracker::new(),
+        })
+    }
+
+    /// Runs `handle` in a task of its own, so that it finishes what it has begun even if the caller
+    /// leaves, and then counts and logs its verdict.
+    pub fn endpoint<S: Service, F>(
+        &self,
+        name: &'static str,
+        service: &Arc<S>,
+        handle: fn(Arc<S>, Exchange) -> F,
+    ) -> MethodRouter
+    where
+        F: Future<Output = (Audit, Result<Response, Refusal>)> + Send + 'static,
+    {
+        let (service, tasks, requests, component) = (
+            Arc::clone(service),
+            self.tasks.clone(),
+            self.requests.clone(),
+            self.component.clone(),
+        );
+        post(async move |request: Request| {
+            let (started, caller_left) = (Instant::now(), CancellationToken::new());
+            let _on_leaving = caller_left.clone().drop_guard();
+            let handling =
+                handle(service, Exchange { request, audit: Audit::default(), caller_left });
+            let verdict = tasks.spawn(async move {
+                let (audit, result) = handling.await;
+                let (status, reason) = result.as_ref().map_or_else(
+                    |refusal| (refusal.status, refusal.reason),
+                    |reply| (reply.status(), "OK"),
+                );
+                requests.count(name, status, reason, started.elapsed());
+                audit.log(name, status, result.as_ref().err(), component.sha256());
+                result
+            });
+            verdict.await.unwrap_or_else(|_| {
+                Err(Refusal::new(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    S::UNAVAILABLE,
+                    "the request failed",
+                ))
+            })
+        })
+    }
+
+    /// Serves until SIGTERM or SIGINT, and then waits for the requests in flight.
+    pub async fn serve<S: Service>(
+        self,
+        service: Arc<S>,
+        endpoints: Router,
+        announce: impl FnOnce(&str) -> Result<()>,
+    ) -> Result<()> {
+        let (registry, component, checked) = (
+            Arc::new(self.registry),
+            json!({"sha256": self.component.sha256()}),
+            Arc::clone(&service),
+        );
+        let malformed = |status, text| Refusal::new(status, S::MALFORMED, text);
+        let router = endpoints
+            .route("/healthz", get(async || StatusCode::NO_CONTENT))
+            .route("/readyz", get(async move || readiness::<S>(checked.ready().await)))
+            .route("/metrics", get(async move || metrics::encode(&registry)))
+            .route(
+                "/v1/component",
+                get(async move || json_reply(StatusCode::OK, component.to_string())),
+            )
+            .fallback(async move || malformed(StatusCode::NOT_FOUND, "there is no such endpoint"))
+            .method_not_allowed_fallback(async move || {
+                malformed(StatusCode::METHOD_NOT_ALLOWED, "the endpoint has another method")
+            })
+            .layer(axum::middleware::from_fn(
+                move |request: Request, next: axum::middleware::Next| async move {
+                    let mut reply = match request.uri().query() {
+                        Some(_) => malformed(StatusCode::BAD_REQUEST, "no endpoint takes a query")
+                            .into_response(),
+                        None => next.run(request).await,
+                    };
+                    reply
+                        .headers_mut()
+                        .insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+                    reply
+                },
+            ));
+        self.listener.serve(router, self.tasks, announce, || service.reload()).await
+    }
+}
+
+fn readiness<S: Service>(ready: Result<()>) -> Result<StatusCode, Refusal> {
+    ready.map(|()| StatusCode::NO_CONTENT).map_err(|error| {
+        tracing::warn!(event = "not-ready", cause = %celln_authz::Escaped(&format!("{error:#}")));
+        Refusal::outage(S::UNAVAILABLE, "not ready", String::new())
+    })
+}
+
+/// Reads a configuration file and runs a service on it.
+pub fn run<F: Future<Output = Result<()>>>(
+    config: &Path,
+    service: impl FnOnce(Settings) -> F,
+) -> Result<()> {
+    let settings = Settings::read(config)?;
+    tokio::runtime::Runtime::new()?.block_on(service(settings))
+}
+
+pub fn now() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs().cast_signed())
+}

@@ -1,0 +1,128 @@
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use reqwest::Method;
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::tls::{self, IDENTITY};
+use crate::{Process, eventually, free_port};
+
+/// etcd and kube-apiserver, with RBAC on. The user `gateway` may do nothing until it is granted it.
+pub struct ApiServer {
+    pub server: Process,
+    _etcd: Process,
+    url: String,
+    client: reqwest::Client,
+    folder: TempDir,
+}
+
+impl ApiServer {
+    pub async fn start() -> Self {
+        let (folder, [etcd_port, peer_port, port]) =
+            (TempDir::new().unwrap(), [(); 3].map(|()| free_port()));
+        let (etcd_url, url) =
+            (format!("http://127.0.0.1:{etcd_port}"), format!("https://127.0.0.1:{port}"));
+        let kubeconfig = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "test",
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "gateway"}}],
+            "clusters": [{"name": "test", "cluster": {"server": url, "certificate-authority": "cert.pem"}}],
+            "users": [{"name": "gateway", "user": {"token": "gateway-token-marker"}}],
+        });
+        for (name, content) in [
+            ("cert.pem", IDENTITY.cert.pem()),
+            ("key.pem", IDENTITY.signing_key.serialize_pem()),
+            (
+                "tokens.csv",
+                "admin-token,admin,1,system:masters\ngateway-token-marker,gateway,2\n".into(),
+            ),
+            ("kubeconfig", kubeconfig.to_string()),
+        ] {
+            fs::write(folder.path().join(name), content).unwrap();
+        }
+        let start = |line: String| {
+            let mut words = line.split_whitespace();
+            let mut command = Command::new(words.next().unwrap());
+            Process::start(
+                command
+                    .args(words)
+                    .current_dir(&folder)
+                    .stdout(Stdio::null())
+                    .stderr(Stdio::null()),
+                Signal::KILL,
+            )
+        };
+        let etcd = start(format!(
+            "etcd --data-dir=etcd --unsafe-no-fsync --listen-client-urls={etcd_url} --advertise-client-urls={etcd_url} \
+             --listen-peer-urls=http://127.0.0.1:{peer_port}"
+        ));
+        let server = start(format!(
+            "kube-apiserver --etcd-servers={etcd_url} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={port} \
+             --tls-cert-file=cert.pem --tls-private-key-file=key.pem --cert-dir=certs --token-auth-file=tokens.csv \
+             --authorization-mode=RBAC --endpoint-reconciler-type=none --service-cluster-ip-range=10.0.0.0/24 \
+             --service-account-issuer=test --service-account-key-file=key.pem --service-account-signing-key-file=key.pem"
+        ));
+        let api = Self { server, _etcd: etcd, url, client: tls::client(), folder };
+        eventually("the API server starts", async || {
+            api.try_call(Method::GET, "/readyz", &Value::Null).await.is_ok()
+        })
+        .await;
+        api
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.folder.path().join("kubeconfig")
+    }
+
+    /// A namespaced kind that keeps every field.
+    pub async fn define(&self, kind: &str) {
+        let plural = format!("{}s", kind.to_lowercase());
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let definition = json!({
+            "metadata": {"name": format!("{plural}.sympozium.ai")},
+            "spec": {
+                "group": "sympozium.ai",
+                "scope": "Namespaced",
+                "names": {"kind": kind, "plural": plural},
+                "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": schema}],
+            },
+        });
+        self.call(
+            Method::POST,
+            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+            &definition,
+        )
+        .await;
+        let list = format!("/apis/sympozium.ai/v1alpha1/{plural}");
+        eventually("the kind is served", async || {
+            self.try_call(Method::GET, &list, &Value::Null).await.is_ok()
+        })
+        .await;
+    }
+
+    /// As the administrator.
+    pub async fn call(&self, method: Method, path: &str, body: &Value) -> Value {
+        self.try_call(method, path, body).await.unwrap_or_else(|error| panic!("{path}: {error}"))
+    }
+
+    async fn try_call(&self, method: Method, path: &str, body: &Value) -> Result<Value, String> {
+        let media = if method == Method::PATCH {
+            "application/merge-patch+json"
+        } else {
+            "application/json"
+        };
+        let request = self
+            .client
+            .request(method, format!("{}{path}", self.url))
+            .bearer_auth("admin-token")
+            .header("content-type", media);
+        let request = if body.is_null() { request } else { request.body(body.to_string()) };
+        let response = request.send().await.map_err(|error| error.to_string())?;
+        let (is_success, text) = (response.status().is_success(), response.text().await.unwrap());
+        if is_success { Ok(text.parse().unwrap_or_default()) } else { Err(text) }
+    }
+}

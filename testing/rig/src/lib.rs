@@ -1,0 +1,33 @@
+//! Real servers for the services' tests and the benchmark. Each is started here, on loopback, and
+//! stops when it is dropped.
+
+mod api_server;
+mod gateway;
+mod postgres;
+mod process;
+mod provider;
+mod site;
+mod tls;
+
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+pub use api_server::ApiServer;
+pub use gateway::{Gateway, Reply};
+pub use postgres::{Cutter, Postgres};
+pub use process::{Process, free_port};
+pub use provider::{Provider, Received};
+pub use rustix::process::Signal;
+pub use site::{Grant, PROVIDER_KEY, Site, Store, TOKEN};
+
+pub fn now() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs().cast_signed()
+}
+
+/// Waits for something that must happen. The limit only ends a test that has failed.
+pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let start = Instant::now();
+    while !holds().await {
+        assert!(start.elapsed() < Duration::from_secs(90), "it never happened: {what}");
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}

@@ -1,0 +1,45 @@
+use std::sync::{Arc, LazyLock};
+
+use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::pki_types::PrivateKeyDer;
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
+
+/// Self-signed, for `localhost` and 127.0.0.1.
+pub static IDENTITY: LazyLock<rcgen::CertifiedKey<rcgen::KeyPair>> = LazyLock::new(|| {
+    let _ = default_provider().install_default();
+    rcgen::generate_simple_self_signed(["localhost".into(), "127.0.0.1".into()]).unwrap()
+});
+
+pub fn acceptor() -> tokio_rustls::TlsAcceptor {
+    let (chain, key) = (
+        vec![IDENTITY.cert.der().clone()],
+        PrivateKeyDer::Pkcs8(IDENTITY.signing_key.serialize_der().into()),
+    );
+    Arc::new(
+        ServerConfig::builder_with_provider(default_provider().into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(chain, key)
+            .unwrap(),
+    )
+    .into()
+}
+
+pub fn client() -> reqwest::Client {
+    let mut roots = RootCertStore::empty();
+    roots.add(IDENTITY.cert.der().clone()).unwrap();
+    let tls = ClientConfig::builder_with_provider(default_provider().into())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    let idle_time = std::time::Duration::from_secs(2);
+    reqwest::Client::builder()
+        .tls_backend_preconfigured(tls)
+        .no_proxy()
+        .retry(reqwest::retry::never())
+        .pool_idle_timeout(idle_time)
+        .build()
+        .unwrap()
+}
