@@ -64,7 +64,7 @@ impl ApiServer {
             "kube-apiserver --etcd-servers={etcd_url} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={port} \
              --tls-cert-file=cert.pem --tls-private-key-file=key.pem --cert-dir=certs --token-auth-file=tokens.csv \
              --authorization-mode=RBAC --endpoint-reconciler-type=none --service-cluster-ip-range=10.0.0.0/24 \
-             --service-account-issuer=test --service-account-key-file=key.pem --service-account-signing-key-file=key.pem"
+             --service-account-issuer=test --service-account-key-file=cert.pem --service-account-signing-key-file=key.pem"
         ));
         let api = Self { server, _etcd: etcd, url, client: tls::client(), folder };
         eventually("the API server starts", async || {

@@ -51,7 +51,7 @@ async fn an_error_names_its_key() {
         );
     }
     assert!(!site.path("state").exists());
-    assert_eq!(site.command("ledger show").status().unwrap().code(), Some(2));
+    assert_eq!(site.command("ledger show").output().unwrap().status.code(), Some(2));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -161,7 +161,9 @@ async fn the_official_sdks_bodies_pass(store: Store) {
             ))
             .await
             .is("200");
-            assert_eq!(provider.received()[sent].body, body.parse::<Value>().unwrap());
+            let mut forwarded: Value = body.parse().unwrap();
+            forwarded.as_object_mut().unwrap().remove("n");
+            assert_eq!(provider.received()[sent].body, forwarded);
             sent += 1;
         }
     }
