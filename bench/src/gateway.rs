@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
 use celln_authz::{Component, Operation};
-use celln_authz_rig::{Gateway, Grant, Provider, Site, Store, eventually, now};
+use celln_authz_rig::{Service, Grant, Provider, Site, Store, eventually, now};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
@@ -113,7 +113,7 @@ pub fn after_a_million_calls(_: &Component) -> Result<()> {
             let site = runtime.block_on(Site::new(build()?, store, &provider.url));
             sites.push((site.start(), site));
         }
-        let fresh_runs = |(gateway, site): &(Gateway, Site)| {
+        let fresh_runs = |(gateway, site): &(Service, Site)| {
             runtime.block_on(register_runs(site, gateway, 1000))
         };
         print!("{store:?}: MiB after each {STEP} calls:");
@@ -138,7 +138,7 @@ pub fn after_a_million_calls(_: &Component) -> Result<()> {
 }
 
 /// A call for each of some new runs.
-async fn register_runs(site: &Site, gateway: &Gateway, prompt_bytes: usize) -> Arc<[Post]> {
+async fn register_runs(site: &Site, gateway: &Service, prompt_bytes: usize) -> Arc<[Post]> {
     static NEXT_RUN: AtomicUsize = AtomicUsize::new(0);
     let mut posts = Vec::new();
     for _ in 0..RUNS {

@@ -88,6 +88,34 @@ impl Guest for Component {
         rules::resolve(&cluster, &requests)
     }
 
+    fn revalidate(saved: Saved, fresh: Saved) -> Result<(), Failure> {
+        rules::revalidate(&saved, &fresh)
+    }
+
+    fn access_decision(decision: Vec<u8>, operation: String, now: i64) -> Result<String, Failure> {
+        rules::access_decision(&decision, &operation, now)
+    }
+
+    fn check_prepared(body: Vec<u8>, cluster_id: String) -> Result<Prepared, Failure> {
+        rules::check_prepared(&body, &cluster_id)
+    }
+
+    fn check_turn(parent: Vec<u8>, body: Vec<u8>) -> Result<(), Failure> {
+        rules::check_turn(&parent, &body)
+    }
+
+    fn check_access(stored: Vec<u8>, decision: Vec<u8>) -> Result<(), Failure> {
+        rules::check_access(&stored, &decision)
+    }
+
+    fn check_closure_policy(policy: Vec<u8>) -> Result<(), Failure> {
+        rules::check_closure_policy(&policy)
+    }
+
+    fn check_start(body: Vec<u8>, host: Host) -> Result<EffectiveLimits, Failure> {
+        rules::check_start(&body, &host)
+    }
+
     fn interface_digest() -> String {
         rules::INTERFACE_DIGEST.into()
     }

@@ -4,7 +4,7 @@ package authz
 
 import "context"
 
-const generatedFrom = "sha256:60a94c6a574d709e16c1035a5fca2f602733ac4753da0caedc73c8466b37fc91"
+const generatedFrom = "sha256:038f9ea62bdfb070923a9b3ce8a1d35016c78af76aa5dd8ba55beaee154a6d81"
 
 var exportNames = [...]string{
 	"celln:authz/rules@0.1.0#canonicalize",
@@ -22,6 +22,13 @@ var exportNames = [...]string{
 	"celln:authz/rules@0.1.0#check-model-request",
 	"celln:authz/rules@0.1.0#check-destination",
 	"celln:authz/rules@0.1.0#resolve",
+	"celln:authz/rules@0.1.0#revalidate",
+	"celln:authz/rules@0.1.0#access-decision",
+	"celln:authz/rules@0.1.0#check-prepared",
+	"celln:authz/rules@0.1.0#check-turn",
+	"celln:authz/rules@0.1.0#check-access",
+	"celln:authz/rules@0.1.0#check-closure-policy",
+	"celln:authz/rules@0.1.0#check-start",
 	"celln:authz/rules@0.1.0#interface-digest",
 }
 
@@ -308,8 +315,138 @@ func (c *Component) resolve(ctx context.Context, cluster Cluster, requests []Req
 	return
 }
 
-func (c *Component) interfaceDigest(ctx context.Context) (result string, err error) {
+// Revalidate calls `revalidate`.
+// Confirms that a run, resolved again with the `now` of its saved decision, gives that decision
+// from the same objects. A saved decision is never refreshed.
+func (c *Component) Revalidate(ctx context.Context, saved Saved, fresh Saved) (err error) {
 	err = c.pool.call(ctx, 15, func(in *instance) {
+		b := make([]byte, 64)
+		in.flattenSaved(b, &saved)
+		in.flattenSaved(b[32:], &fresh)
+		in.pushFlat(b)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		return nil
+	})
+	return
+}
+
+// AccessDecision calls `access-decision`.
+// The canonical decision to read or clean up a start or turn: its own, with this operation and
+// a window that opens now. No policy has a say.
+func (c *Component) AccessDecision(ctx context.Context, decision []byte, operation string, now int64) (result string, err error) {
+	decision = clip(decision, MaxDocumentBytes)
+	err = c.pool.call(ctx, 16, func(in *instance) {
+		b := make([]byte, 40)
+		in.flattenBytes(b, &decision)
+		in.flattenString(b[16:], &operation)
+		in.lowerInt64(b[32:], &now)
+		in.pushFlat(b)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		result = m.liftString(at + 8)
+		return nil
+	})
+	return
+}
+
+// CheckPrepared calls `check-prepared`.
+// Judges the body of a prepare call, `{operation, decision}`, for this cluster's host.
+func (c *Component) CheckPrepared(ctx context.Context, body []byte, clusterID string) (result Prepared, err error) {
+	err = c.pool.call(ctx, 17, func(in *instance) {
+		b := make([]byte, 32)
+		in.flattenBytes(b, &body)
+		in.flattenString(b[16:], &clusterID)
+		in.pushFlat(b)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		result = m.liftPrepared(at + 8)
+		return nil
+	})
+	return
+}
+
+// CheckTurn calls `check-turn`.
+// Confirms that a turn has its parent's run, runtime, tools, persona and limits. Both are
+// prepare bodies.
+func (c *Component) CheckTurn(ctx context.Context, parent []byte, body []byte) (err error) {
+	err = c.pool.call(ctx, 18, func(in *instance) {
+		b := make([]byte, 32)
+		in.flattenBytes(b, &parent)
+		in.flattenBytes(b[16:], &body)
+		in.pushFlat(b)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		return nil
+	})
+	return
+}
+
+// CheckAccess calls `check-access`.
+// Confirms that a read or cleanup decision is the stored one but for `operation` and `windows`.
+func (c *Component) CheckAccess(ctx context.Context, stored []byte, decision []byte) (err error) {
+	decision = clip(decision, MaxDocumentBytes)
+	err = c.pool.call(ctx, 19, func(in *instance) {
+		b := make([]byte, 32)
+		in.flattenBytes(b, &stored)
+		in.flattenBytes(b[16:], &decision)
+		in.pushFlat(b)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		return nil
+	})
+	return
+}
+
+// CheckClosurePolicy calls `check-closure-policy`.
+// Checks a closure policy before it is put in force: strict JSON of exactly `"apiVersion":
+// "celln.dev/closure-policy-v1"`, `publishers` (Ed25519 keys in lower-case hex) and `revoked`
+// (`blake3:` hashes).
+func (c *Component) CheckClosurePolicy(ctx context.Context, policy []byte) (err error) {
+	err = c.pool.call(ctx, 20, func(in *instance) {
+		b := make([]byte, 16)
+		in.flattenBytes(b, &policy)
+		in.pushFlat(b)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		return nil
+	})
+	return
+}
+
+// CheckStart calls `check-start`.
+// Judges a prepare body, whose permits have been verified, by the host's own rules: the
+// incarnation, the deadline, the ceilings, the publishers and the closure.
+func (c *Component) CheckStart(ctx context.Context, body []byte, host Host) (result EffectiveLimits, err error) {
+	err = c.pool.call(ctx, 21, func(in *instance) {
+		b := make([]byte, 96)
+		in.flattenBytes(b, &body)
+		in.flattenHost(b[16:], &host)
+		in.pushFlat(b)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		result = m.liftEffectiveLimits(at + 8)
+		return nil
+	})
+	return
+}
+
+func (c *Component) interfaceDigest(ctx context.Context) (result string, err error) {
+	err = c.pool.call(ctx, 22, func(in *instance) {
 		b := make([]byte, 0)
 		in.pushFlat(b)
 	}, func(m memory, at uint32) error {

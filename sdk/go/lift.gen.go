@@ -118,6 +118,15 @@ func (m memory) liftDenial(at uint32) Denial {
 	}
 }
 
+func (m memory) liftEffectiveLimits(at uint32) EffectiveLimits {
+	return EffectiveLimits{
+		Runtime:   m.liftRuntimeLimits(at),
+		Deadline:  m.liftInt64(at + 40),
+		Artifacts: m.liftListArtifactLimits(at + 48),
+		HTTPS:     m.liftOptionHTTPSLimits(at + 56),
+	}
+}
+
 func (m memory) liftExpectation(at uint32) Expectation {
 	switch m[at] {
 	case 0:
@@ -204,7 +213,11 @@ func (m memory) liftLimitSource(at uint32) LimitSource {
 }
 
 func (m memory) liftListAnswer(at uint32) []Answer {
-	return liftList(m, at, 384, memory.liftAnswer)
+	return liftList(m, at, 400, memory.liftAnswer)
+}
+
+func (m memory) liftListArtifactLimits(at uint32) []ArtifactLimits {
+	return liftList(m, at, 40, memory.liftArtifactLimits)
 }
 
 func (m memory) liftListFinding(at uint32) []Finding {
@@ -378,6 +391,16 @@ func (m memory) liftPlace(at uint32) Place {
 	}
 }
 
+func (m memory) liftPrepared(at uint32) Prepared {
+	return Prepared{
+		ID:           m.liftString(at),
+		Body:         m.liftCanonical(at + 8),
+		DecisionText: m.liftString(at + 24),
+		Decision:     m.liftDecision(at + 32),
+		ClosureHash:  m.liftString(at + 328),
+	}
+}
+
 func (m memory) liftPublicKey(at uint32) PublicKey {
 	return PublicKey{
 		KID:   m.liftString(at),
@@ -407,7 +430,8 @@ func (m memory) liftResolution(at uint32) Resolution {
 		RuntimeLimits: m.liftRuntimeLimits(at + 312),
 		ReadSet:       m.liftListObjectRead(at + 352),
 		Sources:       m.liftListLimitSource(at + 360),
-		Warnings:      m.liftListFinding(at + 368),
+		Operation:     m.liftOptionString(at + 368),
+		Warnings:      m.liftListFinding(at + 380),
 	}
 }
 

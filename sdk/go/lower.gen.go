@@ -46,16 +46,32 @@ func (in *instance) flattenDestination(b []byte, v *Destination) {
 	in.flattenListString(b[24:], &v.Addresses)
 }
 
+func (in *instance) flattenHost(b []byte, v *Host) {
+	in.lowerInt64(b, &v.Now)
+	in.flattenListCeiling(b[8:], &v.Ceilings)
+	in.flattenListString(b[24:], &v.Contracts)
+	in.flattenBytes(b[40:], &v.ClosurePolicy)
+	in.flattenOptionBytes(b[56:], &v.Descriptor)
+}
+
 func (in *instance) flattenListBytes(b []byte, v *[][]byte) {
 	placeList(in, *v, 8, 4, (*instance).lowerBytes).put(b, 8)
+}
+
+func (in *instance) flattenListCeiling(b []byte, v *[]Ceiling) {
+	placeList(in, *v, 16, 8, (*instance).lowerCeiling).put(b, 8)
 }
 
 func (in *instance) flattenListLookup(b []byte, v *[]Lookup) {
 	placeList(in, *v, 24, 4, (*instance).lowerLookup).put(b, 8)
 }
 
+func (in *instance) flattenListObjectRead(b []byte, v *[]ObjectRead) {
+	placeList(in, *v, 48, 8, (*instance).lowerObjectRead).put(b, 8)
+}
+
 func (in *instance) flattenListRequest(b []byte, v *[]Request) {
-	placeList(in, *v, 80, 8, (*instance).lowerRequest).put(b, 8)
+	placeList(in, *v, 128, 8, (*instance).lowerRequest).put(b, 8)
 }
 
 func (in *instance) flattenListSecret(b []byte, v *[]Secret) {
@@ -78,6 +94,13 @@ func (in *instance) flattenLivePolicy(b []byte, v *LivePolicy) {
 	in.flattenOptionString(b, &v.PolicyDigest)
 	in.flattenListTool(b[24:], &v.Tools)
 	in.flattenListToolLimits(b[40:], &v.PolicyLimits)
+}
+
+func (in *instance) flattenOptionBytes(b []byte, v **[]byte) {
+	if *v != nil {
+		b[0] = 1
+		in.flattenBytes(b[8:], *v)
+	}
 }
 
 func (in *instance) flattenOptionInt64(b []byte, v **int64) {
@@ -114,6 +137,11 @@ func (in *instance) flattenReservation(b []byte, v *Reservation) {
 	in.flattenOptionString(b[64:], &v.KnownDigest)
 	in.flattenString(b[88:], &v.Digest)
 	in.lowerInt64(b[104:], &v.OutputTokens)
+}
+
+func (in *instance) flattenSaved(b []byte, v *Saved) {
+	in.flattenBytes(b, &v.Decision)
+	in.flattenListObjectRead(b[16:], &v.ReadSet)
 }
 
 func (in *instance) flattenString(b []byte, v *string) {
@@ -157,6 +185,11 @@ func (in *instance) lowerBudget(b []byte, v *Budget) {
 
 func (in *instance) lowerBytes(b []byte, v *[]byte) {
 	in.place(*v, 1).put(b, 4)
+}
+
+func (in *instance) lowerCeiling(b []byte, v *Ceiling) {
+	in.lowerLimit(b, &v.Limit)
+	in.lowerInt64(b[8:], &v.Max)
 }
 
 func (in *instance) lowerContext(b []byte, v *Context) {
@@ -223,12 +256,20 @@ func (in *instance) lowerLifecycle(b []byte, v *Lifecycle) {
 	b[0] = enumTag(lifecycleCases[:], *v)
 }
 
+func (in *instance) lowerLimit(b []byte, v *Limit) {
+	b[0] = enumTag(limitCases[:], *v)
+}
+
 func (in *instance) lowerListBytes(b []byte, v *[][]byte) {
 	placeList(in, *v, 8, 4, (*instance).lowerBytes).put(b, 4)
 }
 
 func (in *instance) lowerListObjectKey(b []byte, v *[]ObjectKey) {
 	placeList(in, *v, 20, 4, (*instance).lowerObjectKey).put(b, 4)
+}
+
+func (in *instance) lowerListObjectRead(b []byte, v *[]ObjectRead) {
+	placeList(in, *v, 48, 8, (*instance).lowerObjectRead).put(b, 4)
 }
 
 func (in *instance) lowerListString(b []byte, v *[]string) {
@@ -257,6 +298,13 @@ func (in *instance) lowerObjectKey(b []byte, v *ObjectKey) {
 	in.lowerKind(b, &v.Kind)
 	in.lowerString(b[4:], &v.Namespace)
 	in.lowerString(b[12:], &v.Name)
+}
+
+func (in *instance) lowerObjectRead(b []byte, v *ObjectRead) {
+	in.lowerObjectKey(b, &v.Object)
+	in.lowerString(b[20:], &v.UID)
+	in.lowerInt64(b[32:], &v.Generation)
+	in.lowerString(b[40:], &v.Digest)
 }
 
 func (in *instance) lowerOperation(b []byte, v *Operation) {
@@ -298,6 +346,13 @@ func (in *instance) lowerOptionKeySecret(b []byte, v **KeySecret) {
 	}
 }
 
+func (in *instance) lowerOptionListObjectRead(b []byte, v **[]ObjectRead) {
+	if *v != nil {
+		b[0] = 1
+		in.lowerListObjectRead(b[4:], *v)
+	}
+}
+
 func (in *instance) lowerOptionParent(b []byte, v **Parent) {
 	if *v != nil {
 		b[0] = 1
@@ -312,10 +367,24 @@ func (in *instance) lowerOptionRoute(b []byte, v **Route) {
 	}
 }
 
+func (in *instance) lowerOptionSaved(b []byte, v **Saved) {
+	if *v != nil {
+		b[0] = 1
+		in.lowerSaved(b[4:], *v)
+	}
+}
+
 func (in *instance) lowerOptionString(b []byte, v **string) {
 	if *v != nil {
 		b[0] = 1
 		in.lowerString(b[4:], *v)
+	}
+}
+
+func (in *instance) lowerOptionTurn(b []byte, v **Turn) {
+	if *v != nil {
+		b[0] = 1
+		in.lowerTurn(b[4:], *v)
 	}
 }
 
@@ -337,9 +406,12 @@ func (in *instance) lowerRequest(b []byte, v *Request) {
 	in.lowerInt64(b[24:], &v.Now)
 	in.lowerInt64(b[32:], &v.AdmissionWindow)
 	in.lowerString(b[40:], &v.Operation)
-	in.lowerOptionString(b[48:], &v.Incarnation)
-	in.lowerListBytes(b[60:], &v.Replacements)
-	in.lowerListObjectKey(b[68:], &v.Removals)
+	in.lowerOptionTurn(b[48:], &v.Turn)
+	in.lowerOptionListObjectRead(b[80:], &v.FirstRead)
+	in.lowerBool(b[92:], &v.WithOperation)
+	in.lowerOptionString(b[96:], &v.Incarnation)
+	in.lowerListBytes(b[108:], &v.Replacements)
+	in.lowerListObjectKey(b[116:], &v.Removals)
 }
 
 func (in *instance) lowerRoute(b []byte, v *Route) {
@@ -360,6 +432,11 @@ func (in *instance) lowerRun(b []byte, v *Run) {
 	in.lowerString(b[16:], &v.Name)
 	in.lowerString(b[24:], &v.UID)
 	in.lowerString(b[32:], &v.SpecSHA256)
+}
+
+func (in *instance) lowerSaved(b []byte, v *Saved) {
+	in.lowerBytes(b, &v.Decision)
+	in.lowerListObjectRead(b[8:], &v.ReadSet)
 }
 
 func (in *instance) lowerSecret(b []byte, v *Secret) {
@@ -389,6 +466,11 @@ func (in *instance) lowerToolLimits(b []byte, v *ToolLimits) {
 	in.lowerString(b[40:], &v.Effects)
 	in.lowerOptionArtifactLimits(b[48:], &v.Artifacts)
 	in.lowerOptionHTTPSLimits(b[96:], &v.HTTPS)
+}
+
+func (in *instance) lowerTurn(b []byte, v *Turn) {
+	in.lowerString(b, &v.Name)
+	in.lowerOptionSaved(b[8:], &v.Original)
 }
 
 func (in *instance) lowerWindows(b []byte, v *Windows) {

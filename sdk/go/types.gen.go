@@ -48,6 +48,7 @@ const (
 	ReasonPolicyContracted             Reason = "AUTH_POLICY_CONTRACTED"
 	ReasonToolOrderMismatch            Reason = "AUTH_TOOL_ORDER_MISMATCH"
 	ReasonToolUnknown                  Reason = "AUTH_TOOL_UNKNOWN"
+	ReasonArtifactUntrusted            Reason = "AUTH_ARTIFACT_UNTRUSTED"
 	ReasonModelRequestMalformed        Reason = "MODEL_REQUEST_MALFORMED"
 	ReasonModelStreamingUnsupported    Reason = "MODEL_STREAMING_UNSUPPORTED"
 	ReasonModelProtocolUnsupported     Reason = "MODEL_PROTOCOL_UNSUPPORTED"
@@ -95,6 +96,7 @@ var reasonCases = [...]Reason{
 	ReasonPolicyContracted,
 	ReasonToolOrderMismatch,
 	ReasonToolUnknown,
+	ReasonArtifactUntrusted,
 	ReasonModelRequestMalformed,
 	ReasonModelStreamingUnsupported,
 	ReasonModelProtocolUnsupported,
@@ -238,6 +240,26 @@ const (
 	CheckBodyAuthority Check = "body-authority"
 	// The provider's scheme and addresses are allowed.
 	CheckDestination Check = "destination"
+	// `revalidate`: a fresh resolution is the saved one.
+	CheckRevalidation Check = "revalidation"
+	// A prepare body has at most 262144 bytes.
+	CheckPreparedSize Check = "prepared-size"
+	// A prepare body is strict JSON of exactly `operation` and `decision`.
+	CheckPreparedShape Check = "prepared-shape"
+	// The operation is of a form that admission takes, and carries no credential.
+	CheckPreparedForm Check = "prepared-form"
+	// The operation's material is what the decision signs.
+	CheckPreparedBinding Check = "prepared-binding"
+	// A turn, read or cleanup leaves its run as it was.
+	CheckSameRun Check = "same-run"
+	// The parent incarnation is the one that the run's identity gives.
+	CheckIncarnation Check = "incarnation"
+	// The turn deadline has not been reached.
+	CheckStartDeadline Check = "start-deadline"
+	// The work is of a shape that the host supports, and within its ceilings.
+	CheckHostCeiling Check = "host-ceiling"
+	// The closure is the prepared one, from allowed publishers, with nothing revoked.
+	CheckClosure Check = "closure"
 )
 
 var checkCases = [...]Check{
@@ -305,6 +327,16 @@ var checkCases = [...]Check{
 	CheckBodyShape,
 	CheckBodyAuthority,
 	CheckDestination,
+	CheckRevalidation,
+	CheckPreparedSize,
+	CheckPreparedShape,
+	CheckPreparedForm,
+	CheckPreparedBinding,
+	CheckSameRun,
+	CheckIncarnation,
+	CheckStartDeadline,
+	CheckHostCeiling,
+	CheckClosure,
 }
 
 // Bounds is the record `bounds`.
@@ -389,6 +421,10 @@ const (
 	FormPublicAddress Form = "public-address"
 	// A loopback or private address, of an origin that the operator has listed.
 	FormPrivateAddress Form = "private-address"
+	// Named in the host's closure policy as a publisher, or not named there as revoked.
+	FormTrusted Form = "trusted"
+	// As it was before.
+	FormUnchanged Form = "unchanged"
 )
 
 var formCases = [...]Form{
@@ -429,6 +465,8 @@ var formCases = [...]Form{
 	FormNoNul,
 	FormPublicAddress,
 	FormPrivateAddress,
+	FormTrusted,
+	FormUnchanged,
 }
 
 // Expectation is the variant `expectation`: exactly one field is set.
@@ -895,6 +933,7 @@ const (
 	// Cluster-scoped.
 	KindCellnExecutionPolicy Kind = "CellnExecutionPolicy"
 	KindModelConnection      Kind = "ModelConnection"
+	KindAgentRunTurn         Kind = "AgentRunTurn"
 	KindSecret               Kind = "Secret"
 )
 
@@ -907,6 +946,7 @@ var kindCases = [...]Kind{
 	KindClusterCellnTool,
 	KindCellnExecutionPolicy,
 	KindModelConnection,
+	KindAgentRunTurn,
 	KindSecret,
 }
 
@@ -948,25 +988,6 @@ type Cluster struct {
 	// The reads that were made, found or not; at most 200000. An object is missing only if one
 	// of these covers it. For a complete set of files, give `all` for every kind.
 	Searched []Lookup `json:"searched"`
-}
-
-// Request is the record `request`.
-// One AgentRun to decide.
-type Request struct {
-	Namespace string `json:"namespace"`
-	Run       string `json:"run"`
-	ClusterID string `json:"clusterId"`
-	Now       int64  `json:"now"`
-	// How long the decision can be admitted for: 1 to 60 seconds, usually 60.
-	AdmissionWindow int64 `json:"admissionWindow"`
-	// `execution.start`
-	Operation string `json:"operation"`
-	// For an enduring run; none derives it from the cluster, namespace and run.
-	Incarnation *string `json:"incarnation"`
-	// For this request only: objects to add, or to use in place of those with the same key.
-	Replacements [][]byte `json:"replacements"`
-	// For this request only: objects to treat as missing.
-	Removals []ObjectKey `json:"removals"`
 }
 
 // Place is the record `place`.
@@ -1017,6 +1038,10 @@ const (
 	FindingCodeOriginPatternInvalid FindingCode = "origin-pattern-invalid"
 	FindingCodeConnectionMissing    FindingCode = "connection-missing"
 	FindingCodeConnectionNotLive    FindingCode = "connection-not-live"
+	FindingCodeTurnMissing          FindingCode = "turn-missing"
+	FindingCodeTurnNotLive          FindingCode = "turn-not-live"
+	// Its `runName` or `runUID` is not this run's.
+	FindingCodeTurnOfAnotherRun FindingCode = "turn-of-another-run"
 	// `executionLifecycle` or the `enduring` block is wrong.
 	FindingCodeLifecycleInvalid FindingCode = "lifecycle-invalid"
 	// The run or its Agent uses something that only a pod has.
@@ -1028,7 +1053,7 @@ const (
 	FindingCodeRuntimeLimitsInvalid     FindingCode = "runtime-limits-invalid"
 	FindingCodeRuntimeLimitAboveProfile FindingCode = "runtime-limit-above-profile"
 	FindingCodeProfileNotInPolicy       FindingCode = "profile-not-in-policy"
-	// Of the task or the system prompt; `found` is its length.
+	// Of the task, the system prompt or a turn's message; `found` is its length.
 	FindingCodeTextTooLong       FindingCode = "text-too-long"
 	FindingCodeTextHoldsNul      FindingCode = "text-holds-nul"
 	FindingCodeToolboxUnreadable FindingCode = "toolbox-unreadable"
@@ -1065,8 +1090,15 @@ const (
 	FindingCodeAboveCeiling         FindingCode = "above-ceiling"
 	FindingCodeEnduringBudgetEmpty  FindingCode = "enduring-budget-empty"
 	FindingCodeTurnCapAboveRunCap   FindingCode = "turn-cap-above-run-cap"
-	FindingCodeSecretMissing        FindingCode = "secret-missing"
-	FindingCodeSecretNotLive        FindingCode = "secret-not-live"
+	// The original decision is not this enduring run's start; `subject` is the path in it.
+	FindingCodeOriginalInvalid FindingCode = "original-invalid"
+	FindingCodeParentExpired   FindingCode = "parent-expired"
+	// The turn would get another `subject`, a member of the decision, than its start did.
+	FindingCodeChangedSinceStart FindingCode = "changed-since-start"
+	// Of the two reads, `subject` is in only one, or differs between them.
+	FindingCodeChangedBetweenReads FindingCode = "changed-between-reads"
+	FindingCodeSecretMissing       FindingCode = "secret-missing"
+	FindingCodeSecretNotLive       FindingCode = "secret-not-live"
 	// The finished decision fails a decision check; `subject` is the path in the decision.
 	FindingCodeDecisionInvalid FindingCode = "decision-invalid"
 	// Warning: this policy was left out.
@@ -1075,7 +1107,7 @@ const (
 	FindingCodeHostNeedsOneTool FindingCode = "host-needs-one-tool"
 	// Warning: the host wants the turn cap to pay for more output tokens.
 	FindingCodeHostNeedsLargerTurnCap FindingCode = "host-needs-larger-turn-cap"
-	// Warning: the host refuses this tool's ABI or timeout.
+	// Warning: the host refuses this tool's ABI, timeout or entry point.
 	FindingCodeHostRefusesTool FindingCode = "host-refuses-tool"
 )
 
@@ -1111,6 +1143,9 @@ var findingCodeCases = [...]FindingCode{
 	FindingCodeOriginPatternInvalid,
 	FindingCodeConnectionMissing,
 	FindingCodeConnectionNotLive,
+	FindingCodeTurnMissing,
+	FindingCodeTurnNotLive,
+	FindingCodeTurnOfAnotherRun,
 	FindingCodeLifecycleInvalid,
 	FindingCodeFeatureUnsupported,
 	FindingCodeTaskMissing,
@@ -1151,6 +1186,10 @@ var findingCodeCases = [...]FindingCode{
 	FindingCodeAboveCeiling,
 	FindingCodeEnduringBudgetEmpty,
 	FindingCodeTurnCapAboveRunCap,
+	FindingCodeOriginalInvalid,
+	FindingCodeParentExpired,
+	FindingCodeChangedSinceStart,
+	FindingCodeChangedBetweenReads,
 	FindingCodeSecretMissing,
 	FindingCodeSecretNotLive,
 	FindingCodeDecisionInvalid,
@@ -1197,6 +1236,49 @@ type ObjectRead struct {
 	// Of its spec. For a Namespace, of its labels; for a ModelConnection, the route's
 	// `model-connection-spec-sha256`.
 	Digest string `json:"digest"`
+}
+
+// Saved is the record `saved`.
+// What an issuer keeps of a resolution.
+type Saved struct {
+	// Its JSON text.
+	Decision []byte `json:"decision"`
+	// At most 200000.
+	ReadSet []ObjectRead `json:"readSet"`
+}
+
+// Turn is the record `turn`.
+// A follow-up turn of an enduring run.
+type Turn struct {
+	// Of the AgentRunTurn, in the run's namespace.
+	Name string `json:"name"`
+	// The run's start. With none, the turn is refused.
+	Original *Saved `json:"original"`
+}
+
+// Request is the record `request`.
+// One AgentRun, or one of its turns, to decide.
+type Request struct {
+	Namespace string `json:"namespace"`
+	Run       string `json:"run"`
+	ClusterID string `json:"clusterId"`
+	Now       int64  `json:"now"`
+	// How long the decision can be admitted for: 1 to 60 seconds, usually 60.
+	AdmissionWindow int64 `json:"admissionWindow"`
+	// `execution.start`, or `execution.turn` with a `turn`.
+	Operation string `json:"operation"`
+	Turn      *Turn  `json:"turn"`
+	// Before signing, read every object again and ask once more with the first answer's read
+	// set here. Any difference refuses.
+	FirstRead *[]ObjectRead `json:"firstRead"`
+	// Also write the operation that admission's prepare takes.
+	WithOperation bool `json:"withOperation"`
+	// For an enduring run; none derives it from the cluster, namespace and run.
+	Incarnation *string `json:"incarnation"`
+	// For this request only: objects to add, or to use in place of those with the same key.
+	Replacements [][]byte `json:"replacements"`
+	// For this request only: objects to treat as missing.
+	Removals []ObjectKey `json:"removals"`
 }
 
 // RuntimeLimits is the record `runtime-limits`.
@@ -1289,9 +1371,11 @@ type Resolution struct {
 	Tools         []Tool        `json:"tools"`
 	RuntimeLimits RuntimeLimits `json:"runtimeLimits"`
 	// Every object used but the Secret. The selected policies are in it, sorted by name.
-	ReadSet  []ObjectRead  `json:"readSet"`
-	Sources  []LimitSource `json:"sources"`
-	Warnings []Finding     `json:"warnings"`
+	ReadSet []ObjectRead  `json:"readSet"`
+	Sources []LimitSource `json:"sources"`
+	// Canonical JSON, if it was asked for. It holds the task and the system prompt.
+	Operation *string   `json:"operation"`
+	Warnings  []Finding `json:"warnings"`
 }
 
 // SecretPin is the record `secret-pin`.
@@ -1321,4 +1405,54 @@ type Answer struct {
 	Needs *[]Need `json:"needs,omitempty"`
 	// In this request's replacements.
 	Mistake *Mistake `json:"mistake,omitempty"`
+}
+
+// Prepared is the record `prepared`.
+// Admission
+// An operation whose material agrees with its decision. That grants nothing.
+type Prepared struct {
+	// The operation ID.
+	ID string `json:"id"`
+	// The body in canonical form, to store for the calls below.
+	Body Canonical `json:"body"`
+	// The decision's canonical text, to verify permits against.
+	DecisionText string   `json:"decisionText"`
+	Decision     Decision `json:"decision"`
+	// `blake3:`, of the descriptor that `check-start` wants.
+	ClosureHash string `json:"closureHash"`
+}
+
+// Ceiling is the record `ceiling`.
+type Ceiling struct {
+	Limit Limit `json:"limit"`
+	Max   int64 `json:"max"`
+}
+
+// Host is the record `host`.
+// What a host will run, whatever a permit says.
+type Host struct {
+	Now int64 `json:"now"`
+	// For the runtime's, tools' and brokers' numbers; at most 64. One that is left out is the
+	// most that a decision can hold, except that a tool has 30000 ms.
+	Ceilings []Ceiling `json:"ceilings"`
+	// The brokers that its executor enforces, of `celln.scoped-artifacts/v1`,
+	// `celln.scoped-artifacts/v2` and `celln.scoped-https/v1`; at most 64.
+	Contracts []string `json:"contracts"`
+	// As for `check-closure-policy`.
+	ClosurePolicy []byte `json:"closurePolicy"`
+	// The descriptor that it has under the prepared `closure-hash`, of at most 262144 bytes.
+	Descriptor *[]byte `json:"descriptor"`
+}
+
+// EffectiveLimits is the record `effective-limits`.
+// What an executor must hold the work to.
+type EffectiveLimits struct {
+	// Its memory is the least of the runtime's and every signed tool's.
+	Runtime RuntimeLimits `json:"runtime"`
+	// The earlier of the runtime's timeout and the turn deadline.
+	Deadline int64 `json:"deadline"`
+	// One for each tool that has the broker. Every number is the least of them all.
+	Artifacts []ArtifactLimits `json:"artifacts"`
+	// The least numbers, and the common hosts, of the tools that have the broker.
+	HTTPS *HTTPSLimits `json:"https"`
 }

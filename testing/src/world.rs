@@ -21,6 +21,7 @@ impl Default for World {
             "maxResponseBytes": 4096,
             "timeoutMillis": 8000,
         });
+        fetch["entryPoint"] = "/https-fetch".into();
         let mut notes = tool("notes", "external-side-effects");
         notes["limits"]["artifacts"] = json!({"operation": "write", "maxOperations": 32, "maxFiles": 64, "maxFileBytes": 2048, "maxTotalBytes": 65536});
         let references = ["count", "fetch", "notes"].map(reference);
@@ -85,6 +86,26 @@ impl World {
     pub fn enduring(self) -> Self {
         let asked = json!({"leaseSeconds": 3600, "maxTurns": 7, "maxModelRequests": 50, "maxOutputTokens": 30000});
         self.with("/run/spec/executionLifecycle", "enduring").with("/run/spec/enduring", asked)
+    }
+
+    /// Also the AgentRunTurn `name`, whose `uid` is its name.
+    pub fn with_turn(self, name: &str, message: &str) -> Self {
+        let spec = json!({"runName": self.get("/run/metadata/name"), "runUID": self.get("/run/metadata/uid"), "message": message});
+        self.with(&format!("/{name}"), Self::object("AgentRunTurn", name, spec))
+    }
+
+    /// Has `compose` sign the profile and the run's tools, and returns their descriptor.
+    pub fn sign_closure(
+        &mut self,
+        compose: impl FnOnce(&mut Value, &mut [Value]) -> String,
+    ) -> String {
+        let names: Vec<_> = crate::items(self.get("/run/spec/cellnSelection/clusterToolRefs"))
+            .map(|tool| crate::text(&tool["name"]).to_owned())
+            .collect();
+        let mut tools: Vec<_> = names.iter().map(|name| self.0[name]["spec"].take()).collect();
+        let descriptor = compose(&mut self.0["profile"]["spec"], &mut tools);
+        names.iter().zip(tools).for_each(|(name, spec)| self.0[name]["spec"] = spec);
+        descriptor
     }
 
     /// The connection has no Secret, and both policies allow that.
@@ -175,6 +196,7 @@ macro_rules! arguments {
                 ClusterCellnTool,
                 CellnExecutionPolicy,
                 ModelConnection,
+                AgentRunTurn,
                 Secret,
             ]
         };
@@ -190,6 +212,9 @@ macro_rules! arguments {
             now: world.get("/request/now").as_i64().unwrap_or_default(),
             admission_window: world.get("/request/window").as_i64().unwrap_or_default(),
             operation: text("/request/operation").unwrap_or_default(),
+            turn: None,
+            first_read: None,
+            with_operation: false,
             incarnation: text("/request/incarnation"),
             replacements: Vec::new(),
             removals: Vec::new(),

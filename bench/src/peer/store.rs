@@ -8,10 +8,10 @@ const UPDATE: &str = "UPDATE floor SET n = n + 1";
 
 /// One prepared update of one row, durably committed, on the site's own store.
 pub fn bare_commit(site: &Site, runtime: &Runtime) -> Box<dyn FnMut()> {
-    runtime.block_on(site.sql(CREATE));
+    runtime.block_on(site.sql("floor", CREATE));
     let Some(postgres) = &site.postgres else {
-        let sqlite = site.sqlite();
-        sqlite.execute_batch("PRAGMA synchronous = FULL").expect("a pragma");
+        let sqlite = site.sqlite("floor");
+        sqlite.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL").expect("a pragma");
         return Box::new(move || {
             _ = sqlite
                 .prepare_cached(UPDATE)

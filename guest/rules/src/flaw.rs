@@ -38,6 +38,22 @@ impl Flaw {
         Self::new(path, expected, Some(&found.to_string()))
     }
 
+    /// What a refusal or a mistake found.
+    pub fn of(failure: Failure) -> Self {
+        match failure {
+            Failure::Refused(Refusal { path, expected, found, .. })
+            | Failure::Mistake(Mistake { path, expected, found, .. }) => {
+                Self { path, expected, found }
+            }
+            Failure::Recovered => Self::unshown("", Form::Distinct),
+        }
+    }
+
+    /// The same flaw, with neither value: for a field that may hold a prompt.
+    pub fn without_values(self) -> Self {
+        Self::unshown(self.path, Form::Unchanged)
+    }
+
     /// The same flaw, seen from the document that holds this one at `base`.
     pub fn under(mut self, base: impl Display) -> Self {
         self.path = format!("{base}{}", self.path);
@@ -234,6 +250,10 @@ impl Flaws {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn first(&self) -> Checked {
+        self.iter().next().map_or(Ok(()), Err)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Flaw> {

@@ -6,6 +6,7 @@
 #![deny(unsafe_code)]
 #![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
 
+mod admission;
 mod compare;
 mod credential;
 mod decision;
@@ -20,16 +21,17 @@ mod pattern;
 mod recheck;
 mod resolve;
 
+pub use admission::{check_access, check_closure_policy, check_prepared, check_start, check_turn};
 pub use bindings::exports::celln::authz::rules as api;
 pub use credential::{Verifier, check_keys, inspect, signing_input};
-pub use decision::{check_decision, request_digest};
+pub use decision::{access_decision, check_decision, request_digest};
 pub use gateway::{
     check_destination, check_follow_up, check_model_request, check_route, pin_route,
 };
 pub use json::canonicalize;
 pub use ledger::reserve;
 pub use recheck::recheck;
-pub use resolve::resolve;
+pub use resolve::{resolve, revalidate};
 
 pub const INTERFACE_DIGEST: &str = env!("INTERFACE_DIGEST");
 

@@ -69,6 +69,14 @@ pub fn check_workspace(workspace: &str) -> Checked {
     one_of("/workspace", workspace, &["none"])
 }
 
+/// In the order of `hosts`, unless that allows every host.
+pub fn common_hosts<'a>(hosts: Texts<'a>, allowed: Texts<'a>, arena: &'a Bump) -> Texts<'a> {
+    if hosts.is_wildcard() {
+        return allowed;
+    }
+    Texts::new(arena, hosts.iter().filter(|host| allowed.is_wildcard() || allowed.contains(host)))
+}
+
 #[derive(Clone, Copy)]
 pub struct ToolLimits<'a> {
     /// In the order of [`TOOL_BOUNDS`]; 0 in a block that is absent.

@@ -1,8 +1,9 @@
 //! Reserving for a model call, and recording how it ended.
 
 use celln_authz::{Amount, Component, Reason, Reservation};
+use celln_authz_store::{Key, Wanted};
 
-use crate::rows::{Allowance, Key, ReservationRow, Rows, State, TABLES, Wanted};
+use crate::rows::{Allowance, ReservationRow, Rows, State};
 use crate::{Error, Ledger, TurnKey};
 
 /// How long past its turn's deadline a call has to record its own outcome.
@@ -45,7 +46,7 @@ pub struct Outcome {
 impl Ledger {
     pub async fn reserve(&self, call: Call, now: i64) -> Result<Reserved, Error> {
         let component = self.component.clone();
-        self.writer
+        self.store
             .transact(rows_of(&call.turn, &call.request_id), move |rows| {
                 reserve(rows, call, &component, now)
             })
@@ -61,10 +62,7 @@ impl Ledger {
     pub async fn sweep(&self, now: i64) -> Result<usize, Error> {
         let condition =
             format!("state = 'in_flight' AND deadline <= {} LIMIT 256", now - GRACE_SECONDS);
-        let overdue = self.writer.query(move |store| {
-            let records = store.select(&TABLES[3], &condition, &[])?;
-            Ok(serde_json::from_value::<Vec<ReservationRow>>(records.into())?)
-        });
+        let overdue = self.store.select::<ReservationRow>(condition, None);
         let abandoned = Outcome {
             state: State::Uncertain,
             name: "abandoned",
@@ -91,7 +89,7 @@ impl Ledger {
 
     async fn record(&self, turn: TurnKey, request_id: &str, outcome: Outcome) -> Result<(), Error> {
         let key = reservation_key(&turn, request_id);
-        self.writer
+        self.store
             .transact(rows_of(&turn, request_id), move |rows| settle(rows, &turn, key, outcome))
             .await
     }
@@ -233,14 +231,9 @@ fn put_allowances(rows: &mut Rows, key: &TurnKey, [for_run, for_turn]: [Allowanc
 }
 
 fn rows_of(turn: &TurnKey, request_id: &str) -> Wanted {
-    let reservations = [reservation_key(turn, request_id)].into();
-    Wanted {
-        runs: [turn.run_row()].into(),
-        turns: [turn.turn_row()].into(),
-        reservations,
-        ..Wanted::default()
-    }
-    .locked()
+    turn.want(Wanted::default())
+        .row::<ReservationRow>(reservation_key(turn, request_id))
+        .lock(turn.run_row())
 }
 
 fn reservation_key(turn: &TurnKey, request_id: &str) -> Key {

@@ -1,42 +1,32 @@
 //! The budget ledger: what each run may spend, what it has reserved, and what is closed.
-//!
-//! Each operation names its rows and then changes them in memory. One thread runs all the waiting
-//! operations in a single durable transaction, and answers none before that has committed. So the
-//! rules stand once for both stores, and concurrent calls share a commit without weakening it.
 
 mod calls;
-mod postgres;
 mod report;
 mod rows;
-mod sqlite;
-mod store;
 mod turns;
-mod writer;
 
 use celln_authz::{Component, Decision};
+use celln_authz_store::{Key, Location, Store, Wanted};
 
 pub use calls::{Call, Outcome, Reserved, Ticket};
 pub use report::{RunReport, report};
 pub use rows::{Allowance, ReservationRow, RunRow, State, TurnRow};
-pub use store::Location;
 pub use turns::Registration;
-use writer::Writer;
 
-/// Cheap to clone. Every method gives up after 5 seconds.
-#[derive(Clone)]
+/// Every method gives up after 5 seconds.
 pub struct Ledger {
-    writer: Writer,
+    store: Store<rows::Rows>,
     component: Component,
 }
 
 impl Ledger {
     /// Creates or migrates the store. One that a newer version wrote is refused and left untouched.
     pub fn open(location: Location, component: Component) -> anyhow::Result<Self> {
-        Ok(Self { writer: Writer::start(location)?, component })
+        Ok(Self { store: Store::open(location)?, component })
     }
 
     pub async fn ping(&self) -> Result<(), Error> {
-        self.writer.transact(Default::default(), |_| Ok(())).await
+        Ok(self.store.ping().await?)
     }
 }
 
@@ -61,11 +51,8 @@ pub enum Error {
     OtherConnection,
     #[error("the request already has another outcome")]
     OtherOutcome,
-    #[error("an identifier holds a NUL character")]
-    Unstorable,
-    /// The operation may or may not have been committed, so nothing may be done on its strength.
-    #[error("the ledger is unavailable: {0}")]
-    Unavailable(String),
+    #[error(transparent)]
+    Store(#[from] celln_authz_store::Error),
 }
 
 /// One turn of one run.
@@ -95,11 +82,16 @@ impl TurnKey {
         }
     }
 
-    fn run_row(&self) -> rows::Key {
+    /// Adds the run's row and the turn's.
+    fn want(&self, wanted: Wanted) -> Wanted {
+        wanted.row::<RunRow>(self.run_row()).row::<TurnRow>(self.turn_row())
+    }
+
+    fn run_row(&self) -> Key {
         vec![self.budget_id.clone()]
     }
 
-    fn turn_row(&self) -> rows::Key {
+    fn turn_row(&self) -> Key {
         vec![self.budget_id.clone(), self.turn.clone()]
     }
 }

@@ -1,10 +1,9 @@
 //! Reading the ledger from outside the service. It creates and changes nothing.
 
 use anyhow::Result;
-use serde::de::DeserializeOwned;
+use celln_authz_store::Location;
 
-use crate::rows::{ReservationRow, RunRow, TABLES, TurnRow};
-use crate::store::{Access, Location};
+use crate::rows::{ReservationRow, Rows, RunRow, TurnRow};
 
 const PAGE: usize = 500;
 
@@ -21,28 +20,22 @@ pub fn report(
     run_uid: Option<&str>,
     mut show: impl FnMut(RunReport) -> Result<()>,
 ) -> Result<()> {
-    let mut store = location.open(Access::Read)?;
+    let mut store = location.reader::<Rows>()?;
     let filter = if run_uid.is_some() { "AND run_uid = $2" } else { "" };
     let mut last = String::new();
     loop {
         let parameters: Vec<_> = [&*last].into_iter().chain(run_uid).collect();
-        let runs: Vec<RunRow> = typed(store.select(
-            &TABLES[1],
+        let runs: Vec<RunRow> = store.select(
             &format!("budget_id > $1 {filter} ORDER BY budget_id LIMIT {PAGE}"),
             &parameters,
-        )?)?;
+        )?;
         let Some(final_run) = runs.last() else { return Ok(()) };
         last.clone_from(&final_run.budget_id);
         for run in runs {
-            let mut of_run =
-                |table| store.select(table, "budget_id = $1 ORDER BY turn_key", &[&run.budget_id]);
-            let turns = typed(of_run(&TABLES[2])?)?;
-            let calls = run_uid.map(|_| typed(of_run(&TABLES[3])?)).transpose()?;
+            let (of_run, id) = ("budget_id = $1 ORDER BY turn_key", [&*run.budget_id]);
+            let turns = store.select(of_run, &id)?;
+            let calls = run_uid.map(|_| store.select(of_run, &id)).transpose()?;
             show(RunReport { run, turns, calls })?;
         }
     }
-}
-
-fn typed<R: DeserializeOwned>(records: Vec<serde_json::Value>) -> Result<Vec<R>> {
-    Ok(serde_json::from_value(records.into())?)
 }

@@ -1,9 +1,10 @@
 //! Opening and closing allowance. Only a registration creates any.
 
 use celln_authz::{Component, Decision, sha256};
+use celln_authz_store::{Key, Wanted};
 use serde_json::json;
 
-use crate::rows::{Allowance, Key, Rows, RunRow, StartRow, TurnRow, Wanted};
+use crate::rows::{Allowance, Rows, RunRow, StartRow, TurnRow};
 use crate::{Error, Ledger, TurnKey, is_follow_up};
 
 /// A verified start or turn, and the route that it was checked against.
@@ -18,7 +19,7 @@ impl Ledger {
     /// An identical repeat changes nothing.
     pub async fn register(&self, registration: Registration, now: i64) -> Result<(), Error> {
         let component = self.component.clone();
-        self.writer
+        self.store
             .transact(rows_of(&registration.decision)?, move |rows| {
                 register(rows, registration, &component, now)
             })
@@ -28,13 +29,13 @@ impl Ledger {
     /// Fences a follow-up turn, or else the whole run, for good. One that was never registered gets a
     /// fenced row, so that a late registration conflicts.
     pub async fn close(&self, decision: Decision, now: i64) -> Result<(), Error> {
-        self.writer.transact(rows_of(&decision)?, move |rows| close(rows, &decision, now)).await
+        self.store.transact(rows_of(&decision)?, move |rows| close(rows, &decision, now)).await
     }
 
     /// The turn's row, if it was registered with this very decision.
     pub async fn registered(&self, decision: &Decision) -> Result<TurnRow, Error> {
         let (key, digest) = (TurnKey::of(decision).turn_row(), Some(decision.digest.clone()));
-        let wanted = Wanted { turns: [key.clone()].into(), ..Wanted::default() };
+        let wanted = Wanted::default().row::<TurnRow>(key.clone());
         let find = move |rows: &mut Rows| {
             rows.turns
                 .get(&key)
@@ -42,16 +43,12 @@ impl Ledger {
                 .cloned()
                 .ok_or(Error::NotTheRegistered)
         };
-        self.writer.transact(wanted, find).await
+        self.store.transact(wanted, find).await
     }
 
     /// Those of these turns that are not open, in one query.
     pub async fn fenced(&self, mut turns: Vec<TurnKey>) -> Result<Vec<TurnKey>, Error> {
-        let wanted = Wanted {
-            runs: turns.iter().map(TurnKey::run_row).collect(),
-            turns: turns.iter().map(TurnKey::turn_row).collect(),
-            ..Wanted::default()
-        };
+        let wanted = turns.iter().fold(Wanted::default(), |wanted, turn| turn.want(wanted));
         let fenced = |rows: &mut Rows| {
             turns.retain(|key| {
                 rows.allowances(key)
@@ -59,7 +56,7 @@ impl Ledger {
             });
             Ok(turns)
         };
-        self.writer.transact(wanted, fenced).await
+        self.store.transact(wanted, fenced).await
     }
 }
 
@@ -164,16 +161,14 @@ fn close(rows: &mut Rows, decision: &Decision, now: i64) -> Result<(), Error> {
 
 fn rows_of(decision: &Decision) -> Result<Wanted, Error> {
     if [&decision.run.namespace, &decision.run.name].iter().any(|name| name.contains('\0')) {
-        return Err(Error::Unstorable);
+        return Err(celln_authz_store::Error::Unstorable.into());
     }
     let key = TurnKey::of(decision);
-    Ok(Wanted {
-        starts: [start_key(decision)].into(),
-        runs: [key.run_row()].into(),
-        turns: [key.turn_row()].into(),
-        ..Wanted::default()
-    }
-    .locked())
+    Ok(key
+        .want(Wanted::default())
+        .row::<StartRow>(start_key(decision))
+        .lock(start_key(decision))
+        .lock(key.run_row()))
 }
 
 fn start_key(decision: &Decision) -> Key {

@@ -2,7 +2,7 @@
 
 use crate::{
     Binding, Cluster, Context, Decision, ExpectedRun, Kind, Lookup, ObjectKey, Operation, Request,
-    Secret,
+    Resolution, Saved, Secret, Turn,
 };
 
 impl Context {
@@ -63,9 +63,30 @@ impl Request {
             now,
             admission_window: 60,
             operation: Operation::Start.name().into(),
+            turn: None,
+            first_read: None,
+            with_operation: false,
             incarnation: None,
             replacements: Vec::new(),
             removals: Vec::new(),
+        }
+    }
+
+    /// Asks instead for the follow-up turn in this AgentRunTurn, given what was kept of the start.
+    pub fn turn(self, name: impl Into<String>, original: Option<Saved>) -> Self {
+        Self {
+            operation: Operation::Turn.name().into(),
+            turn: Some(Turn { name: name.into(), original }),
+            ..self
+        }
+    }
+}
+
+impl From<&Resolution> for Saved {
+    fn from(resolution: &Resolution) -> Self {
+        Self {
+            decision: resolution.canonical.clone().into(),
+            read_set: resolution.read_set.clone(),
         }
     }
 }

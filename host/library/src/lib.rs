@@ -47,6 +47,7 @@
 //! wasmparser.opt-level = 1
 //! ```
 
+mod admission;
 mod builder;
 #[cfg(unix)]
 mod cache;
@@ -61,13 +62,13 @@ mod verifier;
 mod words;
 
 pub use bindings::exports::celln::authz::rules::{
-    Agent, Amount, ArtifactLimits, Binding, BodyRules, Bounds, Budget, Canonical, Charge, Check,
-    Cluster, Connection, Context, CredentialSource, Decision, Denial, Destination, Expectation,
-    ExpectedRun, Finding, FindingCode, Form, HttpsLimits, KeySecret, Kind, Lifecycle, Limit,
-    LimitSource, LivePolicy, LiveRoute, Lookup, Mistake, ModelRequest, Need, ObjectKey, ObjectRead,
-    Operation, Parent, Permit, Pin, PinRequest, Place, PublicKey, Reason, Refusal, Request,
-    Reservation, Resolution, Route, Run, RuntimeLimits, Secret, SecretPin, Tool, ToolLimits,
-    Unverified, Windows,
+    Agent, Amount, ArtifactLimits, Binding, BodyRules, Bounds, Budget, Canonical, Ceiling, Charge,
+    Check, Cluster, Connection, Context, CredentialSource, Decision, Denial, Destination,
+    EffectiveLimits, Expectation, ExpectedRun, Finding, FindingCode, Form, Host, HttpsLimits,
+    KeySecret, Kind, Lifecycle, Limit, LimitSource, LivePolicy, LiveRoute, Lookup, Mistake,
+    ModelRequest, Need, ObjectKey, ObjectRead, Operation, Parent, Permit, Pin, PinRequest, Place,
+    Prepared, PublicKey, Reason, Refusal, Request, Reservation, Resolution, Route, Run,
+    RuntimeLimits, Saved, Secret, SecretPin, Tool, ToolLimits, Turn, Unverified, Windows,
 };
 pub use builder::Builder;
 pub use component::{Component, sha256};

@@ -5,10 +5,15 @@ use std::{iter, slice};
 
 use crate::bindings::exports::celln::authz::rules::Answer;
 use crate::component::clip;
-use crate::{Cluster, Component, Fault, Request, Resolution, ResolveError};
+use crate::{
+    Cluster, Component, Error, Fault, MAX_DOCUMENT_BYTES, Operation, Request, Resolution,
+    ResolveError, Saved,
+};
 
 const MAX_REQUESTS_PER_CALL: usize = 4096;
 const MAX_CLUSTER_BYTES: usize = 32 << 20;
+/// What a record in a list counts for, when fuel is measured out.
+const RECORD_BYTES: usize = 256;
 
 impl Component {
     /// Intersects the policies that select a run's namespace into a decision for that run.
@@ -38,6 +43,27 @@ impl Component {
         results
     }
 
+    /// Confirms that a run, resolved again with its saved decision's time, gives that decision from
+    /// the same objects.
+    pub fn revalidate(&self, saved: &Saved, fresh: &Saved) -> Result<(), Error> {
+        self.call(saved_bytes(saved) + saved_bytes(fresh), |rules, store| {
+            rules.call_revalidate(store, saved, fresh)
+        })
+    }
+
+    /// The decision to read or clean up a start or turn. No policy has a say.
+    pub fn access_decision(
+        &self,
+        decision: impl AsRef<[u8]>,
+        operation: Operation,
+        now: i64,
+    ) -> Result<String, Error> {
+        let decision = clip(decision.as_ref(), MAX_DOCUMENT_BYTES);
+        self.call(decision.len(), |rules, store| {
+            rules.call_access_decision(store, decision, operation.name(), now)
+        })
+    }
+
     fn answer_some(
         &self,
         cluster: &Cluster,
@@ -45,10 +71,10 @@ impl Component {
     ) -> Result<Vec<Answer>, ResolveError> {
         // Each request may have to work through every object.
         let shared = total_bytes(&cluster.objects)
-            + 256 * (1 + cluster.secrets.len() + cluster.searched.len());
+            + RECORD_BYTES * (1 + cluster.secrets.len() + cluster.searched.len());
         let work = requests
             .iter()
-            .map(|request| shared + total_bytes(&request.replacements))
+            .map(|request| shared + own_bytes(request))
             .fold(0, usize::saturating_add);
         let answers =
             self.pool().call(work, |rules, store| rules.call_resolve(store, cluster, requests))?;
@@ -68,6 +94,17 @@ fn result(answer: Answer) -> Result<Resolution, ResolveError> {
 
 fn no_answer() -> ResolveError {
     Fault::Trap("its answers do not match the requests".into()).into()
+}
+
+fn own_bytes(request: &Request) -> usize {
+    let original = request.turn.as_ref().and_then(|turn| turn.original.as_ref());
+    total_bytes(&request.replacements)
+        + original.map_or(0, saved_bytes)
+        + RECORD_BYTES * request.first_read.as_ref().map_or(0, Vec::len)
+}
+
+fn saved_bytes(saved: &Saved) -> usize {
+    saved.decision.len() + RECORD_BYTES * saved.read_set.len()
 }
 
 fn total_bytes(objects: &[Vec<u8>]) -> usize {

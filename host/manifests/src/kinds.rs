@@ -34,7 +34,7 @@ pub fn classify(api_version: &str, kind: &str) -> Match {
     near.min().map_or(Match::Unrelated, |(_, ours)| Match::Nearly(ours))
 }
 
-/// How many edits still count as a slip. `AgentRunTurn` is three from `AgentRuntime`.
+/// How many edits still count as a slip.
 fn slack(kind: Kind) -> usize {
     let quarter = kind.name().len() / 4;
     if kind.name().contains("Celln") { quarter } else { quarter.min(2) }

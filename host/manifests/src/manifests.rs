@@ -14,6 +14,18 @@ pub struct Options {
     pub namespace: String,
     /// Make nothing up: an object with no `uid` is a problem.
     pub exact: bool,
+    /// For a draft of an object that is in a cluster, where applying it would keep that `uid`.
+    pub uids: BTreeMap<ObjectKey, String>,
+}
+
+impl Options {
+    pub fn exact() -> Self {
+        Self { exact: true, ..Self::drafts("default") }
+    }
+
+    pub fn drafts(namespace: &str) -> Self {
+        Self { namespace: namespace.into(), exact: false, uids: BTreeMap::new() }
+    }
 }
 
 pub struct Manifests<'s> {

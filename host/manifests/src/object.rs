@@ -94,7 +94,8 @@ impl<'s> Object<'s> {
         let namespace =
             if kind.is_namespaced() { reader.metadata_text("namespace")? } else { None };
         let key = ObjectKey::new(kind, namespace.unwrap_or(&options.namespace), &name);
-        let uid = match reader.metadata_text("uid")? {
+        let uid = match reader.metadata_text("uid")?.or(options.uids.get(&key).map(String::as_str))
+        {
             Some(uid) => uid.to_owned(),
             None if options.exact => {
                 let help = "take the objects from a cluster, with `kubectl get -o yaml`, or leave out `--exact` to use stand-ins";

@@ -77,8 +77,7 @@ fn load(path: &Path, stamp: &Stamp) -> Result<Objects> {
     }
     let sources = Sources::read(&[path])?;
     ensure!(Stamp::of(path)? == *stamp, "the folder changed while it was read");
-    let manifests =
-        Manifests::load(&sources, &Options { namespace: "default".into(), exact: true })?;
+    let manifests = Manifests::load(&sources, &Options::exact())?;
     Ok(manifests.objects().map(|(key, json)| (key.clone(), json)).collect())
 }
 

@@ -7,38 +7,90 @@ use celln_authz::{Kind, ObjectKey};
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
 };
-use kube::config::Kubeconfig;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
+use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::{in_time, is_namespace_name, is_object_name};
+
+const PAGE: &str = "500";
 
 pub struct Kubernetes(Client);
 
 impl Kubernetes {
-    /// With no file, as the pod's service account.
-    pub async fn connect(kubeconfig: Option<&Path>) -> Result<Self> {
-        let config = match kubeconfig {
-            Some(file) => {
-                // The parser's message could quote a token.
-                let file = Kubeconfig::read_from(file)
-                    .map_err(|_| anyhow!("`{}` cannot be read as a kubeconfig", file.display()))?;
-                Config::from_custom_kubeconfig(file, &Default::default()).await?
-            }
-            None => Config::incluster()
+    /// As the pod's service account.
+    pub fn in_cluster() -> Result<Self> {
+        Self::with(
+            Config::incluster()
                 .context("this is no pod, so `objectsDir` or `kubeconfig` is needed")?,
+        )
+    }
+
+    /// With no file, from the one that kubectl would use.
+    pub async fn connect(file: Option<&Path>, context: Option<String>) -> Result<Self> {
+        // The parser's message could quote a token.
+        let unreadable = |_| {
+            anyhow!(
+                "{} cannot be read as a kubeconfig",
+                file.map_or("kubectl's file".into(), |file| format!("`{}`", file.display()))
+            )
         };
+        let kubeconfig =
+            file.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(unreadable)?;
+        Self::with(
+            Config::from_custom_kubeconfig(
+                kubeconfig,
+                &KubeConfigOptions { context, ..Default::default() },
+            )
+            .await?,
+        )
+    }
+
+    fn with(config: Config) -> Result<Self> {
         Ok(Self(config.try_into()?))
     }
 
-    pub(crate) async fn get(&self, key: &ObjectKey) -> Result<Option<Vec<u8>>> {
-        let ObjectKey { kind, namespace, name } = key;
-        let root = if group(*kind).is_empty() { "api" } else { "apis" };
-        let scope =
-            if kind.is_namespaced() { format!("/namespaces/{namespace}") } else { String::new() };
-        let request = http::Request::get(format!(
-            "/{root}/{}{scope}/{}/{name}",
-            kind.api_version(),
-            plural(*kind)
-        ))
-        .body(Vec::new())?;
+    /// All the pages are of one moment. If that has passed from the server's memory, the list fails.
+    pub(crate) async fn list(&self, kind: Kind, namespace: Option<&str>) -> Result<Vec<Vec<u8>>> {
+        #[derive(Deserialize)]
+        struct Page<'a> {
+            #[serde(borrow)]
+            items: Vec<&'a RawValue>,
+            metadata: ListMeta,
+        }
+        ensure!(namespace.is_none_or(is_namespace_name), "no namespace can have that name");
+        let (mut objects, mut token) = (Vec::new(), String::new());
+        loop {
+            let query = form_urlencoded::Serializer::new(String::new())
+                .extend_pairs([("limit", PAGE), ("continue", &token)])
+                .finish();
+            let request = http::Request::get(format!("{}?{query}", collection(kind, namespace)))
+                .body(Vec::new())?;
+            let text =
+                in_time(async { self.0.request_text(request).await.map_err(without_body) }).await?;
+            let page: Page<'_> = serde_json::from_str(&text)
+                .map_err(|_| anyhow!("the API server's answer is no list"))?;
+            objects.extend(page.items.iter().map(|item| item.get().into()));
+            token = page.metadata.continue_.unwrap_or_default();
+            if token.is_empty() {
+                return Ok(objects);
+            }
+        }
+    }
+
+    pub(crate) async fn get(
+        &self,
+        ObjectKey { kind, namespace, name }: &ObjectKey,
+    ) -> Result<Option<Vec<u8>>> {
+        let namespace = kind.is_namespaced().then_some(namespace.as_str());
+        // No object has such a name, and it must not become part of a URL.
+        if !namespace.is_none_or(is_namespace_name) || !is_object_name(name) {
+            return Ok(None);
+        }
+        let request = http::Request::get(format!("{}/{name}", collection(*kind, namespace)))
+            .body(Vec::new())?;
         match self.0.request_text(request).await {
             Ok(json) => Ok(Some(json.into())),
             // A 404 that does not name the object is about its kind, or comes from a proxy.
@@ -48,10 +100,7 @@ impl Kubernetes {
             {
                 Ok(None)
             }
-            Err(kube::Error::Api(status)) => {
-                Err(anyhow!("the API server answered {}", status.code))
-            }
-            Err(error) => Err(error.into()),
+            Err(error) => Err(without_body(error)),
         }
     }
 
@@ -59,10 +108,11 @@ impl Kubernetes {
         let everywhere = [String::new()];
         for namespace in if namespaces.is_empty() { &everywhere } else { namespaces } {
             for kind in kinds {
+                let verb = if *kind == Kind::CellnExecutionPolicy { "list" } else { "get" };
                 let attributes = ResourceAttributes {
-                    verb: Some("get".into()),
+                    verb: Some(verb.into()),
                     group: Some(group(*kind).into()),
-                    resource: Some(plural(*kind)),
+                    resource: Some(kind.plural()),
                     namespace: Some(namespace.clone()),
                     name: (*kind == Kind::Namespace).then(|| namespace.clone()),
                     ..Default::default()
@@ -79,8 +129,8 @@ impl Kubernetes {
                     .await?;
                 ensure!(
                     review.status.is_some_and(|status| status.allowed),
-                    "it may not get {}",
-                    plural(*kind)
+                    "it may not {verb} {}",
+                    kind.plural()
                 );
             }
         }
@@ -88,10 +138,19 @@ impl Kubernetes {
     }
 }
 
-fn group(kind: Kind) -> &'static str {
-    kind.api_version().split_once('/').map_or("", |(group, _)| group)
+fn without_body(error: kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(status) => anyhow!("the API server answered {}", status.code),
+        other => other.into(),
+    }
 }
 
-fn plural(kind: Kind) -> String {
-    format!("{}s", kind.name().to_lowercase().replace("policy", "policie"))
+fn collection(kind: Kind, namespace: Option<&str>) -> String {
+    let root = if group(kind).is_empty() { "api" } else { "apis" };
+    let scope = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+    format!("/{root}/{}{scope}/{}", kind.api_version(), kind.plural())
+}
+
+fn group(kind: Kind) -> &'static str {
+    kind.api_version().split_once('/').map_or("", |(group, _)| group)
 }

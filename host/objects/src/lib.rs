@@ -11,13 +11,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use celln_authz::{Kind, ObjectKey};
+use celln_authz::{Kind, Lookup, ObjectKey};
+use futures_util::future::try_join_all;
+use serde::Deserialize;
 
 pub use folder::Folder;
 pub use kubernetes::Kubernetes;
 pub use secret::Secret;
 
 const PATIENCE: Duration = Duration::from_secs(5);
+/// Above what one run needs.
+const MAX_READS_AT_ONCE: usize = 40;
 
 pub enum Source {
     Folder(Folder),
@@ -51,26 +55,84 @@ impl Reader<'_> {
     /// The object's JSON.
     pub async fn get(&self, kind: Kind, namespace: &str, name: &str) -> Result<Option<Vec<u8>>> {
         ensure!(kind != Kind::Secret, "a Secret's JSON is never handed out");
-        self.read(kind, namespace, name).await
+        self.read(&ObjectKey::new(kind, namespace, name)).await
     }
 
     pub async fn secret(&self, namespace: &str, name: &str) -> Result<Option<Secret>> {
-        self.read(Kind::Secret, namespace, name).await?.map(|json| Secret::parse(&json)).transpose()
+        self.read(&ObjectKey::new(Kind::Secret, namespace, name))
+            .await?
+            .map(|json| Secret::parse(&json))
+            .transpose()
     }
 
-    async fn read(&self, kind: Kind, namespace: &str, name: &str) -> Result<Option<Vec<u8>>> {
-        // No object has such a name, and it must not become part of a URL.
-        if !is_namespace_name(namespace) || !is_object_name(name) {
-            return Ok(None);
-        }
-        let key = ObjectKey::new(kind, namespace, name);
+    /// Every object of a kind, in one namespace or in all.
+    pub async fn list(&self, kind: Kind, namespace: Option<&str>) -> Result<Vec<Vec<u8>>> {
+        ensure!(kind != Kind::Secret, "a Secret's JSON is never handed out");
+        let is_wanted = |key: &ObjectKey| {
+            key.kind == kind && namespace.is_none_or(|namespace| key.namespace == namespace)
+        };
         match self {
-            Self::Folder(objects) => Ok(objects.get(&key).cloned()),
+            Self::Folder(objects) => Ok(objects
+                .iter()
+                .filter(|(key, _)| is_wanted(key))
+                .map(|(_, json)| json.clone())
+                .collect()),
+            Self::Kubernetes(cluster) => cluster
+                .list(kind, namespace)
+                .await
+                .with_context(|| format!("cannot list each {kind}")),
+        }
+    }
+
+    /// Makes the reads that the component asked for, all at once, and returns what they found.
+    pub async fn fetch(&self, lookups: &[Lookup]) -> Result<Vec<Vec<u8>>> {
+        let mut found = Vec::new();
+        for lookups in lookups.chunks(MAX_READS_AT_ONCE) {
+            found.extend(
+                try_join_all(lookups.iter().map(|lookup| self.look_up(lookup)))
+                    .await?
+                    .into_iter()
+                    .flatten(),
+            );
+        }
+        Ok(found)
+    }
+
+    async fn look_up(&self, lookup: &Lookup) -> Result<Vec<Vec<u8>>> {
+        match lookup {
+            Lookup::One(key) => {
+                self.get(key.kind, &key.namespace, &key.name).await.map(Vec::from_iter)
+            }
+            Lookup::All(kind) => self.list(*kind, None).await,
+        }
+    }
+
+    async fn read(&self, key: &ObjectKey) -> Result<Option<Vec<u8>>> {
+        match self {
+            Self::Folder(objects) => Ok(objects.get(key).cloned()),
             Self::Kubernetes(cluster) => {
-                in_time(cluster.get(&key)).await.with_context(|| format!("cannot read {key}"))
+                in_time(cluster.get(key)).await.with_context(|| format!("cannot read {key}"))
             }
         }
     }
+}
+
+/// An object's key and UID, if its JSON has them.
+pub fn identify(json: &[u8]) -> Option<(ObjectKey, String)> {
+    #[derive(Deserialize)]
+    struct Object {
+        kind: String,
+        metadata: Metadata,
+    }
+    #[derive(Deserialize)]
+    struct Metadata {
+        name: String,
+        #[serde(default)]
+        namespace: String,
+        uid: String,
+    }
+    let Object { kind, metadata } = serde_json::from_slice(json).ok()?;
+    Some((ObjectKey::new(Kind::named(&kind)?, &metadata.namespace, &metadata.name), metadata.uid))
 }
 
 /// A DNS label.

@@ -2,6 +2,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+use celln_authz::Kind;
 use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -25,14 +26,6 @@ impl ApiServer {
             (TempDir::new().unwrap(), [(); 3].map(|()| free_port()));
         let (etcd_url, url) =
             (format!("http://127.0.0.1:{etcd_port}"), format!("https://127.0.0.1:{port}"));
-        let kubeconfig = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": "test",
-            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "gateway"}}],
-            "clusters": [{"name": "test", "cluster": {"server": url, "certificate-authority": "cert.pem"}}],
-            "users": [{"name": "gateway", "user": {"token": "gateway-token-marker"}}],
-        });
         for (name, content) in [
             ("cert.pem", IDENTITY.cert.pem()),
             ("key.pem", IDENTITY.signing_key.serialize_pem()),
@@ -40,7 +33,6 @@ impl ApiServer {
                 "tokens.csv",
                 "admin-token,admin,1,system:masters\ngateway-token-marker,gateway,2\n".into(),
             ),
-            ("kubeconfig", kubeconfig.to_string()),
         ] {
             fs::write(folder.path().join(name), content).unwrap();
         }
@@ -74,20 +66,56 @@ impl ApiServer {
         api
     }
 
-    pub fn kubeconfig(&self) -> PathBuf {
-        self.folder.path().join("kubeconfig")
+    /// A file for this bearer token: `admin-token`, `gateway-token-marker` or a service account's.
+    pub fn kubeconfig(&self, token: &str) -> PathBuf {
+        let kubeconfig = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "test",
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+            "clusters": [{"name": "test", "cluster": {"server": self.url, "certificate-authority": "cert.pem"}}],
+            "users": [{"name": "test", "user": {"token": token}}],
+        });
+        let file = self.folder.path().join(celln_authz::sha256(token).replace(':', "-"));
+        fs::write(&file, kubeconfig.to_string()).unwrap();
+        file
     }
 
-    /// A namespaced kind that keeps every field.
-    pub async fn define(&self, kind: &str) {
-        let plural = format!("{}s", kind.to_lowercase());
+    pub fn kubectl(&self, token: &str) -> Command {
+        let mut kubectl = Command::new("kubectl");
+        kubectl.arg("--kubeconfig").arg(self.kubeconfig(token)).arg("--cache-dir").arg(self.folder.path().join("cache"));
+        kubectl
+    }
+
+    /// Creates an object as a manifest gives it, and returns its path and what was stored.
+    pub async fn create(&self, object: &Value) -> (String, Value) {
+        let (kind, metadata) = (Kind::named(object["kind"].as_str().unwrap()).unwrap(), &object["metadata"]);
+        let root = if kind.api_version() == "v1" { "api" } else { "apis" };
+        let scope = if kind.is_namespaced() { format!("/namespaces/{}", metadata["namespace"].as_str().unwrap()) } else { String::new() };
+        let (collection, mut draft) = (format!("/{root}/{}{scope}/{}", kind.api_version(), kind.plural()), object.clone());
+        draft["metadata"] = json!({"name": metadata["name"], "labels": metadata["labels"], "annotations": metadata["annotations"]});
+        (format!("{collection}/{}", metadata["name"].as_str().unwrap()), self.call(Method::POST, &collection, &draft).await)
+    }
+
+    /// With no controller manager, a Namespace's deletion must be finished here, and its content stays.
+    pub async fn delete(&self, path: &str) {
+        let mut deleted = self.call(Method::DELETE, path, &Value::Null).await;
+        if deleted["kind"] == "Namespace" {
+            deleted["spec"]["finalizers"] = json!([]);
+            self.call(Method::PUT, &format!("{path}/finalize"), &deleted).await;
+        }
+    }
+
+    /// One of Sympozium's kinds. It keeps every field.
+    pub async fn define(&self, kind: Kind) {
+        let plural = kind.plural();
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
         let definition = json!({
             "metadata": {"name": format!("{plural}.sympozium.ai")},
             "spec": {
                 "group": "sympozium.ai",
-                "scope": "Namespaced",
-                "names": {"kind": kind, "plural": plural},
+                "scope": if kind.is_namespaced() { "Namespaced" } else { "Cluster" },
+                "names": {"kind": kind.name(), "plural": plural},
                 "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": schema}],
             },
         });

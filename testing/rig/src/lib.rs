@@ -1,23 +1,30 @@
 //! Real servers for the services' tests and the benchmark. Each is started here, on loopback, and
 //! stops when it is dropped.
 
+mod admission;
 mod api_server;
+mod executor;
 mod gateway;
+mod grant;
 mod postgres;
 mod process;
 mod provider;
+mod service;
 mod site;
 mod tls;
 
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
+pub use admission::Enrolled;
 pub use api_server::ApiServer;
-pub use gateway::{Gateway, Reply};
+pub use executor::{Script, ScriptedExecutor};
+pub use grant::{COMPONENT, Grant};
 pub use postgres::{Cutter, Postgres};
 pub use process::{Process, free_port};
 pub use provider::{Provider, Received};
 pub use rustix::process::Signal;
-pub use site::{Grant, PROVIDER_KEY, Site, Store, TOKEN};
+pub use service::{Reply, Service};
+pub use site::{PROVIDER_KEY, Site, Store, TOKEN};
 
 pub fn now() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs().cast_signed()

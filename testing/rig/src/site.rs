@@ -1,28 +1,24 @@
-//! A folder with all that a gateway needs, and an issuer that it trusts.
+//! A folder with all that the three services need.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use celln_authz::{Component, Issue, Operation, sha256};
-use celln_authz_testing::{World, arguments, repository};
+use celln_authz_executor::example::{Publisher, blake3, file_name};
+use celln_authz_testing::{World, repository};
 use ed25519_dalek::SigningKey;
+use ed25519_dalek::pkcs8::EncodePrivateKey;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::tls::IDENTITY;
-use crate::{Gateway, Postgres, now};
+use crate::{Grant, Postgres, Service};
 
 pub const TOKEN: &str = "transport-token-marker";
 pub const PROVIDER_KEY: &str = "provider-key-marker";
-
-static COMPONENT: LazyLock<Component> = LazyLock::new(|| {
-    Component::builder().cache_dir(repository("target/tmp/celln-authz")).build().unwrap()
-});
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Store {
@@ -33,7 +29,11 @@ pub enum Store {
 pub struct Site {
     /// What the issuer resolves, and what [`Self::publish`] shows the gateway.
     pub world: World,
+    /// The gateway's.
     pub config: Value,
+    /// It still needs an `executorUrl`.
+    pub admission: Value,
+    pub resolver: Value,
     pub postgres: Option<Postgres>,
     binary: PathBuf,
     folder: TempDir,
@@ -62,27 +62,41 @@ impl Site {
             "privateOrigins": [origin],
             "providerCaFile": "cert.pem",
         });
-        let mut site = Self {
-            world,
-            config,
-            postgres: None,
-            binary: binary.into(),
-            folder: TempDir::new().unwrap(),
-        };
-        if store == Store::Sqlite {
-            site.config["stateDir"] = "state".into();
-        } else {
-            let postgres = Postgres::start().await;
-            site.write("database-url", Postgres::url(postgres.port));
-            (site.config["databaseUrlFile"], site.postgres) =
-                ("database-url".into(), Some(postgres));
+        let admission = json!({
+            "clusterId": "c",
+            "listen": "127.0.0.1:0",
+            "transportTokenFile": "token",
+            "verificationKeysFile": "jwks.json",
+            "executorTokenFile": "token",
+            "closurePolicyFile": "closure-policy.json",
+        });
+        let resolver = json!({"clusterId": "c", "listen": "127.0.0.1:0", "transportTokenFile": "token", "objectsDir": "objects", "signingKeyFile": "k1.pem", "kid": "k1"});
+        let postgres = if store == Store::Postgres { Some(Postgres::start().await) } else { None };
+        let mut site = Self { world: world.clone(), config, admission, resolver, postgres, binary: binary.into(), folder: TempDir::new().unwrap() };
+        site.postgres.iter().for_each(|postgres| site.write("database-url", Postgres::url(postgres.port)));
+        let (key, value) = if store == Store::Sqlite { ("stateDir", "state") } else { ("databaseUrlFile", "database-url") };
+        for config in [&mut site.config, &mut site.admission, &mut site.resolver] {
+            config[key] = value.into();
+        }
+        for key in [1, 2] {
+            site.write(&format!("k{key}.pem"), SigningKey::from_bytes(&[key; 32]).to_pkcs8_pem(Default::default()).unwrap());
         }
         site.write("token", format!("{TOKEN}\n"));
         site.write("cert.pem", IDENTITY.cert.pem());
         site.write("key.pem", IDENTITY.signing_key.serialize_pem());
         site.trust(&[1]);
-        site.publish(&site.world);
+        site.adopt(world);
         site
+    }
+
+    /// Signs a world's closure, publishes it and makes it the site's.
+    pub fn adopt(&mut self, mut world: World) {
+        let publisher = Publisher::new(SigningKey::from_bytes(&[99; 32]));
+        let descriptor = world.sign_closure(|profile, tools| publisher.compose(profile, tools));
+        self.write(&format!("closures/{}", file_name(&blake3(&descriptor))), descriptor);
+        self.write("closure-policy.json", publisher.policy().to_string());
+        self.publish(&world);
+        self.world = world;
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -139,7 +153,16 @@ impl Site {
 
     /// The command, with `--config` last.
     pub fn command(&self, arguments: &str) -> Command {
-        self.write("gateway.json", self.config.to_string());
+        let (file, config) = match arguments.split(' ').nth(1) {
+            Some("admission") => ("admission.json", &self.admission),
+            Some("resolver") => ("resolver.json", &self.resolver),
+            _ => ("gateway.json", &self.config),
+        };
+        self.write(file, config.to_string());
+        self.command_with(arguments, file)
+    }
+
+    pub fn command_with(&self, arguments: &str, config_file: &str) -> Command {
         // Ignoring this signal makes a limit on file size look like a full disk.
         let mut command = Command::new("sh");
         command
@@ -147,21 +170,23 @@ impl Site {
             .arg(&self.binary)
             .args(arguments.split(' '))
             .arg("--config")
-            .arg(self.path("gateway.json"));
+            .arg(self.path(config_file));
         // A gateway that took a proxy from its environment would reach no provider.
         command
             .env("XDG_CACHE_HOME", repository("target/tmp"))
             .env("ALL_PROXY", "http://127.0.0.1:1")
             .env_remove("NO_PROXY")
             .env_remove("no_proxy");
-        if self.config["kubeconfig"].is_string() {
-            command.env_remove("HTTPS_PROXY").env_remove("https_proxy");
-        }
+        command.env_remove("HTTPS_PROXY").env_remove("https_proxy");
         command
     }
 
-    pub fn start(&self) -> Gateway {
-        Gateway::start(self.command("serve gateway"))
+    pub fn start(&self) -> Service {
+        self.serve("gateway")
+    }
+
+    pub fn serve(&self, service: &str) -> Service {
+        Service::start(self.command(&format!("serve {service}")))
     }
 
     /// The run as `ledger show` prints it.
@@ -172,16 +197,16 @@ impl Site {
             .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)))
     }
 
-    /// Runs statements on the store, behind the gateway's back.
-    pub async fn sql(&self, statements: &str) {
+    /// Runs statements on the `ledger`, the `journal` or the `decisions`, behind its service's back.
+    pub async fn sql(&self, store: &str, statements: &str) {
         match &self.postgres {
             Some(postgres) => postgres.client().await.batch_execute(statements).await.unwrap(),
-            None => self.sqlite().execute_batch(statements).unwrap(),
+            None => self.sqlite(store).execute_batch(statements).unwrap(),
         }
     }
 
-    pub fn sqlite(&self) -> rusqlite::Connection {
-        rusqlite::Connection::open(self.path("state/ledger.sqlite")).unwrap()
+    pub fn sqlite(&self, store: &str) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.path(&format!("state/{store}.sqlite"))).unwrap()
     }
 
     /// Every byte that the store has on disk.
@@ -196,83 +221,5 @@ impl Site {
                 .as_ref()
                 .map_or(self.path("state"), |postgres| postgres.folder.path().into()),
         )
-    }
-}
-
-/// A decision, which a test may edit, and credentials for it.
-#[derive(Clone)]
-pub struct Grant {
-    pub decision: Value,
-    pub key: u8,
-}
-
-impl Grant {
-    pub fn resolve(world: &World) -> Self {
-        let (cluster, request) =
-            arguments!(celln_authz, &world.clone().with("/request/now", now()));
-        Self {
-            decision: COMPONENT.resolve(&cluster, &request).unwrap().canonical.parse().unwrap(),
-            key: 1,
-        }
-    }
-
-    pub fn with(self, path: &str, value: impl Into<Value>) -> Self {
-        Self { decision: World(self.decision).with(path, value).0, ..self }
-    }
-
-    /// Each is requests and output tokens.
-    pub fn with_caps(self, run: [u64; 2], turn: [u64; 2]) -> Self {
-        let cap =
-            |[requests, tokens]: [u64; 2]| json!({"requests": requests, "outputTokens": tokens});
-        self.with("/budget/runCap", cap(run)).with("/budget/turnCap", cap(turn))
-    }
-
-    pub fn enduring(self, max_turns: i64) -> Self {
-        let incarnation =
-            sha256(self.decision["run"]["uid"].to_string()).replace("sha256", "blake3");
-        (self
-            .with("/lifecycle", "enduring-initial")
-            .with("/parent", json!({"incarnation": incarnation, "turnId": null})))
-        .with("/budget/maxTurns", max_turns)
-        .with("/budget/parentDeadlineUnix", now() + 7200)
-    }
-
-    pub fn turn(&self, id: &str) -> Self {
-        self.clone()
-            .with("/lifecycle", "enduring-turn")
-            .with("/operation", "execution.turn")
-            .with("/parent/turnId", id)
-    }
-
-    pub fn issued_at(self, time: i64) -> Self {
-        self.with(
-            "/windows",
-            json!({"issuedAt": time, "notBefore": time, "admissionDeadline": time + 60}),
-        )
-    }
-
-    pub fn cleanup(&self) -> Self {
-        self.clone().with("/operation", "execution.cleanup").issued_at(now())
-    }
-
-    /// A new one each time, for the decision's own operation.
-    pub fn permit(&self) -> String {
-        self.credential(self.decision["operation"].as_str().unwrap().parse().unwrap())
-    }
-
-    pub fn credential(&self, operation: Operation) -> String {
-        let issue = Issue::new(
-            format!("k{}", self.key),
-            operation,
-            self.decision["windows"]["issuedAt"].as_i64().unwrap(),
-        );
-        COMPONENT
-            .issue(self.decision.to_string(), issue, &SigningKey::from_bytes(&[self.key; 32]))
-            .unwrap()
-    }
-
-    /// The body of an invoke.
-    pub fn envelope(&self, request_id: &str, request: &Value) -> String {
-        json!({"decision": self.decision, "requestId": request_id, "request": request}).to_string()
     }
 }

@@ -1,6 +1,8 @@
 //! The decision: what a resolver signs and every verifier checks.
 
+mod access;
 mod checks;
+mod identity;
 mod json;
 mod names;
 mod request;
@@ -9,13 +11,15 @@ mod summary;
 
 use bumpalo::Bump;
 
+pub use access::access_decision;
+pub use identity::{incarnation, operation_id, runtime_digest};
 pub use request::{execution_request, request_digest};
 pub use schema::{MAX_MODEL_REQUESTS, MAX_OUTPUT_TOKENS, MAX_TOOLS, MAX_TURNS};
 
 use crate::api::{self, Check, Failure, Reason};
 use crate::digest;
 use crate::flaw::{Verdict, bytes};
-use crate::json::{Document, MAX_DOCUMENT_BYTES, Parser, Reading, Shape};
+use crate::json::{Document, MAX_DOCUMENT_BYTES, Parser, Reading, Shape, Value};
 use crate::limits::ToolLimits;
 
 pub const API_VERSION: &str = "celln.sympozium.ai/authorisation-decision-v1";
@@ -24,6 +28,21 @@ pub const MODEL_PROTOCOLS: [&str; 2] = ["openai-chat", "anthropic-messages"];
 pub const MAX_ADMISSION_WINDOW: i64 = 60;
 /// How far two clocks may disagree, in seconds.
 pub const SKEW: i64 = 5;
+/// What no follow-up turn may change.
+pub const FIXED_FOR_A_RUN: [&str; 12] = [
+    "/clusterId",
+    "/run",
+    "/runtime",
+    "/agent",
+    "/policy",
+    "/tools",
+    "/route",
+    "/parent/incarnation",
+    "/budget/budgetId",
+    "/budget/runCap",
+    "/budget/maxTurns",
+    "/budget/parentDeadlineUnix",
+];
 
 pub fn check_decision(text: &[u8]) -> Result<api::Decision, Failure> {
     let arena = Bump::with_capacity(8192);
@@ -60,18 +79,23 @@ impl<'a> Decision<'a> {
         let document = bytes("", text.len(), 0..=MAX_DOCUMENT_BYTES)
             .and_then(|()| Parser::new(arena).strict(text))
             .or_refuse(Check::DecisionJson, Reason::CredMalformed)?;
-        let decision = Reading::of(document.value, Shape::Exact, Self::read)
+        Ok((Self::from_json(document.value)?, document))
+    }
+
+    /// Likewise, for one that is part of a strict document.
+    pub fn from_json(json: Value<'a>) -> Result<ValidDecision<'a>, Failure> {
+        Reading::of(json, Shape::Exact, Self::read)
             .finish()
-            .or_refuse(Check::DecisionShape, Reason::CredMalformed)?;
-        Ok((decision.check()?, document))
+            .or_refuse(Check::DecisionShape, Reason::CredMalformed)?
+            .check()
     }
 }
 
 /// A decision that passed every check.
 pub struct ValidDecision<'a> {
     pub members: Decision<'a>,
-    operation: api::Operation,
-    lifecycle: api::Lifecycle,
+    pub operation: api::Operation,
+    pub lifecycle: api::Lifecycle,
 }
 
 pub struct Run<'a> {

@@ -9,7 +9,7 @@ use crate::flaw::{
     Checked, Flaw, Verdict, absent, any_of, between, bytes, equal, flag, one_of, present, signed,
 };
 use crate::json::{
-    Fields, MAX_DOCUMENT_BYTES, MAX_SAFE_INTEGER, Member, Parser, Path, Reading, Shape, Value,
+    Fields, MAX_DOCUMENT_BYTES, MAX_SAFE_INTEGER, Parser, Path, Reading, Shape, Value,
 };
 
 const MAX_TOKENS: &str = "max_tokens";
@@ -42,7 +42,7 @@ pub fn check_model_request(json: &[u8], rules: &BodyRules) -> Result<ModelReques
     let arena = Bump::new();
     let mut parser = Parser::new(&arena);
     let parameters =
-        members(parser.with_any_number(rules.connection.parameters.as_bytes()).or_blame("rules")?);
+        parser.with_any_number(rules.connection.parameters.as_bytes()).or_blame("rules")?.members();
     let is_openai = rules.protocol == "openai-chat";
 
     let (request, body) =
@@ -66,7 +66,8 @@ pub fn check_model_request(json: &[u8], rules: &BodyRules) -> Result<ModelReques
 
     let bound_name =
         if is_openai && rules.rename_max_tokens { MAX_COMPLETION_TOKENS } else { bound_name };
-    let kept = members(request)
+    let kept = request
+        .members()
         .iter()
         .filter(|(name, _)| !matches!(*name, "n" | MAX_TOKENS | MAX_COMPLETION_TOKENS));
     let sent = kept.chain(parameters).copied().chain([(bound_name, output_tokens.into())]);
@@ -158,10 +159,6 @@ fn has_unsafe_integer(value: Value<'_>) -> bool {
         Value::Integer(number) => number.unsigned_abs() > MAX_SAFE_INTEGER,
         Value::Real(number) => number.abs() > MAX_SAFE_INTEGER as f64,
         Value::Array(items) => items.iter().copied().any(has_unsafe_integer),
-        other => members(other).iter().any(|(_, value)| has_unsafe_integer(*value)),
+        other => other.members().iter().any(|(_, value)| has_unsafe_integer(*value)),
     }
-}
-
-fn members(value: Value<'_>) -> &[Member<'_>] {
-    if let Value::Object(members) = value { members } else { &[] }
 }

@@ -3,34 +3,15 @@
 use bumpalo::Bump;
 
 use crate::api::{Check, Failure, Lifecycle, Operation, Reason};
-use crate::decision::Decision;
+use crate::decision::{Decision, FIXED_FOR_A_RUN};
 use crate::flaw::{Checked, Verdict, between, equal};
-use crate::json::Value;
-
-/// What a turn may not change.
-const FIXED: [&str; 12] = [
-    "/clusterId",
-    "/run",
-    "/runtime",
-    "/agent",
-    "/policy",
-    "/tools",
-    "/route",
-    "/parent/incarnation",
-    "/budget/budgetId",
-    "/budget/runCap",
-    "/budget/maxTurns",
-    "/budget/parentDeadlineUnix",
-];
 
 pub fn check_follow_up(start: &[u8], turn: &[u8]) -> Result<(), Failure> {
     let arena = Bump::new();
     let ((start, start_json), (turn, turn_json)) =
         (Decision::parse(start, &arena)?, Decision::parse(turn, &arena)?);
     within(&start.members, &turn.members)
-        .and_then(|()| {
-            FIXED.iter().try_for_each(|path| unchanged(path, start_json.value, turn_json.value))
-        })
+        .and_then(|()| turn_json.value.check_same_in(start_json.value, &FIXED_FOR_A_RUN))
         .or_refuse(Check::FollowUp, Reason::ModelAuthForbidden)
 }
 
@@ -41,12 +22,4 @@ fn within(start: &Decision<'_>, turn: &Decision<'_>) -> Checked {
     let (cap, initial) = (turn.budget.turn_cap, start.budget.turn_cap);
     between("/budget/turnCap/requests", cap.requests, 1..=initial.requests)?;
     between("/budget/turnCap/outputTokens", cap.output_tokens, 1..=initial.output_tokens)
-}
-
-fn unchanged(path: &str, start: Value<'_>, turn: Value<'_>) -> Checked {
-    let text = |document| {
-        path.split('/').skip(1).try_fold(document, Value::get).unwrap_or_default().compact()
-    };
-    let (expected, found) = (text(start), text(turn));
-    equal(path, &found, &expected)
 }

@@ -101,7 +101,7 @@ fn usable_connection<'a>(
         let spec = &connection.spec;
         flag("/spec/disabled", spec.disabled, false)?;
         equal("/spec", &spec.spec_digest(), spec_digest)?;
-        spec.flaws().iter().next().map_or(Ok(()), |flaw| Err(flaw.under("/spec")))?;
+        spec.flaws().first().map_err(|flaw| flaw.under("/spec"))?;
         let origin = Origin::of(spec.endpoint).map_err(|flaw| flaw.under("/spec"))?;
         spec.check_insecure(&origin)?;
         Ok((connection, origin))

@@ -1,5 +1,6 @@
 //! JSON as the contract reads and writes it. A document borrows from its text and from an arena.
 
+mod difference;
 mod fields;
 mod parse;
 mod path;
@@ -71,6 +72,22 @@ impl<'a> Value<'a> {
         let Self::Object(members) = self else { return None };
         let index = members.binary_search_by(|(other, _)| utf16_order(other, name)).ok()?;
         members.get(index).map(|&(_, value)| value)
+    }
+
+    /// The member at a JSON Pointer of plain names; null if there is none.
+    pub fn at(self, path: &str) -> Self {
+        path.split('/').skip(1).try_fold(self, Self::get).unwrap_or_default()
+    }
+
+    /// Empty unless it is an object.
+    pub fn members(self) -> &'a [Member<'a>] {
+        if let Self::Object(members) = self { members } else { &[] }
+    }
+
+    /// A copy of an object, with this member set.
+    pub fn with(self, arena: &'a Bump, name: &'a str, value: Self) -> Self {
+        let others = self.members().iter().copied().filter(|(other, _)| *other != name);
+        Self::object(arena, others.chain([(name, value)]))
     }
 
     pub fn is_null(self) -> bool {

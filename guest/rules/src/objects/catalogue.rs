@@ -3,7 +3,7 @@
 use super::Spec;
 use crate::api::{Form, Limit};
 use crate::flaw::{
-    Flaw, Flaws, absent, at_least, at_most, between, bytes, equal, items, matches, one_of,
+    Checked, Flaw, Flaws, absent, at_least, at_most, between, bytes, equal, items, matches, one_of,
     other_than, present, repeated, repeats,
 };
 use crate::json::{Fields, Texts};
@@ -18,9 +18,9 @@ pub const JSON_STDIO: &str = "celln.json-stdio/v1";
 pub struct Artifact<'a> {
     pub revision: &'a str,
     pub executable: &'a str,
-    closure: &'a str,
-    publisher_key: &'a str,
-    entry_point: &'a str,
+    pub closure: &'a str,
+    pub publisher_key: &'a str,
+    pub entry_point: &'a str,
     platform: &'a str,
     lane: &'a str,
 }
@@ -125,7 +125,7 @@ impl Profile<'_> {
 pub struct RuntimeLimits<'a> {
     /// In the order of [`RUNTIME_BOUNDS`].
     pub numbers: [i64; 4],
-    workspace: &'a str,
+    pub workspace: &'a str,
 }
 
 impl<'a> RuntimeLimits<'a> {
@@ -202,22 +202,36 @@ impl<'a> DeclaredLimits<'a> {
         flaws.add(check_workspace(limits.workspace));
         flaws.add(absent("/egress", self.has_egress));
         flaws.add(absent("/inputs", self.has_inputs));
-        flaws.add(match (limits.artifact_operation, limits.hosts) {
+        flaws.add(limits.check_broker_shape());
+        flaws.add_under("", &limits.broker_flaws());
+        flaws
+    }
+}
+
+impl ToolLimits<'_> {
+    /// At most one broker, with the effects that go with it.
+    pub fn check_broker_shape(&self) -> Checked {
+        match (self.artifact_operation, self.hosts) {
             (Some(_), Some(_)) => Err(Flaw::unshown("/https", Form::Absent)),
-            (Some("read" | "list" | "search"), None) => equal("/effects", limits.effects, "none"),
+            (Some("read" | "list" | "search"), None) => equal("/effects", self.effects, "none"),
             (Some("write" | "append" | "delete"), None) | (None, Some(_)) => {
-                equal("/effects", limits.effects, SIDE_EFFECTS)
+                equal("/effects", self.effects, SIDE_EFFECTS)
             }
-            (_, None) => limits.check_effects(),
-        });
-        if let Some(operation) = limits.artifact_operation {
+            (_, None) => self.check_effects(),
+        }
+    }
+
+    /// What the ranges of a broker's numbers do not say.
+    pub fn broker_flaws(&self) -> Flaws {
+        let mut flaws = Flaws::default();
+        if let Some(operation) = self.artifact_operation {
             flaws.add(one_of("/artifacts/operation", operation, &ARTIFACT_OPERATIONS));
             let (total, file) = (Limit::ArtifactTotalBytes, Limit::ArtifactFileBytes);
-            flaws.add(at_least("/artifacts/maxTotalBytes", limits.get(total), limits.get(file)));
+            flaws.add(at_least("/artifacts/maxTotalBytes", self.get(total), self.get(file)));
         }
-        if let Some(hosts) = limits.hosts {
+        if let Some(hosts) = self.hosts {
             let (inner, outer) = (Limit::HttpsTimeout, Limit::ToolTimeout);
-            flaws.add(at_most("/https/timeoutMillis", limits.get(inner), limits.get(outer)));
+            flaws.add(at_most("/https/timeoutMillis", self.get(inner), self.get(outer)));
             add_host_flaws(hosts, &mut flaws);
         }
         flaws

@@ -1,5 +1,7 @@
 //! The ModelConnection: a provider's endpoint, its models and the Secret that holds its key.
 
+use std::ops::RangeInclusive;
+
 use bumpalo::Bump;
 
 use super::origin::Origin;
@@ -13,6 +15,7 @@ use crate::flaw::{
 use crate::json::{Fields, Member, Texts, Value};
 use crate::pattern::{MODEL_NAME, SECRET_KEY, SHORT_NAME, SUBDOMAIN};
 
+pub const REQUEST_TOKENS: RangeInclusive<i64> = 256..=4096;
 pub const DEFAULT_REQUEST_TOKENS: i64 = 512;
 
 pub struct Connection<'a> {
@@ -70,7 +73,7 @@ impl<'a> Connection<'a> {
             flaws.add(matches("/secretKey", self.secret_key, SECRET_KEY));
             flaws.add(present("/secretRef", self.uses_secret()));
         }
-        flaws.add(between("/maxOutputTokens", self.request_tokens(), 256..=4096));
+        flaws.add(between("/maxOutputTokens", self.request_tokens(), REQUEST_TOKENS));
         if let Some(parameters) = self.parameters {
             flaws.add_under("/parameters", &parameters::flaws(parameters));
         }

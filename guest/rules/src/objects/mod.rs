@@ -9,6 +9,7 @@ mod parameters;
 pub mod policy;
 pub mod run;
 pub mod selector;
+pub mod turn;
 
 use std::cell::OnceCell;
 use std::fmt::Display;
@@ -30,7 +31,7 @@ pub trait Spec<'a>: Sized {
 }
 
 impl Kind {
-    pub(crate) const OF_OBJECTS: [Self; 8] = [
+    pub(crate) const OF_OBJECTS: [Self; 9] = [
         Self::CellnExecutionPolicy,
         Self::Namespace,
         Self::AgentRun,
@@ -39,6 +40,7 @@ impl Kind {
         Self::CellnRuntimeProfile,
         Self::ClusterCellnTool,
         Self::ModelConnection,
+        Self::AgentRunTurn,
     ];
 
     pub(crate) fn name(self) -> &'static str {
@@ -51,6 +53,7 @@ impl Kind {
             Self::ClusterCellnTool => "ClusterCellnTool",
             Self::CellnExecutionPolicy => "CellnExecutionPolicy",
             Self::ModelConnection => "ModelConnection",
+            Self::AgentRunTurn => "AgentRunTurn",
             Self::Secret => "Secret",
         }
     }

@@ -8,23 +8,33 @@ use bumpalo::Bump;
 use super::findings::{About, Findings};
 use super::finish::Granted;
 use super::gather::{Gathered, TOOL_REFS, gather};
+use super::turn::Original;
 use super::view::View;
 use crate::api::FindingCode::*;
 use crate::api::{Answer, Form, Kind, Operation, Request, Resolution, SecretPin};
-use crate::decision::MAX_ADMISSION_WINDOW;
-use crate::digest;
-use crate::flaw::{Flaw, absent, between, bytes, equal, items, matches, present};
-use crate::json::Value;
+use crate::decision::{self, MAX_ADMISSION_WINDOW};
+use crate::flaw::{Flaw, absent, between, equal, items, matches, present};
 use crate::objects::Key;
 use crate::objects::run::Class;
 use crate::pattern::BLAKE3;
 
-pub fn evaluate<'a>(mut view: View<'a>, request: &'a Request, arena: &'a Bump) -> Answer {
+pub fn evaluate<'a>(
+    mut view: View<'a>,
+    request: &'a Request,
+    original: Option<&Original<'a>>,
+    arena: &'a Bump,
+) -> Answer {
     let mut findings = Findings::default();
     check_request(request, &mut findings);
     let gathered = gather(&mut view, request, &mut findings).filter(|_| view.needs.is_empty());
-    let resolution =
-        gathered.and_then(|gathered| gathered.judge(&mut view, request, arena, &mut findings));
+    let resolution = gathered
+        .filter(|gathered| {
+            request
+                .first_read
+                .as_ref()
+                .is_none_or(|first| gathered.check_second_read(first, &mut findings))
+        })
+        .and_then(|gathered| gathered.judge(&mut view, request, original, arena, &mut findings));
     if !view.needs.is_empty() {
         return Answer::Needs(view.needs);
     }
@@ -54,6 +64,7 @@ impl<'a> Gathered<'a> {
         &self,
         view: &mut View<'a>,
         request: &'a Request,
+        original: Option<&Original<'a>>,
         arena: &'a Bump,
         findings: &mut Findings,
     ) -> Option<Resolution> {
@@ -68,7 +79,12 @@ impl<'a> Gathered<'a> {
         self.check_digestible(findings);
         let incarnation = self.check_start(request, findings);
         let budget = self.budget(runtime, findings);
-        let secret_uid = self.pin_secret(view, findings);
+        let secret_uid = match original {
+            Some(original) => {
+                self.check_original(original, incarnation.as_deref(), request.now, findings)
+            }
+            None => self.pin_secret(view, findings),
+        };
         if findings.is_blocked() {
             return None;
         }
@@ -81,7 +97,7 @@ impl<'a> Gathered<'a> {
         }
         self.warn_of_small_turn_cap(&granted.budget, findings);
         granted.tools.iter().for_each(|tool| tool.warn_of_host(findings));
-        self.finish(&granted, request, arena, findings)
+        self.finish(&granted, request, original, arena, findings)
     }
 
     /// Rules 12 to 14.
@@ -101,6 +117,14 @@ impl<'a> Gathered<'a> {
         findings.check_all(FeatureUnsupported, key, About::NOTHING, "/spec", &run.pod_features);
         if run.task.as_str().is_none_or(|task| task.trim().is_empty()) {
             findings.add(TaskMissing, key, About::NOTHING, Flaw::unshown("/spec/task", Form::Text));
+        }
+        if let Some(turn) = self.turn.filter(|turn| turn.spec.message.trim().is_empty()) {
+            findings.add(
+                TaskMissing,
+                turn.meta.key,
+                About::NOTHING,
+                Flaw::unshown("/spec/message", Form::Text),
+            );
         }
     }
 
@@ -131,15 +155,29 @@ impl<'a> Gathered<'a> {
     /// Rule 24. Returns an enduring run's incarnation.
     fn check_start(&self, request: &Request, findings: &mut Findings) -> Option<String> {
         let key = self.run.meta.key;
-        let is_start = equal("", &request.operation, Operation::Start.name());
-        if self.run.spec.class() != Class::Enduring {
-            findings.check(OperationInvalid, key, About::subject(&"operation"), is_start);
+        let is = |operation: Operation| equal("", &request.operation, operation.name());
+        let (about, is_enduring) =
+            (About::subject(&"operation"), self.run.spec.class() == Class::Enduring);
+        if let Some(turn) = &request.turn {
+            findings.check(EnduringStartInvalid, key, about, is(Operation::Turn));
+            findings.check(
+                EnduringStartInvalid,
+                key,
+                About::subject(&"original decision"),
+                present("", turn.original.is_some()),
+            );
+        } else if is_enduring {
+            findings.check(EnduringStartInvalid, key, about, is(Operation::Start));
+        }
+        if !is_enduring {
+            findings.check(OperationInvalid, key, about, is(Operation::Start));
             return None;
         }
-        findings.check(EnduringStartInvalid, key, About::subject(&"operation"), is_start);
         let incarnation = match &request.incarnation {
             Some(given) => matches("", given, BLAKE3).map(|()| given.clone()),
-            None => derive_incarnation(&request.cluster_id, self.namespace?.uid, self.run.meta.uid),
+            None => {
+                decision::incarnation(&request.cluster_id, self.namespace?.uid, self.run.meta.uid)
+            }
         };
         incarnation
             .map_err(|flaw| {
@@ -178,16 +216,4 @@ impl<'a> Gathered<'a> {
         findings.check(SecretNotLive, key, about, present("/spec/secretRef", is_live));
         Some(&secret.uid)
     }
-}
-
-fn derive_incarnation(
-    cluster_id: &str,
-    namespace_uid: &str,
-    run_uid: &str,
-) -> Result<String, Flaw> {
-    let list = |items: [&str; 3]| Value::Array(&items.map(Value::String)).go_text();
-    let scope = list(["celln.scoped-parent/v1", cluster_id, namespace_uid]);
-    bytes("", scope.len(), 0..=512)?;
-    bytes("/metadata/uid", run_uid.len(), 0..=128)?;
-    Ok(digest::blake3(&list(["celln.parent-run-incarnation/v1", &scope, run_uid])))
 }

@@ -8,8 +8,9 @@ use super::gather::Gathered;
 use super::runtime::EffectiveLimits;
 use super::source::Site;
 use super::tools::GrantedTool;
+use super::turn::Original;
 use crate::api::{
-    self, Failure, FindingCode, Lifecycle, Limit, LimitSource, ObjectRead, Request, Resolution,
+    self, FindingCode, Lifecycle, Limit, LimitSource, ObjectRead, Request, Resolution,
 };
 use crate::decision::{self, CredentialSource, Decision, Parent, Route, execution_request};
 use crate::digest;
@@ -30,42 +31,32 @@ pub struct Granted<'a> {
 }
 
 impl<'a> Gathered<'a> {
-    /// The objects whose whole spec is digested.
-    pub fn digested_objects(&self) -> impl Iterator<Item = &'a Meta<'a>> {
-        let own = [
-            Some(&self.run.meta),
-            self.agent.map(|agent| &agent.meta),
-            self.wrapper.map(|wrapper| &wrapper.meta),
-            self.profile.map(|profile| &profile.meta),
-        ];
-        let tools = self.tools.iter().map(|asked| asked.tool.map(|tool| &tool.meta));
-        own.into_iter()
-            .chain(tools)
-            .flatten()
-            .chain(self.policies.policies().map(|policy| &policy.meta))
-    }
-
     pub fn finish(
         &self,
         granted: &Granted<'a>,
         request: &'a Request,
+        original: Option<&Original<'a>>,
         arena: &'a Bump,
         findings: &mut Findings,
     ) -> Option<Resolution> {
-        let decision = self.decision(granted, request, arena)?;
-        let text = decision.to_json(arena).canonical();
-        let checked = decision.check().map_err(|failure| match failure {
-            Failure::Refused(api::Refusal { path, expected, found, .. }) => {
-                Some(Flaw { path, expected, found })
-            }
-            Failure::Recovered | Failure::Mistake(_) => None,
-        });
-        let (decision, canonical) = match (checked, text) {
+        let (mut decision, read_set) = (self.decision(granted, request, arena)?, self.read_set()?);
+        if let Some(original) = original {
+            original.bound(&mut decision.budget);
+            self.check_unchanged(original, decision.to_json(arena), &read_set, findings)
+                .then_some(())?;
+        }
+        let json = decision.to_json(arena);
+        let text = json.canonical();
+        let (decision, canonical) = match (decision.check().map_err(Flaw::of), text) {
             (Ok(decision), Ok(text)) => (decision, text),
-            (Err(flaw), _) => return self.refuse_decision(flaw?, granted, findings),
-            (_, Err(flaw)) => return self.refuse_decision(flaw, granted, findings),
+            (Err(flaw), _) | (_, Err(flaw)) => {
+                return self.refuse_decision(flaw, granted, findings);
+            }
         };
-        let read_set = self.read_set(decision.members.route.connection_spec_sha256)?;
+        let operation = request
+            .with_operation
+            .then(|| self.operation(granted, &decision.members, json, &read_set, arena))
+            .flatten();
         let [timeout_millis, memory_bytes, task_bytes, output_bytes] =
             granted.runtime.map(|limit| limit.value);
         let tools = decision.members.tools.iter().map(|tool| api::Tool {
@@ -87,6 +78,7 @@ impl<'a> Gathered<'a> {
             },
             sources: granted.sources(&read_set),
             read_set,
+            operation,
             warnings: Vec::new(),
         })
     }
@@ -124,17 +116,16 @@ impl<'a> Gathered<'a> {
         let digest_of = |value: Value<'_>| keep(&digest::sha256(&value.compact()));
         let (run, namespace) = (&self.run.meta, self.namespace?);
         let (wrapper, profile) = (&self.wrapper?.meta, self.profile?);
-        let parent = granted
-            .incarnation
-            .as_deref()
-            .map(|incarnation| Parent { incarnation: keep(incarnation), turn_id: None });
+        let parent = granted.incarnation.as_deref().map(|incarnation| Parent {
+            incarnation: keep(incarnation),
+            turn_id: self.turn.map(|turn| turn.meta.uid),
+        });
         let budget_id = digest_of(object!(arena, {
             "clusterId": request.cluster_id.as_str(),
             "namespaceUid": namespace.uid,
             "runUid": run.uid,
         }));
-        let execution =
-            execution_request(&request.operation, run.uid, parent, self.run.spec.task.as_str()?);
+        let execution = execution_request(&request.operation, run.uid, parent, self.payload()?);
         let tools = granted.tools.iter().map(|granted| decision::Tool {
             name: granted.tool.meta.key.name,
             revision: granted.tool.spec.artifact.revision,
@@ -155,18 +146,23 @@ impl<'a> Gathered<'a> {
             subject: subject(run)?,
             agent: subject(&self.agent?.meta)?,
             operation: &request.operation,
-            lifecycle: parent.map_or(Lifecycle::OneShot, |_| Lifecycle::EnduringInitial).name(),
+            lifecycle: match parent {
+                None => Lifecycle::OneShot,
+                Some(Parent { turn_id: None, .. }) => Lifecycle::EnduringInitial,
+                Some(_) => Lifecycle::EnduringTurn,
+            }
+            .name(),
             parent,
             runtime: decision::Runtime {
                 name: wrapper.key.name,
                 uid: wrapper.uid,
                 revision: profile.spec.artifact.revision,
-                spec_sha256: digest_of(object!(arena, {
-                    "profileDigest": profile.meta.spec_digest().ok()?,
-                    "profileName": profile.meta.key.name,
-                    "profileUid": profile.meta.uid,
-                    "wrapperSpec": wrapper.raw_spec,
-                })),
+                spec_sha256: keep(&decision::runtime_digest(
+                    wrapper.raw_spec,
+                    profile.meta.key.name,
+                    profile.meta.uid,
+                    profile.meta.spec_digest().ok()?,
+                )),
             },
             policy: decision::PolicySet {
                 profile: keep(&self.policies.name()),
@@ -183,6 +179,11 @@ impl<'a> Gathered<'a> {
             },
             request_digest: keep(&digest::sha256(&execution)),
         })
+    }
+
+    /// The task, or a turn's message.
+    pub fn payload(&self) -> Option<&'a str> {
+        self.turn.map(|turn| turn.spec.message).or(self.run.spec.task.as_str())
     }
 
     fn route(&self, granted: &Granted<'a>, arena: &'a Bump) -> Option<Route<'a>> {
@@ -204,25 +205,6 @@ impl<'a> Gathered<'a> {
                 secret_key: spec.secret_key(),
             }),
         })
-    }
-
-    fn read_set(&self, connection_digest: &str) -> Option<Vec<ObjectRead>> {
-        let read = |meta: &Meta<'_>, digest: String| ObjectRead {
-            object: meta.key.to_api(),
-            uid: meta.uid.into(),
-            generation: meta.generation,
-            digest,
-        };
-        let namespace = self.namespace?;
-        let mut reads =
-            vec![read(namespace, digest::sha256(&Value::Object(namespace.labels).compact()))];
-        reads.extend(
-            self.connection.map(|connection| read(&connection.meta, connection_digest.into())),
-        );
-        for meta in self.digested_objects() {
-            reads.push(read(meta, meta.spec_digest().ok()?.into()));
-        }
-        Some(reads)
     }
 }
 

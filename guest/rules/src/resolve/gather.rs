@@ -1,4 +1,4 @@
-//! Rules 1 to 10: finding the objects that a run refers to.
+//! Rules 1 to 11: finding the objects that a run refers to.
 //!
 //! An object that is not live is still returned, so that later rules can report their own blockers.
 
@@ -16,6 +16,7 @@ use crate::objects::agent::{Agent, Wrapper};
 use crate::objects::catalogue::{Profile, Tool};
 use crate::objects::connection::Connection;
 use crate::objects::run::Run;
+use crate::objects::turn::Turn;
 use crate::objects::{Key, Meta, Namespace, Object, Reference};
 
 pub const TOOL_REFS: &str = "/spec/cellnSelection/clusterToolRefs";
@@ -31,6 +32,7 @@ pub struct Gathered<'a> {
     pub tools: Vec<AskedTool<'a>>,
     pub policies: Intersection<'a>,
     pub connection: Found<'a, Connection<'a>>,
+    pub turn: Found<'a, Turn<'a>>,
 }
 
 pub struct AskedTool<'a> {
@@ -58,6 +60,11 @@ pub fn gather<'a>(
         )
         .map(|namespace| &namespace.meta);
     let policies = finder.view.policies(namespace);
+    // Asked for before the run is known, so that the caller reads the two at once.
+    let turn = request
+        .turn
+        .as_ref()
+        .map(|turn| (&*turn.name, finder.view.find(&request.namespace, &turn.name)));
     let run = finder.follow::<Run<'_>>(
         run_key,
         "/metadata/name",
@@ -79,7 +86,8 @@ pub fn gather<'a>(
                 [ConnectionMissing, ConnectionNotLive],
             )
         });
-    Some(Gathered { run, namespace, agent, wrapper, profile, tools, policies, connection })
+    let turn = turn.and_then(|(name, found)| finder.turn(name, found, &run.meta));
+    Some(Gathered { run, namespace, agent, wrapper, profile, tools, policies, connection, turn })
 }
 
 struct Finder<'a, 'f> {
@@ -119,6 +127,25 @@ impl<'a> Finder<'a, '_> {
         let path = "/spec/agentRef";
         self.require(AgentNotNamed, present(path, !run.agent_ref.is_empty())).then_some(())?;
         self.follow(self.run, path, run.agent_ref, [AgentMissing, AgentNotLive])
+    }
+
+    fn turn(
+        &mut self,
+        name: &str,
+        found: Found<'a, Turn<'a>>,
+        run: &Meta<'_>,
+    ) -> Found<'a, Turn<'a>> {
+        let about = About::subject(&name);
+        self.findings.check(TurnMissing, self.run, about, present("", found.is_some()));
+        let Object { meta, spec, .. } = found?;
+        self.findings.check(TurnNotLive, meta.key, about, meta.check_live());
+        for checked in [
+            equal("/spec/runName", spec.run_name, run.key.name),
+            equal("/spec/runUID", spec.run_uid, run.uid),
+        ] {
+            self.findings.check(TurnOfAnotherRun, meta.key, about, checked);
+        }
+        found
     }
 
     fn check_backend(&mut self, run: &Run<'_>) {

@@ -6,6 +6,8 @@ mod findings;
 mod finish;
 mod gather;
 mod intersection;
+mod operation;
+mod reads;
 mod reasons;
 mod route;
 mod runtime;
@@ -13,9 +15,12 @@ mod selection;
 mod source;
 mod store;
 mod tools;
+mod turn;
 mod view;
 
 use bumpalo::Bump;
+
+pub use reads::revalidate;
 
 use crate::api::{Answer, Cluster, Expectation, Finding, Mistake, Request};
 use crate::flaw::{bytes, items};
@@ -54,7 +59,10 @@ fn answer(known: &Known<'_>, request: &Request) -> Result<Answer, Mistake> {
         .map_err(|flaw| flaw.mistake("request", None))?;
     let arena = Bump::new();
     let replacements = Store::parse(&request.replacements, "replacements", &arena)?;
-    Ok(evaluate::evaluate(View::new(known, &replacements, &request.removals), request, &arena))
+    let original = request.turn.as_ref().and_then(|turn| turn.original.as_ref());
+    let original = original.map(|saved| turn::Original::parse(saved, &arena)).transpose()?;
+    let view = View::new(known, &replacements, &request.removals);
+    Ok(evaluate::evaluate(view, request, original.as_ref(), &arena))
 }
 
 fn check_limits(cluster: &Cluster, requests: &[Request]) -> Result<(), Mistake> {
@@ -64,11 +72,18 @@ fn check_limits(cluster: &Cluster, requests: &[Request]) -> Result<(), Mistake> 
         ("requests", items("", requests.len(), 0..=MAX_REQUESTS)),
         ("objects", items("", objects().count(), 0..=MAX_OBJECTS)),
         ("objects", bytes("", objects().map(Vec::len).sum(), 0..=MAX_INPUT_BYTES)),
+        ("requests", items("", requests.iter().map(saved_reads).sum(), 0..=MAX_OBJECTS)),
         ("secrets", items("", cluster.secrets.len(), 0..=MAX_OBJECTS)),
         ("searched", items("", cluster.searched.len(), 0..=MAX_OBJECTS)),
     ]
     .into_iter()
     .try_for_each(|(argument, checked)| checked.map_err(|flaw| flaw.mistake(argument, None)))
+}
+
+fn saved_reads(request: &Request) -> usize {
+    let original = request.turn.as_ref().and_then(|turn| turn.original.as_ref());
+    request.first_read.as_ref().map_or(0, Vec::len)
+        + original.map_or(0, |saved| saved.read_set.len())
 }
 
 /// Roughly the memory that an answer takes.
@@ -84,7 +99,10 @@ fn weight(answer: &Answer) -> usize {
     match answer {
         Answer::Accepted(resolution) => {
             let reads = resolution.read_set.iter().map(|read| RECORD + read.uid.len());
-            4 * resolution.canonical.len() + reads.sum::<usize>() + findings(&resolution.warnings)
+            4 * resolution.canonical.len()
+                + resolution.operation.as_ref().map_or(0, String::len)
+                + reads.sum::<usize>()
+                + findings(&resolution.warnings)
         }
         Answer::Refused(denial) => findings(&denial.findings) + findings(&denial.warnings),
         Answer::Needs(needs) => RECORD * needs.len(),

@@ -31,7 +31,9 @@ pub fn reason(code: FindingCode) -> Option<Reason> {
         | ToolBrokerMismatch
         | ToolEffectsForbidden
         | NoCommonHost
-        | SpecNotDigestible => Reason::PolicyContracted,
+        | SpecNotDigestible
+        | ChangedSinceStart
+        | ChangedBetweenReads => Reason::PolicyContracted,
 
         NotACellnRun | LifecycleInvalid | FeatureUnsupported | TaskMissing | OperationInvalid => {
             Reason::LifecycleInvalid
@@ -75,7 +77,11 @@ pub fn reason(code: FindingCode) -> Option<Reason> {
         | TurnCapAboveRunCap
         | DecisionInvalid => Reason::LimitOutOfRange,
 
-        EnduringStartInvalid => Reason::ParentTurnMismatch,
+        TurnMissing | TurnNotLive | TurnOfAnotherRun | EnduringStartInvalid | OriginalInvalid => {
+            Reason::ParentTurnMismatch
+        }
+
+        ParentExpired => Reason::WorkDeadlineExpired,
 
         PolicyBeingDeleted | HostNeedsOneTool | HostNeedsLargerTurnCap | HostRefusesTool => {
             return None;

@@ -102,11 +102,13 @@ impl<'a> Gathered<'a> {
     /// Rule 19.
     fn check_texts(&self, layers: &Layers<'a>, findings: &mut Findings) {
         let (key, run) = (self.run.meta.key, &self.run.spec);
-        let task = run.task.as_str().unwrap_or_default();
-        for (path, name, text) in [
-            ("/spec/task", "task", task),
-            ("/spec/systemPrompt", "systemPrompt", run.system_prompt),
-        ] {
+        let task = (key, "/spec/task", "task", run.task.as_str().unwrap_or_default());
+        let message =
+            self.turn.map(|turn| (turn.meta.key, "/spec/message", "message", turn.spec.message));
+        let payloads = [task].into_iter().chain(message);
+        for (key, path, name, text) in
+            payloads.clone().chain([(key, "/spec/systemPrompt", "systemPrompt", run.system_prompt)])
+        {
             findings.check(
                 TextTooLong,
                 key,
@@ -122,15 +124,17 @@ impl<'a> Gathered<'a> {
                 );
             }
         }
-        let about = About::subject(&"task").asked_at(key, &"/spec/task");
-        for [_, _, limit, _] in layers.iter().map(sourced) {
-            if limit.value < MAX_TEXT_BYTES {
-                findings.check(
-                    TextTooLong,
-                    limit.site.object,
-                    about,
-                    bytes(limit.site, task.len(), 0..=limit.value),
-                );
+        for (key, path, name, text) in payloads {
+            let about = About::subject(&name).asked_at(key, &path);
+            for [_, _, limit, _] in layers.iter().map(sourced) {
+                if limit.value < MAX_TEXT_BYTES {
+                    findings.check(
+                        TextTooLong,
+                        limit.site.object,
+                        about,
+                        bytes(limit.site, text.len(), 0..=limit.value),
+                    );
+                }
             }
         }
     }

@@ -12,6 +12,7 @@ use crate::objects::catalogue::{Profile, Tool};
 use crate::objects::connection::Connection;
 use crate::objects::policy::Policy;
 use crate::objects::run::Run;
+use crate::objects::turn::Turn;
 use crate::objects::{Key, Meta, Namespace, Object, Spec};
 
 pub type Shelf<'a, S> = BTreeMap<Key<'a>, Box<Object<'a, S>>>;
@@ -58,6 +59,7 @@ store! {
     tools: ClusterCellnTool => Tool<'a>,
     policies: CellnExecutionPolicy => Policy<'a>,
     connections: ModelConnection => Connection<'a>,
+    turns: AgentRunTurn => Turn<'a>,
 }
 
 impl<'a> Store<'a> {

@@ -6,16 +6,14 @@ use super::findings::{About, Findings};
 use super::gather::{AskedTool, Found, Gathered, TOOL_REFS};
 use super::intersection::{EntryList, Intersection};
 use super::source::{Site, Sources};
+use crate::admission::{HOST_TOOL_MILLIS, HTTPS_ENTRY_POINT};
 use crate::api::FindingCode::*;
 use crate::api::Limit;
 use crate::flaw::{Checked, Flaw, absent, any_of, at_most, equal, equal_or_null, present};
 use crate::json::{Texts, Value};
-use crate::limits::{SIDE_EFFECTS, TOOL_BOUNDS, ToolLimits};
+use crate::limits::{SIDE_EFFECTS, TOOL_BOUNDS, ToolLimits, common_hosts};
 use crate::objects::catalogue::{JSON_STDIO, Tool};
 use crate::objects::{Object, Reference};
-
-/// The longest that Celln lets a tool run.
-const HOST_TOOL_MILLIS: i64 = 30_000;
 
 pub struct GrantedTool<'a> {
     pub tool: &'a Object<'a, Tool<'a>>,
@@ -144,11 +142,7 @@ impl<'a> GrantedTool<'a> {
         if allowed.is_wildcard() || hosts.iter().all(|host| allowed.contains(host)) {
             return;
         }
-        let left = if hosts.is_wildcard() {
-            allowed
-        } else {
-            Texts::new(arena, hosts.iter().filter(|host| allowed.contains(host)))
-        };
+        let left = common_hosts(hosts, allowed, arena);
         match self.host_sites.last() {
             Some(last) if left.is_empty() => {
                 let flaw =
@@ -175,7 +169,7 @@ impl<'a> GrantedTool<'a> {
     }
 
     pub fn warn_of_host(&self, findings: &mut Findings) {
-        let (key, [timeout_site, ..]) = (self.tool.meta.key, self.sites);
+        let key = self.tool.meta.key;
         let about = About::subject(&key.name);
         findings.check(
             HostRefusesTool,
@@ -183,7 +177,20 @@ impl<'a> GrantedTool<'a> {
             about,
             equal("/spec/invocationABI", self.tool.spec.abi, JSON_STDIO),
         );
-        let timeout = at_most(timeout_site, self.limits.get(Limit::ToolTimeout), HOST_TOOL_MILLIS);
-        findings.check(HostRefusesTool, timeout_site.object, about, timeout);
+        let declared = self.tool.spec.declared.limits.get(Limit::ToolTimeout);
+        findings.check(
+            HostRefusesTool,
+            key,
+            about,
+            at_most("/spec/limits/timeoutMillis", declared, HOST_TOOL_MILLIS),
+        );
+        if self.limits.hosts.is_some() {
+            findings.check(
+                HostRefusesTool,
+                key,
+                about,
+                equal("/spec/entryPoint", self.tool.spec.artifact.entry_point, HTTPS_ENTRY_POINT),
+            );
+        }
     }
 }

@@ -1,9 +1,13 @@
 //! The commands, a file each.
 
 mod batch;
+#[cfg(feature = "services")]
+mod check_executor;
 mod component;
 mod conformance;
 mod context;
+#[cfg(feature = "services")]
+mod demo;
 mod eval;
 mod inspect;
 mod issue;
@@ -61,6 +65,12 @@ pub enum Command {
     #[cfg(feature = "services")]
     #[command(subcommand)]
     Ledger(ledger::Arguments),
+    /// Test an executor against the guarantees that admission relies on
+    #[cfg(feature = "services")]
+    CheckExecutor(check_executor::Arguments),
+    /// Take a run through all three services, on loopback
+    #[cfg(feature = "services")]
+    Demo,
 }
 
 impl Command {
@@ -78,6 +88,10 @@ impl Command {
             Self::Serve(arguments) => arguments.run(component, output),
             #[cfg(feature = "services")]
             Self::Ledger(arguments) => arguments.run(output),
+            #[cfg(feature = "services")]
+            Self::CheckExecutor(arguments) => arguments.run(output),
+            #[cfg(feature = "services")]
+            Self::Demo => demo::run(component, output),
         }
     }
 }

@@ -186,9 +186,7 @@ fn the_rule_tables_and_the_scenarios_resolve_alike() {
         .filter(|path| path.is_dir())
     {
         let sources = Sources::read(&[folder.join("objects.yaml")]).unwrap();
-        let manifests =
-            Manifests::load(&sources, &Options { namespace: "default".into(), exact: true })
-                .unwrap();
+        let manifests = Manifests::load(&sources, &Options::exact()).unwrap();
         let run = manifests.keys(Kind::AgentRun).next().unwrap();
         let mut request =
             Request::start(&run.namespace, &run.name, "cluster-test-1", NOW.parse().unwrap());

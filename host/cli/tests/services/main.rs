@@ -20,9 +20,14 @@ macro_rules! on_both_stores {
     };
 }
 
+mod admission;
+mod demo;
 mod gateway;
+mod pipeline;
+mod resolver;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use celln_authz_rig::Reply;
 use serde_json::{Value, json};
@@ -44,4 +49,27 @@ fn tally(replies: &[Reply]) -> Value {
     let mut counts = BTreeMap::<_, u64>::new();
     replies.iter().for_each(|reply| *counts.entry(reply.verdict()).or_default() += 1);
     json!(counts)
+}
+
+/// A seeded moment under load: after up to `most` more steps of progress, and then some microseconds.
+async fn moment(progress: impl Fn() -> usize, most: u64, round: u64) {
+    let seed = u64::from_str_radix(&celln_authz::sha256(round.to_string())[7..19], 16).unwrap();
+    let calls = progress() + (seed % most) as usize;
+    while progress() < calls {
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+    std::thread::sleep(Duration::from_micros(seed / most % 3000));
+}
+
+/// `scripts/soak` raises this.
+fn rounds() -> std::ops::Range<u64> {
+    0..std::env::var("SOAK_ROUNDS").map_or(4, |rounds| rounds.parse().unwrap())
+}
+
+
+/// The message with which a service refuses to start.
+fn failure(mut command: std::process::Command) -> String {
+    let output = command.output().unwrap();
+    assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0));
+    String::from_utf8(output.stderr).unwrap()
 }

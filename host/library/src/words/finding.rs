@@ -56,8 +56,18 @@ impl Finding {
             ProfileMissing => missing("CellnRuntimeProfile", ""),
             ToolMissing => missing("ClusterCellnTool", ""),
             ConnectionMissing => missing("ModelConnection", &local),
+            TurnMissing => missing("AgentRunTurn", &local),
+            TurnOfAnotherRun => broken().help("a turn names its run by both name and `uid`; a run that was created again has another `uid`"),
+            OriginalInvalid => say(expected.unmet(&format!("the original decision's `{}`", field_name(&self.subject)), self.found.as_deref()), "", "give the decision that started this enduring run"),
+            ParentExpired => say(format!("the lease of {object} has run out"), "counted from the run's start", "start a new run: a lease is never extended"),
+            ChangedSinceStart => say(
+                format!("the turn's {subject} is not what the run started with"),
+                if object.kind == Kind::AgentRun { "" } else { "new or changed since the start" },
+                "undo the change, or start a new run: any change ends a conversation, even one that allows more",
+            ),
+            ChangedBetweenReads => say(format!("{subject} changed while the run was being resolved"), "", "resolve it again"),
             SecretMissing => missing("Secret", &local),
-            NamespaceNotLive | RunNotLive | AgentNotLive | RuntimeNotLive | ProfileNotLive | ToolNotLive | ConnectionNotLive => {
+            NamespaceNotLive | RunNotLive | AgentNotLive | RuntimeNotLive | ProfileNotLive | ToolNotLive | ConnectionNotLive | TurnNotLive => {
                 if self.at.path.ends_with("deletionTimestamp") {
                     say(format!("{object} is being deleted"), "marked for deletion", "create it again once it has gone")
                 } else {
@@ -92,7 +102,7 @@ impl Finding {
             LifecycleInvalid if self.at.path == "/spec/enduring" => broken().help("write `executionLifecycle: enduring` and the `enduring` block together, or neither"),
             LifecycleInvalid => broken(),
             FeatureUnsupported => broken().help(format!("remove {field}: only a pod can honour it, and a Celln run has none")),
-            TaskMissing => broken().help("write the task as text"),
+            TaskMissing => broken().help("write it as text"),
             LifecycleNotInProfile | LifecycleNotInPolicy => {
                 say(format!("{object} does not allow the lifecycle {found}"), &allows, &format!("add {found} to {field} of {object}"))
                     .related("this decides the run's lifecycle")
@@ -116,13 +126,13 @@ impl Finding {
                 };
                 say(format!("{object} does not allow {noun} {subject}"), &allows, &help)
             }
-            TextTooLong if object.kind == Kind::AgentRun => broken().help("shorten it"),
+            TextTooLong if self.related.is_none() => broken().help("shorten it"),
             TextTooLong => say(
-                format!("the task has {raw} bytes, but {object} allows {expected}"),
+                format!("the {} has {raw} bytes, but {object} allows {expected}", self.subject),
                 "the limit",
-                &format!("shorten the task, or raise {field} to {raw}"),
+                &format!("shorten the {}, or raise {field} to {raw}", self.subject),
             )
-            .related("the task"),
+            .related("the text"),
             TextHoldsNul => broken().help("remove the NUL character"),
             ToolboxMismatch => broken()
                 .help(format!("list exactly the tools of toolbox {subject}, in its order"))

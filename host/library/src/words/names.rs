@@ -46,6 +46,7 @@ impl Reason {
             Self::PolicyContracted => "AUTH_POLICY_CONTRACTED",
             Self::ToolOrderMismatch => "AUTH_TOOL_ORDER_MISMATCH",
             Self::ToolUnknown => "AUTH_TOOL_UNKNOWN",
+            Self::ArtifactUntrusted => "AUTH_ARTIFACT_UNTRUSTED",
             Self::ModelRequestMalformed => "MODEL_REQUEST_MALFORMED",
             Self::ModelStreamingUnsupported => "MODEL_STREAMING_UNSUPPORTED",
             Self::ModelProtocolUnsupported => "MODEL_PROTOCOL_UNSUPPORTED",
@@ -91,6 +92,9 @@ impl FindingCode {
             Self::OriginPatternInvalid => "origin-pattern-invalid",
             Self::ConnectionMissing => "connection-missing",
             Self::ConnectionNotLive => "connection-not-live",
+            Self::TurnMissing => "turn-missing",
+            Self::TurnNotLive => "turn-not-live",
+            Self::TurnOfAnotherRun => "turn-of-another-run",
             Self::LifecycleInvalid => "lifecycle-invalid",
             Self::FeatureUnsupported => "feature-unsupported",
             Self::TaskMissing => "task-missing",
@@ -131,6 +135,10 @@ impl FindingCode {
             Self::AboveCeiling => "above-ceiling",
             Self::EnduringBudgetEmpty => "enduring-budget-empty",
             Self::TurnCapAboveRunCap => "turn-cap-above-run-cap",
+            Self::OriginalInvalid => "original-invalid",
+            Self::ParentExpired => "parent-expired",
+            Self::ChangedSinceStart => "changed-since-start",
+            Self::ChangedBetweenReads => "changed-between-reads",
             Self::SecretMissing => "secret-missing",
             Self::SecretNotLive => "secret-not-live",
             Self::DecisionInvalid => "decision-invalid",
@@ -186,7 +194,7 @@ impl Lifecycle {
 }
 
 impl Kind {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Namespace,
         Self::AgentRun,
         Self::Agent,
@@ -195,6 +203,7 @@ impl Kind {
         Self::ClusterCellnTool,
         Self::CellnExecutionPolicy,
         Self::ModelConnection,
+        Self::AgentRunTurn,
         Self::Secret,
     ];
 
@@ -209,8 +218,18 @@ impl Kind {
             Self::ClusterCellnTool => "ClusterCellnTool",
             Self::CellnExecutionPolicy => "CellnExecutionPolicy",
             Self::ModelConnection => "ModelConnection",
+            Self::AgentRunTurn => "AgentRunTurn",
             Self::Secret => "Secret",
         }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.name() == name)
+    }
+
+    /// As in the API server's paths.
+    pub fn plural(self) -> String {
+        format!("{}s", self.name().to_lowercase().replace("policy", "policie"))
     }
 
     /// What a sentence calls it.
@@ -234,6 +253,7 @@ impl Kind {
                 | Self::Agent
                 | Self::AgentRuntime
                 | Self::ModelConnection
+                | Self::AgentRunTurn
                 | Self::Secret
         )
     }

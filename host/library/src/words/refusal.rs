@@ -109,6 +109,16 @@ fn describe(check: Check) -> (&'static str, &'static str) {
         BodyShape => ("malformed", "request"),
         BodyAuthority => ("more than the route allows", "request"),
         Destination => ("the provider's address is not allowed", "destination"),
+        Revalidation => ("the run no longer resolves to its saved decision", "decision"),
+        PreparedSize => ("too large", "body"),
+        PreparedShape => ("malformed", "body"),
+        PreparedForm => ("not an operation that admission takes", "body"),
+        PreparedBinding => ("the material is not what the decision signs", "body"),
+        SameRun => ("it would alter the run", "request"),
+        Incarnation => ("the parent is not this run's", "body"),
+        StartDeadline => ("the work deadline has been reached", "body"),
+        HostCeiling => ("this host does not run it", "body"),
+        Closure => ("this host does not trust the closure", "operation"),
         Allowance => ("the budget is spent", "new total"),
     }
 }

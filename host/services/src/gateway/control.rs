@@ -9,10 +9,9 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::Gateway;
-use super::envelope::{check_names, parse};
 use super::live::key_facts;
-use super::refusals::{unauthorized, unreadable_objects};
-use crate::shell::{Exchange, Refusal, json_reply, now, only_header};
+use super::refusals::unreadable_objects;
+use crate::shell::{Buffer, Exchange, Intake, Refusal, json_reply, now, only_header};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -42,8 +41,11 @@ struct Close<'a> {
 impl Gateway {
     pub async fn pin(&self, exchange: &mut Exchange) -> Result<Response, Refusal> {
         let keys = "namespace, connectionName, modelConnectionSpecSha256, credentialSecretName and credentialSecretKey";
-        let asked: Pin = parse(&self.control_body(exchange).await?, keys)?;
-        check_names(&asked.namespace, &[&asked.connection_name, &asked.credential_secret_name])?;
+        let asked: Pin = Gateway::parse(&self.control_body(exchange).await?, keys)?;
+        Gateway::check_names(
+            &asked.namespace,
+            &[&asked.connection_name, &asked.credential_secret_name],
+        )?;
         let reader = self.objects.reader().await.map_err(unreadable_objects)?;
         let (connection, secret) = tokio::try_join!(
             reader.get(Kind::ModelConnection, &asked.namespace, &asked.connection_name),
@@ -76,7 +78,7 @@ impl Gateway {
     pub async fn register(&self, exchange: &mut Exchange) -> Result<Response, Refusal> {
         let body = self.control_body(exchange).await?;
         let Register { decision: text, connection_name } =
-            parse(&body, "decision and connectionName")?;
+            Gateway::parse(&body, "decision and connectionName")?;
         // This endpoint takes either. The unverified decision only chooses which to demand.
         let is_turn = self
             .component
@@ -85,7 +87,7 @@ impl Gateway {
         let operation = if is_turn { Operation::Turn } else { Operation::Start };
         let decision =
             self.verify(&permit(exchange)?, text.get(), operation, &mut exchange.audit)?;
-        check_names(&decision.run.namespace, &[&connection_name])?;
+        Gateway::check_names(&decision.run.namespace, &[&connection_name])?;
 
         let endpoint = self.live_route(&decision, &connection_name).await?.connection.endpoint;
         let canonical = self.component.canonicalize(text.get())?.text;
@@ -98,7 +100,7 @@ impl Gateway {
     /// It reads no object and no deadline, so it works after the policy is gone.
     pub async fn close(&self, exchange: &mut Exchange) -> Result<Response, Refusal> {
         let body = self.control_body(exchange).await?;
-        let Close { decision } = parse(&body, "decision")?;
+        let Close { decision } = Gateway::parse(&body, "decision")?;
         let decision = self.verify(
             &permit(exchange)?,
             decision.get(),
@@ -109,11 +111,16 @@ impl Gateway {
         self.answers.forget_closed(&decision);
         Ok(StatusCode::NO_CONTENT.into_response())
     }
+
+    async fn control_body(&self, exchange: &mut Exchange) -> Result<Buffer, Refusal> {
+        Self::check_token(&self.token, exchange)?;
+        Self::body(&self.buffers, exchange).await
+    }
 }
 
 fn permit(exchange: &Exchange) -> Result<String, Refusal> {
     let permit = only_header(exchange.request.headers(), "x-celln-execution-permit");
-    permit
-        .map(Into::into)
-        .ok_or_else(|| unauthorized("exactly one X-Celln-Execution-Permit header is required"))
+    permit.map(Into::into).ok_or_else(|| {
+        Gateway::unauthorized("exactly one X-Celln-Execution-Permit header is required")
+    })
 }

@@ -13,11 +13,9 @@ use serde_json::value::RawValue;
 
 use super::Gateway;
 use super::answers::Answer;
-use super::envelope::parse;
 use super::provider::{Outgoing, Target};
-use super::refusals::{malformed, unauthorized};
 use super::response::{Ending, Expected};
-use crate::shell::{Exchange, Refusal, bearer, json_reply, now};
+use crate::shell::{Exchange, Intake, Refusal, bearer, json_reply, now};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -32,13 +30,15 @@ struct Envelope<'a> {
 impl Gateway {
     pub async fn invoke(&self, exchange: &mut Exchange) -> Result<Response, Refusal> {
         let credential = bearer(exchange.request.headers())
-            .ok_or_else(|| unauthorized("exactly one bearer credential is required"))?
+            .ok_or_else(|| Gateway::unauthorized("exactly one bearer credential is required"))?
             .to_owned();
-        let body = self.body(exchange).await?;
+        let body = Self::body(&self.buffers, exchange).await?;
         let Envelope { decision, request_id, request } =
-            parse(&body, "decision, requestId and request")?;
+            Gateway::parse(&body, "decision, requestId and request")?;
         if !(1..=256).contains(&request_id.len()) || request_id.contains(char::is_control) {
-            return Err(malformed("requestId must be 1 to 256 bytes, with no control character"));
+            return Err(Gateway::malformed(
+                "requestId must be 1 to 256 bytes, with no control character",
+            ));
         }
         let decision =
             self.verify(&credential, decision.get(), Operation::ModelInvoke, &mut exchange.audit)?;

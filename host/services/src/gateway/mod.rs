@@ -3,7 +3,6 @@
 
 mod answers;
 mod control;
-mod envelope;
 mod flights;
 mod invoke;
 mod live;
@@ -19,12 +18,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::Router;
-use celln_authz::{Component, Escaped, Kind};
+use celln_authz::{Component, Decision, Escaped, Kind, Operation};
 use celln_authz_ledger::{Ledger, TurnRow};
 use celln_authz_objects::Source;
 use quick_cache::sync::Cache;
 
-use crate::shell::{self, Buffers, Service, Settings, Shell, TransportToken, TrustedKeys, now};
+use crate::shell::{
+    self, Audit, Buffers, Refusal, Service, Settings, Shell, TransportToken, TrustedKeys, endpoint,
+    now,
+};
 use answers::Answers;
 use flights::Flights;
 use meters::Meters;
@@ -45,19 +47,11 @@ pub fn serve(
         tokio::spawn(Arc::clone(&gateway).watch_fences());
         tokio::spawn(Arc::clone(&gateway).sweep());
 
-        macro_rules! endpoint {
-            ($method:ident) => {
-                shell.endpoint(stringify!($method), &gateway, |gateway, mut exchange| async move {
-                    let result = gateway.$method(&mut exchange).await;
-                    (exchange.audit, result)
-                })
-            };
-        }
         let endpoints = Router::new()
-            .route("/internal/pin", endpoint!(pin))
-            .route("/internal/register", endpoint!(register))
-            .route("/internal/close", endpoint!(close))
-            .route("/v1/invoke", endpoint!(invoke));
+            .route("/internal/pin", endpoint!(shell, POST, gateway.pin))
+            .route("/internal/register", endpoint!(shell, POST, gateway.register))
+            .route("/internal/close", endpoint!(shell, POST, gateway.close))
+            .route("/v1/invoke", endpoint!(shell, POST, gateway.invoke));
         shell.serve(gateway, endpoints, announce).await
     })
 }
@@ -87,6 +81,7 @@ impl Gateway {
         shell: &mut Shell,
         component: &Component,
     ) -> Result<Self> {
+        let cluster_id = settings.cluster_id()?;
         let token = TransportToken::new(&settings.required_secret("registrationTokenFile")?);
         let keys = TrustedKeys::configure(&mut settings, component)?;
         let (store_key, store) = shell::store(&mut settings)?;
@@ -94,12 +89,12 @@ impl Gateway {
         let readiness_namespaces = settings.optional("readinessNamespaces")?.unwrap_or_default();
         let require_key_annotations = settings.optional("requireKeyAnnotations")?.unwrap_or(false);
         let providers = Providers::configure(&mut settings)?;
-        let buffers = Buffers::new(settings.positive("maxBufferedBytes", 256 << 20)?);
+        let buffers = Buffers::configure(&mut settings)?;
         let slots = Slots::configure(&mut settings)?;
         // Nothing is created for a configuration that has a fault.
         settings.finish()?;
         Ok(Self {
-            cluster_id: shell.cluster_id.clone(),
+            cluster_id,
             token,
             keys,
             component: component.clone(),
@@ -116,6 +111,25 @@ impl Gateway {
             registered: Cache::new(8192),
             meters: Meters::register(&mut shell.registry),
         })
+    }
+
+    /// The run is taken as signed. Each endpoint then compares it with the ledger and the live objects.
+    fn verify(
+        &self,
+        credential: &str,
+        decision: &str,
+        operation: Operation,
+        audit: &mut Audit,
+    ) -> Result<Decision, Refusal> {
+        let context = celln_authz::Context::as_signed(operation, &self.cluster_id, now());
+        let permit = self
+            .keys
+            .verifier
+            .verify(credential, decision, &context)
+            .inspect_err(|_| audit.claimed(decision))
+            .map_err(refusals::unverified)?;
+        audit.verified(&permit.decision);
+        Ok(permit.decision)
     }
 
     async fn watch_fences(self: Arc<Self>) {
@@ -139,7 +153,9 @@ impl Gateway {
 
 impl Service for Gateway {
     const MALFORMED: &str = "MODEL_REQUEST_MALFORMED";
+    const UNAUTHORIZED: &str = "MODEL_AUTH_UNAUTHORIZED";
     const UNAVAILABLE: &str = "MODEL_GATEWAY_UNAVAILABLE";
+    const MAX_BODY_BYTES: usize = 1 << 20;
 
     async fn ready(&self) -> Result<()> {
         self.ledger.ping().await?;
@@ -151,7 +167,9 @@ impl Service for Gateway {
             .await
     }
 
-    fn reload(&self) {
-        self.meters.count_reload(self.keys.reload());
+    fn reload(&self) -> Result<()> {
+        let reloaded = self.keys.refresh();
+        self.meters.count_reload(reloaded.is_ok());
+        reloaded
     }
 }

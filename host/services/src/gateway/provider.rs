@@ -16,13 +16,13 @@ use rustls::ClientConfig;
 use tokio::time::timeout;
 use url::Host;
 
-use super::refusals::unavailable;
+use super::Gateway;
 use super::response::{Ending, provider_failed};
-use crate::shell::{Buffer, Buffers, Refusal, Settings, Unread, client_config};
+use crate::shell::{
+    Buffer, Buffers, Intake, Refusal, Settings, Unread, client_config, direct_client,
+};
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
-/// Below the idle time of common servers, so that a pooled connection is seldom found closed.
-const IDLE_TIME: Duration = Duration::from_secs(4);
 const MAX_CALL_SECONDS: u32 = 120;
 
 pub struct Providers {
@@ -109,7 +109,8 @@ impl Providers {
         let key = (origin.to_owned(), addresses);
         let client = self.clients.get_or_insert_with(&key, || self.client(&url, &key.1, is_listed));
         Ok(Target {
-            client: client.map_err(|error| unavailable("the provider cannot be called", error))?,
+            client: client
+                .map_err(|error| Gateway::unavailable("the provider cannot be called", error))?,
             url,
         })
     }
@@ -117,17 +118,9 @@ impl Providers {
     fn client(&self, url: &Url, addresses: &[IpAddr], is_listed: bool) -> reqwest::Result<Client> {
         let addresses: Vec<_> =
             addresses.iter().map(|address| SocketAddr::new(*address, 0)).collect();
-        Client::builder()
+        direct_client(if is_listed { &self.private_tls } else { &self.public_tls }.clone())
             .resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses)
-            .tls_backend_preconfigured(
-                if is_listed { &self.private_tls } else { &self.public_tls }.clone(),
-            )
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never())
-            .http1_only()
             .connect_timeout(CONNECT_TIME)
-            .pool_idle_timeout(IDLE_TIME)
             .build()
     }
 

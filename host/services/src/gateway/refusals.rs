@@ -4,23 +4,10 @@ use axum::http::StatusCode;
 use celln_authz::{Check, Reason};
 
 use super::Gateway;
-use crate::shell::{Refusal, Service};
-
-pub fn malformed(error: impl Into<String>) -> Refusal {
-    Refusal::new(StatusCode::BAD_REQUEST, Gateway::MALFORMED, error)
-}
-
-pub fn unauthorized(error: &str) -> Refusal {
-    Refusal::new(StatusCode::UNAUTHORIZED, "MODEL_AUTH_UNAUTHORIZED", error)
-}
-
-/// The caller is told what is unavailable, and the log why.
-pub fn unavailable(what: &str, cause: impl std::fmt::Display) -> Refusal {
-    Refusal::outage(Gateway::UNAVAILABLE, what, format!("{cause:#}"))
-}
+use crate::shell::{Intake, Refusal, Service};
 
 pub fn unreadable_objects(error: anyhow::Error) -> Refusal {
-    unavailable("the objects cannot be read", error)
+    Gateway::unavailable("the objects cannot be read", error)
 }
 
 /// A refusal of the verifier is a 401, whatever its reason.
@@ -36,7 +23,7 @@ pub fn unverified(error: celln_authz::Error) -> Refusal {
 impl From<celln_authz::Error> for Refusal {
     fn from(error: celln_authz::Error) -> Self {
         let celln_authz::Error::Refused(refusal) = &error else {
-            return unavailable("the component gave no verdict", error);
+            return Gateway::unavailable("the component gave no verdict", error);
         };
         let status = match refusal.reason {
             _ if refusal.check == Check::BodySize => StatusCode::PAYLOAD_TOO_LARGE,
@@ -55,8 +42,8 @@ impl From<celln_authz_ledger::Error> for Refusal {
         use celln_authz_ledger::Error::*;
         let (status, reason) = match error {
             Rule(error) => return error.into(),
-            Unavailable(_) | OtherOutcome => {
-                return unavailable("the ledger is unavailable", error);
+            Store(celln_authz_store::Error::Unavailable(_)) | OtherOutcome => {
+                return Gateway::unavailable("the ledger is unavailable", error);
             }
             // The relay reads a 429 as "budget spent", so nothing else may have it.
             Exhausted(_) => (StatusCode::TOO_MANY_REQUESTS, Reason::BudgetExhausted.name()),
@@ -66,7 +53,9 @@ impl From<celln_authz_ledger::Error> for Refusal {
             DeadlineReached => (StatusCode::FORBIDDEN, Reason::WorkDeadlineExpired.name()),
             RegisterConflict => (StatusCode::CONFLICT, "AUTH_BUDGET_REGISTER_CONFLICT"),
             OtherConnection => (StatusCode::CONFLICT, "MODEL_REQUEST_CONFLICT"),
-            Unstorable => (StatusCode::BAD_REQUEST, Gateway::MALFORMED),
+            Store(celln_authz_store::Error::Unstorable) => {
+                (StatusCode::BAD_REQUEST, Gateway::MALFORMED)
+            }
         };
         Self::new(status, reason, error.to_string())
     }

@@ -6,8 +6,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::ensure;
 use prometheus_client::metrics::gauge::Gauge;
 
-use super::refusals::unavailable;
-use crate::shell::{Refusal, Settings};
+use super::Gateway;
+use crate::shell::{Intake, Refusal, Settings};
 
 pub struct Slots {
     max: usize,
@@ -42,14 +42,14 @@ impl Slots {
     pub fn take<'a>(&'a self, namespace: &'a str, gauge: &'a Gauge) -> Result<Slot<'a>, Refusal> {
         let mut taken = self.taken();
         if taken.total >= self.max {
-            return Err(unavailable(
+            return Err(Gateway::unavailable(
                 "too many calls are in flight",
                 "`maxConcurrentCalls` is reached",
             ));
         }
         let own = taken.by_namespace.entry(namespace.into()).or_default();
         if *own >= self.max_for_namespace {
-            return Err(unavailable(
+            return Err(Gateway::unavailable(
                 "too many of this namespace's calls are in flight",
                 "`maxConcurrentCallsPerNamespace` is reached",
             ));

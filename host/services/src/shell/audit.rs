@@ -3,6 +3,7 @@
 use axum::http::StatusCode;
 use celln_authz::{Decision, Escaped};
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use tracing::Level;
 use tracing::field::display;
 use tracing_subscriber::filter::Targets;
@@ -12,6 +13,7 @@ use super::Refusal;
 
 const MAX_CLAIM_BYTES: usize = 253;
 
+/// Call it once, before serving.
 pub fn start_logging() {
     // A dependency's own events could hold a header or an object's body.
     let ours = Targets::new().with_target("celln_authz", Level::INFO);
@@ -20,8 +22,7 @@ pub fn start_logging() {
         .flatten_event(true)
         .with_target(false)
         .with_writer(std::io::stderr);
-    // An embedder may have a subscriber of its own.
-    let _ = tracing_subscriber::registry().with(lines).with(ours).try_init();
+    tracing_subscriber::registry().with(lines).with(ours).init();
 }
 
 /// What has been learnt about a request.
@@ -54,13 +55,30 @@ impl Audit {
             namespace: String,
             name: String,
         }
+        serde_json::from_str(decision)
+            .into_iter()
+            .for_each(|Claim { run }| self.claimed_names(&run.namespace, &run.name));
+    }
+
+    /// Likewise, for a body that has a `decision`.
+    pub fn claimed_within(&mut self, body: &[u8]) {
+        #[derive(Deserialize)]
+        struct Body<'a> {
+            #[serde(borrow)]
+            decision: &'a RawValue,
+        }
+        serde_json::from_slice(body)
+            .into_iter()
+            .for_each(|Body { decision }| self.claimed(decision.get()));
+    }
+
+    pub fn claimed_names(&mut self, namespace: &str, name: &str) {
         let cut = |name: &str| name[..name.floor_char_boundary(MAX_CLAIM_BYTES)].to_owned();
-        self.unverified_run = serde_json::from_str(decision)
-            .ok()
-            .map(|Claim { run }| format!("{}/{}", cut(&run.namespace), cut(&run.name)));
+        self.unverified_run = Some(format!("{}/{}", cut(namespace), cut(name)));
     }
 
     pub fn verified(&mut self, Decision { run, digest, .. }: &Decision) {
+        self.unverified_run = None;
         self.verified = Some(Verified {
             run: format!("{}/{}", run.namespace, run.name),
             run_uid: run.uid.clone(),

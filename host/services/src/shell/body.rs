@@ -7,6 +7,8 @@ use http_body_util::BodyExt;
 use hyper::body::Body;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::Settings;
+
 pub struct Buffers(Arc<Semaphore>);
 
 /// A body, which holds its share of the budget until it is dropped.
@@ -23,8 +25,8 @@ pub enum Unread<E> {
 }
 
 impl Buffers {
-    pub fn new(max_bytes: usize) -> Self {
-        Self(Arc::new(Semaphore::new(max_bytes)))
+    pub fn configure(settings: &mut Settings) -> anyhow::Result<Self> {
+        Ok(Self(Arc::new(Semaphore::new(settings.positive("maxBufferedBytes", 256 << 20)?))))
     }
 
     /// Room is taken as bytes arrive, so announcing a large body reserves nothing.

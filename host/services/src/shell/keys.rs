@@ -1,11 +1,10 @@
 //! The keys that a service trusts.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, bail, ensure};
-use celln_authz::{Component, Escaped, MAX_KEY_SET_BYTES, Verifier};
+use celln_authz::{Component, MAX_KEY_SET_BYTES, Verifier};
 
 use super::Settings;
 
@@ -22,6 +21,7 @@ const PUBLISHED_KEYS: [&str; 4] = [
 pub struct TrustedKeys {
     pub verifier: Verifier,
     file: PathBuf,
+    in_force: Mutex<Vec<u8>>,
 }
 
 impl TrustedKeys {
@@ -32,37 +32,46 @@ impl TrustedKeys {
             "`issuer` must be `{ISSUER}`, which the contract fixes"
         );
         let file = settings.required_path("verificationKeysFile")?;
-        Ok(Self { verifier: component.verifier(read(&file, component)?)?, file })
+        let jwks = read(&file)
+            .and_then(|jwks| refuse_published(&jwks, component).map(|()| jwks))
+            .with_context(|| untrusted(&file))?;
+        Ok(Self { verifier: component.verifier(&jwks)?, file, in_force: jwks.into() })
     }
 
-    /// A bad file leaves the old keys in force.
-    pub fn reload(&self) -> bool {
-        let reloaded = read(&self.file, self.verifier.component())
-            .and_then(|jwks| Ok(self.verifier.reload(jwks)?));
-        match &reloaded {
-            Ok(()) => tracing::info!(event = "keys-reloaded"),
-            Err(error) => {
-                tracing::error!(event = "keys-kept", cause = %Escaped(&format!("{error:#}")))
+    /// Reads the file again. After an error the old keys are still in force.
+    pub fn refresh(&self) -> Result<()> {
+        let refresh = || {
+            let mut in_force = self.in_force.lock().unwrap_or_else(PoisonError::into_inner);
+            let jwks = read(&self.file)?;
+            if jwks != *in_force {
+                refuse_published(&jwks, self.verifier.component())?;
+                self.verifier.reload(&jwks)?;
+                *in_force = jwks;
             }
-        }
-        reloaded.is_ok()
+            anyhow::Ok(())
+        };
+        refresh().with_context(|| untrusted(&self.file))
     }
 }
 
-fn read(file: &Path, component: &Component) -> Result<Vec<u8>> {
-    let checked = || {
-        let mut jwks = Vec::new();
-        File::open(file)?.take(MAX_KEY_SET_BYTES as u64 + 1).read_to_end(&mut jwks)?;
-        match component
-            .check_keys(&jwks)?
-            .iter()
-            .find(|key| PUBLISHED_KEYS.contains(&&*hex::encode(&key.bytes)))
-        {
-            Some(key) => {
-                bail!("the key `{}` is a published test key, with which anyone can sign", key.kid)
-            }
-            None => Ok(jwks),
+/// Also checks that the key set is well formed.
+pub fn refuse_published(jwks: &[u8], component: &Component) -> Result<()> {
+    match component
+        .check_keys(jwks)?
+        .iter()
+        .find(|key| PUBLISHED_KEYS.contains(&&*hex::encode(&key.bytes)))
+    {
+        Some(key) => {
+            bail!("the key `{}` is a published test key, with which anyone can sign", key.kid)
         }
-    };
-    checked().with_context(|| format!("`verificationKeysFile`: cannot trust `{}`", file.display()))
+        None => Ok(()),
+    }
+}
+
+fn read(file: &Path) -> Result<Vec<u8>> {
+    super::read_up_to(file, MAX_KEY_SET_BYTES)
+}
+
+fn untrusted(file: &Path) -> String {
+    format!("`verificationKeysFile`: cannot trust `{}`", file.display())
 }

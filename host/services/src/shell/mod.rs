@@ -4,7 +4,9 @@ mod audit;
 mod body;
 mod keys;
 mod metrics;
+mod peer;
 mod reply;
+mod request;
 mod resources;
 mod server;
 mod settings;
@@ -20,32 +22,38 @@ use axum::Router;
 use axum::extract::Request;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{MethodRouter, get, post};
+use axum::routing::{MethodFilter, MethodRouter, get, on};
 use celln_authz::Component;
 use prometheus_client::registry::Registry;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use audit::Audit;
+pub use audit::{Audit, start_logging};
 pub use body::{Buffer, Buffers, Unread};
-pub use keys::TrustedKeys;
+pub use keys::{TrustedKeys, refuse_published};
+pub use peer::{Peer, direct_client};
 pub use reply::{Refusal, json_reply};
+pub use request::Intake;
 pub use resources::{ledger_location, object_source, store};
-pub use settings::Settings;
+pub use settings::{Settings, read_secret, read_up_to};
 pub use tls::client_config;
 pub use token::{TransportToken, bearer, only_header};
 
 /// The state of one service.
 pub trait Service: Send + Sync + 'static {
-    /// The reason for a request that no endpoint takes.
-    const MALFORMED: &str;
-    const UNAVAILABLE: &str;
+    /// The reasons for what any endpoint may refuse. An empty one is left out of the reply.
+    const MALFORMED: &str = "";
+    const UNAUTHORIZED: &str = "";
+    const UNAVAILABLE: &str = "";
+    const MAX_BODY_BYTES: usize = celln_authz::MAX_DOCUMENT_BYTES;
 
     fn ready(&self) -> impl Future<Output = Result<()>> + Send;
 
-    /// On SIGHUP.
-    fn reload(&self);
+    /// On SIGHUP. After an error, the old keys are still in force.
+    fn reload(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// One request to an endpoint.
@@ -56,8 +64,23 @@ pub struct Exchange {
     pub caller_left: CancellationToken,
 }
 
+/// The route to a service's method of that name.
+macro_rules! endpoint {
+    ($shell:ident, $verb:ident, $service:ident.$method:ident) => {
+        $shell.endpoint(
+            axum::routing::MethodFilter::$verb,
+            stringify!($method),
+            &$service,
+            |service, mut exchange| async move {
+                let result = service.$method(&mut exchange).await;
+                (exchange.audit, result)
+            },
+        )
+    };
+}
+pub(crate) use endpoint;
+
 pub struct Shell {
-    pub cluster_id: String,
     pub registry: Registry,
     component: Component,
     listener: server::Listener,
@@ -67,11 +90,6 @@ pub struct Shell {
 
 impl Shell {
     pub fn configure(settings: &mut Settings, component: &Component) -> Result<Self> {
-        audit::start_logging();
-        // kube and reqwest take the process's provider. An embedder may have chosen one already.
-        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        let cluster_id: String = settings.required("clusterId")?;
-        ensure!(!cluster_id.trim().is_empty(), "`clusterId` is blank");
         if let Some(pins) = settings.one_or_more("componentSha256")? {
             ensure!(
                 pins.iter().any(|pin| pin == component.sha256()),
@@ -83,7 +101,6 @@ impl Shell {
         let requests = metrics::Requests::register(&mut registry, component.sha256());
         let listener = server::Listener::configure(settings)?;
         Ok(Self {
-            cluster_id,
             registry,
             component: component.clone(),
             listener,
@@ -96,6 +113,7 @@ impl Shell {
     /// leaves, and then counts and logs its verdict.
     pub fn endpoint<S: Service, F>(
         &self,
+        method: MethodFilter,
         name: &'static str,
         service: &Arc<S>,
         handle: fn(Arc<S>, Exchange) -> F,
@@ -109,7 +127,7 @@ impl Shell {
             self.requests.clone(),
             self.component.clone(),
         );
-        post(async move |request: Request| {
+        on(method, async move |request: Request| {
             let (started, caller_left) = (Instant::now(), CancellationToken::new());
             let _on_leaving = caller_left.clone().drop_guard();
             let handling =
@@ -172,7 +190,16 @@ impl Shell {
                     reply
                 },
             ));
-        self.listener.serve(router, self.tasks, announce, || service.reload()).await
+        self.listener.serve(router, self.tasks, announce, || log_reload(service.reload())).await
+    }
+}
+
+fn log_reload(reloaded: Result<()>) {
+    match reloaded {
+        Ok(()) => tracing::info!(event = "keys-reloaded"),
+        Err(error) => {
+            tracing::error!(event = "keys-kept", cause = %celln_authz::Escaped(&format!("{error:#}")))
+        }
     }
 }
 
@@ -184,10 +211,10 @@ fn readiness<S: Service>(ready: Result<()>) -> Result<StatusCode, Refusal> {
 }
 
 /// Reads a configuration file and runs a service on it.
-pub fn run<F: Future<Output = Result<()>>>(
+pub fn run<T, F: Future<Output = Result<T>>>(
     config: &Path,
     service: impl FnOnce(Settings) -> F,
-) -> Result<()> {
+) -> Result<T> {
     let settings = Settings::read(config)?;
     tokio::runtime::Runtime::new()?.block_on(service(settings))
 }

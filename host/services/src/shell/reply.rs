@@ -35,10 +35,11 @@ impl Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let mut reply = json_reply(
-            self.status,
-            json!({"reason": self.reason, "error": self.error}).to_string(),
-        );
+        let mut body = json!({"error": self.error});
+        if !self.reason.is_empty() {
+            body["reason"] = self.reason.into();
+        }
+        let mut reply = json_reply(self.status, body.to_string());
         // The providers' SDKs would otherwise send a refused request twice more.
         if !self.may_retry {
             reply.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));

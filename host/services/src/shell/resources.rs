@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use celln_authz_ledger::Location;
 use celln_authz_objects::{Folder, Kubernetes, Source};
+use celln_authz_store::Location;
 
 use super::{Settings, client_config};
 
@@ -33,8 +33,9 @@ pub async fn object_source(settings: &mut Settings) -> Result<Source> {
             bail!("`objectsDir`: `{}` is not a folder", folder.display())
         }
         (Some(folder), None) => Ok(Source::Folder(Folder::new(folder))),
-        (None, file) => Ok(Source::Kubernetes(
-            Kubernetes::connect(file.as_deref()).await.context("`kubeconfig`")?,
+        (None, Some(file)) => Ok(Source::Kubernetes(
+            Kubernetes::connect(Some(&file), None).await.context("`kubeconfig`")?,
         )),
+        (None, None) => Ok(Source::Kubernetes(Kubernetes::in_cluster()?)),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use celln_authz::{Escaped, Kind, Limit, Place, Resolution, Route, Tool};
+use celln_authz::{Escaped, Kind, Limit, Parent, Place, Resolution, Route, Tool};
 
 use super::assumptions::Assumption;
 use super::{Evaluation, units};
@@ -43,6 +43,7 @@ impl Table<'_> {
     fn summary(&mut self) {
         let decision = &self.resolution.decision;
         let class = match (&decision.parent, &decision.route.model_connection_uid) {
+            (Some(Parent { turn_id: Some(_), .. }), _) => "enduring, a follow-up turn",
             (Some(_), _) => "enduring",
             (None, Some(_)) => "harness-one-shot",
             (None, None) => "direct-one-shot",
@@ -74,6 +75,10 @@ impl Table<'_> {
         let stand_ins = Some(has(Assumption::STAND_IN)).filter(|number| *number > 0);
         let assumed: Vec<_> = secret
             .into_iter()
+            .chain(
+                (has(Assumption::SAME_TOOLS) > 0)
+                    .then(|| "that no tool was published again".into()),
+            )
             .chain(
                 stand_ins
                     .map(|number| format!("stand-in identities for {}", count(number, "object"))),

@@ -61,6 +61,7 @@ pub struct Assumption {
 
 impl Assumption {
     pub const SECRET_EXISTS: &str = "secret-assumed";
+    pub const SAME_TOOLS: &str = "tools-assumed";
     pub const STAND_IN: &str = "stand-in";
 }
 
@@ -83,8 +84,14 @@ impl Evaluation<'_> {
             message: format!("{secret} is not among the files, and is assumed to exist with the stand-in uid `{}`", stand_in_uid(secret)),
             at: Place { object: connection.clone(), path: "/spec/secretRef".into() },
         });
+        let same_tools = objects().find(|object| object.kind == Kind::AgentRunTurn && !resolution.tools.is_empty()).map(|turn| Assumption {
+            code: Assumption::SAME_TOOLS,
+            message: "each tool is assumed to have the `uid` and spec that it had at the run's start, which no decision records".into(),
+            at: Place { object: turn.clone(), path: String::new() },
+        });
         assumed
             .into_iter()
+            .chain(same_tools)
             .chain(objects().chain(&secret).filter_map(|object| self.stand_ins(object)))
             .collect()
     }

@@ -6,7 +6,8 @@ use celln_authz_manifests::{Excerpt, Position};
 use super::Evaluation;
 
 /// Fields whose values may be a prompt or a key.
-const PRIVATE_FIELDS: [&str; 5] = ["task", "systemPrompt", "env", "providerHeaders", "baseURL"];
+const PRIVATE_FIELDS: [&str; 6] =
+    ["task", "message", "systemPrompt", "env", "providerHeaders", "baseURL"];
 
 impl Evaluation<'_> {
     pub fn position(&self, place: &Place) -> Option<Position> {

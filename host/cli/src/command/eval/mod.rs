@@ -3,8 +3,11 @@
 mod accepted;
 mod assumptions;
 mod json;
+#[cfg(feature = "services")]
+mod live;
 mod located;
 mod text;
+mod turn;
 mod units;
 
 use std::fs;
@@ -25,7 +28,9 @@ const RUNS_AT_ONCE: usize = 4096;
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Manifest files, folders (searched for .yaml, .yml and .json) or `-`
-    #[arg(required = true, value_name = "PATH")]
+    #[arg(value_name = "PATH")]
+    #[cfg_attr(feature = "services", arg(required_unless_present_any = ["kubeconfig", "context"]))]
+    #[cfg_attr(not(feature = "services"), arg(required = true))]
     paths: Vec<PathBuf>,
     /// Evaluate only this AgentRun, by its name or generateName
     #[arg(long, value_name = "NS/NAME")]
@@ -35,9 +40,9 @@ pub struct Arguments {
     namespace: String,
     #[command(flatten)]
     clock: time::Clock,
-    /// The cluster that the decision is for
-    #[arg(long, value_name = "ID", default_value = "local")]
-    cluster_id: String,
+    /// The cluster that the decision is for [default: local]
+    #[arg(long, value_name = "ID")]
+    cluster_id: Option<String>,
     /// An enduring run's parent incarnation [default: derived from the run]
     #[arg(long, value_name = "HASH")]
     incarnation: Option<String>,
@@ -47,6 +52,15 @@ pub struct Arguments {
     /// Save the one accepted run's decision, for `issue`, `context` and `verify`
     #[arg(long, value_name = "FILE", value_parser = input::file_to_write())]
     decision_out: Option<PathBuf>,
+    /// Evaluate this AgentRunTurn of the run that `--original` started
+    #[arg(long, value_name = "NAME", requires = "original", conflicts_with = "run")]
+    turn: Option<String>,
+    /// The decision that started the enduring run. It gives the cluster ID and the incarnation
+    #[arg(long, value_name = "FILE", requires = "turn")]
+    original: Option<PathBuf>,
+    #[cfg(feature = "services")]
+    #[command(flatten)]
+    live: live::Arguments,
 }
 
 /// One run's verdict, and what is needed to explain it.
@@ -58,17 +72,17 @@ struct Evaluation<'a> {
 }
 
 impl Arguments {
-    pub fn run(self, component: &Component, output: &mut Output) -> Result<Status> {
+    pub fn run(mut self, component: &Component, output: &mut Output) -> Result<Status> {
+        let (now, original) = (self.clock.now(), self.read_original(component)?);
         let sources = Sources::read(&self.paths)?;
-        let manifests = Manifests::load(
-            &sources,
-            &Options { namespace: self.namespace.clone(), exact: self.exact },
-        )?;
+        let options = Options { exact: self.exact, ..Options::drafts(&self.namespace) };
+        #[cfg(feature = "services")]
+        let (sources, options) = self.add_live_objects(component, sources, options)?;
+        let manifests = Manifests::load(&sources, &options)?;
         for file in manifests.foreign_files() {
             note(&format!("passed over `{file}`, which holds no Kubernetes object"));
         }
         let runs = self.select_runs(&manifests)?;
-        let now = self.clock.now();
         let (mut cluster, mut assumed) = (manifests.cluster(), AssumedSecrets::default());
         if !self.exact {
             assumed.allow(&mut cluster);
@@ -76,7 +90,12 @@ impl Arguments {
 
         let (mut accepted, mut decision) = (0, None);
         for runs in runs.chunks(RUNS_AT_ONCE) {
-            let requests: Vec<_> = runs.iter().map(|run| self.request(run, now)).collect();
+            let mut requests: Vec<_> = runs.iter().map(|run| self.request(run, now)).collect();
+            if let Some(original) = &original {
+                requests.iter_mut().for_each(|request| {
+                    turn::give_original(request, original, component, &cluster)
+                });
+            }
             for (run, result) in
                 runs.iter().zip(assumed.resolve(component, &mut cluster, &requests))
             {
@@ -113,10 +132,19 @@ impl Arguments {
     }
 
     fn request(&self, run: &ObjectKey, now: i64) -> Request {
-        Request {
+        let cluster_id = self.cluster_id.as_deref().unwrap_or("local");
+        let start = Request {
             incarnation: self.incarnation.clone(),
-            ..Request::start(&run.namespace, &run.name, &self.cluster_id, now)
-        }
+            ..Request::start(&run.namespace, &run.name, cluster_id, now)
+        };
+        self.turn
+            .iter()
+            .fold(start, |start, turn| start.turn(turn.rsplit('/').next().unwrap_or(turn), None))
+    }
+
+    /// The namespace and name in `--run`.
+    fn wanted_run(&self) -> Option<(&str, &str)> {
+        self.run.as_ref().map(|run| run.split_once('/').unwrap_or((&self.namespace, run)))
     }
 
     fn select_runs<'m>(&self, manifests: &'m Manifests<'_>) -> Result<Vec<&'m ObjectKey>> {
@@ -132,8 +160,7 @@ impl Arguments {
                 if found.is_empty() { "no object that it reads".into() } else { found.join(", ") };
             bail!("there is no AgentRun to evaluate; add one. The files hold {found}");
         }
-        let Some(wanted) = &self.run else { return Ok(runs) };
-        let (namespace, name) = wanted.split_once('/').unwrap_or((&self.namespace, wanted));
+        let Some((namespace, name)) = self.wanted_run() else { return Ok(runs) };
         let known: Vec<_> =
             runs.iter().take(10).map(|run| format!("{}/{}", run.namespace, run.name)).collect();
         let others = if runs.len() > known.len() { " and more" } else { "" };

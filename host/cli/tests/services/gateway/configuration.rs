@@ -5,14 +5,12 @@ use celln_authz_testing::{outside, repository};
 
 use super::*;
 
-/// The message with which the gateway refuses to start.
-fn failure(site: &mut Site, key: &str, value: Value) -> String {
+fn failure_with(site: &mut Site, key: &str, value: Value) -> String {
     let original = site.config.clone();
     site.config[key] = value;
-    let output = site.command("serve gateway").output().unwrap();
+    let message = failure(site.command("serve gateway"));
     site.config = original;
-    assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0));
-    String::from_utf8(output.stderr).unwrap()
+    message
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -44,7 +42,7 @@ async fn an_error_names_its_key() {
         ("providerCaFile", json!("token")),
         ("maxConcurrentCalls", json!(0)),
     ] {
-        let message = failure(&mut site, key, value);
+        let message = failure_with(&mut site, key, value);
         assert!(
             message.contains(&format!("`{key}`")) && !message.contains("-marker"),
             "{key}: {message}"
@@ -67,7 +65,7 @@ async fn upstreams_test_keys_are_refused() {
             json!({"keys": [key]}).to_string().replace("test-key", "production"),
         );
         assert!(
-            failure(&mut site, "verificationKeysFile", json!("renamed.json"))
+            failure_with(&mut site, "verificationKeysFile", json!("renamed.json"))
                 .contains("published test key")
         );
     }
@@ -94,7 +92,7 @@ async fn it_serves_tls_from_a_yaml_file_with_its_component_pinned() {
         .map(|(key, value)| format!("{key}: {value} # a comment\r\n"))
         .collect();
     site.write("gateway.json", format!("\u{feff}---\r\n{yaml}"));
-    let (gateway, grant) = (Gateway::start(command), site.grant("run"));
+    let (gateway, grant) = (Service::start(command), site.grant("run"));
     assert!(gateway.url.starts_with("https://127.0.0.1:"));
     gateway.register(&grant).await.is("204");
     gateway.invoke(&grant, "1", chat("")).await.is("200");

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use celln_authz_rig::{Cutter, Postgres, Signal, eventually};
 use celln_authz_testing::{items, text};
@@ -28,7 +27,7 @@ struct Load {
 }
 
 impl Load {
-    async fn register(site: &Site, gateway: &Gateway, round: u64) -> Self {
+    async fn register(site: &Site, gateway: &Service, round: u64) -> Self {
         let run = format!("round-{round}");
         let grant = site.grant(&run).with_caps([CAP, 9999], [CAP, 9999]);
         eventually("it registers", async || gateway.register(&grant).await.status == 204).await;
@@ -36,7 +35,7 @@ impl Load {
     }
 
     /// Sends every request, while `meanwhile` does its damage.
-    async fn send(&mut self, gateway: &Gateway, meanwhile: impl Future<Output = ()>) {
+    async fn send(&mut self, gateway: &Service, meanwhile: impl Future<Output = ()>) {
         let callers: Vec<_> = (0..8)
             .map(|caller| {
                 let ids = (0..12).map(|call| format!("{}/{caller}/{call}", self.run));
@@ -59,7 +58,7 @@ impl Load {
     }
 
     /// Sends every request again, and then checks the three promises.
-    async fn repeat_and_check(mut self, site: &Site, gateway: &Gateway, provider: &Provider) {
+    async fn repeat_and_check(mut self, site: &Site, gateway: &Service, provider: &Provider) {
         self.send(gateway, async {}).await;
         let ledger = site.ledger(&self.run);
         let rows = |state: Option<&str>| -> BTreeSet<_> {
@@ -86,28 +85,13 @@ impl Load {
     }
 }
 
-/// A seeded moment under load: after some calls, and then some microseconds.
-async fn moment(provider: &Provider, round: u64) {
-    let seed = u64::from_str_radix(&celln_authz::sha256(round.to_string())[7..19], 16).unwrap();
-    let calls = provider.calls() + (seed % 40) as usize;
-    while provider.calls() < calls {
-        tokio::time::sleep(Duration::from_millis(1)).await;
-    }
-    std::thread::sleep(Duration::from_micros(seed / 40 % 3000));
-}
-
-/// `scripts/soak` raises this.
-fn rounds() -> std::ops::Range<u64> {
-    0..std::env::var("SOAK_ROUNDS").map_or(4, |rounds| rounds.parse().unwrap())
-}
-
 async fn the_gateway_is_killed_under_load(store: Store) {
     let (provider, site) = set_up(store).await;
     let mut gateway = site.start();
     for round in rounds() {
         let mut load = Load::register(&site, &gateway, round).await;
         load.send(&gateway, async {
-            moment(&provider, round).await;
+            moment(|| provider.calls(), 40, round).await;
             gateway.process.signal(Signal::KILL);
         })
         .await;
@@ -124,7 +108,7 @@ async fn postgres_crashes_under_load() {
     for round in rounds() {
         let mut load = Load::register(&site, &gateway, round).await;
         load.send(&gateway, async {
-            moment(&provider, round).await;
+            moment(|| provider.calls(), 40, round).await;
             site.postgres.as_mut().unwrap().restart().await;
         })
         .await;
@@ -152,7 +136,7 @@ async fn nothing_is_forwarded_while_the_store_is_down(store: Store) {
     let (provider, mut site, gateway, grant) = running(store).await;
     let held = tokio::spawn(gateway.invoke(&grant, "held", scripted(json!({"hold": true}))));
     eventually("the call is out", async || provider.calls() == 1).await;
-    let lock = site.postgres.as_mut().map(Postgres::stop).is_none().then(|| site.sqlite());
+    let lock = site.postgres.as_mut().map(Postgres::stop).is_none().then(|| site.sqlite("ledger"));
     lock.iter().for_each(|lock| lock.execute_batch("BEGIN IMMEDIATE").unwrap());
 
     assert!(
@@ -190,11 +174,11 @@ async fn nothing_is_forwarded_while_the_store_is_full(store: Store) {
         match (store, is_full) {
         (Store::Sqlite, _) => gateway.limit_files(is_full.then_some(16 << 10)),
         // The error comes at COMMIT, as it does when the log cannot be written.
-        (Store::Postgres, true) => site.sql(
+        (Store::Postgres, true) => site.sql("ledger", 
             "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';
              CREATE CONSTRAINT TRIGGER no_room AFTER INSERT ON celln_authz_reservations INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION refuse()",
         ).await,
-        (Store::Postgres, false) => site.sql("DROP FUNCTION refuse CASCADE").await,
+        (Store::Postgres, false) => site.sql("ledger", "DROP FUNCTION refuse CASCADE").await,
     }
     };
     set_full(true).await;
@@ -218,7 +202,7 @@ async fn a_call_that_a_crash_left_in_flight_becomes_uncertain(store: Store) {
             celln_authz_rig::now() - seconds
         )
     };
-    site.sql(&(passed("old", 30) + &passed("recent", 1))).await;
+    site.sql("ledger", &(passed("old", 30) + &passed("recent", 1))).await;
 
     let gateway = site.start();
     eventually("the sweep", async || gateway.log().contains("abandoned-calls")).await;
@@ -231,7 +215,7 @@ async fn a_call_that_a_crash_left_in_flight_becomes_uncertain(store: Store) {
 async fn a_store_from_a_newer_version_is_refused_and_left_untouched(store: Store) {
     let (_provider, site, gateway, _) = running(store).await;
     drop(gateway);
-    site.sql("INSERT INTO celln_authz_versions VALUES (99); ALTER TABLE celln_authz_turns RENAME TO later_turns").await;
+    site.sql("ledger", "INSERT INTO celln_authz_ledger_versions VALUES (99); ALTER TABLE celln_authz_turns RENAME TO later_turns").await;
     let file = || std::fs::read(site.path("state/ledger.sqlite")).ok();
     let before = file();
     for command in ["serve gateway", "ledger show"] {
@@ -240,6 +224,6 @@ async fn a_store_from_a_newer_version_is_refused_and_left_untouched(store: Store
         assert!(String::from_utf8(output.stderr).unwrap().contains("format version 99"));
     }
     assert!(file() == before);
-    site.sql("DELETE FROM celln_authz_versions WHERE version = 99; ALTER TABLE later_turns RENAME TO celln_authz_turns").await;
+    site.sql("ledger", "DELETE FROM celln_authz_ledger_versions WHERE version = 99; ALTER TABLE later_turns RENAME TO celln_authz_turns").await;
     assert_eq!(site.ledger("run")["turns"][0]["turn"], "run");
 }

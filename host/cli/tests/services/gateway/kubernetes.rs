@@ -35,7 +35,7 @@ async fn grant_access(api: &ApiServer) {
 
 async fn follow_the_live_objects(store: Store) {
     let ((provider, mut site), api) = (set_up(store).await, ApiServer::start().await);
-    (site.config["objectsDir"], site.config["kubeconfig"]) = (Value::Null, json!(api.kubeconfig()));
+    (site.config["objectsDir"], site.config["kubeconfig"]) = (Value::Null, json!(api.kubeconfig("gateway-token-marker")));
     site.world = site
         .world
         .clone()
@@ -50,7 +50,7 @@ async fn follow_the_live_objects(store: Store) {
     grant_access(&api).await;
     eventually("it is ready", async || gateway.get("/readyz").await.status == 204).await;
     gateway.register(&site.grant("early")).await.is(UNAVAILABLE);
-    api.define("ModelConnection").await;
+    api.define(celln_authz::Kind::ModelConnection).await;
     create(&api, &mut site, CONNECTION).await;
 
     let grant = site.grant("run");

@@ -10,7 +10,7 @@ mod routes;
 mod turns;
 mod wire;
 
-use celln_authz_rig::{Gateway, Grant, Provider, Site, Store};
+use celln_authz_rig::{Service, Grant, Provider, Site, Store};
 
 use crate::*;
 
@@ -22,7 +22,7 @@ async fn set_up(store: Store) -> (Provider, Site) {
 }
 
 /// Also a gateway, with the one-shot `run` registered.
-async fn running(store: Store) -> (Provider, Site, Gateway, Grant) {
+async fn running(store: Store) -> (Provider, Site, Service, Grant) {
     let (provider, site) = set_up(store).await;
     let (gateway, grant) = (site.start(), site.grant("run"));
     gateway.register(&grant).await.is("204");

@@ -4,35 +4,36 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::Duration;
 use std::{iter, thread};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tokio::sync::oneshot;
 
-use crate::Error;
-use crate::rows::{Rows, Wanted};
-use crate::store::{Access, Location, Store};
+use crate::backend::{Access, Backend, Location, select};
+use crate::{Error, Row, Rows, Wanted};
 
 pub const PATIENCE: Duration = Duration::from_secs(5);
 const MAX_WAITING: usize = 16_384;
 const MAX_IN_TRANSACTION: usize = 512;
 
 /// Changes the rows, and returns the reply to send once they are durable.
-type Apply = Box<dyn FnOnce(&mut Rows) -> Box<dyn FnOnce()> + Send>;
+type Apply<R> = Box<dyn FnOnce(&mut R) -> Box<dyn FnOnce()> + Send>;
+type Query = Box<dyn FnOnce(&mut dyn Backend) -> Result<()> + Send>;
 
-enum Job {
-    Transact { wanted: Wanted, apply: Apply, failure: oneshot::Sender<String> },
-    Query(Box<dyn FnOnce(&mut dyn Store) -> Result<()> + Send>),
+enum Job<R> {
+    Transact { wanted: Wanted, apply: Apply<R>, failure: oneshot::Sender<String> },
+    Query(Query),
 }
 
-#[derive(Clone)]
-pub struct Writer(SyncSender<Job>);
+/// Every method gives up after 5 seconds.
+pub struct Store<R>(SyncSender<Job<R>>);
 
-impl Writer {
-    pub fn start(location: Location) -> Result<Self> {
+impl<R: Rows> Store<R> {
+    /// Creates or migrates it. One that a newer version wrote is refused and left untouched.
+    pub fn open(location: Location) -> Result<Self> {
         let (jobs, waiting) = mpsc::sync_channel(MAX_WAITING);
         let (opened, opening) = mpsc::channel();
         // The PostgreSQL store has a runtime of its own, which cannot start inside another.
-        thread::Builder::new().name("ledger".into()).spawn(move || {
-            match location.open(Access::Write) {
+        thread::Builder::new().name(R::SCHEMA.name.into()).spawn(move || {
+            match location.open(R::SCHEMA, Access::Write) {
                 Ok(store) => {
                     let _ = opened.send(Ok(()));
                     Worker { location, store: Some(store) }.run(&waiting);
@@ -44,36 +45,45 @@ impl Writer {
         Ok(Self(jobs))
     }
 
-    /// `change` must write nothing if it returns an error.
-    pub async fn transact<T: Send + 'static>(
+    pub async fn ping(&self) -> Result<(), Error> {
+        self.transact(Wanted::default(), |_| Ok(())).await
+    }
+
+    /// Whatever `change` has written is committed, even if it returns an error.
+    pub async fn transact<T: Send + 'static, E: From<Error> + Send + 'static>(
         &self,
         wanted: Wanted,
-        change: impl FnOnce(&mut Rows) -> Result<T, Error> + Send + 'static,
-    ) -> Result<T, Error> {
+        change: impl FnOnce(&mut R) -> Result<T, E> + Send + 'static,
+    ) -> Result<T, E> {
         // PostgreSQL cannot store one, and would fail everyone who shares the transaction.
-        if wanted.keys().into_iter().flatten().flatten().any(|text| text.contains('\0')) {
-            return Err(Error::Unstorable);
+        if wanted.keys.values().flatten().flatten().any(|text| text.contains('\0')) {
+            return Err(Error::Unstorable.into());
         }
         let ((reply, answer), (failure, cause)) = (oneshot::channel(), oneshot::channel());
-        let apply: Apply = Box::new(move |rows| {
+        let apply: Apply<R> = Box::new(move |rows| {
             let result = change(rows);
             Box::new(move || drop(reply.send(result)))
         });
         self.submit(Job::Transact { wanted, apply, failure }, async {
             match answer.await {
-                Ok(result) => result,
+                Ok(result) => Ok(result),
                 Err(_) => Err(Error::Unavailable(cause.await.unwrap_or_default())),
             }
         })
-        .await
+        .await?
     }
 
-    pub async fn query<T: Send + 'static>(
+    /// The rows that meet a condition in SQL, in which `$1` is the parameter.
+    pub async fn select<T: Row>(
         &self,
-        read: impl FnOnce(&mut dyn Store) -> Result<T> + Send + 'static,
-    ) -> Result<T, Error> {
+        condition: String,
+        parameter: Option<String>,
+    ) -> Result<Vec<T>, Error> {
         let (reply, answer) = oneshot::channel();
-        let query = Job::Query(Box::new(|store| read(store).map(|value| drop(reply.send(value)))));
+        let query = Job::Query(Box::new(move |store| {
+            select(store, &condition, parameter.as_deref().as_slice())
+                .map(|rows| drop(reply.send(rows)))
+        }));
         self.submit(query, async {
             answer.await.map_err(|_| Error::Unavailable("a query failed".into()))
         })
@@ -82,7 +92,7 @@ impl Writer {
 
     async fn submit<T>(
         &self,
-        job: Job,
+        job: Job<R>,
         answer: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
         self.0
@@ -97,11 +107,11 @@ impl Writer {
 struct Worker {
     location: Location,
     /// None after an error, until it is opened again.
-    store: Option<Box<dyn Store>>,
+    store: Option<Box<dyn Backend>>,
 }
 
 impl Worker {
-    fn run(&mut self, jobs: &Receiver<Job>) {
+    fn run<R: Rows>(&mut self, jobs: &Receiver<Job<R>>) {
         while let Ok(first) = jobs.recv() {
             let (mut wanted, mut changes, mut failures) =
                 (Wanted::default(), Vec::new(), Vec::new());
@@ -114,7 +124,7 @@ impl Worker {
                         changes.push(apply);
                         failures.push(failure);
                     }
-                    Job::Query(query) => drop(self.with_store(query)),
+                    Job::Query(query) => drop(self.with_store::<R, _>(query)),
                 }
             }
             if !changes.is_empty()
@@ -125,19 +135,30 @@ impl Worker {
         }
     }
 
-    fn transact(&mut self, wanted: &Wanted, changes: Vec<Apply>) -> Result<()> {
+    fn transact<R: Rows>(&mut self, wanted: &Wanted, changes: Vec<Apply<R>>) -> Result<()> {
         let was_open = self.store.is_some();
-        let mut begin = || self.with_store(|store| Ok(Rows::read(store.begin(wanted)?)?));
+        let mut begin = || self.with_store::<R, _>(|store| Ok(R::read(store.begin(wanted)?)?));
         // A connection may have died while idle. Nothing is written yet, so a second try is safe.
         let mut rows = begin().or_else(|error| if was_open { begin() } else { Err(error) })?;
         let replies: Vec<_> = changes.into_iter().map(|apply| apply(&mut rows)).collect();
-        self.with_store(|store| store.commit(&rows.changes()?))?;
+        self.with_store::<R, _>(|store| {
+            let changes = rows.changes()?;
+            ensure!(
+                !wanted.locks.is_empty() || changes.iter().all(Vec::is_empty),
+                "a write took no lock"
+            );
+            store.commit(&changes)
+        })?;
         replies.into_iter().for_each(|reply| reply());
         Ok(())
     }
 
-    fn with_store<T>(&mut self, work: impl FnOnce(&mut dyn Store) -> Result<T>) -> Result<T> {
-        let mut store = self.store.take().map_or_else(|| self.location.open(Access::Write), Ok)?;
+    fn with_store<R: Rows, T>(
+        &mut self,
+        work: impl FnOnce(&mut dyn Backend) -> Result<T>,
+    ) -> Result<T> {
+        let mut store =
+            self.store.take().map_or_else(|| self.location.open(R::SCHEMA, Access::Write), Ok)?;
         let value = work(&mut *store)?;
         self.store = Some(store);
         Ok(value)

@@ -4,8 +4,8 @@
 use std::net::IpAddr;
 
 use anyhow::{Context, Result, anyhow};
-use celln_authz::sha256;
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 use tokio::runtime::Runtime;
 use tokio::try_join;
 use tokio_postgres::config::{Host, SslMode};
@@ -13,9 +13,9 @@ use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Config, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::rows::{Key, Records, TABLES, Table, Wanted};
-use crate::store::{Access, Store, VERSION_QUERY, migration};
+use crate::backend::{Access, Backend};
 use crate::writer::PATIENCE;
+use crate::{Key, Records, Schema, Table, Wanted};
 
 /// A replica that dies in a transaction must not keep its locks. A plan that was made for an empty
 /// table must still suit a full one. And a commit must be on disk, whatever the server's default.
@@ -29,15 +29,22 @@ const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
 const LOCK: &str = "SELECT count(pg_advisory_xact_lock(id)) FROM unnest($1::bigint[]) id";
 
 pub struct Postgres {
+    schema: Schema,
     client: Client,
     lock: Statement,
     load: Statement,
     save: Statement,
     runtime: Runtime,
+    in_transaction: bool,
 }
 
 impl Postgres {
-    pub fn connect(url: &str, tls: &rustls::ClientConfig, access: Access) -> Result<Self> {
+    pub fn connect(
+        url: &str,
+        tls: &rustls::ClientConfig,
+        schema: Schema,
+        access: Access,
+    ) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let config = config(url)?;
         let (client, (lock, load, save)) = wait(&runtime, async {
@@ -47,32 +54,43 @@ impl Postgres {
                 .context("cannot connect to PostgreSQL")?;
             tokio::spawn(connection);
             client.batch_execute(SESSION).await?;
-            migrate(&client, access).await?;
-            let (load, save) = (load_sql(), save_sql());
+            migrate(&client, &schema, access).await?;
+            let (load, save) = (load_sql(&schema), save_sql(&schema));
             let statements =
                 try_join!(client.prepare(LOCK), client.prepare(&load), client.prepare(&save))?;
             Ok((client, statements))
         })?;
-        Ok(Self { client, lock, load, save, runtime })
+        Ok(Self { schema, client, lock, load, save, runtime, in_transaction: false })
     }
 }
 
-impl Store for Postgres {
+impl Backend for Postgres {
     fn begin(&mut self, wanted: &Wanted) -> Result<Records> {
         // Every process locks in one order, so none can wait for another that waits for it.
-        let mut locks = wanted.locks.iter().map(lock_id).collect::<Result<Vec<_>>>()?;
+        let mut locks = Vec::from_iter(wanted.locks.iter().map(|key| lock_id(&self.schema, key)));
         locks.sort_unstable();
-        let keys = json_texts(wanted.keys())?;
-        let Self { client, lock, load, runtime, .. } = self;
+        let keys =
+            json_texts(self.schema.tables.iter().map(|table| Vec::from_iter(wanted.of(table))))?;
+        self.in_transaction = !locks.is_empty();
+        let Self { client, lock, load, runtime, in_transaction, .. } = self;
         wait(runtime, async {
             let (locks, keys) = ([&locks as &(dyn ToSql + Sync)], parameters(&keys));
-            let (_, _, row) = try_join!(biased; client.batch_execute(BEGIN), client.execute(&*lock, &locks), client.query_one(&*load, &keys))?;
+            let load = client.query_one(&*load, &keys);
+            // One statement reads from one snapshot, so reading alone needs no transaction.
+            let row = if *in_transaction {
+                try_join!(biased; client.batch_execute(BEGIN), client.execute(&*lock, &locks), load)?.2
+            } else {
+                load.await?
+            };
             Ok(serde_json::from_str(row.try_get(0)?)?)
         })
     }
 
     fn commit(&mut self, changes: &Records) -> Result<()> {
-        let records = json_texts(changes.each_ref())?;
+        if !self.in_transaction {
+            return Ok(());
+        }
+        let records = json_texts(changes)?;
         let Self { client, save, runtime, .. } = self;
         wait(runtime, async {
             if changes.iter().all(Vec::is_empty) {
@@ -113,45 +131,43 @@ fn config(url: &str) -> Result<Config> {
     Ok(config)
 }
 
-async fn migrate(client: &Client, access: Access) -> Result<()> {
+async fn migrate(client: &Client, schema: &Schema, access: Access) -> Result<()> {
     client.batch_execute(BEGIN).await?;
-    client.execute(LOCK, &[&vec![lock_id(&Key::new())?]]).await?;
-    let exists = client
-        .query_one("SELECT to_regclass('celln_authz_versions') IS NOT NULL", &[])
-        .await?
-        .try_get(0)?;
-    let version = if exists { client.query_one(VERSION_QUERY, &[]).await?.try_get(0)? } else { 0 };
-    client
-        .batch_execute(&format!("{} COMMIT", migration(version, access)?.unwrap_or_default()))
-        .await?;
-    Ok(())
+    client.execute(LOCK, &[&vec![lock_id(schema, &Key::new())]]).await?;
+    let versions = schema.versions_table();
+    let exists =
+        client.query_one("SELECT to_regclass($1) IS NOT NULL", &[&versions]).await?.try_get(0)?;
+    let version = if exists {
+        client.query_one(&format!("SELECT max(version) FROM {versions}"), &[]).await?.try_get(0)?
+    } else {
+        0
+    };
+    Ok(client.batch_execute(&format!("{} COMMIT", schema.migration(version, access)?)).await?)
 }
 
 /// Takes a JSON list of keys for each table, and gives a JSON list of rows for each.
-fn load_sql() -> String {
-    let tables = TABLES.iter().zip(1..).map(|(table, parameter)| {
+fn load_sql(schema: &Schema) -> String {
+    let tables = schema.tables.iter().zip(1..).map(|(table, parameter)| {
         let row = format!("SELECT * FROM {} WHERE {} LIMIT 1", table.name, table.key_is(|index| format!("k ->> {index}")));
         format!("(SELECT coalesce(json_agg(t), '[]') FROM json_array_elements(${parameter}::text::json) k, LATERAL ({row}) t)")
     });
     format!("SELECT json_build_array({})::text", tables.collect::<Vec<_>>().join(", "))
 }
 
-fn save_sql() -> String {
-    let tables = TABLES.iter().zip(1..).map(|(table @ Table { name, .. }, parameter)| {
+fn save_sql(schema: &Schema) -> String {
+    let tables = schema.tables.iter().zip(1..).map(|(table @ Table { name, .. }, parameter)| {
         format!("t{parameter} AS (INSERT INTO {name} SELECT * FROM json_populate_recordset(NULL::{name}, ${parameter}::text::json) {})", table.on_conflict())
     });
     format!("WITH {} SELECT", tables.collect::<Vec<_>>().join(", "))
 }
 
-fn lock_id(key: &Key) -> Result<i64> {
-    Ok(i64::from_str_radix(
-        &sha256(format!("celln-authz\0{}", key.join("\0")))["sha256:".len()..][..15],
-        16,
-    )?)
+fn lock_id(schema: &Schema, key: &Key) -> i64 {
+    let digest = Sha256::digest(format!("celln-authz\0{}\0{}", schema.name, key.join("\0")));
+    i64::from_be_bytes(std::array::from_fn(|index| digest[index]))
 }
 
-fn json_texts(lists: [&impl serde::Serialize; 4]) -> Result<Vec<String>> {
-    Ok(lists.into_iter().map(serde_json::to_string).collect::<Result<_, _>>()?)
+fn json_texts(lists: impl IntoIterator<Item: serde::Serialize>) -> Result<Vec<String>> {
+    Ok(lists.into_iter().map(|list| serde_json::to_string(&list)).collect::<Result<_, _>>()?)
 }
 
 fn parameters(values: &[impl ToSql + Sync]) -> Vec<&(dyn ToSql + Sync)> {

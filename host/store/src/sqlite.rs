@@ -1,7 +1,7 @@
 //! The embedded store.
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{DirBuilder, OpenOptions};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
 
@@ -10,31 +10,35 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, params_from_iter};
 use serde_json::{Map, Value};
 
-use crate::rows::{Records, TABLES, Table, Wanted};
-use crate::store::{Access, Store, VERSION_QUERY, migration};
-
-const FILE: &str = "ledger.sqlite";
+use crate::backend::{Access, Backend};
+use crate::{Records, Schema, Table, Wanted};
 
 pub struct Sqlite {
     connection: Connection,
-    by_key: [String; 4],
+    tables: &'static [Table],
+    by_key: Vec<String>,
     /// Written when a table's first row shows its columns.
-    upserts: [Option<String>; 4],
+    upserts: Vec<Option<String>>,
 }
 
 impl Sqlite {
-    pub fn open(folder: &Path, access: Access) -> Result<Self> {
-        let file = folder.join(FILE);
-        let connection =
-            connect(&file, access).with_context(|| format!("cannot open `{}`", file.display()))?;
-        let by_key = TABLES.each_ref().map(|table| {
+    pub fn open(folder: &Path, schema: Schema, access: Access) -> Result<Self> {
+        let (file, tables) = (folder.join(format!("{}.sqlite", schema.name)), schema.tables);
+        let connection = connect(&file, &schema, access)
+            .with_context(|| format!("cannot open `{}`", file.display()))?;
+        let by_key = |table: &Table| {
             format!(
                 "SELECT * FROM {} WHERE {}",
                 table.name,
                 table.key_is(|index| format!("?{}", index + 1))
             )
-        });
-        Ok(Self { connection, by_key, upserts: Default::default() })
+        };
+        Ok(Self {
+            connection,
+            tables,
+            by_key: tables.iter().map(by_key).collect(),
+            upserts: vec![None; tables.len()],
+        })
     }
 
     fn query(
@@ -65,19 +69,18 @@ impl Sqlite {
     }
 }
 
-impl Store for Sqlite {
+impl Backend for Sqlite {
     fn begin(&mut self, wanted: &Wanted) -> Result<Records> {
         self.execute(if wanted.locks.is_empty() { "BEGIN" } else { "BEGIN IMMEDIATE" })?;
-        let mut records = Records::default();
-        for ((keys, sql), records) in wanted.keys().into_iter().zip(&self.by_key).zip(&mut records)
-        {
-            keys.iter().try_for_each(|key| self.query(sql, key, records))?;
+        let mut records = vec![Vec::new(); self.tables.len()];
+        for ((table, sql), records) in self.tables.iter().zip(&self.by_key).zip(&mut records) {
+            wanted.of(table).try_for_each(|key| self.query(sql, key, records))?;
         }
         Ok(records)
     }
 
     fn commit(&mut self, changes: &Records) -> Result<()> {
-        for ((table, sql), records) in TABLES.iter().zip(&mut self.upserts).zip(changes) {
+        for ((table, sql), records) in self.tables.iter().zip(&mut self.upserts).zip(changes) {
             for record in records.iter().filter_map(Value::as_object) {
                 let sql = sql.get_or_insert_with(|| {
                     let (columns, marks): (Vec<_>, Vec<_>) =
@@ -113,30 +116,36 @@ impl Store for Sqlite {
     }
 }
 
-fn connect(file: &Path, access: Access) -> Result<Connection> {
+fn connect(file: &Path, schema: &Schema, access: Access) -> Result<Connection> {
     // A connection that can write would tidy the log on closing, even of a store that it refused.
     if access == Access::Read || file.exists() {
         let reader = Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        migration(version(&reader)?, access)?;
+        schema.migration(version(&reader, schema)?, access)?;
         if access == Access::Read {
             return Ok(reader);
         }
     }
     DirBuilder::new().recursive(true).mode(0o700).create(file.parent().context("no folder")?)?;
+    // Its log takes the same mode. A prompt may be among the rows.
+    if !file.exists() {
+        OpenOptions::new().append(true).create(true).mode(0o600).open(file)?;
+    }
     let connection = Connection::open(file)?;
     connection.busy_timeout(Duration::from_secs(2))?;
     // FULL syncs the log at every commit. `fullfsync` makes that true on macOS.
-    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; BEGIN IMMEDIATE")?;
-    connection.execute_batch(&migration(version(&connection)?, access)?.unwrap_or_default())?;
+    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; BEGIN IMMEDIATE")?;
+    connection.execute_batch(&schema.migration(version(&connection, schema)?, access)?)?;
     connection.execute_batch("COMMIT")?;
     Ok(connection)
 }
 
-fn version(connection: &Connection) -> Result<i64> {
-    if !connection.table_exists(None::<&str>, "celln_authz_versions")? {
+fn version(connection: &Connection, schema: &Schema) -> Result<i64> {
+    let versions = schema.versions_table();
+    if !connection.table_exists(None::<&str>, &*versions)? {
         return Ok(0);
     }
-    Ok(connection.query_row(VERSION_QUERY, [], |row| row.get(0))?)
+    Ok(connection
+        .query_row(&format!("SELECT max(version) FROM {versions}"), [], |row| row.get(0))?)
 }
 
 fn column(value: &Value) -> Result<ValueRef<'_>> {

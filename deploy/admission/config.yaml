@@ -1,0 +1,11 @@
+clusterId: my-cluster
+listen: ":8443"
+tlsCertificateFile: ../secrets/tls.crt
+tlsKeyFile: ../secrets/tls.key
+databaseUrlFile: ../secrets/database-url
+transportTokenFile: ../secrets/token
+verificationKeysFile: ../secrets/jwks.json
+closurePolicyFile: ../secrets/closure-policy.json
+executorUrl: https://executor.celln-authz.svc
+executorTokenFile: ../secrets/executor-token
+executorCaFile: ../secrets/ca.crt

@@ -1,0 +1,61 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: service
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: service
+spec:
+  ports:
+    - {name: https, port: 443, targetPort: https}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: service
+spec:
+  replicas: 2
+  template:
+    spec:
+      serviceAccountName: service
+      # Above the 160 seconds for which a service waits for its calls in flight.
+      terminationGracePeriodSeconds: 170
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: celln-authz
+          image: celln-authz
+          args: [serve, $(SERVICE), --config, /etc/celln-authz/config/config.yaml]
+          env:
+            - name: SERVICE
+              valueFrom:
+                fieldRef: {fieldPath: spec.serviceAccountName}
+          ports:
+            - {name: https, containerPort: 8443}
+          readinessProbe:
+            httpGet: {path: /readyz, port: https, scheme: HTTPS}
+            timeoutSeconds: 10
+          livenessProbe:
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            timeoutSeconds: 10
+          resources:
+            requests: {cpu: 100m, memory: 128Mi}
+            limits: {memory: 1Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: config, mountPath: /etc/celln-authz/config, readOnly: true}
+            - {name: secrets, mountPath: /etc/celln-authz/secrets, readOnly: true}
+      volumes:
+        - name: config
+          configMap: {name: config}
+        - name: secrets
+          secret: {secretName: service, defaultMode: 288} # 0440

@@ -1,0 +1,11 @@
+clusterId: my-cluster
+listen: ":8443"
+tlsCertificateFile: ../secrets/tls.crt
+tlsKeyFile: ../secrets/tls.key
+databaseUrlFile: ../secrets/database-url
+transportTokenFile: ../secrets/token
+signingKeyFile: ../secrets/signing-key.pem
+kid: key-1
+gatewayUrl: https://gateway.celln-authz.svc
+gatewayTokenFile: ../secrets/gateway-token
+gatewayCaFile: ../secrets/ca.crt

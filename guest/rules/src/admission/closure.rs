@@ -1,0 +1,129 @@
+//! Whether the host trusts the bytes that it would run: their publishers, and their signed closure.
+
+use bumpalo::Bump;
+
+use super::descriptor::{Descriptor, SIMPLE, document};
+use super::material::{EXECUTION, Material};
+use crate::api::{Expectation, Failure, Form};
+use crate::digest::blake3;
+use crate::flaw::{Checked, Flaw, Verdict, equal, items, matches, signed};
+use crate::json::{Fields, Texts};
+use crate::objects::catalogue::Artifact;
+use crate::pattern::{BLAKE3, PUBLISHER_KEY, Pattern};
+
+pub fn check_closure_policy(policy: &[u8]) -> Result<(), Failure> {
+    Trust::parse(policy, &Bump::new()).map(drop)
+}
+
+/// The host's closure policy. Both lists are sorted.
+pub struct Trust<'a> {
+    publishers: Vec<&'a str>,
+    revoked: Vec<&'a str>,
+}
+
+impl<'a> Trust<'a> {
+    pub fn parse(text: &'a [u8], arena: &'a Bump) -> Result<Self, Failure> {
+        // A revocation that is misspelt would revoke nothing.
+        let list = |name: &str, texts: Texts<'a>, pattern: Pattern| {
+            texts.iter().enumerate().try_for_each(|(index, text)| {
+                matches(format_args!("/{name}/{index}"), text, pattern)
+            })?;
+            let mut sorted: Vec<_> = texts.iter().collect();
+            sorted.sort_unstable();
+            Ok(sorted)
+        };
+        let read = |policy: &mut Fields<'a, '_>| {
+            (policy.text("apiVersion"), policy.texts("publishers"), policy.texts("revoked"))
+        };
+        document(text, arena, read)
+            .and_then(|(version, publishers, revoked)| {
+                equal("/apiVersion", version, "celln.dev/closure-policy-v1")?;
+                Ok(Self {
+                    publishers: list("publishers", publishers, PUBLISHER_KEY)?,
+                    revoked: list("revoked", revoked, BLAKE3)?,
+                })
+            })
+            .or_blame("closure-policy")
+    }
+
+    pub fn check(
+        &self,
+        material: &Material<'_>,
+        descriptor: Option<&[u8]>,
+        arena: &Bump,
+    ) -> Checked {
+        let runtime = &material.profile.artifact;
+        let tools = material.tools.iter().map(|(_, tool)| &tool.artifact);
+        self.allows(format_args!("{EXECUTION}/profileSpec/publisherKey"), runtime.publisher_key)?;
+        for (index, tool) in tools.clone().enumerate() {
+            self.allows(
+                format_args!("{EXECUTION}/tools/{index}/spec/publisherKey"),
+                tool.publisher_key,
+            )?;
+        }
+        let text = descriptor
+            .ok_or_else(|| Flaw::new("/descriptor", Expectation::Form(Form::Present), None))?;
+        self.check_composition(text, runtime, &Vec::from_iter(tools), arena)
+            .map_err(|flaw| flaw.under("/descriptor"))
+    }
+
+    fn check_composition(
+        &self,
+        text: &[u8],
+        runtime: &Artifact<'_>,
+        tools: &[&Artifact<'_>],
+        arena: &Bump,
+    ) -> Checked {
+        let whole = self.open(text, runtime.closure, arena)?;
+        whole.check_runs(runtime)?;
+        if whole.version == SIMPLE && tools.is_empty() {
+            return equal("/publisher", whole.publisher, runtime.publisher_key);
+        }
+        let count = signed(1 + tools.len());
+        items("/closure/sources", whole.sources.len(), count..=count)?;
+        let parts = [runtime].into_iter().chain(tools.iter().copied());
+        whole.sources.iter().zip(parts).enumerate().try_for_each(|(index, ((hash, text), part))| {
+            let check = || {
+                // The profile's `closure` is the whole, so only a tool's names its source.
+                if index > 0 {
+                    equal("/hash", hash, part.closure)?;
+                }
+                let source = self.open(text.as_bytes(), hash, arena)?;
+                equal("/closure/apiVersion", source.version, SIMPLE)?;
+                equal("/publisher", source.publisher, part.publisher_key)?;
+                source.check_runs(part)
+            };
+            check().map_err(|flaw| flaw.under(format_args!("/closure/sources/{index}")))
+        })
+    }
+
+    /// A descriptor that has this hash, an allowed publisher's signature and nothing revoked.
+    fn open<'d>(
+        &self,
+        text: &'d [u8],
+        hash: &str,
+        arena: &'d Bump,
+    ) -> Result<Descriptor<'d>, Flaw> {
+        let descriptor = Descriptor::parse(text, arena)?;
+        equal("/hash", &blake3(str::from_utf8(text).unwrap_or_default()), hash)?;
+        self.allows("/publisher", descriptor.publisher)?;
+        descriptor.check_signature(arena)?;
+        let members = descriptor.members.iter().map(|member| member.hash);
+        for hash in [hash, descriptor.toolfs].into_iter().chain(members) {
+            // In another spelling, a revoked hash would not be found.
+            matches("/closure", hash, BLAKE3)?;
+            if self.revoked.binary_search(&hash).is_ok() {
+                return Err(untrusted("/closure", hash));
+            }
+        }
+        Ok(descriptor)
+    }
+
+    fn allows(&self, path: impl std::fmt::Display, publisher: &str) -> Checked {
+        self.publishers.binary_search(&publisher).map(drop).map_err(|_| untrusted(path, publisher))
+    }
+}
+
+fn untrusted(path: impl std::fmt::Display, value: &str) -> Flaw {
+    Flaw::new(path, Expectation::Form(Form::Trusted), Some(value))
+}

@@ -1,0 +1,20 @@
+//! Decisions to read and to clean up. They outlive the policy.
+
+use bumpalo::Bump;
+
+use super::{Decision, MAX_ADMISSION_WINDOW};
+use crate::api::{Failure, Operation, Windows};
+use crate::flaw::{Verdict, one_of};
+
+pub fn access_decision(decision: &[u8], operation: &str, now: i64) -> Result<String, Failure> {
+    one_of("", operation, &[Operation::Read.name(), Operation::Cleanup.name()])
+        .or_blame("operation")?;
+    let arena = Bump::new();
+    let windows = Windows {
+        issued_at: now,
+        not_before: now,
+        admission_deadline: now.saturating_add(MAX_ADMISSION_WINDOW),
+    };
+    let access = Decision { operation, windows, ..Decision::parse(decision, &arena)?.0.members };
+    access.check()?.members.to_json(&arena).canonical().or_blame("now")
+}

@@ -1,0 +1,44 @@
+//! Where two documents differ.
+
+use super::{Path, Value};
+use crate::api::Form;
+use crate::flaw::{Checked, Flaw, equal, items, signed};
+
+impl Value<'_> {
+    /// The first place at which this parsed value is not `expected`.
+    pub fn check_same(self, expected: Value<'_>) -> Checked {
+        self.check_same_at(expected, &Path::Root)
+    }
+
+    /// Likewise, looking only at these members.
+    pub fn check_same_in(self, expected: Value<'_>, paths: &[&str]) -> Checked {
+        paths.iter().try_for_each(|path| {
+            self.at(path).check_same(expected.at(path)).map_err(|flaw| flaw.under(path))
+        })
+    }
+
+    fn check_same_at(self, expected: Value<'_>, path: &Path<'_>) -> Checked {
+        match (self, expected) {
+            (Self::Object(own), Value::Object(others)) => {
+                if let Some((name, _)) = own.iter().find(|(name, _)| expected.get(name).is_none()) {
+                    return Err(Flaw::unshown(path.member(name), Form::Absent));
+                }
+                others.iter().try_for_each(|(name, other)| {
+                    let path = path.member(name);
+                    self.get(name)
+                        .ok_or_else(|| Flaw::unshown(path, Form::Present))?
+                        .check_same_at(*other, &path)
+                })
+            }
+            (Self::Array(own), Value::Array(others)) => {
+                items(path, own.len(), signed(others.len())..=signed(others.len()))?;
+                let mut pairs = own.iter().zip(others).enumerate();
+                pairs.try_for_each(|(index, (own, other))| {
+                    own.check_same_at(*other, &path.item(index))
+                })
+            }
+            (Self::String(own), Value::String(other)) => equal(path, own, other),
+            _ => equal(path, &self.compact(), &expected.compact()),
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Rule 26: a follow-up turn gets what its run's start got, or nothing.
+
+use std::collections::BTreeSet;
+
+use bumpalo::Bump;
+
+use super::findings::{About, Findings};
+use super::gather::Gathered;
+use crate::api::FindingCode::*;
+use crate::api::{Form, Kind, Lifecycle, Mistake, ObjectRead, Operation, Saved};
+use crate::decision::{Budget, Cap, Decision};
+use crate::flaw::{Flaw, at_most, equal, equal_or_null};
+use crate::json::Value;
+use crate::objects::Key;
+
+/// The run's start.
+pub struct Original<'a> {
+    decision: Decision<'a>,
+    json: Value<'a>,
+    read_set: &'a [ObjectRead],
+}
+
+impl<'a> Original<'a> {
+    pub fn parse(saved: &'a Saved, arena: &'a Bump) -> Result<Self, Mistake> {
+        let (decision, document) = Decision::parse(&saved.decision, arena)
+            .map_err(|failure| Flaw::of(failure).mistake("original", None))?;
+        Ok(Self { decision: decision.members, json: document.value, read_set: &saved.read_set })
+    }
+
+    /// Nothing is refilled or extended.
+    pub fn bound(&self, budget: &mut Budget<'a>) {
+        let (start, own) = (&self.decision.budget, budget.turn_cap);
+        let turn_cap = Cap {
+            requests: own.requests.min(start.turn_cap.requests),
+            output_tokens: own.output_tokens.min(start.turn_cap.output_tokens),
+        };
+        *budget = Budget {
+            turn_cap,
+            turn_deadline: budget.turn_deadline.min(start.parent_deadline),
+            ..*start
+        };
+    }
+}
+
+impl<'a> Gathered<'a> {
+    /// Returns the Secret's UID, which is never pinned again.
+    pub fn check_original(
+        &self,
+        original: &Original<'a>,
+        incarnation: Option<&str>,
+        now: i64,
+        findings: &mut Findings,
+    ) -> Option<&'a str> {
+        let (start, key) = (&original.decision, self.run.meta.key);
+        let is_start = equal("/lifecycle", start.lifecycle, Lifecycle::EnduringInitial.name())
+            .and_then(|()| equal("/operation", start.operation, Operation::Start.name()))
+            .and_then(|()| {
+                equal_or_null(
+                    "/parent/incarnation",
+                    start.parent.map(|parent| parent.incarnation),
+                    incarnation,
+                )
+            });
+        if let Err(flaw) = is_start {
+            findings.add(
+                OriginalInvalid,
+                key,
+                About::subject(&flaw.path),
+                Flaw { path: String::new(), ..flaw.clone() },
+            );
+        } else {
+            let is_in_time =
+                at_most("/spec/enduring/leaseSeconds", now, start.budget.parent_deadline - 1);
+            findings.check(ParentExpired, key, About::NOTHING, is_in_time);
+        }
+        let uses_secret = self.connection.is_some_and(|connection| connection.spec.uses_secret());
+        uses_secret
+            .then(|| start.route.credential_source.as_ref().map_or("", |source| source.secret_uid))
+    }
+
+    pub fn check_unchanged(
+        &self,
+        original: &Original<'_>,
+        decision: Value<'_>,
+        read_set: &[ObjectRead],
+        findings: &mut Findings,
+    ) -> bool {
+        let known = BTreeSet::from_iter(
+            original.read_set.iter().map(|old| (Key::from(&old.object), &old.uid, &old.digest)),
+        );
+        let is_new = |read: &&ObjectRead| {
+            !known.contains(&(Key::from(&read.object), &read.uid, &read.digest))
+        };
+        let changed = |kinds: &[Kind]| {
+            read_set.iter().filter(|read| kinds.contains(&read.object.kind)).find(is_new)
+        };
+        for (member, kinds) in [
+            ("/clusterId", &[][..]),
+            ("/run", &[Kind::AgentRun]),
+            ("/agent", &[Kind::Agent]),
+            ("/runtime", &[Kind::AgentRuntime, Kind::CellnRuntimeProfile]),
+            ("/policy", &[Kind::CellnExecutionPolicy]),
+            ("/tools", &[Kind::ClusterCellnTool]),
+            ("/route", &[Kind::ModelConnection]),
+        ] {
+            // A tool's UID and spec are in the read set alone.
+            let is_same = decision.check_same_in(original.json, &[member]).is_ok()
+                && (member != "/tools" || changed(kinds).is_none());
+            if !is_same {
+                let at = changed(kinds).map_or(self.run.meta.key, |read| Key::from(&read.object));
+                findings.add(
+                    ChangedSinceStart,
+                    at,
+                    About::subject(&member.trim_start_matches('/')),
+                    Flaw::unshown("", Form::Unchanged),
+                );
+            }
+        }
+        !findings.is_blocked()
+    }
+}

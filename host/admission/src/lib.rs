@@ -1,0 +1,143 @@
+//! Celln admission as a library: it verifies each operation, records it durably, and hands it to an
+//! [`Executor`] at most once. `serve admission` is this behind HTTP.
+//!
+//! Let every call run to its end, even if its caller has gone: a start that is dropped after its
+//! commit is never handed off. Call [`Admission::sweep`] at start-up and then every half minute.
+
+mod access;
+mod error;
+mod prepare;
+mod progress;
+mod rows;
+mod start;
+mod status;
+mod sweep;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::time::Duration;
+
+use celln_authz::{Ceiling, Component, Decision, Verifier, sha256};
+pub use celln_authz_executor as executor;
+use celln_authz_executor::{Description, Executor, is_hash};
+pub use celln_authz_store::Location;
+use celln_authz_store::{Store, Wanted};
+use quick_cache::sync::Cache;
+
+pub use access::Access;
+pub use error::Error;
+pub use prepare::Enrolled;
+use rows::{MaterialRow, OperationRow, Rows};
+pub use start::{Start, Started};
+pub use status::{Phase, Status};
+
+/// The controller waits 15 seconds for an answer.
+const EXECUTOR_PATIENCE: Duration = Duration::from_secs(5);
+/// How far two clocks may disagree, as the contract fixes it.
+const SKEW: i64 = 5;
+
+pub struct Options {
+    pub cluster_id: String,
+    /// Those that differ from the defaults.
+    pub ceilings: Vec<Ceiling>,
+    /// Of operations that are prepared, not started, and still inside their window.
+    pub max_prepared: usize,
+    /// How long payload, persona and output are kept once an operation is over.
+    pub retention_seconds: i64,
+}
+
+impl Options {
+    pub fn new(cluster_id: impl Into<String>) -> Self {
+        Self {
+            cluster_id: cluster_id.into(),
+            ceilings: Vec::new(),
+            max_prepared: 4096,
+            retention_seconds: 86_400,
+        }
+    }
+}
+
+/// What one call is judged by, and what it was found to be about.
+pub struct Call<'a> {
+    pub verifier: &'a Verifier,
+    pub now: i64,
+    /// Set once a permit has held, for the caller's log.
+    pub verified: Option<Decision>,
+}
+
+pub struct Admission<E> {
+    component: Component,
+    store: Store<Rows>,
+    executor: E,
+    options: Options,
+    preparing: AtomicUsize,
+    /// By hash, of those that have passed the closure check. They are judged again at every start.
+    descriptors: Cache<String, Arc<str>>,
+}
+
+impl<E: Executor> Admission<E> {
+    /// Every process that admits for one executor must share one journal: two would each admit the
+    /// same permit.
+    pub fn open(
+        journal: Location,
+        component: Component,
+        executor: E,
+        options: Options,
+    ) -> anyhow::Result<Self> {
+        Ok(Self {
+            component,
+            store: Store::open(journal)?,
+            executor,
+            options,
+            preparing: AtomicUsize::new(0),
+            descriptors: Cache::new(128),
+        })
+    }
+
+    /// Whether the journal and the executor both answer.
+    pub async fn ping(&self) -> Result<(), Error> {
+        self.store.ping().await?;
+        self.describe().await.map(drop)
+    }
+
+    pub async fn describe(&self) -> Result<Description, Error> {
+        let description = ask(self.executor.describe()).await?;
+        if is_hash("sha256:", &description.owner) {
+            Ok(description)
+        } else {
+            Err(Error::no_executor("its owner is no `sha256:` value"))
+        }
+    }
+
+    async fn prepared(&self, id: &str) -> Result<(OperationRow, MaterialRow), Error> {
+        let key = vec![id.to_owned()];
+        let wanted =
+            Wanted::default().row::<OperationRow>(key.clone()).row::<MaterialRow>(key.clone());
+        let read = move |rows: &mut Rows| {
+            Ok::<_, Error>((rows.operations.get(&key).cloned(), rows.materials.get(&key).cloned()))
+        };
+        let found = if is_hash("sha256:", id) {
+            self.store.transact(wanted, read).await?
+        } else {
+            (None, None)
+        };
+        let is_whole = |operation: &OperationRow, material: &MaterialRow| {
+            sha256(&material.decision) == operation.decision_digest
+                && material.body.iter().all(|body| sha256(body) == operation.body_digest)
+        };
+        match found {
+            (None, None) => Err(Error::unknown()),
+            (Some(operation), Some(material)) if is_whole(&operation, &material) => {
+                Ok((operation, material))
+            }
+            _ => Err(Error::corrupt(id)),
+        }
+    }
+}
+
+async fn ask<T>(question: impl Future<Output = anyhow::Result<T>>) -> Result<T, Error> {
+    let answer = tokio::time::timeout(EXECUTOR_PATIENCE, question)
+        .await
+        .map_err(|_| Error::no_executor("it did not answer in time"))?;
+    answer.map_err(Error::no_executor)
+}

@@ -1,0 +1,125 @@
+//! Prepare: storing an operation's material. It needs no permit, and grants nothing.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use celln_authz::Prepared;
+use celln_authz_executor::Executor;
+use celln_authz_store::Wanted;
+use serde::Serialize;
+
+use crate::rows::{Entry, Identity, MaterialRow, OperationRow, Rows};
+use crate::{Admission, Error, SKEW};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Enrolled {
+    pub id: String,
+    pub owner: String,
+}
+
+impl<E: Executor> Admission<E> {
+    /// `body` is `{operation, decision}`. An equal repeat gets the first answer.
+    pub async fn prepare(&self, body: &[u8], now: i64) -> Result<Enrolled, Error> {
+        let prepared = self.component.check_prepared(body, &self.options.cluster_id)?;
+        let mut operation = row(&prepared, now);
+        let (key, start_key) = (operation.key(), operation.identity.start_key());
+        let wanted =
+            Wanted::default().row::<OperationRow>(key.clone()).row::<Entry>(start_key.clone());
+        let look = move |rows: &mut Rows| {
+            Ok::<_, Error>((
+                rows.operations.get(&key).cloned(),
+                rows.journal.get(&start_key).cloned(),
+            ))
+        };
+        let (known, start) = self.store.transact(wanted, look).await?;
+        if let Some(known) = known {
+            return enrolled(&known, &operation);
+        }
+
+        let _place = self.take_place(&operation, now).await?;
+        operation.owner = match start.filter(|_| operation.identity.is_turn()) {
+            // Also after the executor has changed: the turn's start then finds its parent lost.
+            Some(parent) => self.prepared(&parent.operation_id).await?.0.owner,
+            None => self.describe().await?.owner,
+        };
+        let material = MaterialRow {
+            id: prepared.id,
+            decision: prepared.decision_text,
+            body: Some(prepared.body.text),
+        };
+        let store = |rows: &mut Rows, operation: OperationRow| {
+            if let Some(known) = rows.operations.get(&operation.key()) {
+                return enrolled(known, &operation);
+            }
+            rows.materials.put(operation.key(), material);
+            rows.operations.put(operation.key(), operation.clone());
+            enrolled(&operation, &operation)
+        };
+        self.store.transact(operation.wanted(), move |rows| store(rows, operation)).await
+    }
+
+    /// One whose window has closed takes none: the controller prepares it only to clean it up.
+    async fn take_place(
+        &self,
+        operation: &OperationRow,
+        now: i64,
+    ) -> Result<Option<Place<'_>>, Error> {
+        if operation.idle_since <= Some(now) {
+            return Ok(None);
+        }
+        let (others, place) =
+            (self.preparing.fetch_add(1, Ordering::Relaxed), Place(&self.preparing));
+        let is_full = match self.options.max_prepared.checked_sub(others + 1) {
+            Some(room) => !self
+                .store
+                .select::<OperationRow>(format!("idle_since > {now} LIMIT 1 OFFSET {room}"), None)
+                .await?
+                .is_empty(),
+            None => true,
+        };
+        if is_full {
+            Err(Error::full("too many operations are prepared and not started"))
+        } else {
+            Ok(Some(place))
+        }
+    }
+}
+
+/// Counts an operation that is not in the store yet.
+struct Place<'a>(&'a AtomicUsize);
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+fn enrolled(known: &OperationRow, asked: &OperationRow) -> Result<Enrolled, Error> {
+    if known.body_digest != asked.body_digest {
+        return Err(Error::conflict("this operation was prepared with other content"));
+    }
+    Ok(Enrolled { id: known.id.clone(), owner: known.owner.clone() })
+}
+
+/// With no owner yet.
+fn row(Prepared { id, body, decision, closure_hash, .. }: &Prepared, now: i64) -> OperationRow {
+    let parent = decision.parent.clone();
+    OperationRow {
+        id: id.clone(),
+        identity: Identity {
+            cluster_id: decision.cluster_id.clone(),
+            namespace_uid: decision.run.namespace_uid.clone(),
+            run_uid: decision.run.uid.clone(),
+            turn_id: parent.clone().and_then(|parent| parent.turn_id).unwrap_or_default(),
+        },
+        incarnation: parent.map(|parent| parent.incarnation),
+        owner: String::new(),
+        body_digest: body.digest.clone(),
+        decision_digest: decision.digest.clone(),
+        // It is anyone's text until a start has judged it, and a store cannot hold a NUL.
+        closure_hash: closure_hash.replace('\0', ""),
+        admission_deadline: decision.windows.admission_deadline,
+        parent_deadline: decision.budget.parent_deadline,
+        max_turns: decision.budget.max_turns,
+        idle_since: Some(now.max(decision.windows.admission_deadline + SKEW)),
+    }
+}

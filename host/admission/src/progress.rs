@@ -1,0 +1,140 @@
+//! Keeps an entry in step with what the executor reports. Nothing here can launch anything.
+
+use celln_authz::Reason;
+use celln_authz_executor::{Executor, Name, Outcome, Report, State};
+use celln_authz_store::{Key, Wanted};
+use serde_json::json;
+
+use crate::rows::{Entry, OperationRow, ResultRow, Rows};
+use crate::{Admission, Error, Phase, Status, ask};
+
+/// Another process's hand-off may be on its way for this long.
+const HAND_OFF_SECONDS: i64 = 15;
+
+impl<E: Executor> Admission<E> {
+    pub(crate) async fn entry(&self, key: Key) -> Result<Option<Entry>, Error> {
+        self.store
+            .transact(Wanted::default().row::<Entry>(key.clone()), move |rows| {
+                Ok(rows.journal.get(&key).cloned())
+            })
+            .await
+    }
+
+    pub(crate) async fn refresh_by_id(&self, id: &str, now: i64) -> Result<(), Error> {
+        let (operation, _) = self.prepared(id).await?;
+        let entry =
+            self.entry(operation.identity.key()).await?.ok_or_else(|| Error::corrupt(id))?;
+        self.refresh(&operation, &entry, now).await.map(drop)
+    }
+
+    /// For a fenced entry the question is a stop, so one that a crash left unsent is made good.
+    pub(crate) async fn refresh(
+        &self,
+        operation: &OperationRow,
+        entry: &Entry,
+        now: i64,
+    ) -> Result<Status, Error> {
+        let name = entry.name(operation);
+        let report = match entry {
+            Entry { confirmed_at: Some(_), .. } => {
+                return self.change(operation.clone(), |entry, _| entry).await;
+            }
+            Entry { fenced_at: Some(_), .. } => ask(self.executor.stop(&name)).await?,
+            _ => ask(self.executor.report(&name)).await?,
+        };
+        let own = operation.clone();
+        self.change(operation.clone(), move |entry, rows| apply(entry, report, &own, rows, now))
+            .await
+    }
+
+    /// A confirmed entry is final, and is left as it is.
+    pub(crate) async fn change(
+        &self,
+        operation: OperationRow,
+        change: impl FnOnce(Entry, &mut Rows) -> Entry + Send + 'static,
+    ) -> Result<Status, Error> {
+        let wanted = operation.wanted();
+        let change = move |rows: &mut Rows| {
+            let entry = rows
+                .journal
+                .get(&operation.identity.key())
+                .ok_or_else(|| Error::corrupt(&operation.id))?;
+            if entry.confirmed_at.is_none() {
+                let changed = change(entry.clone(), rows);
+                rows.record(&operation, changed);
+            }
+            rows.status(&operation)
+        };
+        self.store.transact(wanted, change).await
+    }
+}
+
+impl Entry {
+    pub fn name(&self, operation: &OperationRow) -> Name {
+        Name {
+            id: operation.id.clone(),
+            owner: operation.owner.clone(),
+            parent: self.parent_id.clone(),
+        }
+    }
+}
+
+fn apply(
+    mut entry: Entry,
+    report: Report,
+    operation: &OperationRow,
+    rows: &mut Rows,
+    now: i64,
+) -> Entry {
+    // Only the executor that took the work can say how it ended. Another can only say that it is gone.
+    let is_owner = report.owner == operation.owner;
+    if let Some(outcome) = report.outcome.filter(|_| is_owner) {
+        record_outcome(&mut entry, outcome, rows);
+    }
+    entry.progress = match report.state {
+        _ if !is_owner || (operation.is_parent() && now >= operation.parent_deadline) => {
+            Phase::Uncertain
+        }
+        State::Running => Phase::Running,
+        State::Unknown if now <= entry.recorded_at + HAND_OFF_SECONDS => entry.progress,
+        State::Unknown | State::Gone => Phase::Uncertain,
+    };
+    // The controller takes a cancelled parent for a failure, so only its own cleanup may end one.
+    if report.state == State::Gone
+        && (entry.fenced_at.is_some() || (is_owner && !operation.is_parent()))
+    {
+        entry.outcome.get_or_insert(Phase::Cancelled);
+        entry.confirmed_at = Some(now);
+    }
+    entry
+}
+
+fn record_outcome(entry: &mut Entry, outcome: Outcome, rows: &mut Rows) {
+    let (id, phase) = (
+        entry.operation_id.clone(),
+        if outcome.succeeded { Phase::Succeeded } else { Phase::Failed },
+    );
+    let result = ResultRow {
+        id: id.clone(),
+        evidence: json!(outcome.evidence).to_string(),
+        output: outcome.output.as_ref().map(|text| json!(text).to_string()),
+    };
+    match rows.results.get(&vec![id.clone()]) {
+        Some(first)
+            if (entry.outcome, &first.evidence, &first.output)
+                != (Some(phase), &result.evidence, &result.output) =>
+        {
+            tracing::error!(event = "outcome-conflict", id);
+        }
+        _ if entry.outcome.is_some() => {}
+        _ if outcome.is_well_formed(entry.output_bytes, entry.identity.is_turn()) => {
+            entry.outcome = Some(phase);
+            rows.results.put(vec![id], result);
+        }
+        _ => {
+            tracing::error!(event = "outcome-malformed", id);
+            (entry.outcome, entry.reason) =
+                (Some(Phase::Failed), Some(Reason::ProtocolUnsupported.name().into()));
+        }
+    }
+}

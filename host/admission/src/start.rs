@@ -1,0 +1,312 @@
+//! Start: the one way for work to reach the executor.
+
+use std::sync::Arc;
+
+use celln_authz::{Context, Decision, EffectiveLimits, Host, Operation, Reason};
+use celln_authz_executor::{
+    ArtifactLimits, Declined, Description, Executor, HttpsLimits, Limits, Work,
+};
+use serde_json::value::RawValue;
+
+use crate::rows::{Entry, MaterialRow, OperationRow, Rows};
+use crate::status::phase;
+use crate::{Admission, Call, Error, Phase, Status, ask};
+
+pub struct Start<'a> {
+    pub id: &'a str,
+    pub owner: &'a str,
+    pub execution_permit: &'a str,
+    pub model_permit: Option<&'a str>,
+    /// The host's publishers and revocations, as they are now.
+    pub closure_policy: &'a [u8],
+}
+
+pub struct Started {
+    pub status: Status,
+    /// It was recorded before, and nothing was launched.
+    pub is_replay: bool,
+}
+
+/// The verdicts that need no lock. They count in the contract's order once it is held.
+struct Judged {
+    same_run: Result<(), Error>,
+    fitness: Result<EffectiveLimits, Error>,
+}
+
+/// Leave to hand off once. Only the call that made an entry, and saw it commit, has one.
+struct Claim {
+    entry: Entry,
+    limits: EffectiveLimits,
+}
+
+impl<E: Executor> Admission<E> {
+    /// Of any number of calls for one start or turn, in any number of processes, at most one hands off.
+    pub async fn start(&self, start: Start<'_>, call: &mut Call<'_>) -> Result<Started, Error> {
+        let (prepared, executor) = tokio::join!(self.prepared(start.id), self.describe());
+        let (operation, material) = prepared?;
+        let decision = self.verify_permits(&start, &operation, &material, call)?;
+        let executor = executor?;
+        if start.owner != operation.owner || start.owner != executor.owner {
+            return Err(Error::context_lost(
+                "the executor that it was prepared for is no longer there",
+            ));
+        }
+
+        let judged =
+            self.judge(&operation, &material, executor, start.closure_policy, call.now).await?;
+        let (own, now) = (operation.clone(), call.now);
+        let commit = move |rows: &mut Rows| {
+            Ok::<_, Error>((claim(rows, &own, judged, now)?, rows.status(&own)?))
+        };
+        let (claim, status) = self.store.transact(operation.wanted(), commit).await?;
+        let Some(Claim { entry, limits }) = claim else {
+            return Ok(Started { status, is_replay: true });
+        };
+        let work = Work {
+            name: entry.name(&operation),
+            prepared: material
+                .body
+                .and_then(|body| RawValue::from_string(body).ok())
+                .ok_or_else(|| Error::corrupt(start.id))?,
+            decision_digest: decision.digest,
+            deadline: limits.deadline,
+            limits: for_executor(limits),
+            parent_deadline: decision.parent.map(|_| operation.parent_deadline),
+            model_permit: start.model_permit.map(Into::into),
+        };
+        let status = match ask(self.executor.start(work)).await {
+            Ok(None) => status,
+            Ok(Some(declined)) => self.record_decline(operation, declined, now).await?,
+            Err(error) => self.record_doubt(operation, &error).await?,
+        };
+        Ok(Started { status, is_replay: false })
+    }
+
+    /// Prepare has bound the stored decision to its source and payload, so it is the context too.
+    fn verify_permits(
+        &self,
+        start: &Start<'_>,
+        operation: &OperationRow,
+        material: &MaterialRow,
+        call: &mut Call<'_>,
+    ) -> Result<Decision, Error> {
+        let verify = |permit, operation| {
+            let context = Context::as_signed(operation, &self.options.cluster_id, call.now);
+            call.verifier.verify(permit, &material.decision, &context).map_err(Error::unverified)
+        };
+        let decision = verify(
+            start.execution_permit,
+            if operation.identity.is_turn() { Operation::Turn } else { Operation::Start },
+        )?
+        .decision;
+        let model = match (decision.route.provider != "none", start.model_permit) {
+            (true, Some(permit)) => verify(permit, Operation::ModelInvoke).map(drop),
+            (true, None) => Err(Error::new(
+                401,
+                Reason::CredMalformed.name(),
+                "a route with a model needs a model permit",
+            )),
+            (false, Some(_)) => Err(Error::new(
+                401,
+                Reason::RouteMismatch.name(),
+                "a route without a model takes no model permit",
+            )),
+            (false, None) => Ok(()),
+        };
+        call.verified = Some(decision.clone());
+        model.map(|()| decision)
+    }
+
+    /// An outage is returned at once: it is no verdict, and must not be recorded as one.
+    async fn judge(
+        &self,
+        operation: &OperationRow,
+        material: &MaterialRow,
+        executor: Description,
+        policy: &[u8],
+        now: i64,
+    ) -> Result<Judged, Error> {
+        let Some(body) = &material.body else {
+            let erased = Error::new(
+                401,
+                Reason::AdmissionWindowExpired.name(),
+                "the operation's material has been erased",
+            );
+            return Ok(Judged { same_run: Err(erased.clone()), fitness: Err(erased) });
+        };
+        let same_run = if operation.identity.is_turn() {
+            self.compare_with_parent(operation, body, now).await
+        } else {
+            Ok(())
+        };
+        let descriptor = match self.descriptors.get(&operation.closure_hash) {
+            Some(known) => Some(known),
+            None => ask(self.executor.closure(&operation.closure_hash)).await?.map(Arc::from),
+        };
+        let host = Host {
+            now,
+            ceilings: self.options.ceilings.clone(),
+            contracts: executor.contracts,
+            closure_policy: policy.into(),
+            descriptor: descriptor.as_ref().map(|text| text.as_bytes().into()),
+        };
+        let fitness = self.component.check_start(body, &host).map_err(Error::from);
+        if let (Ok(_), Some(descriptor)) = (&fitness, descriptor) {
+            self.descriptors.insert(operation.closure_hash.clone(), descriptor);
+        }
+        let outage = [same_run.as_ref().err(), fitness.as_ref().err()].into_iter().flatten().find(|error| error.is_outage()).cloned();
+        outage.map_or(Ok(Judged { same_run, fitness }), Err)
+    }
+
+    /// Also brings the parent's entry up to date, so that work which nobody has read is not busy.
+    async fn compare_with_parent(
+        &self,
+        turn: &OperationRow,
+        body: &str,
+        now: i64,
+    ) -> Result<(), Error> {
+        let lost = || Error::context_lost("the turn's parent was never started, or is over");
+        let entry = self.entry(turn.identity.start_key()).await?.ok_or_else(lost)?;
+        let (parent, material) = self.prepared(&entry.operation_id).await?;
+        if !parent.is_parent() || parent.owner != turn.owner {
+            return Err(lost());
+        }
+        if let Some(active) = &entry.active_turn {
+            self.refresh_by_id(active, now).await?;
+        }
+        if (entry.outcome, entry.progress) != (Some(Phase::Succeeded), Phase::Running) {
+            self.refresh(&parent, &entry, now).await?;
+        }
+        Ok(self.component.check_turn(material.body.ok_or_else(lost)?, body)?)
+    }
+
+    async fn record_decline(
+        &self,
+        operation: OperationRow,
+        declined: Declined,
+        now: i64,
+    ) -> Result<Status, Error> {
+        let refusal = match declined {
+            Declined::Full => Some(Error::full("the executor is full")),
+            Declined::Unsupported => Some(Error::new(
+                422,
+                Reason::ProtocolUnsupported.name(),
+                "the executor does not run such work",
+            )),
+            Declined::ContextLost => {
+                Some(Error::context_lost("the executor no longer has the run's context"))
+            }
+            Declined::Stopped => None,
+        };
+        let (outcome, reason) = refusal
+            .as_ref()
+            .map_or((Phase::Cancelled, None), |refusal| (Phase::Refused, refusal.reason));
+        let status =
+            self.change(operation, move |entry, _| entry.never_run(outcome, reason, now)).await?;
+        refusal.map_or(Ok(status), Err)
+    }
+
+    /// The executor may have the work, so it is never handed off again.
+    async fn record_doubt(&self, operation: OperationRow, error: &Error) -> Result<Status, Error> {
+        tracing::error!(event = "hand-off-unknown", id = operation.id, cause = %celln_authz::Escaped(&error.to_string()));
+        let doubt = |entry: Entry, _: &mut Rows| Entry {
+            progress: if entry.progress == Phase::Admitted {
+                Phase::Uncertain
+            } else {
+                entry.progress
+            },
+            ..entry
+        };
+        self.change(operation, doubt).await
+    }
+}
+
+/// None if it was recorded before.
+fn claim(
+    rows: &mut Rows,
+    operation: &OperationRow,
+    judged: Judged,
+    now: i64,
+) -> Result<Option<Claim>, Error> {
+    let identity = &operation.identity;
+    match rows.journal.get(&identity.key()) {
+        Some(entry) if entry.operation_id == operation.id => return Ok(None),
+        Some(_) => return Err(Error::conflict("this run was started with another decision")),
+        None => {}
+    }
+    let parent = rows.journal.get(&identity.start_key()).cloned();
+    if parent
+        .as_ref()
+        .is_some_and(|parent| !matches!(phase(parent, true), Phase::Admitted | Phase::Running))
+    {
+        return Err(Error::context_lost("the turn's parent is closed, refused or lost"));
+    }
+    judged.same_run?;
+
+    // A start is sent once, so a refusal from here on is recorded for the read that follows.
+    let verdict =
+        parent.as_ref().map_or(Ok(()), |parent| check_room(parent, operation)).and(judged.fitness);
+    let limits = verdict.inspect_err(|refusal| {
+        rows.record(
+            operation,
+            operation.admitted(now).never_run(Phase::Refused, refusal.reason, now),
+        )
+    })?;
+    let entry = Entry {
+        parent_id: parent.map(|parent| parent.operation_id),
+        output_bytes: limits.runtime.output_bytes,
+        ..operation.admitted(now)
+    };
+    if identity.is_turn() {
+        rows.journal.change(identity.start_key(), |parent| {
+            (parent.turns, parent.active_turn) = (parent.turns + 1, Some(operation.id.clone()))
+        });
+    }
+    rows.record(operation, entry.clone());
+    Ok(Some(Claim { entry, limits }))
+}
+
+fn check_room(parent: &Entry, turn: &OperationRow) -> Result<(), Error> {
+    if parent.outcome.is_none() || parent.active_turn.is_some() {
+        return Err(Error::new(409, "AUTH_BUSY", "the parent has unfinished work"));
+    }
+    if parent.turns >= turn.max_turns {
+        return Err(Error::new(
+            429,
+            Reason::BudgetExhausted.name(),
+            format!("the run has had its {} turns", turn.max_turns),
+        ));
+    }
+    Ok(())
+}
+
+fn for_executor(EffectiveLimits { runtime, artifacts, https, .. }: EffectiveLimits) -> Limits {
+    let artifacts = artifacts.into_iter().map(
+        |celln_authz::ArtifactLimits {
+             operation,
+             max_operations,
+             max_files,
+             max_file_bytes,
+             max_total_bytes,
+         }| {
+            ArtifactLimits { operation, max_operations, max_files, max_file_bytes, max_total_bytes }
+        },
+    );
+    Limits {
+        timeout_millis: runtime.timeout_millis,
+        memory_bytes: runtime.memory_bytes,
+        task_bytes: runtime.task_bytes,
+        output_bytes: runtime.output_bytes,
+        artifacts: artifacts.collect(),
+        https: https.map(
+            |celln_authz::HttpsLimits {
+                 allow_hosts,
+                 max_requests,
+                 max_response_bytes,
+                 timeout_millis,
+             }| {
+                HttpsLimits { allow_hosts, max_requests, max_response_bytes, timeout_millis }
+            },
+        ),
+    }
+}

@@ -1,0 +1,47 @@
+//! `eval --turn`: a follow-up turn, beside the decision that started its run.
+
+use anyhow::{Context, Result};
+use celln_authz::{Cluster, Component, MAX_DOCUMENT_BYTES, Operation, Request, Saved};
+
+use super::Arguments;
+use super::assumptions::AssumedSecrets;
+use crate::input;
+
+impl Arguments {
+    /// Also takes the run, the cluster and the incarnation from it.
+    pub fn read_original(&mut self, component: &Component) -> Result<Option<Vec<u8>>> {
+        let Some(file) = &self.original else { return Ok(None) };
+        let text = input::whole(file, MAX_DOCUMENT_BYTES)?;
+        let decision = component
+            .check_decision(&text)
+            .with_context(|| format!("`{}` is no decision", file.display()))?;
+        self.run = Some(format!("{}/{}", decision.run.namespace, decision.run.name));
+        self.cluster_id.get_or_insert(decision.cluster_id);
+        self.incarnation =
+            self.incarnation.take().or(decision.parent.map(|parent| parent.incarnation));
+        Ok(Some(text))
+    }
+}
+
+/// Only the resolver keeps the start's read set, so the one that a start would have now stands in.
+pub fn give_original(
+    request: &mut Request,
+    original: &[u8],
+    component: &Component,
+    cluster: &Cluster,
+) {
+    let start =
+        Request { operation: Operation::Start.name().into(), turn: None, ..request.clone() };
+    let (mut cluster, mut assumed) = (cluster.clone(), AssumedSecrets::default());
+    assumed.allow(&mut cluster);
+    cluster.secrets.clear();
+    let read_set = assumed
+        .resolve(component, &mut cluster, &[start])
+        .into_iter()
+        .flatten()
+        .flat_map(|start| start.read_set)
+        .collect();
+    if let Some(turn) = &mut request.turn {
+        turn.original = Some(Saved { decision: original.into(), read_set });
+    }
+}

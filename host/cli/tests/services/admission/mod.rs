@@ -1,0 +1,43 @@
+//! Admission, with the executor counting what it was really handed.
+
+mod crashes;
+mod executors;
+mod once;
+mod records;
+mod turns;
+mod wire;
+
+use std::sync::Arc;
+
+use celln_authz_rig::{Enrolled, Grant, ScriptedExecutor, Service, Site, Store, eventually};
+
+use crate::*;
+
+const PENDING: &str = "202 Cancelling AUTH_CLEANUP_PENDING";
+const MISMATCH: &str = "409 AUTH_REQUEST_BINDING_MISMATCH";
+const LOST: &str = "409 AUTH_CONTEXT_LOST";
+
+/// No test here calls a model, so no provider is started.
+async fn set_up(store: Store) -> (Arc<ScriptedExecutor>, Site) {
+    let mut site = Site::new(env!("CARGO_BIN_EXE_celln-authz"), store, "https://a.example").await;
+    site.adopt(site.world.clone().with("/run/spec/task", "task-marker").with("/run/spec/systemPrompt", "persona-marker"));
+    (ScriptedExecutor::start(&mut site).await, site)
+}
+
+async fn running(store: Store) -> (Arc<ScriptedExecutor>, Site, Service) {
+    let (executor, site) = set_up(store).await;
+    let admission = site.serve("admission");
+    (executor, site, admission)
+}
+
+/// Reads until the operation has this verdict.
+async fn reaches(admission: &Service, operation: &Enrolled, verdict: &str) -> Value {
+    eventually(verdict, async || admission.read(operation).await.verdict() == verdict).await;
+    admission.read(operation).await.json()
+}
+
+/// Repeats the cleanup, as the controller does, until it is confirmed.
+async fn cleaned_up(admission: &Service, operation: &Enrolled) -> Reply {
+    eventually("cleanup is confirmed", async || admission.clean_up(operation).await.status == 200).await;
+    admission.clean_up(operation).await
+}

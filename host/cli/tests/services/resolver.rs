@@ -1,0 +1,220 @@
+//! The resolver, over a folder.
+
+use std::sync::{Arc, Mutex};
+
+use axum::http::StatusCode;
+use celln_authz::{Context, Operation};
+use celln_authz_rig::{COMPONENT, Grant, ScriptedExecutor, Service, Signal, Site, Store, TOKEN, eventually, now};
+use celln_authz_testing::{World, text};
+
+use crate::*;
+
+on_both_stores!(a_run_has_one_decision_across_races_replicas_and_restarts, a_repeat_is_revalidated, a_turn_is_held_to_its_stored_start, access_outlives_every_object);
+
+/// No test here calls a model, so no provider is started.
+async fn set_up(store: Store) -> Site {
+    let mut site = Site::new(env!("CARGO_BIN_EXE_celln-authz"), store, "https://a.example").await;
+    site.adopt(site.world.clone().with("/run/spec/task", "task-marker"));
+    site
+}
+
+fn run() -> Value {
+    json!({"namespace": "team", "run": "run"})
+}
+
+/// The ID of the key that signed it.
+fn verify(site: &Site, answer: &Value, credential: &str, operation: Operation) -> String {
+    let verifier = COMPONENT.verifier(std::fs::read(site.path("jwks.json")).unwrap()).unwrap();
+    verifier.verify(text(&answer[credential]), answer["decision"].to_string(), &Context::as_signed(operation, "c", now())).unwrap().kid
+}
+
+async fn a_second_passes() {
+    let start = now();
+    eventually("the clock moves", async || now() > start).await;
+}
+
+async fn a_run_has_one_decision_across_races_replicas_and_restarts(store: Store) {
+    let mut site = set_up(store).await;
+    let first = site.serve("resolver");
+    // The two would write different decisions.
+    site.resolver["admissionWindowSeconds"] = 59.into();
+    let both = [first, site.serve("resolver")];
+    let replies = race((0..40).map(|call| both[call % 2].resolve(run()))).await;
+    let answer = replies[0].json();
+    assert!(replies.iter().all(|reply| reply.status == 200 && reply.json()["decision"] == answer["decision"]), "{}", tally(&replies));
+    assert_eq!(Vec::from_iter(answer.as_object().unwrap().keys()), ["decision", "executionCredential", "modelCredential", "operation"]);
+    verify(&site, &answer, "executionCredential", Operation::Start);
+    verify(&site, &answer, "modelCredential", Operation::ModelInvoke);
+    COMPONENT.check_prepared(Grant::of(&answer).prepare_body().to_string(), "c").unwrap();
+    assert!(both.iter().all(|resolver| !resolver.log().contains("-marker") && !resolver.log().contains(text(&answer["executionCredential"]))));
+
+    both.iter().for_each(|resolver| resolver.process.signal(Signal::KILL));
+    a_second_passes().await;
+    let again = site.serve("resolver").resolve(run()).await.is("200").json();
+    assert_eq!((&again["decision"], &again["operation"]), (&answer["decision"], &answer["operation"]));
+    assert!(!String::from_utf8_lossy(&site.stored_bytes()).contains("key-marker"));
+}
+
+async fn a_repeat_is_revalidated(store: Store) {
+    let mut site = set_up(store).await;
+    let resolver = site.serve("resolver");
+    resolver.resolve(run()).await.is("200");
+    let world = || site.world.clone();
+    for (changed, verdict) in [
+        (world().without("/base").without("/tier"), "403 AUTH_POLICY_WITHDRAWN"),
+        (world().with("/base/spec/ceilings/maxTurns", 41), "403 AUTH_POLICY_CONTRACTED"),
+        (world().with("/count/metadata/uid", "new"), "403 AUTH_POLICY_CONTRACTED"),
+        (world().with("/namespace/metadata/uid", "new"), "403 AUTH_NAMESPACE_UID_MISMATCH"),
+        (world().with("/secret/uid", "new"), "403 AUTH_ROUTE_MISMATCH"),
+        (world().without("/secret"), "403 AUTH_ROUTE_MISMATCH"),
+        (world().with("/run/spec/systemPrompt", json!(["a-marker"])), "503"),
+        (world(), "200"),
+    ] {
+        site.publish(&changed);
+        resolver.resolve(run()).await.is(verdict);
+    }
+    site.write("objects/broken.yaml", "{");
+    resolver.resolve(run()).await.is("503");
+    std::fs::remove_file(site.path("objects/broken.yaml")).unwrap();
+
+    site.resolver["admissionWindowSeconds"] = 2.into();
+    site.publish(&site.world.clone().with("/run/metadata/uid", "brief"));
+    site.serve("resolver").resolve(run()).await.is("200");
+    eventually("the window closes", async || resolver.resolve(run()).await.verdict() == "403 AUTH_ADMISSION_WINDOW_EXPIRED").await;
+}
+
+async fn a_turn_is_held_to_its_stored_start(store: Store) {
+    let site = set_up(store).await;
+    let (resolver, world) = (site.serve("resolver"), site.world.clone().enduring().with_turn("next", "more").with_turn("last", "again"));
+    let turn = |name| resolver.resolve(json!({"namespace": "team", "run": "run", "turn": name}));
+    site.publish(&world);
+    turn("next").await.is("403 AUTH_PARENT_TURN_MISMATCH");
+    let start = resolver.resolve(run()).await.is("200").json();
+    a_second_passes().await;
+    turn("absent").await.is("403 AUTH_PARENT_TURN_MISMATCH");
+
+    site.publish(&world.clone().without("/secret"));
+    let next = turn("next").await.is("200").json();
+    verify(&site, &next, "executionCredential", Operation::Turn);
+    let [start_body, next_body] = [&start, &next].map(|answer| Grant::of(answer).prepare_body().to_string());
+    COMPONENT.check_turn(start_body, next_body).unwrap();
+    assert_eq!(turn("next").await.json()["decision"], next["decision"]);
+    site.publish(&world.clone().with("/next/spec/message", "changed"));
+    turn("next").await.is("403 AUTH_POLICY_CONTRACTED");
+    site.publish(&world.with("/count/metadata/uid", "new"));
+    turn("last").await.is("403 AUTH_POLICY_CONTRACTED");
+    let access = resolver.access(json!({"runUid": "run", "turnId": "next", "operation": "execution.read"})).await.is("200").json();
+    assert_eq!(access["decision"]["parent"]["turnId"], "next");
+}
+
+async fn access_outlives_every_object(store: Store) {
+    let mut site = set_up(store).await;
+    let _executor = ScriptedExecutor::start(&mut site).await;
+    let (resolver, admission) = (site.serve("resolver"), site.serve("admission"));
+    let answer = resolver.resolve(run()).await.is("200").json();
+    std::fs::remove_dir_all(site.path("objects")).unwrap();
+
+    // The permit was issued before the withdrawal, and its window is still open.
+    let operation = admission.enrol(Grant::of(&answer)).await;
+    admission.start_with(&operation, &[("execution", text(&answer["executionCredential"])), ("model", text(&answer["modelCredential"]))]).await.is("202 Admitted");
+    for call in ["read", "cleanup"] {
+        let access = resolver.access(json!({"runUid": "run", "operation": format!("execution.{call}")})).await.is("200").json();
+        assert!(access.get("modelCredential").is_none() && access["operation"] == answer["operation"]);
+        assert_eq!(admission.scoped(call, &operation.id, &access["decision"], text(&access["executionCredential"])).await.status / 100, 2);
+    }
+    for (body, verdict) in [
+        (json!({"runUid": "other", "operation": "execution.read"}), "404"),
+        (json!({"runUid": "run", "turnId": "", "operation": "execution.read"}), "404"),
+        (json!({"runUid": "run", "operation": "execution.start"}), "400"),
+    ] {
+        resolver.access(body).await.is(verdict);
+    }
+}
+
+/// A gateway's pin call, which comes between the two reads. It answers as told, after an edit.
+#[derive(Default)]
+struct Pin {
+    status: StatusCode,
+    connection_uid: &'static str,
+    edit: Option<World>,
+    asked: Value,
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_pin_decides_rule_28_and_an_edit_between_the_reads_refuses() {
+    let (mut site, listener) = (set_up(Store::Sqlite).await, tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
+    (site.resolver["gatewayUrl"], site.resolver["gatewayTokenFile"]) = (format!("http://{}", listener.local_addr().unwrap()).into(), "token".into());
+    let (site, pin) = (Arc::new(site), Arc::new(Mutex::new(Pin::default())));
+    let (edited, script) = (Arc::clone(&site), Arc::clone(&pin));
+    let answer = move |body: String| async move {
+        let mut pin = script.lock().unwrap();
+        pin.asked = body.parse().unwrap();
+        pin.edit.iter().for_each(|world| edited.publish(world));
+        (pin.status, json!({"modelConnectionUid": pin.connection_uid, "secretUid": "pinned"}).to_string())
+    };
+    tokio::spawn(axum::serve(listener, axum::Router::new().route("/internal/pin", axum::routing::post(answer))).into_future());
+
+    let (resolver, world) = (site.serve("resolver"), || site.world.clone());
+    for (status, connection_uid, edit, verdict) in [
+        (409, "connection", None, "403 AUTH_ROUTE_MISMATCH"),
+        (200, "another", None, "403 AUTH_ROUTE_MISMATCH"),
+        (401, "connection", None, "503"),
+        (503, "connection", None, "503"),
+        (200, "connection", Some(world().with("/tier/spec/ceilings/maxTurns", 17)), "403 AUTH_POLICY_CONTRACTED"),
+        (200, "connection", Some(world().without("/agent")), "403 AUTH_POLICY_WITHDRAWN"),
+        (200, "connection", Some(world().with("/other/metadata/generation", 2)), "200"),
+    ] {
+        site.publish(&site.world);
+        resolver.access(json!({"runUid": "run", "operation": "execution.read"})).await.is("404");
+        *pin.lock().unwrap() = Pin { status: status.try_into().unwrap(), connection_uid, edit, asked: Value::Null };
+        resolver.resolve(run()).await.is(verdict);
+    }
+    let route = resolver.resolve(run()).await.json()["decision"]["route"].take();
+    assert_eq!((&route["credentialSource"]["secretUid"], &route["modelConnectionSpecSha256"]), (&json!("pinned"), &pin.lock().unwrap().asked["modelConnectionSpecSha256"].clone()));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn keys_rotate_without_refusing_a_valid_credential() {
+    let mut site = set_up(Store::Sqlite).await;
+    let resolver = site.serve("resolver");
+    let before = resolver.resolve(run()).await.json();
+    site.trust(&[1, 2]);
+    let mut reload = async |resolver: &Service, file: &str, event: &str| {
+        (site.resolver["kid"], site.resolver["signingKeyFile"]) = ("k2".into(), file.into());
+        site.write("resolver.json", site.resolver.to_string());
+        resolver.process.signal(Signal::HUP);
+        eventually(event, async || resolver.log().contains(event)).await;
+        resolver.resolve(run()).await.is("200").json()
+    };
+    let answers = [before, reload(&resolver, "token", "keys-kept").await, reload(&resolver, "k2.pem", "keys-reloaded").await];
+    assert_eq!(answers.map(|answer| verify(&site, &answer, "executionCredential", Operation::Start)), ["k1", "k1", "k2"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn bad_requests_and_bad_settings() {
+    let mut site = set_up(Store::Sqlite).await;
+    let resolver = site.serve("resolver");
+    for path in ["/v1/resolve", "/v1/access"] {
+        Reply::of(resolver.post(path, "wrong", run())).await.is("401");
+        Reply::of(resolver.post(path, TOKEN, json!({"namespace": "team", "run": "run", "now": 1}))).await.is("400");
+    }
+    resolver.resolve(json!({"namespace": "team", "run": "../secrets/key"})).await.is("400");
+    resolver.resolve(json!({"namespace": "team", "run": "absent"})).await.is("403 AUTH_POLICY_WITHDRAWN");
+
+    let published = celln_authz_testing::read_json(celln_authz_testing::repository("fixtures/signing/test-private-keys.json"));
+    let seed = hex::decode(text(&published["keys"][0]["seedHex"])).unwrap();
+    let key = ed25519_dalek::SigningKey::try_from(&seed[..]).unwrap();
+    site.write("published.pem", ed25519_dalek::pkcs8::EncodePrivateKey::to_pkcs8_pem(&key, Default::default()).unwrap());
+    for (key, value) in [
+        ("signingKeyFile", json!("published.pem")),
+        ("signingKeyFile", json!("token")),
+        ("kid", json!("not a kid")),
+        ("gatewayTokenFile", json!("token")),
+        ("admissionWindowSeconds", json!(61)),
+    ] {
+        let original = std::mem::replace(&mut site.resolver[key], value);
+        let message = failure(site.command("serve resolver"));
+        assert!(message.contains(&format!("`{key}`")) && !message.contains("-marker"), "{message}");
+        site.resolver[key] = original;
+    }
+}

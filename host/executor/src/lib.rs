@@ -1,0 +1,51 @@
+//! The seam between admission and whatever runs the work.
+//!
+//! Implement [`Executor`], and then embed admission as a library or serve the trait over HTTP.
+//! [`suite::check`] tests these guarantees:
+//!
+//! 1. **At most once.** An operation ID runs at most once, however often it is handed off.
+//! 2. **A stop is remembered**, even if it comes first: a later hand-off of that ID is declined. A
+//!    parent's stop covers its turns; a turn's leaves its parent usable.
+//! 3. **[`State::Gone`] is a promise** that nothing of the operation runs or ever can.
+//! 4. **An outcome never changes** once it is reported.
+//! 5. **The owner names the live state.** It changes whenever the executor may have forgotten work
+//!    or a stop, is never used again, and work for another owner is declined.
+//! 6. **A parent is never recreated.** A turn whose parent is not running is declined.
+//!
+//! No suite can test the rest: enforce every limit and deadline in [`Work`], check file bytes against
+//! their hashes, and keep the model permit out of the guest, the logs and the disk.
+
+#[cfg(feature = "example")]
+pub mod example;
+#[cfg(feature = "http")]
+pub mod http;
+mod messages;
+pub mod suite;
+
+use anyhow::Result;
+
+pub use messages::*;
+
+/// An error means that the result is unknown. Admission never repeats [`Self::start`]; it may repeat
+/// any other call, and from several processes at once.
+pub trait Executor: Send + Sync + 'static {
+    fn describe(&self) -> impl Future<Output = Result<Description>> + Send;
+
+    /// The exact text of the descriptor that has this `blake3:` hash.
+    fn closure(&self, hash: &str) -> impl Future<Output = Result<Option<String>>> + Send;
+
+    /// Returns without waiting for the work. None if it was taken.
+    fn start(&self, work: Work) -> impl Future<Output = Result<Option<Declined>>> + Send;
+
+    fn report(&self, name: &Name) -> impl Future<Output = Result<Report>> + Send;
+
+    /// Begins teardown, and reports. It need not wait for it.
+    fn stop(&self, name: &Name) -> impl Future<Output = Result<Report>> + Send;
+}
+
+/// `sha256:` and 64 random hex digits: a new owner, or an operation ID for a test.
+pub fn random_id() -> Result<String> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).map_err(anyhow::Error::msg)?;
+    Ok(format!("sha256:{}", hex::encode(bytes)))
+}

@@ -1,0 +1,43 @@
+//! The example executor, served over the executor protocol.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use celln_authz::Component;
+use celln_authz_executor::example::{ExampleExecutor, Relay};
+use celln_authz_executor::http::router;
+
+use crate::shell::{self, Peer, Service, Shell, TransportToken};
+
+/// Serves until SIGTERM. `announce` is given the URL once requests can be sent.
+pub fn serve(
+    config: &Path,
+    component: &Component,
+    announce: impl FnOnce(&str) -> Result<()>,
+) -> Result<()> {
+    shell::run(config, async |mut settings| {
+        let shell = Shell::configure(&mut settings, component)?;
+        let token = Arc::new(TransportToken::new(&settings.required_secret("transportTokenFile")?));
+        let Peer { client, url } = Peer::configure(&mut settings, "gatewayUrl", "gatewayCaFile")?
+            .context("`gatewayUrl` is required")?;
+        let executor = Arc::new(ExampleExecutor::new(
+            settings.required_path("closuresDir")?,
+            Relay { client, gateway_url: url },
+        )?);
+        settings.finish()?;
+        shell
+            .serve(
+                Arc::clone(&executor),
+                router(executor, move |headers| token.admits(headers)),
+                announce,
+            )
+            .await
+    })
+}
+
+impl Service for ExampleExecutor {
+    async fn ready(&self) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,76 @@
+//! What every endpoint does first.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use celln_authz_objects::{is_namespace_name, is_object_name};
+use serde::Deserialize;
+
+use super::{Buffer, Buffers, Exchange, Refusal, Service, TransportToken, Unread};
+
+const BODY_TIME: Duration = Duration::from_secs(15);
+
+/// Each service does it with its own reasons.
+pub trait Intake: Service {
+    fn malformed(error: impl Into<String>) -> Refusal {
+        Refusal::new(StatusCode::BAD_REQUEST, Self::MALFORMED, error)
+    }
+
+    fn unauthorized(error: &str) -> Refusal {
+        Refusal::new(StatusCode::UNAUTHORIZED, Self::UNAUTHORIZED, error)
+    }
+
+    /// The caller is told what is unavailable, and the log why.
+    fn unavailable(what: &str, cause: impl Display) -> Refusal {
+        Refusal::outage(Self::UNAVAILABLE, what, format!("{cause:#}"))
+    }
+
+    fn check_token(token: &TransportToken, exchange: &Exchange) -> Result<(), Refusal> {
+        token
+            .admits(exchange.request.headers())
+            .then_some(())
+            .ok_or_else(|| Self::unauthorized("the transport token is missing or wrong"))
+    }
+
+    async fn body(buffers: &Buffers, exchange: &mut Exchange) -> Result<Buffer, Refusal> {
+        match tokio::time::timeout(
+            BODY_TIME,
+            buffers.read(exchange.request.body_mut(), Self::MAX_BODY_BYTES),
+        )
+        .await
+        {
+            Ok(Ok(body)) => Ok(body),
+            Ok(Err(Unread::TooLarge)) => Err(Refusal::new(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                Self::MALFORMED,
+                format!("the body is over {} bytes", Self::MAX_BODY_BYTES),
+            )),
+            Ok(Err(Unread::NoRoom)) => Err(Self::unavailable(
+                "too many bytes are buffered",
+                "`maxBufferedBytes` is reached",
+            )),
+            Ok(Err(Unread::Failed(_))) | Err(_) => {
+                Err(Self::malformed("the body did not arrive within 15 seconds"))
+            }
+        }
+    }
+
+    /// One object, with no unknown or repeated key and nothing after it. `keys` names them for the
+    /// caller, since the parser's own message could quote a prompt.
+    fn parse<'a, T: Deserialize<'a>>(body: &'a Buffer, keys: &str) -> Result<T, Refusal> {
+        let body = Some(body.as_ref()).filter(|body| body.trim_ascii_start().starts_with(b"{"));
+        body.and_then(|body| serde_json::from_slice(body).ok()).ok_or_else(|| {
+            Self::malformed(format!("the body must be a JSON object of exactly {keys}"))
+        })
+    }
+
+    fn check_names(namespace: &str, names: &[&str]) -> Result<(), Refusal> {
+        if is_namespace_name(namespace) && names.iter().all(|name| is_object_name(name)) {
+            return Ok(());
+        }
+        Err(Self::malformed("a namespace or an object has a name that Kubernetes would not allow"))
+    }
+}
+
+impl<S: Service> Intake for S {}

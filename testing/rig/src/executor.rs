@@ -1,0 +1,128 @@
+//! The example executor on loopback, with a count of its hand-offs and ways to misbehave.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use axum::serve::ListenerExt;
+use celln_authz_executor::example::{ExampleExecutor, Relay};
+use celln_authz_executor::http::router;
+use celln_authz_executor::{Declined, Description, Executor, Name, Outcome, Report, State, Work};
+
+use crate::{Site, TOKEN, tls};
+
+pub struct ScriptedExecutor {
+    closures: PathBuf,
+    inner: Mutex<Arc<ExampleExecutor>>,
+    script: Mutex<Script>,
+}
+
+#[derive(Default)]
+pub struct Script {
+    pub contracts: Vec<String>,
+    pub is_down: bool,
+    /// A hand-off that has arrived waits while this is set.
+    pub delays_hand_offs: bool,
+    /// It takes the work, and then answers with an error.
+    pub loses_answers: bool,
+    pub declines: Option<Declined>,
+    pub outcome: Option<Outcome>,
+    /// New work runs on, with no outcome, through this many stops.
+    pub stops_needed: usize,
+    /// What is running on, and the stops that it has still to get.
+    pub lingering: HashMap<String, usize>,
+    pub arrived: Vec<Work>,
+    /// The IDs of the hand-offs that it took, repeats included.
+    pub taken: Vec<String>,
+    pub stops: usize,
+}
+
+impl ScriptedExecutor {
+    /// It becomes the site's executor.
+    pub async fn start(site: &mut Site) -> Arc<Self> {
+        let closures = site.path("closures");
+        let script = Script { contracts: vec!["celln.scoped-artifacts/v2".into(), "celln.scoped-https/v1".into()], ..Script::default() };
+        let executor = Arc::new(Self { inner: example(&closures).into(), closures, script: script.into() });
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        site.admission["executorUrl"] = format!("http://{}", listener.local_addr().unwrap()).into();
+        let routes = router(Arc::clone(&executor), |headers| headers["authorization"] == format!("Bearer {TOKEN}"));
+        tokio::spawn(axum::serve(listener.tap_io(|stream| stream.set_nodelay(true).unwrap()), routes).into_future());
+        executor
+    }
+
+    pub fn script(&self) -> MutexGuard<'_, Script> {
+        self.script.lock().unwrap()
+    }
+
+    /// It forgets all, and has a new owner. What lingers still does.
+    pub fn restart(&self) {
+        *self.inner.lock().unwrap() = example(&self.closures);
+    }
+
+    fn inner(&self) -> Result<Arc<ExampleExecutor>> {
+        ensure!(!self.script().is_down, "it is down");
+        Ok(Arc::clone(&self.inner.lock().unwrap()))
+    }
+
+    fn amend(&self, name: &Name, report: Report) -> Report {
+        let script = self.script();
+        match script.lingering.contains_key(&name.id) {
+            true => Report { state: if report.owner == name.owner { State::Running } else { State::Unknown }, outcome: None, ..report },
+            false => Report { outcome: script.outcome.clone().or(report.outcome), ..report },
+        }
+    }
+}
+
+impl Executor for ScriptedExecutor {
+    async fn describe(&self) -> Result<Description> {
+        let description = self.inner()?.describe().await?;
+        Ok(Description { contracts: self.script().contracts.clone(), ..description })
+    }
+
+    async fn closure(&self, hash: &str) -> Result<Option<String>> {
+        self.inner()?.closure(hash).await
+    }
+
+    async fn start(&self, work: Work) -> Result<Option<Declined>> {
+        self.script().arrived.push(work.clone());
+        while self.script().delays_hand_offs {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        let (id, inner, mut script) = (work.name.id.clone(), self.inner()?, self.script());
+        // With no model permit it calls no gateway. It is ready at once, so no stop comes in between.
+        let declined = script.declines.or_else(|| at_once(inner.start(Work { model_permit: None, ..work })).unwrap());
+        if declined.is_none() {
+            let stops = script.stops_needed;
+            script.lingering.extend((stops > 0).then(|| (id.clone(), stops)));
+            script.taken.push(id);
+        }
+        ensure!(!script.loses_answers, "the answer is lost");
+        Ok(declined)
+    }
+
+    async fn report(&self, name: &Name) -> Result<Report> {
+        Ok(self.amend(name, self.inner()?.report(name).await?))
+    }
+
+    async fn stop(&self, name: &Name) -> Result<Report> {
+        let report = self.inner()?.stop(name).await?;
+        let mut script = self.script();
+        script.stops += 1;
+        if let Some(left @ 2..) = script.lingering.remove(&name.id) {
+            script.lingering.insert(name.id.clone(), left - 1);
+        }
+        drop(script);
+        Ok(self.amend(name, report))
+    }
+}
+
+fn example(closures: &std::path::Path) -> Arc<ExampleExecutor> {
+    Arc::new(ExampleExecutor::new(closures.into(), Relay { client: tls::client(), gateway_url: String::new() }).unwrap())
+}
+
+fn at_once<T>(future: impl Future<Output = T>) -> T {
+    let std::task::Poll::Ready(value) = std::pin::pin!(future).poll(&mut std::task::Context::from_waker(std::task::Waker::noop())) else { panic!("it waited") };
+    value
+}

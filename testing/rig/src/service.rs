@@ -1,0 +1,126 @@
+//! A running service, and its replies.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use hyper::HeaderMap;
+use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use crate::{Process, tls};
+
+pub struct Service {
+    pub url: String,
+    pub process: Process,
+    pub client: reqwest::Client,
+    log: NamedTempFile,
+}
+
+/// Status 0 means that none came.
+#[derive(Debug, Default)]
+pub struct Reply {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub text: String,
+}
+
+impl Reply {
+    pub fn json(&self) -> Value {
+        self.text.parse().unwrap_or_default()
+    }
+
+    /// Such as `200`, `202 Running` or `429 AUTH_BUDGET_EXHAUSTED`.
+    pub fn verdict(&self) -> String {
+        let json = self.json();
+        let words = ["phase", "reason"].into_iter().filter_map(|name| json[name].as_str());
+        words.fold(self.status.to_string(), |verdict, word| format!("{verdict} {word}"))
+    }
+
+    #[track_caller]
+    pub fn is(self, verdict: &str) -> Self {
+        assert_eq!(self.verdict(), verdict, "{}", self.text);
+        self
+    }
+
+    /// Every reply is also held to what upstream's clients demand.
+    pub async fn of(request: reqwest::RequestBuilder) -> Self {
+        let Ok(response) = request.send().await else { return Self::default() };
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let Ok(text) = response.text().await else { return Self::default() };
+        let reply = Self { status, headers, text };
+        assert_eq!(reply.headers["cache-control"], "no-store");
+        assert!(!reply.headers.contains_key("x-echo") && !reply.headers.contains_key("location"));
+        if status >= 300 {
+            assert_eq!(reply.headers["content-type"], "application/json");
+            assert!(reply.has_only("error reason") && reply.json()["error"].is_string(), "{}", reply.text);
+            assert!(status == 503 || reply.headers["x-should-retry"] == "false");
+            assert!(!reply.text.contains("-marker"), "{}", reply.text);
+        }
+        if let Some(confirmed) = reply.json()["cleanupConfirmed"].as_bool() {
+            let keys = "id owner phase cleanupConfirmed reason output receiptDigest parentIncarnation turnId parentId childId cellId execution substrate";
+            assert!(reply.has_only(keys) && status == if confirmed { 200 } else { 202 }, "{}", reply.text);
+        }
+        reply
+    }
+
+    fn has_only(&self, keys: &str) -> bool {
+        self.json().as_object().unwrap().iter().all(|(key, value)| !value.is_null() && keys.split(' ').any(|known| known == key))
+    }
+}
+
+impl Service {
+    pub fn start(mut command: Command) -> Self {
+        let log = NamedTempFile::new().unwrap();
+        let mut process = Process::start(
+            command.stdout(Stdio::piped()).stderr(log.reopen().unwrap()),
+            Signal::KILL,
+        );
+        let line = BufReader::new(process.child.stdout.take().unwrap()).lines().next();
+        let line: Value = line
+            .unwrap_or_else(|| panic!("{}", fs::read_to_string(&log).unwrap()))
+            .unwrap()
+            .parse()
+            .unwrap();
+        Self {
+            url: line["listening"].as_str().unwrap().into(),
+            process,
+            client: tls::client(),
+            log,
+        }
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap()
+    }
+
+    pub fn log_lines(&self) -> Vec<Value> {
+        self.log().lines().map(|line| line.parse().unwrap()).collect()
+    }
+
+    /// A line of `/proc/PID/status`, such as `VmRSS`, in KiB.
+    pub fn memory(&self, name: &str) -> u64 {
+        let status =
+            fs::read_to_string(format!("/proc/{}/status", self.process.child.id())).unwrap();
+        status.split(name).nth(1).unwrap().split_whitespace().nth(1).unwrap().parse().unwrap()
+    }
+
+    /// Past this size, writing to any file fails as on a full disk.
+    pub fn limit_files(&self, bytes: Option<u64>) {
+        prlimit(
+            Some(Pid::from_child(&self.process.child)),
+            Resource::Fsize,
+            Rlimit { current: bytes, maximum: None },
+        )
+        .unwrap();
+    }
+
+    pub fn post(&self, path: &str, bearer: &str, body: impl ToString) -> reqwest::RequestBuilder {
+        self.client.post(format!("{}{path}", self.url)).bearer_auth(bearer).body(body.to_string())
+    }
+
+    pub async fn get(&self, path: &str) -> Reply {
+        Reply::of(self.client.get(format!("{}{path}", self.url))).await
+    }
+}
