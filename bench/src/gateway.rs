@@ -5,17 +5,16 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
 use celln_authz::{Component, Operation};
-use celln_authz_rig::{Service, Grant, Provider, Site, Store, eventually, now};
+use celln_authz_rig::{Grant, Provider, Service, Site, Store, eventually, now};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use crate::commands::build;
 use crate::load::{Post, SERIAL, send};
 use crate::peer::nginx::Nginx;
-use crate::peer::store::bare_commit;
+use crate::peer::store::{STORES, bare_commit};
 use crate::timing::race;
 
-const STORES: [Store; 2] = [Store::Sqlite, Store::Postgres];
 const CALLERS: usize = 256;
 const RUNS: usize = 64;
 /// The most that a decision can allow.

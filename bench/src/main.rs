@@ -1,10 +1,12 @@
 //! Times celln-authz beside its peers. Each row runs its contestants in turn, many times over, and
 //! reports the median ratio, since the speed of a shared machine drifts.
 
+mod admission;
 mod commands;
 mod gateway;
 mod load;
 mod peer;
+mod resolver;
 mod resolving;
 mod timing;
 mod verifying;
@@ -15,7 +17,7 @@ use celln_authz::Component;
 
 type Section = fn(&Component) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 9] = [
+const SECTIONS: [(&str, Section); 11] = [
     ("verify", verifying::against_peer),
     ("threads", verifying::across_threads),
     ("go", commands::go),
@@ -25,6 +27,8 @@ const SECTIONS: [(&str, Section); 9] = [
     ("gateway", gateway::against_the_floor),
     ("slow-calls", gateway::slow_calls),
     ("million", gateway::after_a_million_calls),
+    ("start", admission::against_the_floor),
+    ("resolver", resolver::against_bare_reads),
 ];
 
 fn main() -> Result<()> {

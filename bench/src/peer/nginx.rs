@@ -1,7 +1,8 @@
-//! nginx, as a provider that answers at once and as a bare proxy.
+//! nginx, as a provider or an executor that answers at once, and as a bare proxy.
 
 use std::fs;
 use std::net::TcpStream;
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
@@ -20,6 +21,17 @@ pub struct Nginx {
 impl Nginx {
     pub fn provider() -> Result<Self> {
         Self::start("", &format!("default_type application/json; return 200 '{ANSWER}';"))
+    }
+
+    /// Answers each of the protocol's methods with the file of that name in a folder.
+    pub fn executor(answers: &Path) -> Result<Self> {
+        Self::start(
+            "",
+            &format!(
+                "rewrite ^/v1/executor(.*) $1 break; root {}; open_file_cache max=8; error_page 405 =200 $uri;",
+                answers.display()
+            ),
+        )
     }
 
     pub fn proxy(provider: &Self) -> Result<Self> {

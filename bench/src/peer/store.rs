@@ -1,7 +1,9 @@
 //! The floor that a store sets.
 
-use celln_authz_rig::Site;
+use celln_authz_rig::{Site, Store};
 use tokio::runtime::Runtime;
+
+pub const STORES: [Store; 2] = [Store::Sqlite, Store::Postgres];
 
 const CREATE: &str = "CREATE TABLE floor (n BIGINT); INSERT INTO floor VALUES (0)";
 const UPDATE: &str = "UPDATE floor SET n = n + 1";
@@ -11,7 +13,9 @@ pub fn bare_commit(site: &Site, runtime: &Runtime) -> Box<dyn FnMut()> {
     runtime.block_on(site.sql("floor", CREATE));
     let Some(postgres) = &site.postgres else {
         let sqlite = site.sqlite("floor");
-        sqlite.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL").expect("a pragma");
+        sqlite
+            .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+            .expect("a pragma");
         return Box::new(move || {
             _ = sqlite
                 .prepare_cached(UPDATE)
@@ -25,4 +29,19 @@ pub fn bare_commit(site: &Site, runtime: &Runtime) -> Box<dyn FnMut()> {
     let client = own.block_on(postgres.client());
     let update = own.block_on(client.prepare(UPDATE)).expect("a statement");
     Box::new(move || _ = own.block_on(client.execute(&update, &[])).expect("a commit"))
+}
+
+/// Fills a table with a million rows. In `values`, `ID` is a digest that differs from row to row.
+pub fn add_a_million(site: &Site, runtime: &Runtime, store: &str, table: &str, values: &str) {
+    let id = if site.postgres.is_some() {
+        "encode(sha256(n::text::bytea), 'hex')"
+    } else {
+        "lower(hex(randomblob(32)))"
+    };
+    let numbers = "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 1000000)";
+    let values = values.replace("ID", &format!("'sha256:' || {id}"));
+    runtime.block_on(site.sql(
+        store,
+        &format!("{numbers} INSERT INTO celln_authz_{table} SELECT {values} FROM numbers"),
+    ));
 }

@@ -154,7 +154,11 @@ impl<E: Executor> Admission<E> {
         if let (Ok(_), Some(descriptor)) = (&fitness, descriptor) {
             self.descriptors.insert(operation.closure_hash.clone(), descriptor);
         }
-        let outage = [same_run.as_ref().err(), fitness.as_ref().err()].into_iter().flatten().find(|error| error.is_outage()).cloned();
+        let outage = [same_run.as_ref().err(), fitness.as_ref().err()]
+            .into_iter()
+            .flatten()
+            .find(|error| error.is_outage())
+            .cloned();
         outage.map_or(Ok(Judged { same_run, fitness }), Err)
     }
 

@@ -30,24 +30,59 @@ impl Service {
     pub async fn enrol(&self, grant: Grant) -> Enrolled {
         let reply = self.prepare(&grant).await.is("200").json();
         assert_eq!(reply.as_object().unwrap().len(), 2);
-        Enrolled { grant, id: reply["id"].as_str().unwrap().into(), owner: reply["owner"].as_str().unwrap().into() }
+        Enrolled {
+            grant,
+            id: reply["id"].as_str().unwrap().into(),
+            owner: reply["owner"].as_str().unwrap().into(),
+        }
     }
 
-    pub fn start_with(&self, operation: &Enrolled, permits: &[(&str, &str)]) -> impl Future<Output = Reply> + use<> {
-        let request = self.post("/v1/scoped/start", TOKEN, json!({"id": operation.id, "owner": operation.owner}));
-        Reply::of(permits.iter().fold(request, |request, (kind, permit)| request.header(format!("x-celln-{kind}-permit"), *permit)))
+    pub fn start_with(
+        &self,
+        operation: &Enrolled,
+        permits: &[(&str, &str)],
+    ) -> impl Future<Output = Reply> + use<> {
+        let request = self.post(
+            "/v1/scoped/start",
+            TOKEN,
+            json!({"id": operation.id, "owner": operation.owner}),
+        );
+        Reply::of(permits.iter().fold(request, |request, (kind, permit)| {
+            request.header(format!("x-celln-{kind}-permit"), *permit)
+        }))
     }
 
     pub fn begin(&self, operation: &Enrolled) -> impl Future<Output = Reply> + use<> {
         let grant = &operation.grant;
-        let model = (grant.decision["route"]["provider"] != "none").then(|| grant.credential(Operation::ModelInvoke));
+        let model = (grant.decision["route"]["provider"] != "none")
+            .then(|| grant.credential(Operation::ModelInvoke));
         let execution = grant.permit();
-        self.start_with(operation, &Vec::from_iter([("execution", &*execution)].into_iter().chain(model.as_deref().map(|permit| ("model", permit)))))
+        self.start_with(
+            operation,
+            &Vec::from_iter(
+                [("execution", &*execution)]
+                    .into_iter()
+                    .chain(model.as_deref().map(|permit| ("model", permit))),
+            ),
+        )
     }
 
     /// `call` is `read` or `cleanup`.
-    pub fn scoped(&self, call: &str, id: &str, decision: &Value, permit: &str) -> impl Future<Output = Reply> + use<> {
-        Reply::of(self.post(&format!("/v1/scoped/{call}"), TOKEN, json!({"id": id, "decision": decision})).header("x-celln-execution-permit", permit))
+    pub fn scoped(
+        &self,
+        call: &str,
+        id: &str,
+        decision: &Value,
+        permit: &str,
+    ) -> impl Future<Output = Reply> + use<> {
+        Reply::of(
+            self.post(
+                &format!("/v1/scoped/{call}"),
+                TOKEN,
+                json!({"id": id, "decision": decision}),
+            )
+            .header("x-celln-execution-permit", permit),
+        )
     }
 
     pub fn read(&self, operation: &Enrolled) -> impl Future<Output = Reply> + use<> {

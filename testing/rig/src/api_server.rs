@@ -83,18 +83,31 @@ impl ApiServer {
 
     pub fn kubectl(&self, token: &str) -> Command {
         let mut kubectl = Command::new("kubectl");
-        kubectl.arg("--kubeconfig").arg(self.kubeconfig(token)).arg("--cache-dir").arg(self.folder.path().join("cache"));
+        kubectl
+            .arg("--kubeconfig")
+            .arg(self.kubeconfig(token))
+            .arg("--cache-dir")
+            .arg(self.folder.path().join("cache"));
         kubectl
     }
 
     /// Creates an object as a manifest gives it, and returns its path and what was stored.
     pub async fn create(&self, object: &Value) -> (String, Value) {
-        let (kind, metadata) = (Kind::named(object["kind"].as_str().unwrap()).unwrap(), &object["metadata"]);
+        let (kind, metadata) =
+            (Kind::named(object["kind"].as_str().unwrap()).unwrap(), &object["metadata"]);
         let root = if kind.api_version() == "v1" { "api" } else { "apis" };
-        let scope = if kind.is_namespaced() { format!("/namespaces/{}", metadata["namespace"].as_str().unwrap()) } else { String::new() };
-        let (collection, mut draft) = (format!("/{root}/{}{scope}/{}", kind.api_version(), kind.plural()), object.clone());
+        let scope = if kind.is_namespaced() {
+            format!("/namespaces/{}", metadata["namespace"].as_str().unwrap())
+        } else {
+            String::new()
+        };
+        let (collection, mut draft) =
+            (format!("/{root}/{}{scope}/{}", kind.api_version(), kind.plural()), object.clone());
         draft["metadata"] = json!({"name": metadata["name"], "labels": metadata["labels"], "annotations": metadata["annotations"]});
-        (format!("{collection}/{}", metadata["name"].as_str().unwrap()), self.call(Method::POST, &collection, &draft).await)
+        (
+            format!("{collection}/{}", metadata["name"].as_str().unwrap()),
+            self.call(Method::POST, &collection, &draft).await,
+        )
     }
 
     /// With no controller manager, a Namespace's deletion must be finished here, and its content stays.
@@ -106,10 +119,12 @@ impl ApiServer {
         }
     }
 
-    /// One of Sympozium's kinds. It keeps every field.
+    /// One of Sympozium's kinds. It keeps every field, and has the three defaults of an AgentRun.
     pub async fn define(&self, kind: Kind) {
         let plural = kind.plural();
-        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let open = |properties| json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": properties});
+        let defaults = json!({"mode": {"type": "string", "default": "task"}, "cleanup": {"type": "string", "default": "delete"}, "useContext": {"type": "boolean", "default": true}});
+        let schema = json!({"openAPIV3Schema": open(if kind == Kind::AgentRun { json!({"spec": open(defaults)}) } else { json!({}) })});
         let definition = json!({
             "metadata": {"name": format!("{plural}.sympozium.ai")},
             "spec": {
@@ -135,6 +150,12 @@ impl ApiServer {
     /// As the administrator.
     pub async fn call(&self, method: Method, path: &str, body: &Value) -> Value {
         self.try_call(method, path, body).await.unwrap_or_else(|error| panic!("{path}: {error}"))
+    }
+
+    /// The text of an answer, unparsed.
+    pub fn get(&self, path: &str) -> impl Future<Output = String> + use<> {
+        let request = self.client.get(format!("{}{path}", self.url)).bearer_auth("admin-token");
+        async { request.send().await.unwrap().error_for_status().unwrap().text().await.unwrap() }
     }
 
     async fn try_call(&self, method: Method, path: &str, body: &Value) -> Result<Value, String> {

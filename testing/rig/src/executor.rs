@@ -43,12 +43,21 @@ impl ScriptedExecutor {
     /// It becomes the site's executor.
     pub async fn start(site: &mut Site) -> Arc<Self> {
         let closures = site.path("closures");
-        let script = Script { contracts: vec!["celln.scoped-artifacts/v2".into(), "celln.scoped-https/v1".into()], ..Script::default() };
-        let executor = Arc::new(Self { inner: example(&closures).into(), closures, script: script.into() });
+        let script = Script {
+            contracts: vec!["celln.scoped-artifacts/v2".into(), "celln.scoped-https/v1".into()],
+            ..Script::default()
+        };
+        let executor =
+            Arc::new(Self { inner: example(&closures).into(), closures, script: script.into() });
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         site.admission["executorUrl"] = format!("http://{}", listener.local_addr().unwrap()).into();
-        let routes = router(Arc::clone(&executor), |headers| headers["authorization"] == format!("Bearer {TOKEN}"));
-        tokio::spawn(axum::serve(listener.tap_io(|stream| stream.set_nodelay(true).unwrap()), routes).into_future());
+        let routes = router(Arc::clone(&executor), |headers| {
+            headers["authorization"] == format!("Bearer {TOKEN}")
+        });
+        tokio::spawn(
+            axum::serve(listener.tap_io(|stream| stream.set_nodelay(true).unwrap()), routes)
+                .into_future(),
+        );
         executor
     }
 
@@ -69,7 +78,11 @@ impl ScriptedExecutor {
     fn amend(&self, name: &Name, report: Report) -> Report {
         let script = self.script();
         match script.lingering.contains_key(&name.id) {
-            true => Report { state: if report.owner == name.owner { State::Running } else { State::Unknown }, outcome: None, ..report },
+            true => Report {
+                state: if report.owner == name.owner { State::Running } else { State::Unknown },
+                outcome: None,
+                ..report
+            },
             false => Report { outcome: script.outcome.clone().or(report.outcome), ..report },
         }
     }
@@ -92,7 +105,9 @@ impl Executor for ScriptedExecutor {
         }
         let (id, inner, mut script) = (work.name.id.clone(), self.inner()?, self.script());
         // With no model permit it calls no gateway. It is ready at once, so no stop comes in between.
-        let declined = script.declines.or_else(|| at_once(inner.start(Work { model_permit: None, ..work })).unwrap());
+        let declined = script
+            .declines
+            .or_else(|| at_once(inner.start(Work { model_permit: None, ..work })).unwrap());
         if declined.is_none() {
             let stops = script.stops_needed;
             script.lingering.extend((stops > 0).then(|| (id.clone(), stops)));
@@ -119,10 +134,20 @@ impl Executor for ScriptedExecutor {
 }
 
 fn example(closures: &std::path::Path) -> Arc<ExampleExecutor> {
-    Arc::new(ExampleExecutor::new(closures.into(), Relay { client: tls::client(), gateway_url: String::new() }).unwrap())
+    Arc::new(
+        ExampleExecutor::new(
+            closures.into(),
+            Relay { client: tls::client(), gateway_url: String::new() },
+        )
+        .unwrap(),
+    )
 }
 
 fn at_once<T>(future: impl Future<Output = T>) -> T {
-    let std::task::Poll::Ready(value) = std::pin::pin!(future).poll(&mut std::task::Context::from_waker(std::task::Waker::noop())) else { panic!("it waited") };
+    let std::task::Poll::Ready(value) =
+        std::pin::pin!(future).poll(&mut std::task::Context::from_waker(std::task::Waker::noop()))
+    else {
+        panic!("it waited")
+    };
     value
 }

@@ -28,24 +28,41 @@ impl Grant {
 
     /// A real follow-up to this start, with the material that admission checks.
     pub fn resolve_turn(&self, world: &World, name: &str) -> Self {
-        Self::ask(&world.clone().with_turn(name, "message-marker"), |start| start.turn(name, self.saved.clone()))
+        Self::ask(&world.clone().with_turn(name, "message-marker"), |start| {
+            start.turn(name, self.saved.clone())
+        })
     }
 
     fn ask(world: &World, change: impl FnOnce(Request) -> Request) -> Self {
         let (cluster, start) = arguments!(celln_authz, world);
-        let resolution = COMPONENT.resolve(&cluster, &change(Request { now: now(), with_operation: true, ..start })).unwrap();
+        let resolution = COMPONENT
+            .resolve(&cluster, &change(Request { now: now(), with_operation: true, ..start }))
+            .unwrap();
         let saved = Some(Saved::from(&resolution));
-        Self { decision: resolution.canonical.parse().unwrap(), operation: resolution.operation.unwrap().parse().unwrap(), key: 1, saved }
+        Self {
+            decision: resolution.canonical.parse().unwrap(),
+            operation: resolution.operation.unwrap().parse().unwrap(),
+            key: 1,
+            saved,
+        }
     }
 
     /// From the resolver's answer, whose credentials are left out.
     pub fn of(answer: &Value) -> Self {
-        Self { decision: answer["decision"].clone(), operation: answer["operation"].clone(), key: 1, saved: None }
+        Self {
+            decision: answer["decision"].clone(),
+            operation: answer["operation"].clone(),
+            key: 1,
+            saved: None,
+        }
     }
 
     /// At a path in `execution`.
     pub fn with_material(self, path: &str, value: impl Into<Value>) -> Self {
-        Self { operation: World(self.operation).with(&format!("/resolution/execution{path}"), value).0, ..self }
+        Self {
+            operation: World(self.operation).with(&format!("/resolution/execution{path}"), value).0,
+            ..self
+        }
     }
 
     pub fn prepare_body(&self) -> Value {

@@ -54,19 +54,31 @@ impl Reply {
         assert!(!reply.headers.contains_key("x-echo") && !reply.headers.contains_key("location"));
         if status >= 300 {
             assert_eq!(reply.headers["content-type"], "application/json");
-            assert!(reply.has_only("error reason") && reply.json()["error"].is_string(), "{}", reply.text);
+            assert!(
+                reply.has_only("error reason") && reply.json()["error"].is_string(),
+                "{}",
+                reply.text
+            );
             assert!(status == 503 || reply.headers["x-should-retry"] == "false");
             assert!(!reply.text.contains("-marker"), "{}", reply.text);
         }
         if let Some(confirmed) = reply.json()["cleanupConfirmed"].as_bool() {
             let keys = "id owner phase cleanupConfirmed reason output receiptDigest parentIncarnation turnId parentId childId cellId execution substrate";
-            assert!(reply.has_only(keys) && status == if confirmed { 200 } else { 202 }, "{}", reply.text);
+            assert!(
+                reply.has_only(keys) && status == if confirmed { 200 } else { 202 },
+                "{}",
+                reply.text
+            );
         }
         reply
     }
 
     fn has_only(&self, keys: &str) -> bool {
-        self.json().as_object().unwrap().iter().all(|(key, value)| !value.is_null() && keys.split(' ').any(|known| known == key))
+        self.json()
+            .as_object()
+            .unwrap()
+            .iter()
+            .all(|(key, value)| !value.is_null() && keys.split(' ').any(|known| known == key))
     }
 }
 

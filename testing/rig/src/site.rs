@@ -72,14 +72,31 @@ impl Site {
         });
         let resolver = json!({"clusterId": "c", "listen": "127.0.0.1:0", "transportTokenFile": "token", "objectsDir": "objects", "signingKeyFile": "k1.pem", "kid": "k1"});
         let postgres = if store == Store::Postgres { Some(Postgres::start().await) } else { None };
-        let mut site = Self { world: world.clone(), config, admission, resolver, postgres, binary: binary.into(), folder: TempDir::new().unwrap() };
-        site.postgres.iter().for_each(|postgres| site.write("database-url", Postgres::url(postgres.port)));
-        let (key, value) = if store == Store::Sqlite { ("stateDir", "state") } else { ("databaseUrlFile", "database-url") };
+        let mut site = Self {
+            world: world.clone(),
+            config,
+            admission,
+            resolver,
+            postgres,
+            binary: binary.into(),
+            folder: TempDir::new().unwrap(),
+        };
+        site.postgres
+            .iter()
+            .for_each(|postgres| site.write("database-url", Postgres::url(postgres.port)));
+        let (key, value) = if store == Store::Sqlite {
+            ("stateDir", "state")
+        } else {
+            ("databaseUrlFile", "database-url")
+        };
         for config in [&mut site.config, &mut site.admission, &mut site.resolver] {
             config[key] = value.into();
         }
         for key in [1, 2] {
-            site.write(&format!("k{key}.pem"), SigningKey::from_bytes(&[key; 32]).to_pkcs8_pem(Default::default()).unwrap());
+            site.write(
+                &format!("k{key}.pem"),
+                SigningKey::from_bytes(&[key; 32]).to_pkcs8_pem(Default::default()).unwrap(),
+            );
         }
         site.write("token", format!("{TOKEN}\n"));
         site.write("cert.pem", IDENTITY.cert.pem());

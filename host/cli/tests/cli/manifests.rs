@@ -282,7 +282,6 @@ fn unrelated_kinds_are_passed_over() {
         ("kagent.dev/v1alpha1", "Agent"),
         ("sympozium.ai/v1alpha1", "HarnessSession"),
         ("sympozium.ai/v1alpha1", "CellnTool"),
-        ("sympozium.ai/v1alpha1", "AgentRunTurn"),
     ];
     desk.write(
         "policies/others.yaml",

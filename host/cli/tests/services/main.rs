@@ -66,7 +66,6 @@ fn rounds() -> std::ops::Range<u64> {
     0..std::env::var("SOAK_ROUNDS").map_or(4, |rounds| rounds.parse().unwrap())
 }
 
-
 /// The message with which a service refuses to start.
 fn failure(mut command: std::process::Command) -> String {
     let output = command.output().unwrap();

@@ -4,12 +4,19 @@ use std::sync::{Arc, Mutex};
 
 use axum::http::StatusCode;
 use celln_authz::{Context, Operation};
-use celln_authz_rig::{COMPONENT, Grant, ScriptedExecutor, Service, Signal, Site, Store, TOKEN, eventually, now};
+use celln_authz_rig::{
+    COMPONENT, Grant, ScriptedExecutor, Service, Signal, Site, Store, TOKEN, eventually, now,
+};
 use celln_authz_testing::{World, text};
 
 use crate::*;
 
-on_both_stores!(a_run_has_one_decision_across_races_replicas_and_restarts, a_repeat_is_revalidated, a_turn_is_held_to_its_stored_start, access_outlives_every_object);
+on_both_stores!(
+    a_run_has_one_decision_across_races_replicas_and_restarts,
+    a_repeat_is_revalidated,
+    a_turn_is_held_to_its_stored_start,
+    access_outlives_every_object
+);
 
 /// No test here calls a model, so no provider is started.
 async fn set_up(store: Store) -> Site {
@@ -25,7 +32,14 @@ fn run() -> Value {
 /// The ID of the key that signed it.
 fn verify(site: &Site, answer: &Value, credential: &str, operation: Operation) -> String {
     let verifier = COMPONENT.verifier(std::fs::read(site.path("jwks.json")).unwrap()).unwrap();
-    verifier.verify(text(&answer[credential]), answer["decision"].to_string(), &Context::as_signed(operation, "c", now())).unwrap().kid
+    verifier
+        .verify(
+            text(&answer[credential]),
+            answer["decision"].to_string(),
+            &Context::as_signed(operation, "c", now()),
+        )
+        .unwrap()
+        .kid
 }
 
 async fn a_second_passes() {
@@ -41,17 +55,30 @@ async fn a_run_has_one_decision_across_races_replicas_and_restarts(store: Store)
     let both = [first, site.serve("resolver")];
     let replies = race((0..40).map(|call| both[call % 2].resolve(run()))).await;
     let answer = replies[0].json();
-    assert!(replies.iter().all(|reply| reply.status == 200 && reply.json()["decision"] == answer["decision"]), "{}", tally(&replies));
-    assert_eq!(Vec::from_iter(answer.as_object().unwrap().keys()), ["decision", "executionCredential", "modelCredential", "operation"]);
+    assert!(
+        replies
+            .iter()
+            .all(|reply| reply.status == 200 && reply.json()["decision"] == answer["decision"]),
+        "{}",
+        tally(&replies)
+    );
+    assert_eq!(
+        Vec::from_iter(answer.as_object().unwrap().keys()),
+        ["decision", "executionCredential", "modelCredential", "operation"]
+    );
     verify(&site, &answer, "executionCredential", Operation::Start);
     verify(&site, &answer, "modelCredential", Operation::ModelInvoke);
     COMPONENT.check_prepared(Grant::of(&answer).prepare_body().to_string(), "c").unwrap();
-    assert!(both.iter().all(|resolver| !resolver.log().contains("-marker") && !resolver.log().contains(text(&answer["executionCredential"]))));
+    assert!(both.iter().all(|resolver| !resolver.log().contains("-marker")
+        && !resolver.log().contains(text(&answer["executionCredential"]))));
 
     both.iter().for_each(|resolver| resolver.process.signal(Signal::KILL));
     a_second_passes().await;
     let again = site.serve("resolver").resolve(run()).await.is("200").json();
-    assert_eq!((&again["decision"], &again["operation"]), (&answer["decision"], &answer["operation"]));
+    assert_eq!(
+        (&again["decision"], &again["operation"]),
+        (&answer["decision"], &answer["operation"])
+    );
     assert!(!String::from_utf8_lossy(&site.stored_bytes()).contains("key-marker"));
 }
 
@@ -80,12 +107,18 @@ async fn a_repeat_is_revalidated(store: Store) {
     site.resolver["admissionWindowSeconds"] = 2.into();
     site.publish(&site.world.clone().with("/run/metadata/uid", "brief"));
     site.serve("resolver").resolve(run()).await.is("200");
-    eventually("the window closes", async || resolver.resolve(run()).await.verdict() == "403 AUTH_ADMISSION_WINDOW_EXPIRED").await;
+    eventually("the window closes", async || {
+        resolver.resolve(run()).await.verdict() == "403 AUTH_ADMISSION_WINDOW_EXPIRED"
+    })
+    .await;
 }
 
 async fn a_turn_is_held_to_its_stored_start(store: Store) {
     let site = set_up(store).await;
-    let (resolver, world) = (site.serve("resolver"), site.world.clone().enduring().with_turn("next", "more").with_turn("last", "again"));
+    let (resolver, world) = (
+        site.serve("resolver"),
+        site.world.clone().enduring().with_turn("next", "more").with_turn("last", "again"),
+    );
     let turn = |name| resolver.resolve(json!({"namespace": "team", "run": "run", "turn": name}));
     site.publish(&world);
     turn("next").await.is("403 AUTH_PARENT_TURN_MISMATCH");
@@ -96,14 +129,19 @@ async fn a_turn_is_held_to_its_stored_start(store: Store) {
     site.publish(&world.clone().without("/secret"));
     let next = turn("next").await.is("200").json();
     verify(&site, &next, "executionCredential", Operation::Turn);
-    let [start_body, next_body] = [&start, &next].map(|answer| Grant::of(answer).prepare_body().to_string());
+    let [start_body, next_body] =
+        [&start, &next].map(|answer| Grant::of(answer).prepare_body().to_string());
     COMPONENT.check_turn(start_body, next_body).unwrap();
     assert_eq!(turn("next").await.json()["decision"], next["decision"]);
     site.publish(&world.clone().with("/next/spec/message", "changed"));
     turn("next").await.is("403 AUTH_POLICY_CONTRACTED");
     site.publish(&world.with("/count/metadata/uid", "new"));
     turn("last").await.is("403 AUTH_POLICY_CONTRACTED");
-    let access = resolver.access(json!({"runUid": "run", "turnId": "next", "operation": "execution.read"})).await.is("200").json();
+    let access = resolver
+        .access(json!({"runUid": "run", "turnId": "next", "operation": "execution.read"}))
+        .await
+        .is("200")
+        .json();
     assert_eq!(access["decision"]["parent"]["turnId"], "next");
 }
 
@@ -116,11 +154,38 @@ async fn access_outlives_every_object(store: Store) {
 
     // The permit was issued before the withdrawal, and its window is still open.
     let operation = admission.enrol(Grant::of(&answer)).await;
-    admission.start_with(&operation, &[("execution", text(&answer["executionCredential"])), ("model", text(&answer["modelCredential"]))]).await.is("202 Admitted");
+    admission
+        .start_with(
+            &operation,
+            &[
+                ("execution", text(&answer["executionCredential"])),
+                ("model", text(&answer["modelCredential"])),
+            ],
+        )
+        .await
+        .is("202 Admitted");
     for call in ["read", "cleanup"] {
-        let access = resolver.access(json!({"runUid": "run", "operation": format!("execution.{call}")})).await.is("200").json();
-        assert!(access.get("modelCredential").is_none() && access["operation"] == answer["operation"]);
-        assert_eq!(admission.scoped(call, &operation.id, &access["decision"], text(&access["executionCredential"])).await.status / 100, 2);
+        let access = resolver
+            .access(json!({"runUid": "run", "operation": format!("execution.{call}")}))
+            .await
+            .is("200")
+            .json();
+        assert!(
+            access.get("modelCredential").is_none() && access["operation"] == answer["operation"]
+        );
+        assert_eq!(
+            admission
+                .scoped(
+                    call,
+                    &operation.id,
+                    &access["decision"],
+                    text(&access["executionCredential"])
+                )
+                .await
+                .status
+                / 100,
+            2
+        );
     }
     for (body, verdict) in [
         (json!({"runUid": "other", "operation": "execution.read"}), "404"),
@@ -142,17 +207,28 @@ struct Pin {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_pin_decides_rule_28_and_an_edit_between_the_reads_refuses() {
-    let (mut site, listener) = (set_up(Store::Sqlite).await, tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
-    (site.resolver["gatewayUrl"], site.resolver["gatewayTokenFile"]) = (format!("http://{}", listener.local_addr().unwrap()).into(), "token".into());
+    let (mut site, listener) =
+        (set_up(Store::Sqlite).await, tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
+    (site.resolver["gatewayUrl"], site.resolver["gatewayTokenFile"]) =
+        (format!("http://{}", listener.local_addr().unwrap()).into(), "token".into());
     let (site, pin) = (Arc::new(site), Arc::new(Mutex::new(Pin::default())));
     let (edited, script) = (Arc::clone(&site), Arc::clone(&pin));
     let answer = move |body: String| async move {
         let mut pin = script.lock().unwrap();
         pin.asked = body.parse().unwrap();
         pin.edit.iter().for_each(|world| edited.publish(world));
-        (pin.status, json!({"modelConnectionUid": pin.connection_uid, "secretUid": "pinned"}).to_string())
+        (
+            pin.status,
+            json!({"modelConnectionUid": pin.connection_uid, "secretUid": "pinned"}).to_string(),
+        )
     };
-    tokio::spawn(axum::serve(listener, axum::Router::new().route("/internal/pin", axum::routing::post(answer))).into_future());
+    tokio::spawn(
+        axum::serve(
+            listener,
+            axum::Router::new().route("/internal/pin", axum::routing::post(answer)),
+        )
+        .into_future(),
+    );
 
     let (resolver, world) = (site.serve("resolver"), || site.world.clone());
     for (status, connection_uid, edit, verdict) in [
@@ -160,17 +236,26 @@ async fn the_pin_decides_rule_28_and_an_edit_between_the_reads_refuses() {
         (200, "another", None, "403 AUTH_ROUTE_MISMATCH"),
         (401, "connection", None, "503"),
         (503, "connection", None, "503"),
-        (200, "connection", Some(world().with("/tier/spec/ceilings/maxTurns", 17)), "403 AUTH_POLICY_CONTRACTED"),
+        (
+            200,
+            "connection",
+            Some(world().with("/tier/spec/ceilings/maxTurns", 17)),
+            "403 AUTH_POLICY_CONTRACTED",
+        ),
         (200, "connection", Some(world().without("/agent")), "403 AUTH_POLICY_WITHDRAWN"),
         (200, "connection", Some(world().with("/other/metadata/generation", 2)), "200"),
     ] {
         site.publish(&site.world);
         resolver.access(json!({"runUid": "run", "operation": "execution.read"})).await.is("404");
-        *pin.lock().unwrap() = Pin { status: status.try_into().unwrap(), connection_uid, edit, asked: Value::Null };
+        *pin.lock().unwrap() =
+            Pin { status: status.try_into().unwrap(), connection_uid, edit, asked: Value::Null };
         resolver.resolve(run()).await.is(verdict);
     }
     let route = resolver.resolve(run()).await.json()["decision"]["route"].take();
-    assert_eq!((&route["credentialSource"]["secretUid"], &route["modelConnectionSpecSha256"]), (&json!("pinned"), &pin.lock().unwrap().asked["modelConnectionSpecSha256"].clone()));
+    assert_eq!(
+        (&route["credentialSource"]["secretUid"], &route["modelConnectionSpecSha256"]),
+        (&json!("pinned"), &pin.lock().unwrap().asked["modelConnectionSpecSha256"].clone())
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -186,8 +271,15 @@ async fn keys_rotate_without_refusing_a_valid_credential() {
         eventually(event, async || resolver.log().contains(event)).await;
         resolver.resolve(run()).await.is("200").json()
     };
-    let answers = [before, reload(&resolver, "token", "keys-kept").await, reload(&resolver, "k2.pem", "keys-reloaded").await];
-    assert_eq!(answers.map(|answer| verify(&site, &answer, "executionCredential", Operation::Start)), ["k1", "k1", "k2"]);
+    let answers = [
+        before,
+        reload(&resolver, "token", "keys-kept").await,
+        reload(&resolver, "k2.pem", "keys-reloaded").await,
+    ];
+    assert_eq!(
+        answers.map(|answer| verify(&site, &answer, "executionCredential", Operation::Start)),
+        ["k1", "k1", "k2"]
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -196,15 +288,25 @@ async fn bad_requests_and_bad_settings() {
     let resolver = site.serve("resolver");
     for path in ["/v1/resolve", "/v1/access"] {
         Reply::of(resolver.post(path, "wrong", run())).await.is("401");
-        Reply::of(resolver.post(path, TOKEN, json!({"namespace": "team", "run": "run", "now": 1}))).await.is("400");
+        Reply::of(resolver.post(path, TOKEN, json!({"namespace": "team", "run": "run", "now": 1})))
+            .await
+            .is("400");
     }
     resolver.resolve(json!({"namespace": "team", "run": "../secrets/key"})).await.is("400");
-    resolver.resolve(json!({"namespace": "team", "run": "absent"})).await.is("403 AUTH_POLICY_WITHDRAWN");
+    resolver
+        .resolve(json!({"namespace": "team", "run": "absent"}))
+        .await
+        .is("403 AUTH_POLICY_WITHDRAWN");
 
-    let published = celln_authz_testing::read_json(celln_authz_testing::repository("fixtures/signing/test-private-keys.json"));
+    let published = celln_authz_testing::read_json(celln_authz_testing::repository(
+        "fixtures/signing/test-private-keys.json",
+    ));
     let seed = hex::decode(text(&published["keys"][0]["seedHex"])).unwrap();
     let key = ed25519_dalek::SigningKey::try_from(&seed[..]).unwrap();
-    site.write("published.pem", ed25519_dalek::pkcs8::EncodePrivateKey::to_pkcs8_pem(&key, Default::default()).unwrap());
+    site.write(
+        "published.pem",
+        ed25519_dalek::pkcs8::EncodePrivateKey::to_pkcs8_pem(&key, Default::default()).unwrap(),
+    );
     for (key, value) in [
         ("signingKeyFile", json!("published.pem")),
         ("signingKeyFile", json!("token")),

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use celln_authz::{Denial, Resolution, ResolveError};
+use celln_authz::{Cluster, Denial, Request, Resolution, ResolveError, Saved};
 use celln_authz_testing::outcome;
 use celln_authz_testing::table::{self, Outcome};
 use serde_json::json;
@@ -11,8 +11,8 @@ use crate::*;
 #[test]
 fn rule_tables_and_their_words() {
     let mut words = BTreeMap::new();
-    let mut explain = |world: &World| {
-        let verdict: Result<Resolution, Denial> = match resolve(world) {
+    let mut explain = |result| {
+        let verdict: Result<Resolution, Denial> = match result {
             Ok(resolution) => Ok(resolution),
             Err(ResolveError::Refused(denial)) => Err(denial),
             Err(ResolveError::Mistake(_)) => return Outcome::mistake(),
@@ -28,11 +28,12 @@ fn rule_tables_and_their_words() {
         }
         outcome!(verdict)
     };
-    table::run(&mut explain);
-    explain(&World::default().with(
-        "/run/spec/cellnSelection/clusterToolRefs",
-        vec![json!({"name": "count", "revision": "r1"}); 25],
-    ));
+    table::run(|world| explain(resolve(world)));
+    let tools = vec![json!({"name": "count", "revision": "r1"}); 25];
+    explain(resolve(&World::default().with("/run/spec/cellnSelection/clusterToolRefs", tools)));
+    later_requests()
+        .into_iter()
+        .for_each(|(cluster, request)| drop(explain(COMPONENT.resolve(&cluster, &request))));
 
     let wit = include_str!("../../wit/authz.wit")
         .split("enum finding-code {")
@@ -49,6 +50,30 @@ fn rule_tables_and_their_words() {
         .collect();
     assert_eq!(words.keys().map(|code| code.name()).collect::<Vec<_>>(), codes);
     insta::assert_snapshot!(words.into_values().collect::<String>());
+}
+
+/// What a table cannot ask: turns, and a second read.
+fn later_requests() -> Vec<(Cluster, Request)> {
+    let world = World::default().enduring().with_turn("next", "more");
+    let start = Saved::from(&resolve(&world).unwrap());
+    let edits = [
+        ("/next/metadata/name", json!("other")),
+        ("/next/metadata/deletionTimestamp", json!("now")),
+        ("/next/spec/runUID", json!("other")),
+        ("/request/incarnation", json!(format!("blake3:{}", "a".repeat(64)))),
+        ("/request/now", json!(NOW + 3600)),
+        ("/tier/spec/ceilings/maxTurns", json!(17)),
+    ];
+    let turns =
+        edits.map(|(path, value)| arguments!(celln_authz, &world.clone().with(path, value)));
+    let (cluster, request) =
+        arguments!(celln_authz, &world.clone().with("/tier/metadata/generation", 2));
+    let second_read = (cluster, Request { first_read: Some(start.read_set.clone()), ..request });
+    turns
+        .map(|(cluster, request)| (cluster, request.turn("next", Some(start.clone()))))
+        .into_iter()
+        .chain([second_read])
+        .collect()
 }
 
 #[test]

@@ -7,21 +7,41 @@ use super::*;
 #[tokio::test(flavor = "multi_thread")]
 async fn it_gets_the_effective_limits_and_only_work_that_the_host_allows() {
     let (executor, mut site) = set_up(Store::Sqlite).await;
-    site.admission["hostCeilings"] = json!({"https": {"maxRequests": 8}, "runtime": {"outputBytes": 32_768}});
+    site.admission["hostCeilings"] =
+        json!({"https": {"maxRequests": 8}, "runtime": {"outputBytes": 32_768}});
     let admission = site.serve("admission");
     let operation = admission.enrol(site.grant("run")).await;
     admission.begin(&operation).await.is("202 Admitted");
     let work = executor.script().arrived[0].clone();
-    assert_eq!((work.limits.memory_bytes, work.limits.artifacts[0].max_files, work.limits.https.unwrap().max_requests), (33_554_432, 64, 8));
-    assert_eq!((json!(work.deadline), work.parent_deadline), (operation.grant.decision["budget"]["turnDeadlineUnix"].clone(), None));
+    assert_eq!(
+        (
+            work.limits.memory_bytes,
+            work.limits.artifacts[0].max_files,
+            work.limits.https.unwrap().max_requests
+        ),
+        (33_554_432, 64, 8)
+    );
+    assert_eq!(
+        (json!(work.deadline), work.parent_deadline),
+        (operation.grant.decision["budget"]["turnDeadlineUnix"].clone(), None)
+    );
     assert!(work.model_permit.is_some() && work.prepared.get().contains("persona-marker"));
 
     let refused = async |run: &str, grant: Grant, reason: &str| {
         let operation = admission.enrol(grant).await;
         admission.begin(&operation).await.is(&format!("422 {reason}"));
-        assert_eq!(admission.read(&operation).await.verdict(), format!("200 Refused {reason}"), "{run}");
+        assert_eq!(
+            admission.read(&operation).await.verdict(),
+            format!("200 Refused {reason}"),
+            "{run}"
+        );
     };
-    refused("ceiling", site.grant("ceiling").with_material("/tools/1/spec/limits/https/maxRequests", 9), "AUTH_LIMIT_OUT_OF_RANGE").await;
+    refused(
+        "ceiling",
+        site.grant("ceiling").with_material("/tools/1/spec/limits/https/maxRequests", 9),
+        "AUTH_LIMIT_OUT_OF_RANGE",
+    )
+    .await;
     let contracts = std::mem::take(&mut executor.script().contracts);
     refused("broker", site.grant("broker"), "AUTH_PROTOCOL_UNSUPPORTED").await;
     executor.script().contracts = contracts;
@@ -41,7 +61,10 @@ async fn it_gets_the_effective_limits_and_only_work_that_the_host_allows() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_hand_off_is_never_repeated_however_it_ends() {
     let (executor, site, admission) = running(Store::Sqlite).await;
-    for (run, declined, status, reason) in [("a", Declined::Full, 503, "AUTH_CAPACITY"), ("b", Declined::Unsupported, 422, "AUTH_PROTOCOL_UNSUPPORTED")] {
+    for (run, declined, status, reason) in [
+        ("a", Declined::Full, 503, "AUTH_CAPACITY"),
+        ("b", Declined::Unsupported, 422, "AUTH_PROTOCOL_UNSUPPORTED"),
+    ] {
         executor.script().declines = Some(declined);
         let operation = admission.enrol(site.grant(run)).await;
         admission.begin(&operation).await.is(&format!("{status} {reason}"));
@@ -59,8 +82,12 @@ async fn a_hand_off_is_never_repeated_however_it_ends() {
 #[tokio::test(flavor = "multi_thread")]
 async fn an_outcome_is_written_once_and_only_if_the_controller_could_read_it() {
     let (executor, site, admission) = running(Store::Sqlite).await;
-    let evidence = Evidence { receipt_digest: Some(format!("blake3:{}", "a".repeat(64))), ..Evidence::default() };
-    let good = Outcome { succeeded: true, output: Some("a\0".repeat(16_384)), evidence: evidence.clone() };
+    let evidence = Evidence {
+        receipt_digest: Some(format!("blake3:{}", "a".repeat(64))),
+        ..Evidence::default()
+    };
+    let good =
+        Outcome { succeeded: true, output: Some("a\0".repeat(16_384)), evidence: evidence.clone() };
     let with = |evidence| Outcome { evidence, ..good.clone() };
     const MALFORMED: &str = "200 Failed AUTH_PROTOCOL_UNSUPPORTED";
     for (run, (outcome, verdict)) in [
@@ -78,7 +105,10 @@ async fn an_outcome_is_written_once_and_only_if_the_controller_could_read_it() {
         executor.script().outcome = Some(outcome);
         let operation = admission.enrol(site.grant(&run.to_string())).await;
         admission.begin(&operation).await.is("202 Admitted");
-        assert_eq!(reaches(&admission, &operation, verdict).await["output"].as_str(), good.output.as_deref().filter(|_| run == 0));
+        assert_eq!(
+            reaches(&admission, &operation, verdict).await["output"].as_str(),
+            good.output.as_deref().filter(|_| run == 0)
+        );
     }
 
     executor.script().outcome = Some(Outcome::default());
@@ -86,7 +116,10 @@ async fn an_outcome_is_written_once_and_only_if_the_controller_could_read_it() {
     admission.begin(&parent).await.is("202 Admitted");
     admission.read(&parent).await.is("202 Failed");
     executor.script().outcome = Some(good);
-    assert!(admission.read(&parent).await.is("202 Failed").json()["output"].is_null() && admission.log().contains("outcome-conflict"));
+    assert!(
+        admission.read(&parent).await.is("202 Failed").json()["output"].is_null()
+            && admission.log().contains("outcome-conflict")
+    );
     cleaned_up(&admission, &parent).await.is("200 Cancelled");
 }
 
@@ -96,7 +129,16 @@ async fn the_suite_passes_the_example_and_fails_an_executor_that_breaks_a_guaran
     admission.begin(&admission.enrol(site.grant("run")).await).await.is("202 Admitted");
     site.write("work.json", json!(executor.script().arrived[0]).to_string());
     let failures = |exit| {
-        let output = site.command_with(&format!("check-executor --format json --work {}", site.path("work.json").display()), "admission.json").output().unwrap();
+        let output = site
+            .command_with(
+                &format!(
+                    "check-executor --format json --work {}",
+                    site.path("work.json").display()
+                ),
+                "admission.json",
+            )
+            .output()
+            .unwrap();
         assert_eq!(output.status.code(), Some(exit), "{output:?}");
         String::from_utf8(output.stdout).unwrap().matches(r#""passed":false"#).count()
     };

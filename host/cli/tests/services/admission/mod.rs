@@ -20,7 +20,12 @@ const LOST: &str = "409 AUTH_CONTEXT_LOST";
 /// No test here calls a model, so no provider is started.
 async fn set_up(store: Store) -> (Arc<ScriptedExecutor>, Site) {
     let mut site = Site::new(env!("CARGO_BIN_EXE_celln-authz"), store, "https://a.example").await;
-    site.adopt(site.world.clone().with("/run/spec/task", "task-marker").with("/run/spec/systemPrompt", "persona-marker"));
+    site.adopt(
+        site.world
+            .clone()
+            .with("/run/spec/task", "task-marker")
+            .with("/run/spec/systemPrompt", "persona-marker"),
+    );
     (ScriptedExecutor::start(&mut site).await, site)
 }
 
@@ -38,6 +43,7 @@ async fn reaches(admission: &Service, operation: &Enrolled, verdict: &str) -> Va
 
 /// Repeats the cleanup, as the controller does, until it is confirmed.
 async fn cleaned_up(admission: &Service, operation: &Enrolled) -> Reply {
-    eventually("cleanup is confirmed", async || admission.clean_up(operation).await.status == 200).await;
+    eventually("cleanup is confirmed", async || admission.clean_up(operation).await.status == 200)
+        .await;
     admission.clean_up(operation).await
 }

@@ -4,7 +4,13 @@ use celln_authz_rig::now;
 
 use super::*;
 
-on_both_stores!(racing_starts_hand_off_once, nothing_fresh_buys_a_second_execution, a_cleanup_that_overtakes_its_start_bars_it, cleanup_is_confirmed_only_by_the_executor, a_permit_counts_only_inside_its_window);
+on_both_stores!(
+    racing_starts_hand_off_once,
+    nothing_fresh_buys_a_second_execution,
+    a_cleanup_that_overtakes_its_start_bars_it,
+    cleanup_is_confirmed_only_by_the_executor,
+    a_permit_counts_only_inside_its_window
+);
 
 async fn racing_starts_hand_off_once(store: Store) {
     let (executor, site) = set_up(store).await;
@@ -13,15 +19,24 @@ async fn racing_starts_hand_off_once(store: Store) {
     assert!(prepared.iter().all(|reply| reply.status == 200 && reply.text == prepared[0].text));
     let operation = both[0].enrol(grant).await;
     let replies = race((0..200).map(|call| both[call % 2].begin(&operation))).await;
-    let (replays, first): (Vec<_>, Vec<_>) = replies.iter().partition(|reply| reply.headers.contains_key("x-celln-disposition"));
+    let (replays, first): (Vec<_>, Vec<_>) =
+        replies.iter().partition(|reply| reply.headers.contains_key("x-celln-disposition"));
     assert_eq!(Vec::from_iter(first.iter().map(|reply| reply.verdict())), ["202 Admitted"]);
-    assert!(replays.iter().all(|reply| reply.status / 100 == 2 && reply.headers["x-celln-disposition"] == "AUTH_ADMISSION_REPLAY"));
+    assert!(replays.iter().all(|reply| reply.status / 100 == 2
+        && reply.headers["x-celln-disposition"] == "AUTH_ADMISSION_REPLAY"));
     assert_eq!(executor.script().arrived.len(), 1);
 
     let status = reaches(&both[1], &operation, "200 Succeeded").await;
-    assert!(status["receiptDigest"].is_string() && status["output"].is_string() && status.get("parentIncarnation").is_none());
+    assert!(
+        status["receiptDigest"].is_string()
+            && status["output"].is_string()
+            && status.get("parentIncarnation").is_none()
+    );
     assert_eq!(both[0].begin(&operation).await.json(), status);
-    assert_eq!((both[0].clean_up(&operation).await.json(), executor.script().arrived.len()), (status, 1));
+    assert_eq!(
+        (both[0].clean_up(&operation).await.json(), executor.script().arrived.len()),
+        (status, 1)
+    );
 }
 
 async fn nothing_fresh_buys_a_second_execution(store: Store) {
@@ -29,13 +44,20 @@ async fn nothing_fresh_buys_a_second_execution(store: Store) {
     let world = site.world.clone().enduring();
     let operation = admission.enrol(Grant::resolve(&world)).await;
     admission.begin(&operation).await.is("202 Admitted");
-    let later = operation.grant.clone().issued_at(now() - 1).with("/windows/admissionDeadline", now() + 30);
+    let later =
+        operation.grant.clone().issued_at(now() - 1).with("/windows/admissionDeadline", now() + 30);
     admission.prepare(&later).await.is(MISMATCH);
-    admission.begin(&Enrolled { grant: later, ..operation.clone() }).await.is("401 AUTH_DECISION_DIGEST_MISMATCH");
+    admission
+        .begin(&Enrolled { grant: later, ..operation.clone() })
+        .await
+        .is("401 AUTH_DECISION_DIGEST_MISMATCH");
 
     drop(admission);
     let admission = site.serve("admission");
-    for other in [world.with("/request/incarnation", format!("blake3:{}", "a".repeat(64))), site.world.clone()] {
+    for other in [
+        world.with("/request/incarnation", format!("blake3:{}", "a".repeat(64))),
+        site.world.clone(),
+    ] {
         let other = admission.enrol(Grant::resolve(&other)).await;
         assert_ne!(other.id, operation.id);
         admission.begin(&other).await.is(MISMATCH);
@@ -94,7 +116,9 @@ async fn a_permit_counts_only_inside_its_window(store: Store) {
     admission.read(&late).await.is("200 Refused AUTH_ADMISSION_WINDOW_EXPIRED");
 
     // The model permit has 5 seconds' grace, and the host gives none.
-    let overdue = admission.enrol(site.grant("overdue").issued_at(now() - 30).with("/budget/turnDeadlineUnix", now())).await;
+    let overdue = admission
+        .enrol(site.grant("overdue").issued_at(now() - 30).with("/budget/turnDeadlineUnix", now()))
+        .await;
     admission.begin(&overdue).await.is("422 AUTH_WORK_DEADLINE_EXPIRED");
     admission.read(&overdue).await.is("200 Refused AUTH_WORK_DEADLINE_EXPIRED");
     assert!(executor.script().arrived.is_empty());

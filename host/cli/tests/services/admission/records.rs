@@ -4,20 +4,39 @@ use celln_authz_rig::now;
 
 use super::*;
 
-on_both_stores!(a_tombstone_still_answers_and_bars_a_replay, a_corrupt_record_is_an_outage, prepared_operations_have_a_cap, a_restart_catches_up_with_the_executor);
+on_both_stores!(
+    a_tombstone_still_answers_and_bars_a_replay,
+    a_corrupt_record_is_an_outage,
+    prepared_operations_have_a_cap,
+    a_restart_catches_up_with_the_executor
+);
 
 async fn a_tombstone_still_answers_and_bars_a_replay(store: Store) {
     let (executor, site, admission) = running(store).await;
-    let (done, live) = (admission.enrol(site.grant("done")).await, admission.enrol(Grant::resolve(&site.world.clone().enduring())).await);
+    let (done, live) = (
+        admission.enrol(site.grant("done")).await,
+        admission.enrol(Grant::resolve(&site.world.clone().enduring())).await,
+    );
     for operation in [&done, &live] {
         admission.begin(operation).await.is("202 Admitted");
     }
     let mut status = reaches(&admission, &done, "200 Succeeded").await;
-    let permits = executor.script().arrived.iter().map(|work| work.model_permit.clone().unwrap()).collect::<Vec<_>>();
+    let permits = executor
+        .script()
+        .arrived
+        .iter()
+        .map(|work| work.model_permit.clone().unwrap())
+        .collect::<Vec<_>>();
     for text in [String::from_utf8_lossy(&site.stored_bytes()).into_owned(), admission.log()] {
-        assert!(permits.iter().all(|permit| !text.contains(permit.rsplit('.').next().unwrap())) && !text.contains("token-marker"));
+        assert!(
+            permits.iter().all(|permit| !text.contains(permit.rsplit('.').next().unwrap()))
+                && !text.contains("token-marker")
+        );
     }
-    assert!(!admission.log().contains("-marker") && !admission.get("/metrics").await.text.contains("-marker"));
+    assert!(
+        !admission.log().contains("-marker")
+            && !admission.get("/metrics").await.text.contains("-marker")
+    );
 
     drop(admission);
     site.sql("journal", "UPDATE celln_authz_operations SET idle_since = idle_since - 86401").await;
@@ -28,7 +47,10 @@ async fn a_tombstone_still_answers_and_bars_a_replay(store: Store) {
     site.sql("journal", "CREATE TABLE erased (n BIGINT CHECK (n = 1)); INSERT INTO erased SELECT count(*) FROM celln_authz_materials WHERE body IS NULL").await;
     assert_eq!(admission.enrol(done.grant.clone()).await.owner, done.owner);
     admission.prepare(&done.grant.clone().with_material("/systemPrompt", "")).await.is(MISMATCH);
-    assert_eq!([admission.begin(&done).await.json(), admission.clean_up(&done).await.json()], [status.clone(), status]);
+    assert_eq!(
+        [admission.begin(&done).await.json(), admission.clean_up(&done).await.json()],
+        [status.clone(), status]
+    );
     assert_eq!(executor.script().arrived.len(), 2);
 }
 
@@ -42,7 +64,11 @@ async fn a_corrupt_record_is_an_outage(store: Store) {
         let operation = admission.enrol(site.grant(run)).await;
         admission.begin(&operation).await.is("202 Admitted");
         site.sql("journal", damage).await;
-        let replies = [admission.begin(&operation).await, admission.read(&operation).await, admission.clean_up(&operation).await];
+        let replies = [
+            admission.begin(&operation).await,
+            admission.read(&operation).await,
+            admission.clean_up(&operation).await,
+        ];
         assert_eq!(tally(&replies), json!({"503": 3}), "{damage}");
     }
     assert_eq!(executor.script().arrived.len(), 3);
@@ -52,14 +78,22 @@ async fn prepared_operations_have_a_cap(store: Store) {
     let (_executor, mut site) = set_up(store).await;
     site.admission["maxPrepared"] = 2.into();
     let admission = site.serve("admission");
-    let (first, second) = (admission.enrol(site.grant("a")).await, admission.enrol(site.grant("b")).await);
+    let (first, second) =
+        (admission.enrol(site.grant("a")).await, admission.enrol(site.grant("b")).await);
     admission.prepare(&site.grant("c")).await.is("503 AUTH_CAPACITY");
     admission.enrol(first.grant.clone()).await;
-    admission.clean_up(&admission.enrol(site.grant("expired").issued_at(now() - 100)).await).await.is("200 Cancelled");
+    admission
+        .clean_up(&admission.enrol(site.grant("expired").issued_at(now() - 100)).await)
+        .await
+        .is("200 Cancelled");
     admission.begin(&first).await.is("202 Admitted");
     admission.clean_up(&second).await.is("200 Cancelled");
     let replies = race((0..10).map(|run| admission.prepare(&site.grant(&run.to_string())))).await;
-    assert!((1..=2).contains(&replies.iter().filter(|reply| reply.status == 200).count()), "{}", tally(&replies));
+    assert!(
+        (1..=2).contains(&replies.iter().filter(|reply| reply.status == 200).count()),
+        "{}",
+        tally(&replies)
+    );
 }
 
 async fn a_restart_catches_up_with_the_executor(store: Store) {
@@ -72,6 +106,7 @@ async fn a_restart_catches_up_with_the_executor(store: Store) {
     drop(admission);
     executor.script().is_down = false;
     let _admission = site.serve("admission");
-    eventually("the stop is sent with no call", async || executor.script().lingering.is_empty()).await;
+    eventually("the stop is sent with no call", async || executor.script().lingering.is_empty())
+        .await;
     assert_eq!(executor.script().arrived.len(), 1);
 }

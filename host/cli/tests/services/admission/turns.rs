@@ -2,17 +2,28 @@ use celln_authz_testing::World;
 
 use super::*;
 
-on_both_stores!(turns_come_one_at_a_time_up_to_the_cap, a_turn_may_not_alter_its_run, a_lost_parent_is_never_recreated);
+on_both_stores!(
+    turns_come_one_at_a_time_up_to_the_cap,
+    a_turn_may_not_alter_its_run,
+    a_lost_parent_is_never_recreated
+);
 
 /// An enduring run of at most three turns.
 fn conversation(site: &Site, run_uid: &str) -> World {
-    site.world.clone().enduring().with("/run/spec/enduring/maxTurns", 3).with("/run/metadata/uid", run_uid)
+    site.world
+        .clone()
+        .enduring()
+        .with("/run/spec/enduring/maxTurns", 3)
+        .with("/run/metadata/uid", run_uid)
 }
 
 async fn answered(admission: &Service, world: &World) -> Enrolled {
     let parent = admission.enrol(Grant::resolve(world)).await;
     admission.begin(&parent).await.is("202 Admitted");
-    eventually("the initial task is answered", async || admission.read(&parent).await.is("202 Running").json()["output"].is_string()).await;
+    eventually("the initial task is answered", async || {
+        admission.read(&parent).await.is("202 Running").json()["output"].is_string()
+    })
+    .await;
     parent
 }
 
@@ -26,7 +37,10 @@ async fn turns_come_one_at_a_time_up_to_the_cap(store: Store) {
     let early = turn("early").await;
     admission.begin(&early).await.is("409 AUTH_BUSY");
     let refused = admission.read(&early).await.is("200 Refused AUTH_BUSY").json();
-    assert_eq!((&refused["turnId"], &refused["parentIncarnation"]), (&json!("early"), &parent.grant.decision["parent"]["incarnation"]));
+    assert_eq!(
+        (&refused["turnId"], &refused["parentIncarnation"]),
+        (&json!("early"), &parent.grant.decision["parent"]["incarnation"])
+    );
 
     // Nobody has read the parent's answer, and a refused turn has used none.
     executor.script().lingering.clear();
@@ -58,7 +72,10 @@ async fn a_turn_may_not_alter_its_run(store: Store) {
     let world = conversation(&site, "run");
     let parent = answered(&admission, &world).await;
     let turn = |name| parent.grant.resolve_turn(&world, name);
-    admission.prepare(&turn("a").with_material("/payload", "another message")).await.is("422 AUTH_REQUEST_BINDING_MISMATCH");
+    admission
+        .prepare(&turn("a").with_material("/payload", "another message"))
+        .await
+        .is("422 AUTH_REQUEST_BINDING_MISMATCH");
     let deadline = parent.grant.decision["budget"]["parentDeadlineUnix"].as_i64().unwrap();
     for altered in [
         turn("b").with("/budget/maxTurns", 4),
@@ -69,11 +86,18 @@ async fn a_turn_may_not_alter_its_run(store: Store) {
         admission.begin(&admission.enrol(altered).await).await.is(MISMATCH);
     }
     let good = admission.enrol(turn("f")).await;
-    let reworded = Grant::resolve_turn(&parent.grant, &world, "f").with("/requestDigest", celln_authz::sha256("another"));
-    admission.begin(&Enrolled { grant: reworded, ..good.clone() }).await.is("401 AUTH_DECISION_DIGEST_MISMATCH");
+    let reworded = Grant::resolve_turn(&parent.grant, &world, "f")
+        .with("/requestDigest", celln_authz::sha256("another"));
+    admission
+        .begin(&Enrolled { grant: reworded, ..good.clone() })
+        .await
+        .is("401 AUTH_DECISION_DIGEST_MISMATCH");
     admission.begin(&good).await.is("202 Admitted");
 
-    let stray = Grant::resolve(&conversation(&site, "stray").with("/request/incarnation", format!("blake3:{}", "a".repeat(64))));
+    let stray = Grant::resolve(
+        &conversation(&site, "stray")
+            .with("/request/incarnation", format!("blake3:{}", "a".repeat(64))),
+    );
     let stray = admission.enrol(stray).await;
     admission.begin(&stray).await.is("409 AUTH_PARENT_TURN_MISMATCH");
     admission.read(&stray).await.is("200 Refused AUTH_PARENT_TURN_MISMATCH");
@@ -83,7 +107,10 @@ async fn a_turn_may_not_alter_its_run(store: Store) {
 async fn a_lost_parent_is_never_recreated(store: Store) {
     let (executor, site, admission) = running(store).await;
     let world = conversation(&site, "never-started");
-    admission.begin(&admission.enrol(Grant::resolve(&world).resolve_turn(&world, "a")).await).await.is(LOST);
+    admission
+        .begin(&admission.enrol(Grant::resolve(&world).resolve_turn(&world, "a")).await)
+        .await
+        .is(LOST);
 
     // The executor ends this one on its own, as it does at the deadline.
     let world = conversation(&site, "died");
@@ -103,7 +130,10 @@ async fn a_lost_parent_is_never_recreated(store: Store) {
     let result = reaches(&admission, &first, "200 Succeeded").await;
     executor.restart();
     let second = admission.enrol(parent.grant.resolve_turn(&world, "b")).await;
-    assert_eq!((&second.owner, &admission.enrol(parent.grant.clone()).await.owner), (&parent.owner, &parent.owner));
+    assert_eq!(
+        (&second.owner, &admission.enrol(parent.grant.clone()).await.owner),
+        (&parent.owner, &parent.owner)
+    );
     admission.begin(&second).await.is(LOST);
     admission.begin(&parent).await.is(LOST);
     admission.read(&parent).await.is("202 Uncertain");

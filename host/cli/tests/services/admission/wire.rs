@@ -8,11 +8,16 @@ use super::*;
 #[tokio::test(flavor = "multi_thread")]
 async fn each_call_takes_only_its_own_credentials() {
     let (executor, site, admission) = running(Store::Sqlite).await;
-    let (operation, direct) = (admission.enrol(site.grant("run")).await, Grant::resolve(&site.world.clone().direct().with("/run/metadata/uid", "direct")));
+    let (operation, direct) = (
+        admission.enrol(site.grant("run")).await,
+        Grant::resolve(&site.world.clone().direct().with("/run/metadata/uid", "direct")),
+    );
     let (grant, other) = (&operation.grant, site.grant("other"));
     let (permit, model) = (grant.permit(), grant.credential(Operation::ModelInvoke));
     for path in ["prepare", "start", "read", "cleanup"] {
-        Reply::of(admission.post(&format!("/v1/scoped/{path}"), &permit, grant.prepare_body())).await.is("401");
+        Reply::of(admission.post(&format!("/v1/scoped/{path}"), &permit, grant.prepare_body()))
+            .await
+            .is("401");
     }
     admission.get("/v1/capabilities").await.is("401");
     for (permits, verdict) in [
@@ -22,12 +27,24 @@ async fn each_call_takes_only_its_own_credentials() {
         (vec![("execution", &permit)], "401 AUTH_CRED_MALFORMED"),
         (vec![("execution", &model), ("model", &model)], "401 AUTH_AUD_MISMATCH"),
         (vec![("execution", &permit), ("model", &permit)], "401 AUTH_AUD_MISMATCH"),
-        (vec![("execution", &permit), ("model", &other.credential(Operation::ModelInvoke))], "401 AUTH_DECISION_DIGEST_MISMATCH"),
+        (
+            vec![("execution", &permit), ("model", &other.credential(Operation::ModelInvoke))],
+            "401 AUTH_DECISION_DIGEST_MISMATCH",
+        ),
     ] {
         admission.start_with(&operation, &permits).await.is(verdict);
     }
-    admission.start_with(&admission.enrol(direct.clone()).await, &[("execution", &direct.permit()), ("model", &model)]).await.is("401 AUTH_ROUTE_MISMATCH");
-    admission.begin(&Enrolled { owner: celln_authz::sha256("another"), ..operation.clone() }).await.is(LOST);
+    admission
+        .start_with(
+            &admission.enrol(direct.clone()).await,
+            &[("execution", &direct.permit()), ("model", &model)],
+        )
+        .await
+        .is("401 AUTH_ROUTE_MISMATCH");
+    admission
+        .begin(&Enrolled { owner: celln_authz::sha256("another"), ..operation.clone() })
+        .await
+        .is(LOST);
     for id in [celln_authz::sha256("another"), "\0".into()] {
         admission.begin(&Enrolled { id, ..operation.clone() }).await.is("404");
     }
@@ -39,7 +56,10 @@ async fn each_call_takes_only_its_own_credentials() {
         (grant.cleanup().with("/run/namespaceUid", "another"), "401 AUTH_NAMESPACE_UID_MISMATCH"),
         (grant.cleanup().with("/agent/uid", "another"), MISMATCH),
     ] {
-        admission.scoped("cleanup", &operation.id, &access.decision, &access.permit()).await.is(verdict);
+        admission
+            .scoped("cleanup", &operation.id, &access.decision, &access.permit())
+            .await
+            .is(verdict);
     }
     admission.read(&operation).await.is("202 Prepared");
     assert!(executor.script().arrived.is_empty());
@@ -60,24 +80,47 @@ async fn a_malformed_body_has_no_reason() {
     ] {
         Reply::of(admission.post(&format!("/v1/scoped/{path}"), TOKEN, body)).await.is(verdict);
     }
-    admission.prepare(&site.grant("run").with("/clusterId", "another").with_material("/source/clusterId", "another")).await.is("422 AUTH_REQUEST_BINDING_MISMATCH");
-    admission.prepare(&site.grant("run").with_material("/token", "a-marker")).await.is("422 AUTH_PROTOCOL_UNSUPPORTED");
+    admission
+        .prepare(
+            &site
+                .grant("run")
+                .with("/clusterId", "another")
+                .with_material("/source/clusterId", "another"),
+        )
+        .await
+        .is("422 AUTH_REQUEST_BINDING_MISMATCH");
+    admission
+        .prepare(&site.grant("run").with_material("/token", "a-marker"))
+        .await
+        .is("422 AUTH_PROTOCOL_UNSUPPORTED");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn capabilities_are_the_executors_and_the_token_and_keys_are_read_for_each_request() {
     let (executor, site, admission) = running(Store::Sqlite).await;
-    let capabilities = async |token| Reply::of(admission.client.get(format!("{}/v1/capabilities", admission.url)).bearer_auth(token)).await;
-    let expected = |artifacts: Value, https: Value| {
-        json!({"apiVersion": "celln.dev/capabilities-v1alpha1", "preflightOnly": true, "scopedArtifactContracts": artifacts, "scopedHttpsContracts": https})
+    let capabilities = async |token| {
+        Reply::of(
+            admission.client.get(format!("{}/v1/capabilities", admission.url)).bearer_auth(token),
+        )
+        .await
     };
-    assert_eq!(capabilities(TOKEN).await.json(), expected(json!(["celln.scoped-artifacts/v1", "celln.scoped-artifacts/v2"]), json!(["celln.scoped-https/v1"])));
+    let expected = |artifacts: Value, https: Value| json!({"apiVersion": "celln.dev/capabilities-v1alpha1", "preflightOnly": true, "scopedArtifactContracts": artifacts, "scopedHttpsContracts": https});
+    assert_eq!(
+        capabilities(TOKEN).await.json(),
+        expected(
+            json!(["celln.scoped-artifacts/v1", "celln.scoped-artifacts/v2"]),
+            json!(["celln.scoped-https/v1"])
+        )
+    );
 
     let operation = admission.enrol(site.grant("run")).await;
     executor.script().contracts.clear();
     site.trust(&[2]);
     admission.read(&operation).await.is("401 AUTH_CRED_KID_UNKNOWN");
-    site.write("jwks.json", std::fs::read(celln_authz_testing::repository("fixtures/signing/test-jwks.json")).unwrap());
+    site.write(
+        "jwks.json",
+        std::fs::read(celln_authz_testing::repository("fixtures/signing/test-jwks.json")).unwrap(),
+    );
     admission.read(&operation).await.is("503");
     site.write("token", "another");
     capabilities(TOKEN).await.is("401");

@@ -35,7 +35,8 @@ async fn grant_access(api: &ApiServer) {
 
 async fn follow_the_live_objects(store: Store) {
     let ((provider, mut site), api) = (set_up(store).await, ApiServer::start().await);
-    (site.config["objectsDir"], site.config["kubeconfig"]) = (Value::Null, json!(api.kubeconfig("gateway-token-marker")));
+    (site.config["objectsDir"], site.config["kubeconfig"]) =
+        (Value::Null, json!(api.kubeconfig("gateway-token-marker")));
     site.world = site
         .world
         .clone()

@@ -10,7 +10,7 @@ mod routes;
 mod turns;
 mod wire;
 
-use celln_authz_rig::{Service, Grant, Provider, Site, Store};
+use celln_authz_rig::{Grant, Provider, Service, Site, Store};
 
 use crate::*;
 
