@@ -37,7 +37,7 @@ pub fn against_the_floor(component: &Component) -> Result<()> {
             &runtime,
             "journal",
             "operations",
-            "ID, 'c', 'ns', 'run', '', NULL, '', '', '', '', 1, 0, 1, NULL",
+            "ID, 'c', 'ns', 'run', '', NULL, '', '', '', '', 1, 0, 1, NULL, 1",
         );
         add_a_million(&full, &runtime, "journal", "materials", "ID, '{}', NULL");
         add_a_million(
@@ -45,7 +45,7 @@ pub fn against_the_floor(component: &Component) -> Result<()> {
             &runtime,
             "journal",
             "journal",
-            "'c', 'ns', ID, '', '', NULL, 0, 1, 'Running', 'Succeeded', NULL, 1, 1, 1, NULL",
+            "'c', 'ns', ID, '', '', NULL, 0, 1, 'Running', 'Succeeded', NULL, NULL, 1, 1, 1, NULL",
         );
 
         let verifier = component.verifier(fs::read(site.path("jwks.json"))?)?;

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 use celln_authz::{Binding, Component};
@@ -129,7 +130,12 @@ fn write_batch(file: &Path, work: &[Call]) -> Result<()> {
     Ok(fs::write(file, work.iter().map(line).collect::<String>())?)
 }
 
+/// Once, so that every section times the same bytes.
 pub fn build() -> Result<PathBuf> {
+    static BUILT: OnceLock<PathBuf> = OnceLock::new();
+    if let Some(binary) = BUILT.get() {
+        return Ok(binary.clone());
+    }
     let target = repository("target");
     let mut cargo = Command::new("cargo");
     cargo
@@ -137,7 +143,7 @@ pub fn build() -> Result<PathBuf> {
         .args(["build", "--quiet", "--release", "--package", "celln-authz-cli", "--target-dir"])
         .arg(&target);
     ensure!(cargo.status()?.success(), "the command did not build");
-    Ok(target.join("release/celln-authz"))
+    Ok(BUILT.get_or_init(|| target.join("release/celln-authz")).clone())
 }
 
 fn run(command: &mut Command) {

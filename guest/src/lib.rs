@@ -7,6 +7,7 @@ use rules::api::*;
 
 thread_local! {
     static VERIFIER: RefCell<rules::Verifier> = RefCell::default();
+    static SIGNED: rules::SignedDescriptors = rules::SignedDescriptors::default();
 }
 
 struct Component;
@@ -113,7 +114,7 @@ impl Guest for Component {
     }
 
     fn check_start(body: Vec<u8>, host: Host) -> Result<EffectiveLimits, Failure> {
-        rules::check_start(&body, &host)
+        SIGNED.with(|signed| rules::check_start(&body, &host, signed))
     }
 
     fn interface_digest() -> String {

@@ -4,7 +4,7 @@ package authz
 
 import "context"
 
-const generatedFrom = "sha256:038f9ea62bdfb070923a9b3ce8a1d35016c78af76aa5dd8ba55beaee154a6d81"
+const generatedFrom = "sha256:512f8e4dbde10bf8fa1ef20e795cf5ab8b47a22d6bf3d18cf11d6dd0b6c51308"
 
 var exportNames = [...]string{
 	"celln:authz/rules@0.1.0#canonicalize",

@@ -270,7 +270,7 @@ func (m memory) liftMistake(at uint32) Mistake {
 
 func (m memory) liftModelRequest(at uint32) ModelRequest {
 	return ModelRequest{
-		Digest:       m.liftString(at),
+		Canonical:    m.liftString(at),
 		OutputTokens: m.liftInt64(at + 8),
 		Body:         m.liftString(at + 16),
 	}

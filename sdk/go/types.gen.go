@@ -896,8 +896,8 @@ type BodyRules struct {
 
 // ModelRequest is the record `model-request`.
 type ModelRequest struct {
-	// Of the request as it was sent, in canonical form.
-	Digest string `json:"digest"`
+	// The caller's request in canonical form. Its digest is the one to reserve under.
+	Canonical string `json:"canonical"`
 	// What to reserve.
 	OutputTokens int64 `json:"outputTokens"`
 	// What to send to the provider.

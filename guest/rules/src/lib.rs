@@ -21,7 +21,9 @@ mod pattern;
 mod recheck;
 mod resolve;
 
-pub use admission::{check_access, check_closure_policy, check_prepared, check_start, check_turn};
+pub use admission::{
+    SignedDescriptors, check_access, check_closure_policy, check_prepared, check_start, check_turn,
+};
 pub use bindings::exports::celln::authz::rules as api;
 pub use credential::{Verifier, check_keys, inspect, signing_input};
 pub use decision::{access_decision, check_decision, request_digest};

@@ -110,7 +110,9 @@ impl Case {
     }
 
     fn start(&self) -> Result<EffectiveLimits, Failure> {
-        check_start(&self.text(), &self.host)
+        // One test's cases share it, so each refusal comes right after a near twin was accepted.
+        thread_local!(static SIGNED: celln_authz_rules::SignedDescriptors = Default::default());
+        SIGNED.with(|signed| check_start(&self.text(), &self.host, signed))
     }
 }
 

@@ -132,14 +132,7 @@ fn the_digest_is_of_the_callers_body_and_not_of_what_is_sent() {
         renamed.body,
         r#"{"max_completion_tokens":10,"messages":[100],"model":"m","temperature":0.7,"top_k":5}"#
     );
-    assert_eq!(
-        (&renamed.digest, renamed.output_tokens),
-        (&judge(canonical.as_bytes(), &body_rules("openai-chat")).digest, 10)
-    );
-    assert_ne!(
-        renamed.digest,
-        judge(canonical.replace(r#""n":1,"#, "").as_bytes(), &body_rules("openai-chat")).digest
-    );
+    assert_eq!((&*renamed.canonical, renamed.output_tokens), (canonical, 10));
 }
 
 #[test]
@@ -283,6 +276,7 @@ fn the_live_objects_must_be_the_signed_ones() {
             with("/connection/metadata/deletionTimestamp", json!("now")),
             "ModelRouteChanged /metadata/deletionTimestamp",
         ),
+        (with("/connection/spec/disabled", json!("no")), "ModelRouteChanged /spec/disabled"),
         (with("/connection/spec/disabled", json!(true)), "ModelRouteChanged /spec/disabled"),
         (
             with("/connection/spec/endpoint", json!("https://a.example/v2")),

@@ -14,6 +14,7 @@ CREATE TABLE celln_authz_operations (
     parent_deadline BIGINT NOT NULL,
     max_turns BIGINT NOT NULL,
     idle_since BIGINT, -- when its window closes, or its teardown was confirmed; else null
+    has_entry BIGINT NOT NULL, -- so that an entry that is lost cannot pass for one never made
     PRIMARY KEY (id)
 );
 
@@ -39,6 +40,7 @@ CREATE TABLE celln_authz_journal (
     progress TEXT NOT NULL,
     outcome TEXT,
     reason TEXT,
+    lost_at BIGINT,
     fenced_at BIGINT,
     confirmed_at BIGINT,
     turns BIGINT NOT NULL,

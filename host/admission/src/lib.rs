@@ -94,10 +94,9 @@ impl<E: Executor> Admission<E> {
         })
     }
 
-    /// Whether the journal and the executor both answer.
+    /// Whether the journal answers. Fences and recorded results need no executor.
     pub async fn ping(&self) -> Result<(), Error> {
-        self.store.ping().await?;
-        self.describe().await.map(drop)
+        Ok(self.store.ping().await?)
     }
 
     pub async fn describe(&self) -> Result<Description, Error> {
@@ -107,6 +106,13 @@ impl<E: Executor> Admission<E> {
         } else {
             Err(Error::no_executor("its owner is no `sha256:` value"))
         }
+    }
+
+    /// For an ID that the journal names, which must be there.
+    async fn recorded(&self, id: &str) -> Result<(OperationRow, MaterialRow), Error> {
+        self.prepared(id)
+            .await
+            .map_err(|error| if error.is_outage() { error } else { Error::corrupt(id) })
     }
 
     async fn prepared(&self, id: &str) -> Result<(OperationRow, MaterialRow), Error> {

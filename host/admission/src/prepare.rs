@@ -10,6 +10,8 @@ use serde::Serialize;
 use crate::rows::{Entry, Identity, MaterialRow, OperationRow, Rows};
 use crate::{Admission, Error, SKEW};
 
+const MAX_WINDOW: i64 = 60;
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Enrolled {
     pub id: String,
@@ -38,7 +40,7 @@ impl<E: Executor> Admission<E> {
         let _place = self.take_place(&operation, now).await?;
         operation.owner = match start.filter(|_| operation.identity.is_turn()) {
             // Also after the executor has changed: the turn's start then finds its parent lost.
-            Some(parent) => self.prepared(&parent.operation_id).await?.0.owner,
+            Some(parent) => self.recorded(&parent.operation_id).await?.0.owner,
             None => self.describe().await?.owner,
         };
         let material = MaterialRow {
@@ -120,6 +122,10 @@ fn row(Prepared { id, body, decision, closure_hash, .. }: &Prepared, now: i64) -
         admission_deadline: decision.windows.admission_deadline,
         parent_deadline: decision.budget.parent_deadline,
         max_turns: decision.budget.max_turns,
-        idle_since: Some(now.max(decision.windows.admission_deadline + SKEW)),
+        // Nothing is signed yet, so a window far in the future must not hold a place until then.
+        idle_since: Some(
+            (decision.windows.admission_deadline + SKEW).clamp(now, now + MAX_WINDOW + 2 * SKEW),
+        ),
+        has_entry: 0,
     }
 }

@@ -21,7 +21,7 @@ impl<E: Executor> Admission<E> {
     }
 
     pub(crate) async fn refresh_by_id(&self, id: &str, now: i64) -> Result<(), Error> {
-        let (operation, _) = self.prepared(id).await?;
+        let (operation, _) = self.recorded(id).await?;
         let entry =
             self.entry(operation.identity.key()).await?.ok_or_else(|| Error::corrupt(id))?;
         self.refresh(&operation, &entry, now).await.map(drop)
@@ -91,14 +91,18 @@ fn apply(
     if let Some(outcome) = report.outcome.filter(|_| is_owner) {
         record_outcome(&mut entry, outcome, rows);
     }
-    entry.progress = match report.state {
-        _ if !is_owner || (operation.is_parent() && now >= operation.parent_deadline) => {
-            Phase::Uncertain
-        }
-        State::Running => Phase::Running,
-        State::Unknown if now <= entry.recorded_at + HAND_OFF_SECONDS => entry.progress,
-        State::Unknown | State::Gone => Phase::Uncertain,
+    let is_lost = match report.state {
+        _ if !is_owner || (operation.is_parent() && now >= operation.parent_deadline) => true,
+        State::Running => false,
+        State::Unknown => now > entry.recorded_at + HAND_OFF_SECONDS,
+        State::Gone => true,
     };
+    entry.lost_at = entry.lost_at.or(is_lost.then_some(now));
+    if entry.lost_at.is_some() {
+        entry.progress = Phase::Uncertain;
+    } else if report.state == State::Running {
+        entry.progress = Phase::Running;
+    }
     // The controller takes a cancelled parent for a failure, so only its own cleanup may end one.
     if report.state == State::Gone
         && (entry.fenced_at.is_some() || (is_owner && !operation.is_parent()))

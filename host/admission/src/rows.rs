@@ -7,11 +7,11 @@ use crate::Phase;
 
 celln_authz_store::schema! {
     Rows is "journal", [include_str!("../migrations/1.sql")];
-    operations: OperationRow, key ["id"], changing ["idle_since"];
+    operations: OperationRow, key ["id"], changing ["idle_since", "has_entry"];
     materials: MaterialRow, key ["id"], changing ["body"];
     journal: Entry, key ["cluster_id", "namespace_uid", "run_uid", "turn_id"],
-        changing ["progress", "outcome", "reason", "fenced_at", "confirmed_at", "turns", "active_turn"];
-    results: ResultRow, key ["id"], changing ["output"];
+        changing ["progress", "outcome", "reason", "lost_at", "fenced_at", "confirmed_at", "turns", "active_turn"];
+    results: ResultRow, key ["id"], changing ["evidence", "output"];
 }
 
 /// What may run at most once.
@@ -38,6 +38,7 @@ pub struct OperationRow {
     pub parent_deadline: i64,
     pub max_turns: i64,
     pub idle_since: Option<i64>,
+    pub has_entry: u8,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -60,6 +61,8 @@ pub struct Entry {
     /// A final phase, written once. For a parent, of its initial task.
     pub outcome: Option<Phase>,
     pub reason: Option<String>,
+    /// From then on it is `Uncertain`, whatever the executor says of its state.
+    pub lost_at: Option<i64>,
     pub fenced_at: Option<i64>,
     pub confirmed_at: Option<i64>,
     /// For a parent: those accepted, its initial task among them.
@@ -119,6 +122,7 @@ impl OperationRow {
             progress: Phase::Admitted,
             outcome: None,
             reason: None,
+            lost_at: None,
             fenced_at: None,
             confirmed_at: None,
             turns: 1,
@@ -149,9 +153,11 @@ impl Rows {
         if self
             .operations
             .get(&operation.key())
-            .is_some_and(|row| row.idle_since != entry.confirmed_at)
+            .is_some_and(|row| (row.idle_since, row.has_entry) != (entry.confirmed_at, 1))
         {
-            self.operations.change(operation.key(), |row| row.idle_since = entry.confirmed_at);
+            self.operations.change(operation.key(), |row| {
+                (row.idle_since, row.has_entry) = (entry.confirmed_at, 1)
+            });
         }
         let is_active = self
             .journal

@@ -1,6 +1,7 @@
 //! Start: the one way for work to reach the executor.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use celln_authz::{Context, Decision, EffectiveLimits, Host, Operation, Reason};
 use celln_authz_executor::{
@@ -9,8 +10,11 @@ use celln_authz_executor::{
 use serde_json::value::RawValue;
 
 use crate::rows::{Entry, MaterialRow, OperationRow, Rows};
-use crate::status::phase;
 use crate::{Admission, Call, Error, Phase, Status, ask};
+
+/// For all the questions that come before the claim, so that nothing is handed off long after the
+/// controller has given up.
+const JUDGING_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Start<'a> {
     pub id: &'a str,
@@ -52,8 +56,12 @@ impl<E: Executor> Admission<E> {
             ));
         }
 
-        let judged =
-            self.judge(&operation, &material, executor, start.closure_policy, call.now).await?;
+        let judged = tokio::time::timeout(
+            JUDGING_PATIENCE,
+            self.judge(&operation, &material, executor, start.closure_policy, call.now),
+        )
+        .await
+        .map_err(|_| Error::no_executor("the start could not be judged in time"))??;
         let (own, now) = (operation.clone(), call.now);
         let commit = move |rows: &mut Rows| {
             Ok::<_, Error>((claim(rows, &own, judged, now)?, rows.status(&own)?))
@@ -171,7 +179,7 @@ impl<E: Executor> Admission<E> {
     ) -> Result<(), Error> {
         let lost = || Error::context_lost("the turn's parent was never started, or is over");
         let entry = self.entry(turn.identity.start_key()).await?.ok_or_else(lost)?;
-        let (parent, material) = self.prepared(&entry.operation_id).await?;
+        let (parent, material) = self.recorded(&entry.operation_id).await?;
         if !parent.is_parent() || parent.owner != turn.owner {
             return Err(lost());
         }
@@ -233,16 +241,15 @@ fn claim(
     now: i64,
 ) -> Result<Option<Claim>, Error> {
     let identity = &operation.identity;
+    // It fails for a record that is not whole.
+    rows.status(operation)?;
     match rows.journal.get(&identity.key()) {
         Some(entry) if entry.operation_id == operation.id => return Ok(None),
         Some(_) => return Err(Error::conflict("this run was started with another decision")),
         None => {}
     }
     let parent = rows.journal.get(&identity.start_key()).cloned();
-    if parent
-        .as_ref()
-        .is_some_and(|parent| !matches!(phase(parent, true), Phase::Admitted | Phase::Running))
-    {
+    if parent.as_ref().is_some_and(is_over) {
         return Err(Error::context_lost("the turn's parent is closed, refused or lost"));
     }
     judged.same_run?;
@@ -268,6 +275,11 @@ fn claim(
     }
     rows.record(operation, entry.clone());
     Ok(Some(Claim { entry, limits }))
+}
+
+fn is_over(parent: &Entry) -> bool {
+    parent.lost_at.or(parent.fenced_at).is_some()
+        || parent.outcome.is_some_and(|outcome| outcome != Phase::Succeeded)
 }
 
 fn check_room(parent: &Entry, turn: &OperationRow) -> Result<(), Error> {

@@ -51,7 +51,11 @@ impl Rows {
             turn_id: operation.identity.is_turn().then(|| operation.identity.turn_id.clone()),
             evidence: Evidence::default(),
         };
-        let Some(entry) = self.journal.get(&operation.identity.key()) else { return Ok(status) };
+        let Some(entry) = self.journal.get(&operation.identity.key()) else {
+            let is_prepared_only =
+                self.operations.get(&operation.key()).is_some_and(|row| row.has_entry == 0);
+            return if is_prepared_only { Ok(status) } else { Err(Error::corrupt(&operation.id)) };
+        };
         if entry.operation_id != operation.id {
             // The run's one start went to another incarnation, so this one never ran and never can.
             status.evidence.reason = Some(Reason::RequestBindingMismatch.name().into());
@@ -62,6 +66,8 @@ impl Rows {
             status.evidence = serde_json::from_str(&result.evidence).map_err(corrupt)?;
             status.output =
                 result.output.as_deref().map(serde_json::from_str).transpose().map_err(corrupt)?;
+        } else if entry.outcome == Some(Phase::Succeeded) {
+            return Err(Error::corrupt(&operation.id));
         }
         (status.phase, status.cleanup_confirmed) =
             (phase(entry, operation.is_parent()), entry.confirmed_at.is_some());
@@ -76,7 +82,7 @@ impl Rows {
 }
 
 /// A parent's outcome is only that of its initial task.
-pub fn phase(entry: &Entry, is_parent: bool) -> Phase {
+fn phase(entry: &Entry, is_parent: bool) -> Phase {
     match entry.outcome {
         Some(Phase::Succeeded | Phase::Failed) if is_parent && entry.confirmed_at.is_some() => {
             Phase::Cancelled

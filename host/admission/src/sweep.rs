@@ -1,15 +1,39 @@
-//! What happens with no call: catching up after a crash, and erasing what is no longer needed.
+//! What happens with no call: catching up after a crash, and erasing what is no longer needed. One
+//! record that cannot be read holds up no other.
 
-use celln_authz_executor::Executor;
+use celln_authz_executor::{Evidence, Executor};
+use celln_authz_store::{Row, Table};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::rows::{Entry, MaterialRow, OperationRow, Rows};
 use crate::{Admission, Error};
 
 const PAGE: usize = 256;
 
+/// Of an entry, only its ID.
+#[derive(Deserialize, Serialize)]
+struct Unconfirmed {
+    operation_id: String,
+}
+
+impl Row for Unconfirmed {
+    const TABLE: Table = Entry::TABLE;
+}
+
+/// Likewise of an operation.
+#[derive(Deserialize, Serialize)]
+struct Idle {
+    id: String,
+}
+
+impl Row for Idle {
+    const TABLE: Table = OperationRow::TABLE;
+}
+
 impl<E: Executor> Admission<E> {
     pub async fn sweep(&self, now: i64) -> Result<(), Error> {
-        let erased = self.erase(now - self.options.retention_seconds).await;
+        let erased = self.erase_idle(now - self.options.retention_seconds).await;
         self.catch_up(now).await.and(erased)
     }
 
@@ -20,44 +44,61 @@ impl<E: Executor> Admission<E> {
             let condition = format!(
                 "confirmed_at IS NULL AND operation_id > $1 ORDER BY operation_id LIMIT {PAGE}"
             );
-            let entries = self.store.select::<Entry>(condition, Some(last.clone())).await?;
-            let Some(final_entry) = entries.last() else { return result };
-            last.clone_from(&final_entry.operation_id);
+            let entries = self.store.select::<Unconfirmed>(condition, Some(last.clone())).await?;
+            if entries.is_empty() {
+                return result;
+            }
             // So that an outage costs one wait, and not one for each entry.
             self.describe().await?;
-            for entry in entries {
-                result = result.and(self.refresh_by_id(&entry.operation_id, now).await);
+            for Unconfirmed { operation_id } in entries {
+                result = result.and(self.refresh_by_id(&operation_id, now).await);
+                last = operation_id;
+            }
+        }
+    }
+
+    async fn erase_idle(&self, before: i64) -> Result<(), Error> {
+        let mut failures = Vec::new();
+        loop {
+            let condition = format!(
+                "idle_since < {before} ORDER BY idle_since LIMIT {PAGE} OFFSET {}",
+                failures.len()
+            );
+            let due = self.store.select::<Idle>(condition, None).await?;
+            if due.is_empty() {
+                return failures.pop().map_or(Ok(()), Err);
+            }
+            for Idle { id } in due {
+                failures.extend(self.erase(&id, before).await.err());
             }
         }
     }
 
     /// What stays still answers every call, and still bars a replay.
-    async fn erase(&self, idle_before: i64) -> Result<(), Error> {
-        loop {
-            let due = self
-                .store
-                .select::<OperationRow>(format!("idle_since < {idle_before} LIMIT {PAGE}"), None)
-                .await?;
-            if due.is_empty() {
-                return Ok(());
-            }
-            for operation in due {
-                let (key, wanted) =
-                    (operation.key(), operation.wanted().row::<MaterialRow>(operation.key()));
-                let erase = move |rows: &mut Rows| {
-                    if rows
-                        .operations
-                        .get(&key)
-                        .is_some_and(|row| row.idle_since == operation.idle_since)
-                    {
-                        rows.materials.change(key.clone(), |material| material.body = None);
-                        rows.results.change(key.clone(), |result| result.output = None);
-                        rows.operations.change(key, |row| row.idle_since = None);
-                    }
-                    Ok::<_, Error>(())
-                };
-                self.store.transact(wanted, erase).await?;
-            }
-        }
+    async fn erase(&self, id: &str, idle_before: i64) -> Result<(), Error> {
+        let (operation, _) = self.recorded(id).await?;
+        let (key, wanted) =
+            (operation.key(), operation.wanted().row::<MaterialRow>(operation.key()));
+        let erase =
+            move |rows: &mut Rows| {
+                if rows
+                    .operations
+                    .get(&key)
+                    .and_then(|row| row.idle_since)
+                    .is_some_and(|since| since < idle_before)
+                {
+                    rows.materials.change(key.clone(), |material| material.body = None);
+                    rows.results.change(key.clone(), |result| {
+                        let small = serde_json::from_str(&result.evidence).map(|evidence| {
+                            Evidence { execution: None, substrate: None, ..evidence }
+                        });
+                        (result.output, result.evidence) =
+                            (None, small.map_or(String::new(), |small| json!(small).to_string()));
+                    });
+                    rows.operations.change(key, |row| row.idle_since = None);
+                }
+                Ok(())
+            };
+        self.store.transact(wanted, erase).await
     }
 }

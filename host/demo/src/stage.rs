@@ -80,7 +80,7 @@ impl Stage {
         let executor = start(
             "executor",
             example_executor::serve,
-            json!({"transportTokenFile": "token", "closuresDir": ".", "gatewayUrl": gateway}),
+            json!({"transportTokenFile": "token", "closuresDir": ".", "stateDir": "state", "gatewayUrl": gateway}),
         )?;
         let admission = start(
             "admission",

@@ -26,11 +26,14 @@ struct Hash {
 
 #[derive(Deserialize, Serialize)]
 struct Closure {
+    /// It must be there, even if null: any other object is no answer.
+    #[serde(deserialize_with = "Option::deserialize")]
     descriptor: Option<String>,
 }
 
 #[derive(Deserialize, Serialize)]
 struct Started {
+    #[serde(deserialize_with = "Option::deserialize")]
     declined: Option<Declined>,
 }
 

@@ -24,7 +24,10 @@ pub async fn check(
         ),
         ("an outcome never changes, and an ID runs at most once", trial.runs_once().await),
         ("a stop that overtakes its hand-off bars it", trial.remembers_a_stop().await),
-        ("work for another owner is declined", trial.keeps_to_its_owner().await),
+        (
+            "another owner's work is declined, and is not called gone without evidence",
+            trial.keeps_to_its_owner().await,
+        ),
         ("a parent outlives its turns, and is never recreated", trial.keeps_a_parent().await),
         ("a parent ends at its deadline", trial.ends_a_parent().await),
     ])
@@ -75,7 +78,12 @@ impl<E: Executor> Trial<'_, E> {
     async fn keeps_to_its_owner(&self) -> Result<()> {
         let mut work = self.one_shot()?;
         work.name.owner = random_id()?;
-        self.declines(&work, &[Declined::ContextLost]).await
+        self.declines(&work, &[Declined::ContextLost]).await?;
+        ensure!(
+            self.executor.stop(&work.name).await?.state == State::Unknown,
+            "it vouches for an owner that it cannot know"
+        );
+        Ok(())
     }
 
     async fn keeps_a_parent(&self) -> Result<()> {

@@ -44,11 +44,12 @@ pub struct Outcome {
 }
 
 impl Ledger {
-    pub async fn reserve(&self, call: Call, now: i64) -> Result<Reserved, Error> {
+    /// The clock is read in the transaction, so a call that waited past its deadline costs nothing.
+    pub async fn reserve(&self, call: Call, clock: fn() -> i64) -> Result<Reserved, Error> {
         let component = self.component.clone();
         self.store
             .transact(rows_of(&call.turn, &call.request_id), move |rows| {
-                reserve(rows, call, &component, now)
+                reserve(rows, call, &component, clock())
             })
             .await
     }

@@ -128,6 +128,10 @@ impl Stamp {
         self.0.iter().map(|(.., changed)| UNIX_EPOCH + *changed).max()
     }
 
+    pub fn files(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn empty_file(&self) -> Option<&Path> {
         self.0.iter().find(|(_, _, bytes, _)| *bytes == 0).map(|(name, ..)| name.as_path())
     }

@@ -14,6 +14,7 @@ use tokio::sync::Mutex;
 /// A file system's clock ticks slowly, so a second edit this soon after the first may leave the
 /// stamp as it was.
 const CLOCK_TICK: Duration = Duration::from_millis(50);
+const FEW_FILES: usize = 32;
 
 pub type Objects = HashMap<ObjectKey, Vec<u8>>;
 
@@ -38,8 +39,11 @@ impl Folder {
         let asked = Instant::now();
         let mut last = Arc::clone(&self.last).lock_owned().await;
         // Everyone who asked before a look began can share it.
-        let objects = match last.as_ref().filter(|look| look.started >= asked) {
-            Some(look) => look.objects.clone(),
+        let current = last.as_mut().and_then(|look| {
+            (look.started >= asked || look.renew_quickly(&self.path)).then(|| look.objects.clone())
+        });
+        let objects = match current {
+            Some(objects) => objects,
             None => {
                 let path = self.path.clone();
                 let refresh = move || {
@@ -50,6 +54,18 @@ impl Folder {
             }
         };
         objects.map_err(|cause| anyhow!("cannot load the objects: {cause}"))
+    }
+}
+
+impl Look {
+    /// Whether a few files are as they were. Asking that takes less than waking another thread.
+    fn renew_quickly(&mut self, path: &Path) -> bool {
+        let started = Instant::now();
+        let stamp =
+            self.stamp.as_ref().filter(|stamp| stamp.files() <= FEW_FILES && self.objects.is_ok());
+        let is_same = stamp.is_some_and(|stamp| Stamp::of(path).is_ok_and(|now| now == *stamp));
+        self.started = if is_same { started } else { self.started };
+        is_same
     }
 }
 

@@ -8,6 +8,7 @@ use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
+use kube::client::AuthError;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
 use serde::Deserialize;
@@ -49,7 +50,7 @@ impl Kubernetes {
     }
 
     fn with(config: Config) -> Result<Self> {
-        Ok(Self(config.try_into()?))
+        Ok(Self(config.try_into().map_err(without_body)?))
     }
 
     /// All the pages are of one moment. If that has passed from the server's memory, the list fails.
@@ -126,7 +127,8 @@ impl Kubernetes {
                         &Default::default(),
                         &SelfSubjectAccessReview { spec, ..Default::default() },
                     )
-                    .await?;
+                    .await
+                    .map_err(without_body)?;
                 ensure!(
                     review.status.is_some_and(|status| status.allowed),
                     "it may not {verb} {}",
@@ -141,7 +143,13 @@ impl Kubernetes {
 fn without_body(error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(status) => anyhow!("the API server answered {}", status.code),
-        other => other.into(),
+        // It would quote all that a credential plugin printed.
+        other => match anyhow::Error::from(other) {
+            error if error.chain().any(|cause| cause.is::<AuthError>()) => {
+                anyhow!("the kubeconfig's credentials cannot be obtained")
+            }
+            error => error,
+        },
     }
 }
 

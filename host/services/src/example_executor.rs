@@ -21,11 +21,13 @@ pub fn serve(
         let token = Arc::new(TransportToken::new(&settings.required_secret("transportTokenFile")?));
         let Peer { client, url } = Peer::configure(&mut settings, "gatewayUrl", "gatewayCaFile")?
             .context("`gatewayUrl` is required")?;
-        let executor = Arc::new(ExampleExecutor::new(
+        let (closures, owners) = (
             settings.required_path("closuresDir")?,
-            Relay { client, gateway_url: url },
-        )?);
+            settings.required_path("stateDir")?.join("owners"),
+        );
         settings.finish()?;
+        let executor =
+            Arc::new(ExampleExecutor::new(closures, owners, Relay { client, gateway_url: url })?);
         shell
             .serve(
                 Arc::clone(&executor),

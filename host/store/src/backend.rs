@@ -19,7 +19,9 @@ pub enum Location {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
     /// Create and migrate as needed.
-    Write,
+    Create,
+    /// After an error. A store that has vanished is an outage, and never an empty store.
+    Reopen,
     Read,
 }
 

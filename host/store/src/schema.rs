@@ -80,8 +80,8 @@ impl Schema {
             return Ok(String::new());
         }
         ensure!(
-            access == Access::Write,
-            "the {name} has format version {version}, not {known}; its service creates and migrates it"
+            access == Access::Create,
+            "the {name} has format version {version}, not {known}; its service creates and migrates it when it starts"
         );
         let (steps, versions) =
             (self.migrations[usize::try_from(version)?..].concat(), self.versions_table());

@@ -118,7 +118,7 @@ impl Backend for Sqlite {
 
 fn connect(file: &Path, schema: &Schema, access: Access) -> Result<Connection> {
     // A connection that can write would tidy the log on closing, even of a store that it refused.
-    if access == Access::Read || file.exists() {
+    if access != Access::Create || file.exists() {
         let reader = Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
         schema.migration(version(&reader, schema)?, access)?;
         if access == Access::Read {

@@ -33,7 +33,7 @@ impl<R: Rows> Store<R> {
         let (opened, opening) = mpsc::channel();
         // The PostgreSQL store has a runtime of its own, which cannot start inside another.
         thread::Builder::new().name(R::SCHEMA.name.into()).spawn(move || {
-            match location.open(R::SCHEMA, Access::Write) {
+            match location.open(R::SCHEMA, Access::Create) {
                 Ok(store) => {
                     let _ = opened.send(Ok(()));
                     Worker { location, store: Some(store) }.run(&waiting);
@@ -158,7 +158,7 @@ impl Worker {
         work: impl FnOnce(&mut dyn Backend) -> Result<T>,
     ) -> Result<T> {
         let mut store =
-            self.store.take().map_or_else(|| self.location.open(R::SCHEMA, Access::Write), Ok)?;
+            self.store.take().map_or_else(|| self.location.open(R::SCHEMA, Access::Reopen), Ok)?;
         let value = work(&mut *store)?;
         self.store = Some(store);
         Ok(value)

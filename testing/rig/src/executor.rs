@@ -137,6 +137,7 @@ fn example(closures: &std::path::Path) -> Arc<ExampleExecutor> {
     Arc::new(
         ExampleExecutor::new(
             closures.into(),
+            closures.with_file_name("owners"),
             Relay { client: tls::client(), gateway_url: String::new() },
         )
         .unwrap(),

@@ -1,5 +1,8 @@
 //! Whether the host trusts the bytes that it would run: their publishers, and their signed closure.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
 use bumpalo::Bump;
 
 use super::descriptor::{Descriptor, SIMPLE, document};
@@ -12,17 +15,43 @@ use crate::objects::catalogue::Artifact;
 use crate::pattern::{BLAKE3, PUBLISHER_KEY, Pattern};
 
 pub fn check_closure_policy(policy: &[u8]) -> Result<(), Failure> {
-    Trust::parse(policy, &Bump::new()).map(drop)
+    Trust::parse(policy, &SignedDescriptors::default(), &Bump::new()).map(drop)
+}
+
+/// The hashes of descriptors whose signatures have held, which their bytes alone decide. Publishers
+/// and revocations are judged on every call.
+#[derive(Default)]
+pub struct SignedDescriptors(RefCell<BTreeSet<String>>);
+
+impl SignedDescriptors {
+    const MAX: usize = 1024;
+
+    fn check(&self, hash: &str, verify: impl FnOnce() -> Checked) -> Checked {
+        let mut known = self.0.borrow_mut();
+        if !known.contains(hash) {
+            verify()?;
+            if known.len() == Self::MAX {
+                known.pop_first();
+            }
+            known.insert(hash.into());
+        }
+        Ok(())
+    }
 }
 
 /// The host's closure policy. Both lists are sorted.
 pub struct Trust<'a> {
     publishers: Vec<&'a str>,
     revoked: Vec<&'a str>,
+    signed: &'a SignedDescriptors,
 }
 
 impl<'a> Trust<'a> {
-    pub fn parse(text: &'a [u8], arena: &'a Bump) -> Result<Self, Failure> {
+    pub fn parse(
+        text: &'a [u8],
+        signed: &'a SignedDescriptors,
+        arena: &'a Bump,
+    ) -> Result<Self, Failure> {
         // A revocation that is misspelt would revoke nothing.
         let list = |name: &str, texts: Texts<'a>, pattern: Pattern| {
             texts.iter().enumerate().try_for_each(|(index, text)| {
@@ -41,6 +70,7 @@ impl<'a> Trust<'a> {
                 Ok(Self {
                     publishers: list("publishers", publishers, PUBLISHER_KEY)?,
                     revoked: list("revoked", revoked, BLAKE3)?,
+                    signed,
                 })
             })
             .or_blame("closure-policy")
@@ -107,7 +137,7 @@ impl<'a> Trust<'a> {
         let descriptor = Descriptor::parse(text, arena)?;
         equal("/hash", &blake3(str::from_utf8(text).unwrap_or_default()), hash)?;
         self.allows("/publisher", descriptor.publisher)?;
-        descriptor.check_signature(arena)?;
+        self.signed.check(hash, || descriptor.check_signature(arena))?;
         let members = descriptor.members.iter().map(|member| member.hash);
         for hash in [hash, descriptor.toolfs].into_iter().chain(members) {
             // In another spelling, a revoked hash would not be found.

@@ -11,7 +11,7 @@ mod start;
 
 pub use brokers::HTTPS_ENTRY_POINT;
 pub use ceilings::HOST_TOOL_MILLIS;
-pub use closure::check_closure_policy;
+pub use closure::{SignedDescriptors, check_closure_policy};
 pub use material::OPERATION_VERSION;
 pub use prepare::check_prepared;
 pub use same_run::{check_access, check_turn};

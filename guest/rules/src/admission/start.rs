@@ -4,7 +4,7 @@ use bumpalo::Bump;
 
 use super::brokers::{check_brokers, check_contracts, combine};
 use super::ceilings::{Ceilings, in_range, supported};
-use super::closure::Trust;
+use super::closure::{SignedDescriptors, Trust};
 use super::material::{Body, EXECUTION, Material};
 use crate::api::{self, Check, EffectiveLimits, Failure, Form, Host, Limit, Reason};
 use crate::decision::{Decision, incarnation};
@@ -13,12 +13,16 @@ use crate::limits::{Block, RUNTIME_BOUNDS, check_workspace};
 use crate::objects::catalogue::JSON_STDIO;
 use crate::objects::run::Class;
 
-pub fn check_start(text: &[u8], host: &Host) -> Result<EffectiveLimits, Failure> {
+pub fn check_start(
+    text: &[u8],
+    host: &Host,
+    signed: &SignedDescriptors,
+) -> Result<EffectiveLimits, Failure> {
     items("/ceilings", host.ceilings.len(), 0..=64)
         .and_then(|()| items("/contracts", host.contracts.len(), 0..=64))
         .or_blame("host")?;
     let (arena, ceilings) = (Bump::new(), Ceilings(&host.ceilings));
-    let trust = Trust::parse(&host.closure_policy, &arena)?;
+    let trust = Trust::parse(&host.closure_policy, signed, &arena)?;
     let body = Body::checked(text, &arena)?;
     let (decision, material) = (&body.decision.members, &body.material);
 

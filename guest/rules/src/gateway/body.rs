@@ -4,12 +4,11 @@ use bumpalo::Bump;
 
 use crate::api::{BodyRules, Check, Expectation, Failure, Form, ModelRequest, Reason};
 use crate::decision::MODEL_PROTOCOLS;
-use crate::digest;
 use crate::flaw::{
     Checked, Flaw, Verdict, absent, any_of, between, bytes, equal, flag, one_of, present, signed,
 };
 use crate::json::{
-    Fields, MAX_DOCUMENT_BYTES, MAX_SAFE_INTEGER, Parser, Path, Reading, Shape, Value,
+    Fields, MAX_DOCUMENT_BYTES, MAX_SAFE_INTEGER, Member, Parser, Path, Reading, Shape, Value,
 };
 
 const MAX_TOKENS: &str = "max_tokens";
@@ -66,16 +65,30 @@ pub fn check_model_request(json: &[u8], rules: &BodyRules) -> Result<ModelReques
 
     let bound_name =
         if is_openai && rules.rename_max_tokens { MAX_COMPLETION_TOKENS } else { bound_name };
-    let kept = request
-        .members()
+    // The messages are most of both texts, so each member is written once.
+    let write = |(name, value): &Member<'_>| Value::Object(&[(*name, *value)]).compact();
+    let own: Vec<_> = request.members().iter().map(|member| (member.0, write(member))).collect();
+    let added: Vec<_> = parameters
         .iter()
-        .filter(|(name, _)| !matches!(*name, "n" | MAX_TOKENS | MAX_COMPLETION_TOKENS));
-    let sent = kept.chain(parameters).copied().chain([(bound_name, output_tokens.into())]);
+        .chain([&(bound_name, output_tokens.into())])
+        .map(|member| (member.0, write(member)))
+        .collect();
+    let kept =
+        own.iter().filter(|(name, _)| !matches!(*name, "n" | MAX_TOKENS | MAX_COMPLETION_TOKENS));
+    let mut sent: Vec<_> = kept.chain(&added).collect();
+    // These names are ASCII, so this is the canonical order.
+    sent.sort_unstable_by_key(|(name, _)| *name);
     Ok(ModelRequest {
-        digest: digest::sha256(&request.compact()),
+        canonical: joined(own.iter()),
         output_tokens,
-        body: Value::object(&arena, sent).compact(),
+        body: joined(sent.into_iter()),
     })
+}
+
+/// One object, from objects of one member each.
+fn joined<'t>(objects: impl Iterator<Item = &'t (&'t str, String)>) -> String {
+    let members = objects.filter_map(|(_, text)| text.strip_prefix('{')?.strip_suffix('}'));
+    ["{", &Vec::from_iter(members).join(","), "}"].concat()
 }
 
 /// A null counts as absent, as it does for the providers.

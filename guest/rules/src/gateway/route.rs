@@ -91,12 +91,9 @@ fn usable_connection<'a>(
     arena: &'a Bump,
 ) -> Result<(Object<'a, Connection<'a>>, Origin), Failure> {
     let kind = Kind::ModelConnection;
-    let connection = parse(json, kind, arena)?
-        .map(Object::<Connection<'_>>::read)
-        .transpose()
-        .or_blame(kind.name())?;
+    let connection = parse(json, kind, arena)?.map(Object::<Connection<'_>>::read).transpose();
     let usable = || {
-        let connection = connection.ok_or_else(|| Flaw::unshown("", Form::Present))?;
+        let connection = connection?.ok_or_else(|| Flaw::unshown("", Form::Present))?;
         existing(Some(&connection.meta))?;
         let spec = &connection.spec;
         flag("/spec/disabled", spec.disabled, false)?;

@@ -107,13 +107,21 @@ impl Writer {
     }
 
     fn string(&mut self, text: &str) {
-        let needs_escape = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
-        let is_plain = !text.bytes().fold(false, |any, byte| any | needs_escape(byte));
+        self.text.reserve(text.len() + 2);
         self.text.push('"');
-        if is_plain && self.escapes == Escapes::Canonical {
-            self.text.push_str(text);
-        } else {
+        if self.escapes == Escapes::Go {
             text.chars().for_each(|character| self.character(character));
+        } else {
+            let mut rest = text;
+            while let Some((plain, escaped)) =
+                first_escape(rest.as_bytes()).and_then(|at| rest.split_at_checked(at))
+            {
+                let mut characters = escaped.chars();
+                self.text.push_str(plain);
+                characters.next().into_iter().for_each(|character| self.character(character));
+                rest = characters.as_str();
+            }
+            self.text.push_str(rest);
         }
         self.text.push('"');
     }
@@ -135,4 +143,13 @@ impl Writer {
             _ => self.text.push(character),
         }
     }
+}
+
+fn first_escape(text: &[u8]) -> Option<usize> {
+    let needs_escape = |byte: &u8| (*byte < b' ') | (*byte == b'"') | (*byte == b'\\');
+    // With no early exit inside it, a block is judged by a few vector instructions.
+    let is_plain =
+        |block: &&[u8; 16]| !block.iter().fold(false, |any, byte| any | needs_escape(byte));
+    let plain = 16 * text.as_chunks().0.iter().take_while(is_plain).count();
+    text.get(plain..)?.iter().position(needs_escape).map(|at| plain + at)
 }

@@ -58,7 +58,7 @@ impl Cluster {
         (site.config["tlsCertificateFile"], site.config["tlsKeyFile"]) =
             ("cert.pem".into(), "key.pem".into());
         let gateway = site.start();
-        let example = json!({"listen": "127.0.0.1:0", "transportTokenFile": "token", "closuresDir": "closures", "gatewayUrl": gateway.url, "gatewayCaFile": "cert.pem"});
+        let example = json!({"listen": "127.0.0.1:0", "transportTokenFile": "token", "closuresDir": "closures", "stateDir": "executor", "gatewayUrl": gateway.url, "gatewayCaFile": "cert.pem"});
         site.write("executor.json", example.to_string());
         let executor = Service::start(site.command_with("serve example-executor", "executor.json"));
         site.admission["executorUrl"] = json!(executor.url);
@@ -254,7 +254,7 @@ async fn every_class_of_run_goes_from_policy_to_provider() {
     assert_eq!(next_turn()["decision"]["requestDigest"], fourth["decision"]["requestDigest"]);
     draft(&world.clone().with("/tier/spec/ceilings/maxTurns", 17));
     assert!(is_subset(
-        &json!([{"code": "changed-since-start", "file": "draft.json"}]),
+        &json!([{"code": "changed-since-start", "message": "the turn's `policy` is not what the run started with"}]),
         &next_turn()["findings"]
     ));
 

@@ -5,6 +5,7 @@ mod closures;
 mod relay;
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -27,6 +28,9 @@ pub struct ExampleExecutor {
     owner: String,
     /// Holds each descriptor as the hex of its hash and `.json`.
     closures: PathBuf,
+    /// Holds a file for each owner that has run here, which is locked while its process lives.
+    owners: PathBuf,
+    _lock: File,
     relay: Relay,
     operations: Operations,
 }
@@ -44,8 +48,19 @@ struct Operation {
 }
 
 impl ExampleExecutor {
-    pub fn new(closures: PathBuf, relay: Relay) -> Result<Self> {
-        Ok(Self { owner: random_id()?, closures, relay, operations: Operations::default() })
+    pub fn new(closures: PathBuf, owners: PathBuf, relay: Relay) -> Result<Self> {
+        let owner = random_id()?;
+        std::fs::create_dir_all(&owners)?;
+        let lock = File::create_new(owners.join(owner.replace(':', "-")))?;
+        lock.lock()?;
+        Ok(Self { owner, closures, owners, _lock: lock, relay, operations: Operations::default() })
+    }
+
+    /// An owner's work is tasks of its process, so a free lock shows that all of it is gone.
+    fn has_ended(&self, owner: &str) -> bool {
+        is_hash("sha256:", owner)
+            && File::open(self.owners.join(owner.replace(':', "-")))
+                .is_ok_and(|file| file.try_lock_shared().is_ok())
     }
 }
 
@@ -95,8 +110,9 @@ impl Executor for ExampleExecutor {
             .and_then(|id| operations.get(id))
             .is_some_and(|parent| parent.is_stopped);
         let (state, outcome) = match operations.get(&name.id) {
-            // Its work is tasks of its own process, so an earlier owner's ended with that process.
-            _ if name.owner != self.owner => (State::Gone, None),
+            _ if name.owner != self.owner => {
+                (if self.has_ended(&name.owner) { State::Gone } else { State::Unknown }, None)
+            }
             Some(known) => (
                 if known.is_running() { State::Running } else { State::Gone },
                 known.outcome.clone(),

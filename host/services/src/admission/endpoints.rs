@@ -75,7 +75,7 @@ impl AdmissionService {
     }
 
     pub async fn capabilities(&self, exchange: &mut Exchange) -> Result<Response, Refusal> {
-        self.authorize(exchange)?;
+        Self::check_token(&self.token()?, exchange)?;
         let contracts = self.admission.describe().await?.contracts;
         let has = |name: &str| contracts.iter().any(|contract| contract == name);
         let [v1, v2, https] =
@@ -108,15 +108,14 @@ impl AdmissionService {
         reply(status, call, &mut exchange.audit)
     }
 
-    fn authorize(&self, exchange: &Exchange) -> Result<(), Refusal> {
+    fn token(&self) -> Result<TransportToken, Refusal> {
         let token = read_secret(&self.token_file)
             .map_err(|error| Self::unavailable("the transport token cannot be read", error))?;
-        Self::check_token(&TransportToken::new(&token), exchange)
+        Ok(TransportToken::new(&token))
     }
 
     async fn authorized_body(&self, exchange: &mut Exchange) -> Result<Buffer, Refusal> {
-        self.authorize(exchange)?;
-        Self::body(&self.buffers, exchange).await
+        Self::controllers_body(&self.token()?, &self.buffers, exchange).await
     }
 
     fn call(&self) -> Result<Call<'_>, Refusal> {

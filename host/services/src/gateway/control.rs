@@ -113,8 +113,7 @@ impl Gateway {
     }
 
     async fn control_body(&self, exchange: &mut Exchange) -> Result<Buffer, Refusal> {
-        Self::check_token(&self.token, exchange)?;
-        Self::body(&self.buffers, exchange).await
+        Self::controllers_body(&self.token, &self.buffers, exchange).await
     }
 }
 

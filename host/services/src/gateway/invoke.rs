@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::body::Bytes;
 use axum::http::StatusCode;
 use axum::response::Response;
-use celln_authz::{BodyRules, Decision, Operation, Reason};
+use celln_authz::{BodyRules, Decision, Operation, Reason, sha256};
 use celln_authz_ledger::{Call, ReservationRow, Reserved, Ticket, TurnKey, TurnRow};
 use serde::Deserialize;
 use serde_json::json;
@@ -15,7 +15,7 @@ use super::Gateway;
 use super::answers::Answer;
 use super::provider::{Outgoing, Target};
 use super::response::{Ending, Expected};
-use crate::shell::{Exchange, Intake, Refusal, bearer, json_reply, now};
+use crate::shell::{Exchange, Intake, Refusal, Sender, bearer, json_reply, now};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -32,7 +32,7 @@ impl Gateway {
         let credential = bearer(exchange.request.headers())
             .ok_or_else(|| Gateway::unauthorized("exactly one bearer credential is required"))?
             .to_owned();
-        let body = Self::body(&self.buffers, exchange).await?;
+        let body = Self::body(&self.buffers, exchange, Sender::Anyone).await?;
         let Envelope { decision, request_id, request } =
             Gateway::parse(&body, "decision, requestId and request")?;
         if !(1..=256).contains(&request_id.len()) || request_id.contains(char::is_control) {
@@ -62,6 +62,10 @@ impl Gateway {
             rename_max_tokens: self.providers.renames_max_tokens(&route.endpoint_origin),
         };
         let checked = self.component.check_model_request(request.get(), &rules)?;
+        drop(body);
+        let request_digest = sha256(checked.canonical);
+        let body =
+            Bytes::from_owner(self.buffers.hold(checked.body).await.ok_or_else(Self::no_room)?);
         // Before reserving, so that an address that is refused costs no allowance.
         let target = self
             .providers
@@ -73,15 +77,14 @@ impl Gateway {
             turn: turn.clone(),
             decision_digest: decision.digest.clone(),
             request_id: request_id.clone(),
-            request_digest: checked.digest,
+            request_digest,
             output_tokens: checked.output_tokens,
         };
-        let outgoing = Outgoing {
-            protocol: &route.protocol,
-            key: live.key.as_deref(),
-            body: Bytes::from_owner(body.replace(checked.body)),
-        };
-        let answer = match self.ledger.reserve(call, now()).await? {
+        let outgoing = Outgoing { protocol: &route.protocol, key: live.key.as_deref(), body };
+        if exchange.caller_left.is_cancelled() {
+            return Err(Self::malformed("the caller left before anything was reserved"));
+        }
+        let answer = match self.ledger.reserve(call, now).await? {
             Reserved::New(ticket) => {
                 let answer =
                     self.attempt(&ticket, &turn, target, outgoing, &credential, exchange).await?;
@@ -99,8 +102,13 @@ impl Gateway {
     }
 
     async fn registered(&self, decision: &Decision) -> Result<Arc<TurnRow>, Refusal> {
-        let read = async { self.ledger.registered(decision).await.map(Arc::new) };
-        Ok(self.registered.get_or_insert_async(&decision.digest, read).await?)
+        // Not one read for all who wait: in an outage they would take their turns to time out.
+        if let Some(known) = self.registered.get(&decision.digest) {
+            return Ok(known);
+        }
+        let row = Arc::new(self.ledger.registered(decision).await?);
+        self.registered.insert(decision.digest.clone(), Arc::clone(&row));
+        Ok(row)
     }
 
     /// The one attempt. Its outcome is recorded even if the caller has gone, and an answer whose

@@ -7,6 +7,7 @@ mod flights;
 mod invoke;
 mod live;
 mod meters;
+mod names;
 mod provider;
 mod refusals;
 mod response;

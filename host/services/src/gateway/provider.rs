@@ -17,9 +17,10 @@ use tokio::time::timeout;
 use url::Host;
 
 use super::Gateway;
+use super::names::Names;
 use super::response::{Ending, provider_failed};
 use crate::shell::{
-    Buffer, Buffers, Intake, Refusal, Settings, Unread, client_config, direct_client,
+    Buffer, Buffers, Intake, Refusal, Sender, Settings, Unread, client_config, direct_client,
 };
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
@@ -34,6 +35,7 @@ pub struct Providers {
     anthropic_version: HeaderValue,
     call_time: Duration,
     max_response_bytes: usize,
+    names: Names,
     /// A pool of connections for each origin and set of judged addresses.
     clients: Cache<(String, Vec<IpAddr>), Client>,
 }
@@ -70,6 +72,7 @@ impl Providers {
                 .context("`anthropicVersion` is not valid")?,
             call_time: Duration::from_secs(seconds),
             max_response_bytes: settings.positive("maxResponseBytes", 1 << 20)?,
+            names: Names::default(),
             clients: Cache::new(256),
         })
     }
@@ -93,7 +96,7 @@ impl Providers {
         let mut addresses = match url.host() {
             Some(Host::Ipv4(address)) => vec![address.into()],
             Some(Host::Ipv6(address)) => vec![address.into()],
-            _ => resolve(url.domain().unwrap_or_default()).await.map_err(|error| {
+            _ => self.names.resolve(url.domain().unwrap_or_default()).await.map_err(|error| {
                 provider_failed("the provider's name did not resolve", format!("dns: {error}"))
             })?,
         };
@@ -143,11 +146,15 @@ impl Providers {
                 return Err(Ending::status(response.status().as_u16()));
             }
             buffers
-                .read(http::Response::from(response).into_body(), self.max_response_bytes)
+                .read(
+                    http::Response::from(response).into_body(),
+                    self.max_response_bytes,
+                    Sender::Provider,
+                )
                 .await
                 .map_err(|unread| match unread {
                     Unread::TooLarge => Ending::too_large(),
-                    Unread::NoRoom => Ending::aborted("no-room"),
+                    Unread::NoRoom => Ending::no_room(),
                     Unread::Failed(error) => broken(&error),
                 })
         };
@@ -191,13 +198,6 @@ fn origins(settings: &mut Settings, key: &'static str) -> anyhow::Result<Option<
 
 fn is_openai(origin: &str) -> bool {
     origin == "https://api.openai.com" || origin.ends_with(".api.openai.com")
-}
-
-async fn resolve(host: &str) -> io::Result<Vec<IpAddr>> {
-    Ok(timeout(CONNECT_TIME, tokio::net::lookup_host((host, 0)))
-        .await??
-        .map(|address| address.ip())
-        .collect())
 }
 
 fn broken(error: &reqwest::Error) -> Ending {

@@ -9,8 +9,9 @@ use celln_authz_ledger::{Outcome, State};
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
+use super::Gateway;
 use super::answers::Answer;
-use crate::shell::{Buffer, Refusal};
+use crate::shell::{Buffer, Intake, Refusal};
 
 pub struct Ending {
     pub outcome: Outcome,
@@ -42,6 +43,14 @@ impl Ending {
         Self {
             provider_status: Some(status),
             ..Self::failed(State::Terminal, "status", &format!("the provider answered {status}"))
+        }
+    }
+
+    /// The fault is ours, not the provider's.
+    pub fn no_room() -> Self {
+        Self {
+            answer: Err(Refusal { may_retry: false, ..Gateway::no_room() }),
+            ..Self::aborted("no-room")
         }
     }
 

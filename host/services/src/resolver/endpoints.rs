@@ -39,11 +39,9 @@ struct Signed<'a> {
 
 impl Resolver {
     pub async fn resolve(&self, exchange: &mut Exchange) -> Result<Response, Refusal> {
-        Self::check_token(&self.token, exchange)?;
-        let Resolve { namespace, run, turn } = Self::parse(
-            &Self::body(&self.buffers, exchange).await?,
-            "namespace, run and perhaps turn",
-        )?;
+        let body = Self::controllers_body(&self.token, &self.buffers, exchange).await?;
+        let Resolve { namespace, run, turn } =
+            Self::parse(&body, "namespace, run and perhaps turn")?;
         Self::check_names(&namespace, &Vec::from_iter([&*run].into_iter().chain(turn.as_deref())))?;
         exchange.audit.claimed_names(&namespace, &run);
 
@@ -58,11 +56,9 @@ impl Resolver {
 
     /// It reads no object, so it outlives the policy, the Secret and the Namespace.
     pub async fn access(&self, exchange: &mut Exchange) -> Result<Response, Refusal> {
-        Self::check_token(&self.token, exchange)?;
-        let Access { run_uid, turn_id, operation } = Self::parse(
-            &Self::body(&self.buffers, exchange).await?,
-            "runUid, operation and perhaps turnId",
-        )?;
+        let body = Self::controllers_body(&self.token, &self.buffers, exchange).await?;
+        let Access { run_uid, turn_id, operation } =
+            Self::parse(&body, "runUid, operation and perhaps turnId")?;
         let operation = [Operation::Read, Operation::Cleanup]
             .into_iter()
             .find(|known| known.name() == operation);

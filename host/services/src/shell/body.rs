@@ -1,20 +1,37 @@
 //! Reads HTTP bodies within one budget of memory for the whole process.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::Body;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
 
 use super::Settings;
 
-pub struct Buffers(Arc<Semaphore>);
+const ROOM_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Buffers {
+    all: Arc<Semaphore>,
+    /// Three quarters of that, so that no crowd of callers leaves none for a paid answer or a close.
+    for_callers: Arc<Semaphore>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sender {
+    Anyone,
+    /// It has shown the transport token.
+    Controller,
+    /// Its answer is paid for, so it waits a little for room.
+    Provider,
+}
 
 /// A body, which holds its share of the budget until it is dropped.
 pub struct Buffer {
     bytes: Vec<u8>,
-    share: OwnedSemaphorePermit,
+    shares: Vec<OwnedSemaphorePermit>,
 }
 
 pub enum Unread<E> {
@@ -26,7 +43,11 @@ pub enum Unread<E> {
 
 impl Buffers {
     pub fn configure(settings: &mut Settings) -> anyhow::Result<Self> {
-        Ok(Self(Arc::new(Semaphore::new(settings.positive("maxBufferedBytes", 256 << 20)?))))
+        let bytes = settings.positive("maxBufferedBytes", 256 << 20)?;
+        Ok(Self {
+            all: Semaphore::new(bytes).into(),
+            for_callers: Semaphore::new(bytes / 4 * 3).into(),
+        })
     }
 
     /// Room is taken as bytes arrive, so announcing a large body reserves nothing.
@@ -34,33 +55,59 @@ impl Buffers {
         &self,
         mut body: B,
         limit: usize,
+        sender: Sender,
     ) -> Result<Buffer, Unread<B::Error>> {
         if body.size_hint().lower() > limit as u64 {
             return Err(Unread::TooLarge);
         }
-        let mut buffer = Buffer { bytes: Vec::new(), share: self.take(0)? };
+        let mut buffer = Buffer { bytes: Vec::new(), shares: Vec::new() };
         while let Some(frame) = body.frame().await {
             let Ok(chunk) = frame.map_err(Unread::Failed)?.into_data() else { continue };
             if buffer.bytes.len() + chunk.len() > limit {
                 return Err(Unread::TooLarge);
             }
-            buffer.share.merge(self.take(chunk.len())?);
+            self.take(chunk.len(), sender, &mut buffer.shares).await.ok_or(Unread::NoRoom)?;
             buffer.bytes.extend_from_slice(&chunk);
         }
         buffer.bytes.shrink_to_fit();
         Ok(buffer)
     }
 
-    fn take<E>(&self, bytes: usize) -> Result<OwnedSemaphorePermit, Unread<E>> {
-        let bytes = bytes.try_into().map_err(|_| Unread::TooLarge)?;
-        Arc::clone(&self.0).try_acquire_many_owned(bytes).map_err(|_| Unread::NoRoom)
+    /// For text that was made from a caller's body. None if there is no room.
+    pub async fn hold(&self, mut text: String) -> Option<Buffer> {
+        let mut shares = Vec::new();
+        self.take(text.len(), Sender::Anyone, &mut shares).await?;
+        text.shrink_to_fit();
+        Some(Buffer { bytes: text.into(), shares })
     }
-}
 
-impl Buffer {
-    /// Swaps the content for text that was made from it, under the same share.
-    pub fn replace(self, text: String) -> Self {
-        Self { bytes: text.into(), ..self }
+    async fn take(
+        &self,
+        bytes: usize,
+        sender: Sender,
+        shares: &mut Vec<OwnedSemaphorePermit>,
+    ) -> Option<()> {
+        let pools = if sender == Sender::Anyone {
+            &[&self.all, &self.for_callers][..]
+        } else {
+            &[&self.all]
+        };
+        for (index, pool) in pools.iter().map(|pool| Arc::clone(pool)).enumerate() {
+            let share = match sender {
+                Sender::Provider => {
+                    timeout(ROOM_PATIENCE, pool.acquire_many_owned(bytes.try_into().ok()?))
+                        .await
+                        .ok()?
+                        .ok()?
+                }
+                _ => pool.try_acquire_many_owned(bytes.try_into().ok()?).ok()?,
+            };
+            match shares.get_mut(index) {
+                Some(held) => held.merge(share),
+                None => shares.push(share),
+            }
+        }
+        Some(())
     }
 }
 

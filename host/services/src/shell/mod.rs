@@ -15,7 +15,7 @@ mod token;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Result, ensure};
 use axum::Router;
@@ -30,7 +30,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use audit::{Audit, start_logging};
-pub use body::{Buffer, Buffers, Unread};
+pub use body::{Buffer, Buffers, Sender, Unread};
 pub use keys::{TrustedKeys, refuse_published};
 pub use peer::{Peer, direct_client};
 pub use reply::{Refusal, json_reply};
@@ -164,7 +164,14 @@ impl Shell {
             json!({"sha256": self.component.sha256()}),
             Arc::clone(&service),
         );
-        let malformed = |status, text| Refusal::new(status, S::MALFORMED, text);
+        let (requests, own) = (self.requests.clone(), self.component.clone());
+        let malformed = move |status, text| {
+            let refusal = Refusal::new(status, S::MALFORMED, text);
+            requests.count("unknown", status, refusal.reason, Duration::ZERO);
+            Audit::default().log("unknown", status, Some(&refusal), own.sha256());
+            refusal
+        };
+        let (not_found, other_method) = (malformed.clone(), malformed.clone());
         let router = endpoints
             .route("/healthz", get(async || StatusCode::NO_CONTENT))
             .route("/readyz", get(async move || readiness::<S>(checked.ready().await)))
@@ -173,21 +180,27 @@ impl Shell {
                 "/v1/component",
                 get(async move || json_reply(StatusCode::OK, component.to_string())),
             )
-            .fallback(async move || malformed(StatusCode::NOT_FOUND, "there is no such endpoint"))
+            .fallback(async move || not_found(StatusCode::NOT_FOUND, "there is no such endpoint"))
             .method_not_allowed_fallback(async move || {
-                malformed(StatusCode::METHOD_NOT_ALLOWED, "the endpoint has another method")
+                other_method(StatusCode::METHOD_NOT_ALLOWED, "the endpoint has another method")
             })
             .layer(axum::middleware::from_fn(
-                move |request: Request, next: axum::middleware::Next| async move {
-                    let mut reply = match request.uri().query() {
-                        Some(_) => malformed(StatusCode::BAD_REQUEST, "no endpoint takes a query")
-                            .into_response(),
-                        None => next.run(request).await,
-                    };
-                    reply
-                        .headers_mut()
-                        .insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-                    reply
+                move |request: Request, next: axum::middleware::Next| {
+                    let refusal = request
+                        .uri()
+                        .query()
+                        .map(|_| malformed(StatusCode::BAD_REQUEST, "no endpoint takes a query"));
+                    async move {
+                        let mut reply = if let Some(refusal) = refusal {
+                            refusal.into_response()
+                        } else {
+                            next.run(request).await
+                        };
+                        reply
+                            .headers_mut()
+                            .insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+                        reply
+                    }
                 },
             ));
         self.listener.serve(router, self.tasks, announce, || log_reload(service.reload())).await

@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use celln_authz_objects::{is_namespace_name, is_object_name};
 use serde::Deserialize;
 
-use super::{Buffer, Buffers, Exchange, Refusal, Service, TransportToken, Unread};
+use super::{Buffer, Buffers, Exchange, Refusal, Sender, Service, TransportToken, Unread};
 
 const BODY_TIME: Duration = Duration::from_secs(15);
 
@@ -26,6 +26,20 @@ pub trait Intake: Service {
         Refusal::outage(Self::UNAVAILABLE, what, format!("{cause:#}"))
     }
 
+    fn no_room() -> Refusal {
+        Self::unavailable("too many bytes are buffered", "`maxBufferedBytes` is reached")
+    }
+
+    /// The body of a request that has the transport token.
+    async fn controllers_body(
+        token: &TransportToken,
+        buffers: &Buffers,
+        exchange: &mut Exchange,
+    ) -> Result<Buffer, Refusal> {
+        Self::check_token(token, exchange)?;
+        Self::body(buffers, exchange, Sender::Controller).await
+    }
+
     fn check_token(token: &TransportToken, exchange: &Exchange) -> Result<(), Refusal> {
         token
             .admits(exchange.request.headers())
@@ -33,10 +47,14 @@ pub trait Intake: Service {
             .ok_or_else(|| Self::unauthorized("the transport token is missing or wrong"))
     }
 
-    async fn body(buffers: &Buffers, exchange: &mut Exchange) -> Result<Buffer, Refusal> {
+    async fn body(
+        buffers: &Buffers,
+        exchange: &mut Exchange,
+        sender: Sender,
+    ) -> Result<Buffer, Refusal> {
         match tokio::time::timeout(
             BODY_TIME,
-            buffers.read(exchange.request.body_mut(), Self::MAX_BODY_BYTES),
+            buffers.read(exchange.request.body_mut(), Self::MAX_BODY_BYTES, sender),
         )
         .await
         {
@@ -46,10 +64,7 @@ pub trait Intake: Service {
                 Self::MALFORMED,
                 format!("the body is over {} bytes", Self::MAX_BODY_BYTES),
             )),
-            Ok(Err(Unread::NoRoom)) => Err(Self::unavailable(
-                "too many bytes are buffered",
-                "`maxBufferedBytes` is reached",
-            )),
+            Ok(Err(Unread::NoRoom)) => Err(Self::no_room()),
             Ok(Err(Unread::Failed(_))) | Err(_) => {
                 Err(Self::malformed("the body did not arrive within 15 seconds"))
             }

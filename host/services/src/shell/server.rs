@@ -16,6 +16,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
+use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -26,6 +27,8 @@ const MAX_CONNECTIONS: usize = 8192;
 const MAX_HEADER_BYTES: usize = 64 << 10;
 /// For the handshake, and for each request's headers. It also closes an idle connection.
 const HEADER_TIME: Duration = Duration::from_secs(5);
+/// A caller that stops reading must not keep its connection and its answer's memory.
+const WRITE_STALL_TIME: Duration = Duration::from_secs(15);
 /// Above the longest that a request can take.
 const DRAIN_TIME: Duration = Duration::from_secs(160);
 
@@ -133,6 +136,8 @@ async fn converse(
     router: Router,
     stopping: CancellationToken,
 ) {
+    let mut stream = Box::pin(TimeoutWriter::new(stream));
+    stream.as_mut().set_timeout_pinned(Some(WRITE_STALL_TIME));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIME).max_buf_size(MAX_HEADER_BYTES);
     let mut connection =

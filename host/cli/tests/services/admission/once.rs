@@ -96,6 +96,7 @@ async fn cleanup_is_confirmed_only_by_the_executor(store: Store) {
     admission.read(&operation).await.is("202 Running");
     executor.script().is_down = true;
     admission.read(&operation).await.is("503");
+    admission.get("/readyz").await.is("204");
     admission.clean_up(&operation).await.is(PENDING);
     executor.script().is_down = false;
     admission.clean_up(&operation).await.is(PENDING);

@@ -60,6 +60,11 @@ async fn a_corrupt_record_is_an_outage(store: Store) {
         ("a", "UPDATE celln_authz_journal SET progress = 'nonsense'"),
         ("b", "UPDATE celln_authz_materials SET body = replace(body, 'persona', 'another')"),
         ("c", "DELETE FROM celln_authz_materials"),
+        ("d", "DELETE FROM celln_authz_journal"),
+        (
+            "e",
+            "DROP TABLE celln_authz_journal; DROP TABLE celln_authz_operations; DROP TABLE celln_authz_materials; DROP TABLE celln_authz_results; DROP TABLE celln_authz_journal_versions",
+        ),
     ] {
         let operation = admission.enrol(site.grant(run)).await;
         admission.begin(&operation).await.is("202 Admitted");
@@ -71,7 +76,8 @@ async fn a_corrupt_record_is_an_outage(store: Store) {
         ];
         assert_eq!(tally(&replies), json!({"503": 3}), "{damage}");
     }
-    assert_eq!(executor.script().arrived.len(), 3);
+    admission.get("/readyz").await.is("503");
+    assert_eq!(executor.script().arrived.len(), 5);
 }
 
 async fn prepared_operations_have_a_cap(store: Store) {

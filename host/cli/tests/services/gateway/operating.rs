@@ -200,6 +200,12 @@ async fn buffered_bytes_have_one_limit() {
     let held = tokio::spawn(gateway.invoke(&grant, "1", holding));
     eventually("the call is out", async || provider.calls() == 1).await;
     gateway.invoke(&grant, "2", large()).await.is(UNAVAILABLE);
+    // Callers cannot take the last quarter, which is left for answers and the controller.
+    gateway
+        .invoke(&grant, "3", chat_with("system", json!("a".repeat(10_000))))
+        .await
+        .is(UNAVAILABLE);
+    gateway.register(&grant).await.is("204");
     provider.release();
     held.await.unwrap().is("200");
     gateway.invoke(&grant, "2", large()).await.is("200");
