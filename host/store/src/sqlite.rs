@@ -51,7 +51,7 @@ impl Sqlite {
         let mut rows = statement.query(params_from_iter(parameters.iter().map(AsRef::as_ref)))?;
         while let Some(row) = rows.next()? {
             let mut record = Map::new();
-            for (index, column) in row.as_ref().column_names().into_iter().enumerate() {
+            for (index, column) in row.as_ref().column_names().enumerate() {
                 let value = match row.get_ref(index)? {
                     ValueRef::Null => Value::Null,
                     ValueRef::Integer(number) => number.into(),

@@ -127,7 +127,8 @@ fn other_edits_to_the_cases_fail() {
     let first_request = |cases: &World| {
         format!("/decisions/{}/requestCanonical", text(cases.get("/vectors/0/decisionRef")))
     };
-    let edits: [(&str, &dyn Fn(World) -> World, &str); 6] = [
+    type Edit<'a> = &'a dyn Fn(World) -> World;
+    let edits: [(&str, Edit<'_>, &str); 6] = [
         (
             "b/cases.json.gz",
             &|cases| cases.with("/vectors/1/name", "direct-one-shot"),
