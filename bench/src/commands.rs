@@ -68,9 +68,7 @@ pub fn go(component: &Component) -> Result<()> {
 pub fn eval(_: &Component) -> Result<()> {
     let (binary, folder) = (build()?, tempfile::tempdir()?);
     let eval = |name: &str, objects: &[Value]| -> Result<Command> {
-        let documents: Vec<_> =
-            objects.iter().map(serde_saphyr::to_string).collect::<Result<_, _>>()?;
-        fs::write(folder.path().join(name), documents.join("---\n"))?;
+        fs::write(folder.path().join(name), yaml(objects)?)?;
         let mut command = Command::new(&binary);
         command.current_dir(&folder).args(["eval", "--format", "json", name]);
         Ok(command)
@@ -111,6 +109,10 @@ pub fn eval(_: &Component) -> Result<()> {
         many.over(&few)
     );
     Ok(())
+}
+
+pub fn yaml(objects: &[Value]) -> Result<String> {
+    Ok(objects.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?.join("---\n"))
 }
 
 /// The lines that `verify --batch` reads.

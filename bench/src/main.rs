@@ -10,6 +10,7 @@ mod resolver;
 mod resolving;
 mod timing;
 mod verifying;
+mod workbench;
 mod workload;
 
 use anyhow::{Result, ensure};
@@ -17,13 +18,14 @@ use celln_authz::Component;
 
 type Section = fn(&Component) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 11] = [
+const SECTIONS: [(&str, Section); 12] = [
     ("verify", verifying::against_peer),
     ("threads", verifying::across_threads),
     ("go", commands::go),
     ("resolve", resolving::against_regorus),
     ("batch", commands::batch),
     ("eval", commands::eval),
+    ("workbench", workbench::against_loading),
     ("gateway", gateway::against_the_floor),
     ("slow-calls", gateway::slow_calls),
     ("million", gateway::after_a_million_calls),

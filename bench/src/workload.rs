@@ -42,7 +42,7 @@ pub fn calls(component: &Component, tools: usize, count: usize) -> Result<Vec<Ca
 
 /// One policy, `base`, that lists `published` tools of the three sorts and two routes. The run asks
 /// for the first `asked` tools.
-fn with_tools(published: usize, asked: usize) -> World {
+pub fn with_tools(published: usize, asked: usize) -> World {
     let template = World::default();
     let mut world = ["/count", "/fetch", "/notes", "/tier", "/other"]
         .into_iter()

@@ -97,6 +97,18 @@ impl Guest for Component {
         rules::access_decision(&decision, &operation, now)
     }
 
+    fn survey_objects(objects: Vec<Vec<u8>>) -> Result<Survey, Mistake> {
+        rules::survey_objects(&objects)
+    }
+
+    fn effective(
+        objects: Vec<Vec<u8>>,
+        scopes: Vec<Scope>,
+        detail: Detail,
+    ) -> Result<Vec<Permissions>, Mistake> {
+        rules::effective(&objects, &scopes, detail)
+    }
+
     fn check_prepared(body: Vec<u8>, cluster_id: String) -> Result<Prepared, Failure> {
         rules::check_prepared(&body, &cluster_id)
     }

@@ -84,4 +84,4 @@ spec:
     maxModelRequests: 200
     maxOutputTokens: 200000
     maxParentLeaseSeconds: 7200
-    maxTurnSeconds: 300
+    maxTurnSeconds: 240

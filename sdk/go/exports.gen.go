@@ -4,7 +4,7 @@ package authz
 
 import "context"
 
-const generatedFrom = "sha256:512f8e4dbde10bf8fa1ef20e795cf5ab8b47a22d6bf3d18cf11d6dd0b6c51308"
+const generatedFrom = "sha256:549da89a82dee644e37133608acc800ce7cb82de620122e5150cdcc7277a4d5e"
 
 var exportNames = [...]string{
 	"celln:authz/rules@0.1.0#canonicalize",
@@ -24,6 +24,8 @@ var exportNames = [...]string{
 	"celln:authz/rules@0.1.0#resolve",
 	"celln:authz/rules@0.1.0#revalidate",
 	"celln:authz/rules@0.1.0#access-decision",
+	"celln:authz/rules@0.1.0#survey-objects",
+	"celln:authz/rules@0.1.0#effective",
 	"celln:authz/rules@0.1.0#check-prepared",
 	"celln:authz/rules@0.1.0#check-turn",
 	"celln:authz/rules@0.1.0#check-access",
@@ -354,10 +356,47 @@ func (c *Component) AccessDecision(ctx context.Context, decision []byte, operati
 	return
 }
 
+// SurveyObjects calls `survey-objects`.
+// Looks over objects, as for `cluster.objects`, with no run in mind.
+func (c *Component) SurveyObjects(ctx context.Context, objects [][]byte) (result Survey, err error) {
+	err = c.pool.call(ctx, 17, func(in *instance) {
+		b := make([]byte, 16)
+		in.flattenListBytes(b, &objects)
+		in.pushFlat(b)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftMistake(at + 8).asError()
+		}
+		result = m.liftSurvey(at + 8)
+		return nil
+	})
+	return
+}
+
+// Effective calls `effective`.
+// Intersects policies as `resolve` does, for every run at once. What is not among the objects
+// is not published. Like `resolve`, it takes 4096 scopes and may stop early.
+func (c *Component) Effective(ctx context.Context, objects [][]byte, scopes []Scope, detail Detail) (result []Permissions, err error) {
+	err = c.pool.call(ctx, 18, func(in *instance) {
+		b := make([]byte, 48)
+		in.flattenListBytes(b, &objects)
+		in.flattenListScope(b[16:], &scopes)
+		in.flattenDetail(b[32:], &detail)
+		in.pushFlat(b)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftMistake(at + 8).asError()
+		}
+		result = m.liftListPermissions(at + 8)
+		return nil
+	})
+	return
+}
+
 // CheckPrepared calls `check-prepared`.
 // Judges the body of a prepare call, `{operation, decision}`, for this cluster's host.
 func (c *Component) CheckPrepared(ctx context.Context, body []byte, clusterID string) (result Prepared, err error) {
-	err = c.pool.call(ctx, 17, func(in *instance) {
+	err = c.pool.call(ctx, 19, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenBytes(b, &body)
 		in.flattenString(b[16:], &clusterID)
@@ -376,7 +415,7 @@ func (c *Component) CheckPrepared(ctx context.Context, body []byte, clusterID st
 // Confirms that a turn has its parent's run, runtime, tools, persona and limits. Both are
 // prepare bodies.
 func (c *Component) CheckTurn(ctx context.Context, parent []byte, body []byte) (err error) {
-	err = c.pool.call(ctx, 18, func(in *instance) {
+	err = c.pool.call(ctx, 20, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenBytes(b, &parent)
 		in.flattenBytes(b[16:], &body)
@@ -394,7 +433,7 @@ func (c *Component) CheckTurn(ctx context.Context, parent []byte, body []byte) (
 // Confirms that a read or cleanup decision is the stored one but for `operation` and `windows`.
 func (c *Component) CheckAccess(ctx context.Context, stored []byte, decision []byte) (err error) {
 	decision = clip(decision, MaxDocumentBytes)
-	err = c.pool.call(ctx, 19, func(in *instance) {
+	err = c.pool.call(ctx, 21, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenBytes(b, &stored)
 		in.flattenBytes(b[16:], &decision)
@@ -413,7 +452,7 @@ func (c *Component) CheckAccess(ctx context.Context, stored []byte, decision []b
 // "celln.dev/closure-policy-v1"`, `publishers` (Ed25519 keys in lower-case hex) and `revoked`
 // (`blake3:` hashes).
 func (c *Component) CheckClosurePolicy(ctx context.Context, policy []byte) (err error) {
-	err = c.pool.call(ctx, 20, func(in *instance) {
+	err = c.pool.call(ctx, 22, func(in *instance) {
 		b := make([]byte, 16)
 		in.flattenBytes(b, &policy)
 		in.pushFlat(b)
@@ -430,7 +469,7 @@ func (c *Component) CheckClosurePolicy(ctx context.Context, policy []byte) (err 
 // Judges a prepare body, whose permits have been verified, by the host's own rules: the
 // incarnation, the deadline, the ceilings, the publishers and the closure.
 func (c *Component) CheckStart(ctx context.Context, body []byte, host Host) (result EffectiveLimits, err error) {
-	err = c.pool.call(ctx, 21, func(in *instance) {
+	err = c.pool.call(ctx, 23, func(in *instance) {
 		b := make([]byte, 96)
 		in.flattenBytes(b, &body)
 		in.flattenHost(b[16:], &host)
@@ -446,7 +485,7 @@ func (c *Component) CheckStart(ctx context.Context, body []byte, host Host) (res
 }
 
 func (c *Component) interfaceDigest(ctx context.Context) (result string, err error) {
-	err = c.pool.call(ctx, 22, func(in *instance) {
+	err = c.pool.call(ctx, 24, func(in *instance) {
 		b := make([]byte, 0)
 		in.pushFlat(b)
 	}, func(m memory, at uint32) error {

@@ -9,6 +9,35 @@ func (m memory) liftAgent(at uint32) Agent {
 	}
 }
 
+func (m memory) liftAllowedProfile(at uint32) AllowedProfile {
+	return AllowedProfile{
+		Profile: m.liftReference(at),
+		Classes: m.liftListRunClass(at + 16),
+		Toolbox: m.liftOptionListReference(at + 24),
+		Limits:  m.liftListGranted(at + 36),
+	}
+}
+
+func (m memory) liftAllowedRoute(at uint32) AllowedRoute {
+	return AllowedRoute{
+		Provider: m.liftString(at),
+		Protocol: m.liftString(at + 8),
+		Auth:     m.liftString(at + 16),
+		Model:    m.liftString(at + 24),
+		Origin:   m.liftString(at + 32),
+	}
+}
+
+func (m memory) liftAllowedTool(at uint32) AllowedTool {
+	return AllowedTool{
+		Tool:              m.liftReference(at),
+		HasSideEffects:    m.liftBool(at + 16),
+		ArtifactOperation: m.liftOptionString(at + 20),
+		Hosts:             m.liftOptionListString(at + 32),
+		Limits:            m.liftListGranted(at + 44),
+	}
+}
+
 func (m memory) liftAmount(at uint32) Amount {
 	return Amount{
 		Requests:     m.liftUint64(at),
@@ -127,6 +156,10 @@ func (m memory) liftEffectiveLimits(at uint32) EffectiveLimits {
 	}
 }
 
+func (m memory) liftEntryKind(at uint32) EntryKind {
+	return entryKindCases[m[at]]
+}
+
 func (m memory) liftExpectation(at uint32) Expectation {
 	switch m[at] {
 	case 0:
@@ -182,6 +215,14 @@ func (m memory) liftForm(at uint32) Form {
 	return formCases[m[at]]
 }
 
+func (m memory) liftGranted(at uint32) Granted {
+	return Granted{
+		Limit: m.liftLimit(at),
+		Value: m.liftInt64(at + 8),
+		At:    m.liftOptionPlace(at + 16),
+	}
+}
+
 func (m memory) liftHTTPSLimits(at uint32) HTTPSLimits {
 	return HTTPSLimits{
 		AllowHosts:       m.liftListString(at),
@@ -212,6 +253,18 @@ func (m memory) liftLimitSource(at uint32) LimitSource {
 	}
 }
 
+func (m memory) liftListAllowedProfile(at uint32) []AllowedProfile {
+	return liftList(m, at, 44, memory.liftAllowedProfile)
+}
+
+func (m memory) liftListAllowedRoute(at uint32) []AllowedRoute {
+	return liftList(m, at, 40, memory.liftAllowedRoute)
+}
+
+func (m memory) liftListAllowedTool(at uint32) []AllowedTool {
+	return liftList(m, at, 52, memory.liftAllowedTool)
+}
+
 func (m memory) liftListAnswer(at uint32) []Answer {
 	return liftList(m, at, 400, memory.liftAnswer)
 }
@@ -222,6 +275,10 @@ func (m memory) liftListArtifactLimits(at uint32) []ArtifactLimits {
 
 func (m memory) liftListFinding(at uint32) []Finding {
 	return liftList(m, at, 112, memory.liftFinding)
+}
+
+func (m memory) liftListGranted(at uint32) []Granted {
+	return liftList(m, at, 48, memory.liftGranted)
 }
 
 func (m memory) liftListLimitSource(at uint32) []LimitSource {
@@ -236,8 +293,32 @@ func (m memory) liftListObjectRead(at uint32) []ObjectRead {
 	return liftList(m, at, 48, memory.liftObjectRead)
 }
 
+func (m memory) liftListPermissions(at uint32) []Permissions {
+	return liftList(m, at, 56, memory.liftPermissions)
+}
+
 func (m memory) liftListPublicKey(at uint32) []PublicKey {
 	return liftList(m, at, 16, memory.liftPublicKey)
+}
+
+func (m memory) liftListReference(at uint32) []Reference {
+	return liftList(m, at, 16, memory.liftReference)
+}
+
+func (m memory) liftListRemoval(at uint32) []Removal {
+	return liftList(m, at, 48, memory.liftRemoval)
+}
+
+func (m memory) liftListRequirement(at uint32) []Requirement {
+	return liftList(m, at, 20, memory.liftRequirement)
+}
+
+func (m memory) liftListRunClass(at uint32) []RunClass {
+	return liftList(m, at, 1, memory.liftRunClass)
+}
+
+func (m memory) liftListSelection(at uint32) []Selection {
+	return liftList(m, at, 16, memory.liftSelection)
 }
 
 func (m memory) liftListString(at uint32) []string {
@@ -325,6 +406,20 @@ func (m memory) liftOptionHTTPSLimits(at uint32) *HTTPSLimits {
 	return pointer(m.liftHTTPSLimits(at + 8))
 }
 
+func (m memory) liftOptionListReference(at uint32) *[]Reference {
+	if !m.liftBool(at) {
+		return nil
+	}
+	return pointer(m.liftListReference(at + 4))
+}
+
+func (m memory) liftOptionListString(at uint32) *[]string {
+	if !m.liftBool(at) {
+		return nil
+	}
+	return pointer(m.liftListString(at + 4))
+}
+
 func (m memory) liftOptionParent(at uint32) *Parent {
 	if !m.liftBool(at) {
 		return nil
@@ -364,6 +459,18 @@ func (m memory) liftParent(at uint32) Parent {
 	return Parent{
 		Incarnation: m.liftString(at),
 		TurnID:      m.liftOptionString(at + 8),
+	}
+}
+
+func (m memory) liftPermissions(at uint32) Permissions {
+	return Permissions{
+		Policies: m.liftListString(at),
+		Blockers: m.liftListFinding(at + 8),
+		Ceilings: m.liftListGranted(at + 16),
+		Profiles: m.liftListAllowedProfile(at + 24),
+		Tools:    m.liftListAllowedTool(at + 32),
+		Routes:   m.liftListAllowedRoute(at + 40),
+		Removed:  m.liftListRemoval(at + 48),
 	}
 }
 
@@ -412,6 +519,13 @@ func (m memory) liftReason(at uint32) Reason {
 	return reasonCases[m[at]]
 }
 
+func (m memory) liftReference(at uint32) Reference {
+	return Reference{
+		Name:     m.liftString(at),
+		Revision: m.liftString(at + 8),
+	}
+}
+
 func (m memory) liftRefusal(at uint32) Refusal {
 	return Refusal{
 		Reason:   m.liftReason(at),
@@ -419,6 +533,24 @@ func (m memory) liftRefusal(at uint32) Refusal {
 		Path:     m.liftString(at + 4),
 		Expected: m.liftExpectation(at + 16),
 		Found:    m.liftOptionString(at + 40),
+	}
+}
+
+func (m memory) liftRemoval(at uint32) Removal {
+	return Removal{
+		Kind:    m.liftEntryKind(at),
+		Subject: m.liftString(at + 4),
+		Entry:   m.liftPlace(at + 12),
+		Causes:  m.liftListFinding(at + 40),
+	}
+}
+
+func (m memory) liftRequirement(at uint32) Requirement {
+	return Requirement{
+		Key:          m.liftString(at),
+		AdmitsAbsent: m.liftBool(at + 8),
+		AdmitsOthers: m.liftBool(at + 9),
+		Exceptions:   m.liftListString(at + 12),
 	}
 }
 
@@ -459,6 +591,10 @@ func (m memory) liftRun(at uint32) Run {
 	}
 }
 
+func (m memory) liftRunClass(at uint32) RunClass {
+	return runClassCases[m[at]]
+}
+
 func (m memory) liftRuntimeLimits(at uint32) RuntimeLimits {
 	return RuntimeLimits{
 		TimeoutMillis: m.liftInt64(at),
@@ -475,6 +611,21 @@ func (m memory) liftSecretPin(at uint32) SecretPin {
 		ConnectionUID:        m.liftString(at + 8),
 		ConnectionSpecSHA256: m.liftString(at + 16),
 		SecretKey:            m.liftString(at + 24),
+	}
+}
+
+func (m memory) liftSelection(at uint32) Selection {
+	return Selection{
+		Policy:       m.liftString(at),
+		Requirements: m.liftListRequirement(at + 8),
+	}
+}
+
+func (m memory) liftSurvey(at uint32) Survey {
+	return Survey{
+		Selections: m.liftListSelection(at),
+		Faults:     m.liftListFinding(at + 8),
+		Warnings:   m.liftListFinding(at + 16),
 	}
 }
 

@@ -46,6 +46,11 @@ func (in *instance) flattenDestination(b []byte, v *Destination) {
 	in.flattenListString(b[24:], &v.Addresses)
 }
 
+func (in *instance) flattenDetail(b []byte, v *Detail) {
+	in.lowerBool(b, &v.Sources)
+	in.lowerBool(b[8:], &v.Removals)
+}
+
 func (in *instance) flattenHost(b []byte, v *Host) {
 	in.lowerInt64(b, &v.Now)
 	in.flattenListCeiling(b[8:], &v.Ceilings)
@@ -72,6 +77,10 @@ func (in *instance) flattenListObjectRead(b []byte, v *[]ObjectRead) {
 
 func (in *instance) flattenListRequest(b []byte, v *[]Request) {
 	placeList(in, *v, 128, 8, (*instance).lowerRequest).put(b, 8)
+}
+
+func (in *instance) flattenListScope(b []byte, v *[]Scope) {
+	placeList(in, *v, 12, 4, (*instance).lowerScope).put(b, 8)
 }
 
 func (in *instance) flattenListSecret(b []byte, v *[]Secret) {
@@ -252,6 +261,11 @@ func (in *instance) lowerKind(b []byte, v *Kind) {
 	b[0] = enumTag(kindCases[:], *v)
 }
 
+func (in *instance) lowerLabel(b []byte, v *Label) {
+	in.lowerString(b, &v.Key)
+	in.lowerString(b[8:], &v.Value)
+}
+
 func (in *instance) lowerLifecycle(b []byte, v *Lifecycle) {
 	b[0] = enumTag(lifecycleCases[:], *v)
 }
@@ -262,6 +276,10 @@ func (in *instance) lowerLimit(b []byte, v *Limit) {
 
 func (in *instance) lowerListBytes(b []byte, v *[][]byte) {
 	placeList(in, *v, 8, 4, (*instance).lowerBytes).put(b, 4)
+}
+
+func (in *instance) lowerListLabel(b []byte, v *[]Label) {
+	placeList(in, *v, 16, 4, (*instance).lowerLabel).put(b, 4)
 }
 
 func (in *instance) lowerListObjectKey(b []byte, v *[]ObjectKey) {
@@ -437,6 +455,16 @@ func (in *instance) lowerRun(b []byte, v *Run) {
 func (in *instance) lowerSaved(b []byte, v *Saved) {
 	in.lowerBytes(b, &v.Decision)
 	in.lowerListObjectRead(b[8:], &v.ReadSet)
+}
+
+func (in *instance) lowerScope(b []byte, v *Scope) {
+	b[0] = variantTag("Scope", v.Labels != nil, v.Policies != nil)
+	switch b[0] {
+	case 0:
+		in.lowerListLabel(b[4:], v.Labels)
+	case 1:
+		in.lowerListString(b[4:], v.Policies)
+	}
 }
 
 func (in *instance) lowerSecret(b []byte, v *Secret) {

@@ -401,6 +401,8 @@ const (
 	FormOriginPattern Form = "origin-pattern"
 	// An HTTP(S) URL with a host and a path, and no user, query or fragment.
 	FormEndpoint Form = "endpoint"
+	// `scheme://host[:port]`, in lower case.
+	FormOrigin Form = "origin"
 	// 1 to 128 bytes with no outer white space, NUL, CR or LF.
 	FormModelName Form = "model-name"
 	// A key of a Secret's data.
@@ -455,6 +457,7 @@ var formCases = [...]Form{
 	FormHostName,
 	FormOriginPattern,
 	FormEndpoint,
+	FormOrigin,
 	FormModelName,
 	FormSecretKey,
 	FormParameterName,
@@ -1101,6 +1104,8 @@ const (
 	FindingCodeSecretNotLive       FindingCode = "secret-not-live"
 	// The finished decision fails a decision check; `subject` is the path in the decision.
 	FindingCodeDecisionInvalid FindingCode = "decision-invalid"
+	// Of `effective`: no run could ever ask for this lifecycle or route.
+	FindingCodeEntryUnusable FindingCode = "entry-unusable"
 	// Warning: this policy was left out.
 	FindingCodePolicyBeingDeleted FindingCode = "policy-being-deleted"
 	// Warning: the host runs a model-free run only with exactly one tool.
@@ -1193,6 +1198,7 @@ var findingCodeCases = [...]FindingCode{
 	FindingCodeSecretMissing,
 	FindingCodeSecretNotLive,
 	FindingCodeDecisionInvalid,
+	FindingCodeEntryUnusable,
 	FindingCodePolicyBeingDeleted,
 	FindingCodeHostNeedsOneTool,
 	FindingCodeHostNeedsLargerTurnCap,
@@ -1405,6 +1411,166 @@ type Answer struct {
 	Needs *[]Need `json:"needs,omitempty"`
 	// In this request's replacements.
 	Mistake *Mistake `json:"mistake,omitempty"`
+}
+
+// Requirement is the record `requirement`.
+// Authoring
+// What a selector demands of one label.
+type Requirement struct {
+	Key          string `json:"key"`
+	AdmitsAbsent bool   `json:"admitsAbsent"`
+	// Whether it admits a value that is not among `exceptions`.
+	AdmitsOthers bool `json:"admitsOthers"`
+	// The values with the opposite verdict, sorted.
+	Exceptions []string `json:"exceptions"`
+}
+
+// Selection is the record `selection`.
+// A policy selects the namespaces that meet all its requirements.
+type Selection struct {
+	Policy       string        `json:"policy"`
+	Requirements []Requirement `json:"requirements"`
+}
+
+// Survey is the record `survey`.
+type Survey struct {
+	// Of each policy that is live and has a valid selector, by name.
+	Selections []Selection `json:"selections"`
+	// What is wrong with any object taken alone, up to 2000. A policy's entries are judged by
+	// `effective`.
+	Faults   []Finding `json:"faults"`
+	Warnings []Finding `json:"warnings"`
+}
+
+// Label is the record `label`.
+type Label struct {
+	Key   string `json:"key"`
+	Value string `json:"value"`
+}
+
+// Scope is the variant `scope`: exactly one field is set.
+// Whose policies to intersect.
+type Scope struct {
+	// Those that select a namespace with these labels, of which there may be 4096.
+	Labels *[]Label `json:"labels,omitempty"`
+	// These, whatever they select. Only the first one's entries are listed as removed.
+	Policies *[]string `json:"policies,omitempty"`
+}
+
+// RunClass is the enum `run-class`.
+type RunClass string
+
+// The values of [RunClass].
+const (
+	RunClassDirectOneShot  RunClass = "direct-one-shot"
+	RunClassHarnessOneShot RunClass = "harness-one-shot"
+	RunClassEnduring       RunClass = "enduring"
+)
+
+var runClassCases = [...]RunClass{
+	RunClassDirectOneShot,
+	RunClassHarnessOneShot,
+	RunClassEnduring,
+}
+
+// Reference is the record `reference`.
+type Reference struct {
+	Name     string `json:"name"`
+	Revision string `json:"revision"`
+}
+
+// Granted is the record `granted`.
+// One number. `turn-deadline` and `parent-deadline` are lengths in seconds.
+type Granted struct {
+	Limit Limit `json:"limit"`
+	Value int64 `json:"value"`
+	// The field that set it, if that was asked for.
+	At *Place `json:"at"`
+}
+
+// AllowedProfile is the record `allowed-profile`.
+type AllowedProfile struct {
+	Profile Reference `json:"profile"`
+	// Those of which some run with this profile is accepted.
+	Classes []RunClass `json:"classes"`
+	// For a toolbox, the tools that every run must ask for.
+	Toolbox *[]Reference `json:"toolbox"`
+	// The runtime's four, `turn-deadline`, and `turn-requests` and `turn-output-tokens` if
+	// the profile sets them. An AgentRuntime or a run may lower them.
+	Limits []Granted `json:"limits"`
+}
+
+// AllowedTool is the record `allowed-tool`.
+// One with `artifact-operation` or `hosts` needs a run with a model.
+type AllowedTool struct {
+	Tool              Reference `json:"tool"`
+	HasSideEffects    bool      `json:"hasSideEffects"`
+	ArtifactOperation *string   `json:"artifactOperation"`
+	Hosts             *[]string `json:"hosts"`
+	// `https-hosts` is there for each list that narrowed the hosts, with no value.
+	Limits []Granted `json:"limits"`
+}
+
+// AllowedRoute is the record `allowed-route`.
+type AllowedRoute struct {
+	Provider string `json:"provider"`
+	Protocol string `json:"protocol"`
+	Auth     string `json:"auth"`
+	// `*` for every model.
+	Model  string `json:"model"`
+	Origin string `json:"origin"`
+}
+
+// EntryKind is the enum `entry-kind`.
+type EntryKind string
+
+// The values of [EntryKind].
+const (
+	EntryKindLifecycle EntryKind = "lifecycle"
+	EntryKindProfile   EntryKind = "profile"
+	EntryKindTool      EntryKind = "tool"
+	EntryKindRoute     EntryKind = "route"
+)
+
+var entryKindCases = [...]EntryKind{
+	EntryKindLifecycle,
+	EntryKindProfile,
+	EntryKindTool,
+	EntryKindRoute,
+}
+
+// Removal is the record `removal`.
+// Something that a policy lists and no run may use.
+type Removal struct {
+	Kind    EntryKind `json:"kind"`
+	Subject string    `json:"subject"`
+	// The first entry that lists it.
+	Entry Place `json:"entry"`
+	// Up to 8.
+	Causes []Finding `json:"causes"`
+}
+
+// Permissions is the record `permissions`.
+// What some policies leave. A run is accepted only within it, and anything within it is accepted
+// for a run whose own objects are in order.
+type Permissions struct {
+	Policies []string `json:"policies"`
+	// What refuses every run. If there is any, nothing is allowed.
+	Blockers []Finding `json:"blockers"`
+	// The least of the policies', cut to what a run can ask for.
+	Ceilings []Granted        `json:"ceilings"`
+	Profiles []AllowedProfile `json:"profiles"`
+	Tools    []AllowedTool    `json:"tools"`
+	Routes   []AllowedRoute   `json:"routes"`
+	// If that was asked for; up to 2000.
+	Removed []Removal `json:"removed"`
+}
+
+// Detail is the record `detail`.
+// What to explain, beyond what is allowed.
+type Detail struct {
+	Sources  bool `json:"sources"`
+	Removals bool `json:"removals"`
 }
 
 // Prepared is the record `prepared`.

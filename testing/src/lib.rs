@@ -1,6 +1,7 @@
 //! What the tests and the benchmark share. It knows JSON only, so it suits the guest linked
 //! natively as well as the component.
 
+mod property;
 pub mod table;
 mod world;
 
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+pub use property::check;
 pub use world::{NOW, World};
 
 pub fn repository(path: &str) -> PathBuf {

@@ -4,6 +4,7 @@ mod component;
 mod fixtures;
 mod generated;
 mod go;
+mod schemas;
 mod toolchain;
 
 use std::path::Path;
@@ -29,6 +30,8 @@ enum Task {
     Fixtures,
     /// Write the Go module's bindings from the WIT
     Go,
+    /// Write the JSON Schemas for editors
+    Schemas,
 }
 
 fn main() -> Result<()> {
@@ -37,6 +40,7 @@ fn main() -> Result<()> {
         Task::Component => component::build()?,
         Task::Fixtures => fixtures::generate()?,
         Task::Go => go::generate()?,
+        Task::Schemas => schemas::generate()?,
     };
     if check { files.check() } else { files.write() }
 }

@@ -33,7 +33,12 @@ pub use gateway::{
 pub use json::canonicalize;
 pub use ledger::reserve;
 pub use recheck::recheck;
-pub use resolve::{resolve, revalidate};
+pub use resolve::{effective, resolve, revalidate, survey_objects};
+
+#[cfg(feature = "trace")]
+thread_local! {
+    pub static TRACE: std::cell::RefCell<std::collections::BTreeSet<String>> = Default::default();
+}
 
 pub const INTERFACE_DIGEST: &str = env!("INTERFACE_DIGEST");
 

@@ -1,16 +1,24 @@
 //! The `celln-authz` command.
 
+mod codes;
 mod command;
 mod diagnostic;
 mod input;
 mod loading;
+mod manifests;
 mod output;
+mod places;
+mod progress;
+mod reports;
+mod resolved;
+mod table;
 mod time;
+mod units;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use celln_authz::Escaped;
 use celln_authz_manifests::Problem;
 use clap::Parser;
@@ -29,7 +37,7 @@ use output::{Format, Output};
 struct Arguments {
     #[command(subcommand)]
     command: Command,
-    /// Text for people, or one JSON object per line
+    /// How to print the result
     #[arg(long, global = true, value_enum, default_value_t, help_heading = "Global options")]
     format: Format,
     #[command(flatten)]
@@ -45,6 +53,11 @@ fn main() -> ExitCode {
 }
 
 fn run(Arguments { command, format, loading }: Arguments) -> Result<Status> {
+    if let Some(only) =
+        format.only_for().filter(|_| command.own_formats().iter().all(|own| *own != format))
+    {
+        bail!("only `{only}` has this `--format`; every command has `text` and `json`");
+    }
     let component = loading.load()?;
     let mut output = Output::new(format);
     let status = command.run(&component, &mut output);

@@ -1,4 +1,4 @@
-//! Standard output, in either format. Styles are dropped unless it is a terminal.
+//! Standard output, in any format. Styles are dropped unless it is a terminal.
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, StdoutLock, Write};
@@ -9,9 +9,31 @@ use serde::Serialize;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {
+    /// For people
     #[default]
     Text,
+    /// One object per line
     Json,
+    /// `test` only: JUnit XML
+    Junit,
+    /// `lint` only: SARIF 2.1.0
+    Sarif,
+    /// `lint` only: annotations in GitHub Actions
+    Github,
+    /// `diff` only: for a pull request
+    Markdown,
+}
+
+impl Format {
+    /// The one command that has it.
+    pub fn only_for(self) -> Option<&'static str> {
+        match self {
+            Self::Text | Self::Json => None,
+            Self::Junit => Some("test"),
+            Self::Sarif | Self::Github => Some("lint"),
+            Self::Markdown => Some("diff"),
+        }
+    }
 }
 
 pub struct Output {
@@ -34,7 +56,7 @@ impl Output {
     ) -> io::Result<()> {
         match self.format {
             Format::Json => self.json(json),
-            Format::Text => self.text(text()),
+            _ => self.text(text()),
         }
     }
 
@@ -83,6 +105,27 @@ pub fn pretty(value: &impl Serialize) -> String {
 
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first few, and how many more there are.
+pub fn some_of(names: impl ExactSizeIterator<Item = impl Display>) -> String {
+    const MAX_NAMED: usize = 8;
+    let more =
+        names.len().checked_sub(MAX_NAMED + 1).map(|others| format!("and {} more", others + 1));
+    names.take(MAX_NAMED).map(|name| name.to_string()).chain(more).collect::<Vec<_>>().join(", ")
+}
+
+/// A text's lines, moved right.
+pub fn indented(text: &str) -> String {
+    text.lines()
+        .map(|line| format!("    {line}").trim_end().to_owned())
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+/// Without its styles.
+pub fn plain(text: &str) -> String {
+    anstream::adapter::strip_str(text).to_string()
 }
 
 pub fn good(text: impl Display) -> String {

@@ -48,6 +48,7 @@
 //! ```
 
 mod admission;
+mod authoring;
 mod builder;
 #[cfg(unix)]
 mod cache;
@@ -62,13 +63,15 @@ mod verifier;
 mod words;
 
 pub use bindings::exports::celln::authz::rules::{
-    Agent, Amount, ArtifactLimits, Binding, BodyRules, Bounds, Budget, Canonical, Ceiling, Charge,
-    Check, Cluster, Connection, Context, CredentialSource, Decision, Denial, Destination,
-    EffectiveLimits, Expectation, ExpectedRun, Finding, FindingCode, Form, Host, HttpsLimits,
-    KeySecret, Kind, Lifecycle, Limit, LimitSource, LivePolicy, LiveRoute, Lookup, Mistake,
-    ModelRequest, Need, ObjectKey, ObjectRead, Operation, Parent, Permit, Pin, PinRequest, Place,
-    Prepared, PublicKey, Reason, Refusal, Request, Reservation, Resolution, Route, Run,
-    RuntimeLimits, Saved, Secret, SecretPin, Tool, ToolLimits, Turn, Unverified, Windows,
+    Agent, AllowedProfile, AllowedRoute, AllowedTool, Amount, ArtifactLimits, Binding, BodyRules,
+    Bounds, Budget, Canonical, Ceiling, Charge, Check, Cluster, Connection, Context,
+    CredentialSource, Decision, Denial, Destination, Detail, EffectiveLimits, EntryKind,
+    Expectation, ExpectedRun, Finding, FindingCode, Form, Granted, Host, HttpsLimits, KeySecret,
+    Kind, Label, Lifecycle, Limit, LimitSource, LivePolicy, LiveRoute, Lookup, Mistake,
+    ModelRequest, Need, ObjectKey, ObjectRead, Operation, Parent, Permissions, Permit, Pin,
+    PinRequest, Place, Prepared, PublicKey, Reason, Reference, Refusal, Removal, Request,
+    Requirement, Reservation, Resolution, Route, Run, RunClass, RuntimeLimits, Saved, Scope,
+    Secret, SecretPin, Selection, Survey, Tool, ToolLimits, Turn, Unverified, Windows,
 };
 pub use builder::Builder;
 pub use component::{Component, sha256};

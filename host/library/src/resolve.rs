@@ -10,7 +10,7 @@ use crate::{
     ResolveError, Saved,
 };
 
-const MAX_REQUESTS_PER_CALL: usize = 4096;
+pub const MAX_REQUESTS_PER_CALL: usize = 4096;
 const MAX_CLUSTER_BYTES: usize = 32 << 20;
 /// What a record in a list counts for, when fuel is measured out.
 const RECORD_BYTES: usize = 256;
@@ -23,7 +23,7 @@ impl Component {
         request: &Request,
     ) -> Result<Resolution, ResolveError> {
         let mut answers = self.resolve_each(cluster, slice::from_ref(request));
-        answers.pop().unwrap_or_else(|| Err(no_answer()))
+        answers.pop().unwrap_or_else(|| Err(no_answer().into()))
     }
 
     /// One result for each request, in order. The cluster is parsed once for thousands of them.
@@ -79,7 +79,11 @@ impl Component {
         let answers =
             self.pool().call(work, |rules, store| rules.call_resolve(store, cluster, requests))?;
         let answers = answers.map_err(ResolveError::Mistake)?;
-        if (1..=requests.len()).contains(&answers.len()) { Ok(answers) } else { Err(no_answer()) }
+        if (1..=requests.len()).contains(&answers.len()) {
+            Ok(answers)
+        } else {
+            Err(no_answer().into())
+        }
     }
 }
 
@@ -92,8 +96,8 @@ fn result(answer: Answer) -> Result<Resolution, ResolveError> {
     }
 }
 
-fn no_answer() -> ResolveError {
-    Fault::Trap("its answers do not match the requests".into()).into()
+pub fn no_answer() -> Fault {
+    Fault::Trap("its answers do not match the requests".into())
 }
 
 fn own_bytes(request: &Request) -> usize {
@@ -107,20 +111,27 @@ fn saved_bytes(saved: &Saved) -> usize {
     saved.decision.len() + RECORD_BYTES * saved.read_set.len()
 }
 
-fn total_bytes(objects: &[Vec<u8>]) -> usize {
+pub fn total_bytes(objects: &[Vec<u8>]) -> usize {
     objects.iter().map(Vec::len).sum()
 }
 
-/// A cluster over the limit is cut to a byte over it, so that the component reports its size and
-/// does not run out of memory.
 fn clip_cluster(cluster: &Cluster) -> Cow<'_, Cluster> {
-    if total_bytes(&cluster.objects) <= MAX_CLUSTER_BYTES {
-        return Cow::Borrowed(cluster);
+    match clip_objects(&cluster.objects) {
+        Cow::Borrowed(_) => Cow::Borrowed(cluster),
+        Cow::Owned(objects) => Cow::Owned(Cluster { objects, ..Cluster::default() }),
     }
-    let objects = cluster.objects.iter().scan(Some(MAX_CLUSTER_BYTES), |room, object| {
+}
+
+/// Objects over the limit are cut to a byte over it, so that the component reports their size and
+/// does not run out of memory.
+pub fn clip_objects(objects: &[Vec<u8>]) -> Cow<'_, [Vec<u8>]> {
+    if total_bytes(objects) <= MAX_CLUSTER_BYTES {
+        return Cow::Borrowed(objects);
+    }
+    let clipped = objects.iter().scan(Some(MAX_CLUSTER_BYTES), |room, object| {
         let object = clip(object, (*room)?);
         *room = room.and_then(|room| room.checked_sub(object.len()));
         Some(object.to_vec())
     });
-    Cow::Owned(Cluster { objects: objects.collect(), secrets: Vec::new(), searched: Vec::new() })
+    Cow::Owned(clipped.collect())
 }

@@ -11,6 +11,8 @@ use crate::source::{Source, Span};
 pub struct Picked<'s> {
     pub source: &'s Source,
     pub objects: Vec<(Kind, Node<'s>)>,
+    /// Documents for `test`, which nothing else looks into.
+    pub tests: Vec<Node<'s>>,
     /// The file has content but no Kubernetes object, like a chart's values.
     pub is_foreign: bool,
     /// The whole of each Secret, in order.
@@ -24,7 +26,13 @@ impl<'s> Picked<'s> {
     ) -> Result<Self, Problem> {
         documents.retain(|document| !is_empty(document));
         let is_foreign = !documents.is_empty() && documents.iter().all(is_foreign);
-        let mut picked = Self { source, objects: Vec::new(), is_foreign, secrets: Vec::new() };
+        let mut picked = Self {
+            source,
+            objects: Vec::new(),
+            tests: Vec::new(),
+            is_foreign,
+            secrets: Vec::new(),
+        };
         if !is_foreign {
             documents.into_iter().try_for_each(|document| picked.add(document))?;
         }
@@ -41,6 +49,10 @@ impl<'s> Picked<'s> {
 
     fn add(&mut self, document: Node<'s>) -> Result<(), Problem> {
         let text = |key| document.get(key).and_then(Node::text);
+        if is_test(&document) {
+            self.tests.push(document);
+            return Ok(());
+        }
         let Some(kind) = text("kind").filter(|kind| !kind.is_empty()) else {
             let help = "give it `apiVersion` and `kind`, look for a stray `---` above it, or put a bare list under the `items` of a `List`";
             return Err(self.problem(
@@ -143,6 +155,21 @@ impl<'s> Picked<'s> {
     }
 }
 
+/// Even one whose `apiVersion` or `kind` is wrong, so that `test` reports it and does not pass over it.
+/// One with a `spec` may be a policy under the wrong header, and is judged as that.
+fn is_test(document: &Node<'_>) -> bool {
+    let text = |key| document.get(key).and_then(Node::text).unwrap_or_default().to_lowercase();
+    let has_expectation = || {
+        document
+            .get("cases")
+            .is_some_and(|cases| cases.items().iter().any(|case| case.get("expect").is_some()))
+    };
+    document.get("spec").is_none()
+        && (text("apiVersion").starts_with("celln-authz")
+            || text("kind").starts_with("policytest")
+            || has_expectation())
+}
+
 fn is_empty(document: &Node<'_>) -> bool {
     matches!(document.value, Value::Null | Value::Map(_)) && document.entries().is_empty()
 }
@@ -170,6 +197,7 @@ fn is_foreign(document: &Node<'_>) -> bool {
         Value::List(items) => items.iter().all(is_foreign),
         Value::Map(entries) => {
             !entries.iter().any(|entry| is_telltale(&entry.key))
+                && !is_test(document)
                 && !document.get("apiVersion").and_then(Node::text).is_some_and(is_our_group)
         }
         _ => false,

@@ -15,6 +15,7 @@ mod object;
 mod problem;
 mod scalar;
 mod source;
+mod test_file;
 mod yaml;
 
 pub use files::Sources;
@@ -24,3 +25,4 @@ pub use manifests::{Manifests, Options};
 pub use object::{StandIn, stand_in_uid};
 pub use problem::Problem;
 pub use source::{Excerpt, Position};
+pub use test_file::TestFile;

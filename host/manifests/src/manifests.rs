@@ -6,8 +6,9 @@ use std::collections::btree_map::Entry;
 use celln_authz::{Cluster, Expectation, Form, Kind, Mistake, ObjectKey, Place};
 
 use crate::documents::Picked;
+use crate::node::Node;
 use crate::object::{Object, StandIn};
-use crate::{Position, Problem, Sources, yaml};
+use crate::{Position, Problem, Sources, TestFile, yaml};
 
 pub struct Options {
     /// For a namespaced object that names none.
@@ -69,6 +70,51 @@ impl<'s> Manifests<'s> {
         self.objects.iter().map(|(key, placed)| (key, placed.object.node.to_json()))
     }
 
+    /// The JSON of an object other than a Secret.
+    pub fn json(&self, key: &ObjectKey) -> Option<Vec<u8>> {
+        self.objects
+            .get(key)
+            .filter(|_| key.kind != Kind::Secret)
+            .map(|placed| placed.object.node.to_json())
+    }
+
+    /// The value at a JSON Pointer in an object other than a Secret; null if there is none.
+    pub fn value(&self, key: &ObjectKey, path: &str) -> serde_json::Value {
+        let object = self.objects.get(key).filter(|_| key.kind != Kind::Secret);
+        object
+            .and_then(|placed| placed.object.node.at(path))
+            .map(Node::to_value)
+            .unwrap_or_default()
+    }
+
+    /// Of the list at a JSON Pointer in an object.
+    pub fn length(&self, key: &ObjectKey, path: &str) -> usize {
+        self.objects
+            .get(key)
+            .and_then(|placed| placed.object.node.at(path))
+            .map_or(0, |list| list.items().len())
+    }
+
+    /// The `uid` of each object that was written with one.
+    pub fn written_uids(&self) -> BTreeMap<ObjectKey, String> {
+        let written = self
+            .objects
+            .values()
+            .map(|placed| &placed.object)
+            .filter(|object| object.stand_ins.iter().all(|made_up| made_up.field != "uid"));
+        written
+            .filter_map(|object| {
+                Some((object.key.clone(), object.node.at("/metadata/uid")?.text()?.into()))
+            })
+            .collect()
+    }
+
+    pub fn test_files(&self) -> impl Iterator<Item = TestFile<'_>> {
+        self.files
+            .iter()
+            .flat_map(|file| file.tests.iter().map(move |node| TestFile { file, node }))
+    }
+
     /// Sorted by namespace and name.
     pub fn keys(&self, kind: Kind) -> impl Iterator<Item = &ObjectKey> {
         self.objects.keys().filter(move |key| key.kind == kind)
@@ -90,6 +136,16 @@ impl<'s> Manifests<'s> {
     /// Where a field was written, or else its nearest parent.
     pub fn locate(&self, place: &Place) -> Option<Position> {
         Some(self.position(self.objects.get(&place.object)?, &place.path))
+    }
+
+    /// Likewise, but only the file and the line.
+    pub fn line(&self, place: &Place) -> Option<(&str, usize)> {
+        let placed = self.objects.get(&place.object)?;
+        let source = self.files[placed.file].source;
+        Some((
+            &source.name,
+            source.line(placed.object.node.locate(&place.path, &source.text).start),
+        ))
     }
 
     /// The component's complaint about [`Self::cluster`], placed in the files.

@@ -115,6 +115,19 @@ impl<'s> Node<'s> {
         span
     }
 
+    /// The node at a JSON Pointer, if it was written.
+    pub fn at(&self, path: &str) -> Option<&Self> {
+        path.split('/').skip(1).try_fold(self, |node, step| match &node.value {
+            Value::List(items) => items.get(step.parse::<usize>().ok()?),
+            _ => node.entry(&step.replace("~1", "/").replace("~0", "~")).map(|entry| &entry.node),
+        })
+    }
+
+    /// With its nulls.
+    pub fn to_value(&self) -> serde_json::Value {
+        serde_json::to_value(Json { node: self, keeps_nulls: true }).expect("every key is a string")
+    }
+
     pub fn to_json(&self) -> Vec<u8> {
         serde_json::to_vec(&Json { node: self, keeps_nulls: false }).expect("every key is a string")
     }

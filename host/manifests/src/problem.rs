@@ -14,11 +14,11 @@ pub struct Problem {
 }
 
 impl Problem {
-    pub(crate) fn new(message: impl Into<String>, help: impl Into<String>) -> Self {
+    pub fn new(message: impl Into<String>, help: impl Into<String>) -> Self {
         Self { message: message.into(), help: help.into(), places: Vec::new() }
     }
 
-    pub(crate) fn at(mut self, position: Position, label: &'static str) -> Self {
+    pub fn at(mut self, position: Position, label: &'static str) -> Self {
         self.places.push((position, label));
         self
     }

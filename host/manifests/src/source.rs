@@ -64,12 +64,20 @@ impl Source {
             || ["Secret", "stringData"].iter().any(|word| self.text.contains(word))
     }
 
+    pub fn line(&self, offset: usize) -> usize {
+        self.mark(offset).line
+    }
+
+    fn mark(&self, offset: usize) -> Mark {
+        let marks = self.marks.get_or_init(|| marks(&self.text));
+        marks[marks.partition_point(|mark| mark.offset <= offset) - 1]
+    }
+
     /// `may_show` judges the bytes that the excerpt would hold.
     pub fn position(&self, span: &Span, may_show: impl FnOnce(&Span) -> bool) -> Position {
         let text = &self.text;
         let start = text.floor_char_boundary(span.start);
-        let marks = self.marks.get_or_init(|| marks(text));
-        let mark = marks[marks.partition_point(|mark| mark.offset <= start) - 1];
+        let mark = self.mark(start);
 
         let is_break = |character| matches!(character, '\n' | '\r');
         let before = &text[text.floor_char_boundary(start.saturating_sub(EXCERPT_REACH))..start];

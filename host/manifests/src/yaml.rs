@@ -19,8 +19,13 @@ pub const MAX_ALIAS_BYTES: usize = 32 << 20;
 pub fn parse<'s>(source: &'s Source, alias_bytes: &mut usize) -> Result<Vec<Node<'s>>, Problem> {
     let mut documents = Vec::new();
     for part in parts(&source.text) {
-        // These match the YAML library inside kubectl.
-        let options = options! { block_scalar_eof_without_line_feed: true, block_scalar_indent_at_least_one: true };
+        let options = options! {
+            // These match the YAML library inside kubectl.
+            block_scalar_eof_without_line_feed: true,
+            block_scalar_indent_at_least_one: true,
+            // Its default is true whenever another crate in the build wants comments.
+            emit_comments: false,
+        };
         let mut builder = Builder {
             source,
             offset: part.start,

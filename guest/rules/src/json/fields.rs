@@ -92,6 +92,8 @@ pub struct Fields<'a, 'r> {
 impl<'a> Fields<'a, '_> {
     /// A member of any type; null if it is absent.
     pub fn any(&mut self, name: &str) -> Value<'a> {
+        #[cfg(feature = "trace")]
+        crate::TRACE.with_borrow_mut(|paths| paths.insert(self.path.member(name).to_string()));
         for (index, (other, value)) in self.members.iter().enumerate() {
             if same_text(other, name) {
                 self.taken |= bit(index);

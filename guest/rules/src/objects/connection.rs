@@ -54,10 +54,9 @@ impl<'a> Connection<'a> {
     /// All but the endpoint's, which [`Origin::of`] finds.
     pub fn flaws(&self) -> Flaws {
         let mut flaws = Flaws::default();
-        flaws.add(matches("/provider", self.provider, SHORT_NAME));
-        // A verifier reads this provider as "no model".
-        flaws.add(other_than("/provider", self.provider, "none"));
-        flaws.add(one_of("/protocol", self.protocol, &MODEL_PROTOCOLS));
+        provider_checks(self.provider, self.protocol)
+            .into_iter()
+            .for_each(|checked| flaws.add(checked));
         flaws.add(absent("/credentialProfile", !self.credential_profile.is_empty()));
         flaws.add(items("/models", self.models.len(), 1..=128));
         for (index, model) in self.models.iter().enumerate() {
@@ -147,4 +146,13 @@ impl<'a> Connection<'a> {
             )
         })
     }
+}
+
+pub fn provider_checks(provider: &str, protocol: &str) -> [Checked; 3] {
+    [
+        matches("/provider", provider, SHORT_NAME),
+        // A verifier reads this provider as "no model".
+        other_than("/provider", provider, "none"),
+        one_of("/protocol", protocol, &MODEL_PROTOCOLS),
+    ]
 }

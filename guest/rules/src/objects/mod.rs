@@ -220,7 +220,7 @@ impl Spec<'_> for Namespace {
 }
 
 /// Names one revision of a profile or a tool.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Eq, PartialOrd, Ord)]
 pub struct Reference<'a> {
     pub name: &'a str,
     pub revision: &'a str,

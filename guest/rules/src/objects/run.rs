@@ -5,6 +5,8 @@ use crate::decision::{MAX_MODEL_REQUESTS, MAX_OUTPUT_TOKENS, MAX_TURNS};
 use crate::flaw::{Flaws, absent, between, equal, flag, one_of, present};
 use crate::json::{Fields, Path, Value};
 
+pub const MAX_LEASE_SECONDS: i64 = 86_400;
+
 pub struct Run<'a> {
     pub agent_ref: &'a str,
     pub backend: &'a str,
@@ -57,6 +59,8 @@ pub enum Class {
 }
 
 impl Class {
+    pub const ALL: [Self; 3] = [Self::Direct, Self::Harness, Self::Enduring];
+
     pub fn in_policy(self) -> &'static str {
         match self {
             Self::Direct => "direct-one-shot",
@@ -120,7 +124,11 @@ impl<'a> Run<'a> {
             other => one_of("/executionLifecycle", other, &["one-shot", "enduring"]),
         });
         if let Some(enduring) = self.enduring {
-            flaws.add(between("/enduring/leaseSeconds", enduring.lease_seconds, 1..=86_400));
+            flaws.add(between(
+                "/enduring/leaseSeconds",
+                enduring.lease_seconds,
+                1..=MAX_LEASE_SECONDS,
+            ));
             flaws.add(between("/enduring/maxTurns", enduring.turns, 1..=MAX_TURNS));
             flaws.add(between(
                 "/enduring/maxModelRequests",

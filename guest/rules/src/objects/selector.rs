@@ -1,8 +1,10 @@
 //! A policy's `namespaceSelector`: a Kubernetes label selector.
 
-use super::Meta;
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::api::Requirement;
 use crate::flaw::{Checked, Flaws, absent, matches, one_of, present};
-use crate::json::{Fields, Member, Path, Texts};
+use crate::json::{Fields, Member, Path, Texts, Value};
 use crate::pattern::{LABEL_KEY, LABEL_VALUE};
 
 const OPERATORS: [&str; 4] = ["In", "NotIn", "Exists", "DoesNotExist"];
@@ -60,12 +62,47 @@ impl<'a> Selector<'a> {
     }
 
     /// For a selector without flaws.
-    pub fn selects(&self, namespace: &Meta<'_>) -> bool {
-        self.required_labels().all(|(key, value)| namespace.label(key) == Some(value))
-            && self
-                .expressions
-                .iter()
-                .all(|expression| expression.holds(namespace.label(expression.key)))
+    pub fn selects(&self, labels: &[Member<'_>]) -> bool {
+        let label = |key| Value::Object(labels).get(key).and_then(Value::as_str);
+        self.required_labels().all(|(key, value)| label(key) == Some(value))
+            && self.expressions.iter().all(|expression| expression.holds(label(expression.key)))
+    }
+
+    /// The same test, a label at a time.
+    pub fn requirements(&self) -> Vec<Requirement> {
+        let mut by_key = BTreeMap::<_, (Option<&str>, Vec<&Expression<'_>>)>::new();
+        self.required_labels()
+            .for_each(|(key, value)| by_key.entry(key).or_default().0 = Some(value));
+        self.expressions
+            .iter()
+            .for_each(|expression| by_key.entry(expression.key).or_default().1.push(expression));
+        let requirement =
+            |(key, (required, expressions)): (&str, (Option<&str>, Vec<&Expression<'_>>))| {
+                let admits = |label| {
+                    required.is_none_or(|value| label == Some(value))
+                        && expressions.iter().all(|expression| expression.holds(label))
+                };
+                // No valid selector can mention this value.
+                let admits_others = admits(Some("?"));
+                let mentioned = BTreeSet::from_iter(
+                    expressions
+                        .iter()
+                        .flat_map(|expression| expression.values.iter())
+                        .chain(required),
+                );
+                let exceptions = mentioned
+                    .into_iter()
+                    .filter(|value| admits(Some(value)) != admits_others)
+                    .map(Into::into)
+                    .collect();
+                Requirement {
+                    key: key.into(),
+                    admits_absent: admits(None),
+                    admits_others,
+                    exceptions,
+                }
+            };
+        by_key.into_iter().map(requirement).collect()
     }
 }
 

@@ -2,13 +2,15 @@
 
 use super::findings::{About, Findings};
 use super::gather::Gathered;
-use super::intersection::Ceiling;
-use super::runtime::EffectiveLimits;
+use super::intersection::{Ceiling, Intersection};
+use super::layers::EffectiveLimits;
 use super::source::{Site, Sourced, Sources};
 use crate::api::FindingCode::*;
 use crate::api::{Expectation, Form, Limit};
 use crate::decision::{self, Cap};
 use crate::flaw::{Flaw, at_least, at_most};
+use crate::objects::Object;
+use crate::objects::catalogue::Profile;
 use crate::objects::connection::DEFAULT_REQUEST_TOKENS;
 use crate::objects::duration::whole_seconds;
 use crate::objects::run::Class;
@@ -41,7 +43,7 @@ impl<'a> Gathered<'a> {
         findings: &mut Findings,
     ) -> Option<Budget<'a>> {
         let class = self.run.spec.class();
-        self.check_ceilings(class, findings);
+        self.policies.check_ceilings(class, findings);
         let timeout = self.timeout(findings);
         let enduring = if class == Class::Enduring { Some(self.lease(findings)?) } else { None };
         let run_cap = match (class, enduring) {
@@ -54,31 +56,9 @@ impl<'a> Gathered<'a> {
         };
         let caps = run_cap.map(|run_cap| (run_cap, self.turn_cap(run_cap, enduring, findings)));
 
-        let [runtime_millis, ..] = runtime?;
-        let others = [
-            Some(runtime_millis.map(|millis| millis / 1000)),
-            timeout,
-            enduring.map(|lease| lease.seconds),
-        ];
-        let others =
-            others.into_iter().flatten().map(|seconds| seconds.map(|seconds| seconds.max(1)));
-        let turn_seconds = others.fold(self.policies.lowest(Ceiling::TURN_SECONDS)?, Sourced::min);
+        let turn_seconds =
+            self.policies.turn_seconds(runtime?, [timeout, enduring.map(|lease| lease.seconds)])?;
         Some(Budget { caps, enduring, turn_seconds })
-    }
-
-    fn check_ceilings(&self, class: Class, findings: &mut Findings) {
-        let always = [Ceiling::TURNS, Ceiling::LEASE_SECONDS, Ceiling::TURN_SECONDS];
-        let for_models = CAP_CEILINGS.into_iter().filter(|_| class != Class::Direct);
-        for ceiling in
-            always.into_iter().chain(for_models).flat_map(|ceiling| self.policies.ceilings(ceiling))
-        {
-            findings.check(
-                CeilingTooLow,
-                ceiling.site.object,
-                About::NOTHING,
-                at_least(ceiling.site, ceiling.value, 1),
-            );
-        }
     }
 
     fn timeout(&self, findings: &mut Findings) -> Option<Sourced<'a>> {
@@ -132,14 +112,7 @@ impl<'a> Gathered<'a> {
         findings: &mut Findings,
     ) -> Caps<'a> {
         let [run_requests, run_tokens] = run_cap;
-        let native = self.profile.and_then(|profile| {
-            let (native, site) =
-                (profile.spec.native?, Site::new(profile.meta.key, "/spec/native"));
-            Some([
-                site.field("/turnModelRequests").sets(native.requests),
-                site.field("/turnOutputTokens").sets(native.output_tokens),
-            ])
-        });
+        let native = self.profile.and_then(native_turn_cap);
         match (
             self.request_tokens().filter(|tokens| tokens.value != DEFAULT_REQUEST_TOKENS),
             native,
@@ -207,6 +180,47 @@ impl<'a> Gathered<'a> {
         let pays = at_least(tokens.site, tokens.value, calls.saturating_mul(each.value));
         findings.check(HostNeedsLargerTurnCap, tokens.site.object, About::subject(&subject), pays);
     }
+}
+
+impl<'a> Intersection<'a> {
+    pub fn check_ceilings(&self, class: Class, findings: &mut Findings) {
+        let always = [Ceiling::TURNS, Ceiling::LEASE_SECONDS, Ceiling::TURN_SECONDS];
+        let for_models = CAP_CEILINGS.into_iter().filter(|_| class != Class::Direct);
+        for ceiling in
+            always.into_iter().chain(for_models).flat_map(|ceiling| self.ceilings(ceiling))
+        {
+            findings.check(
+                CeilingTooLow,
+                ceiling.site.object,
+                About::NOTHING,
+                at_least(ceiling.site, ceiling.value, 1),
+            );
+        }
+    }
+
+    /// `asked` is the run's timeout and its lease.
+    pub fn turn_seconds(
+        &self,
+        [runtime_millis, ..]: EffectiveLimits<'a>,
+        asked: [Option<Sourced<'a>>; 2],
+    ) -> Option<Sourced<'a>> {
+        let others = [runtime_millis.map(|millis| millis / 1000)]
+            .into_iter()
+            .chain(asked.into_iter().flatten());
+        Some(
+            others
+                .map(|seconds| seconds.map(|seconds| seconds.max(1)))
+                .fold(self.lowest(Ceiling::TURN_SECONDS)?, Sourced::min),
+        )
+    }
+}
+
+pub fn native_turn_cap<'a>(profile: &Object<'a, Profile<'a>>) -> Option<Caps<'a>> {
+    let (native, site) = (profile.spec.native?, Site::new(profile.meta.key, "/spec/native"));
+    Some([
+        site.field("/turnModelRequests").sets(native.requests),
+        site.field("/turnOutputTokens").sets(native.output_tokens),
+    ])
 }
 
 impl<'a> Budget<'a> {

@@ -8,6 +8,7 @@ use bumpalo::Bump;
 use super::findings::{About, Findings};
 use super::finish::Granted;
 use super::gather::{Gathered, TOOL_REFS, gather};
+use super::tools::warn_of_host;
 use super::turn::Original;
 use super::view::View;
 use crate::api::FindingCode::*;
@@ -96,7 +97,7 @@ impl<'a> Gathered<'a> {
             findings.check(HostNeedsOneTool, self.run.meta.key, About::NOTHING, count);
         }
         self.warn_of_small_turn_cap(&granted.budget, findings);
-        granted.tools.iter().for_each(|tool| tool.warn_of_host(findings));
+        granted.tools.iter().for_each(|granted| warn_of_host(granted.tool, findings));
         self.finish(&granted, request, original, arena, findings)
     }
 

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use super::reasons::reason;
-use crate::api::{Denial, Finding, FindingCode};
+use crate::api::{Denial, Finding, FindingCode, Place};
 use crate::flaw::{Checked, Flaw, Flaws, shown};
 use crate::objects::Key;
 
@@ -81,6 +81,25 @@ impl Findings {
 
     pub fn is_blocked(&self) -> bool {
         !self.blockers.is_empty()
+    }
+
+    /// For a request that no object made: it was asked for at `place`, and `stand_in` means `value`.
+    pub fn relate_all(&mut self, place: impl Fn() -> Place, stand_in: &str, value: &str) {
+        for finding in &mut self.blockers {
+            finding.related = Some(place());
+            for text in finding
+                .found
+                .iter_mut()
+                .chain([&mut finding.subject])
+                .filter(|text| *text == stand_in)
+            {
+                *text = value.into();
+            }
+        }
+    }
+
+    pub fn into_lists(self) -> (Vec<Finding>, Vec<Finding>) {
+        (self.blockers, self.warnings)
     }
 
     /// The warnings, if nothing blocks.

@@ -5,7 +5,7 @@ use bumpalo::Bump;
 use super::budget::Budget;
 use super::findings::{About, Findings};
 use super::gather::Gathered;
-use super::runtime::EffectiveLimits;
+use super::layers::EffectiveLimits;
 use super::source::Site;
 use super::tools::GrantedTool;
 use super::turn::Original;

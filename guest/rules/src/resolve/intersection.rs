@@ -70,6 +70,10 @@ impl<'a> Intersection<'a> {
         Self(policies.selected)
     }
 
+    pub fn alone(policy: PolicyRef<'a>) -> Self {
+        Self(vec![policy])
+    }
+
     pub fn policies(&self) -> impl Iterator<Item = PolicyRef<'a>> {
         self.0.iter().copied()
     }
@@ -148,7 +152,7 @@ impl<'a, L> EntryList<'a, L> {
 }
 
 /// Each of these faults may hide a restriction, so the policy cannot be applied.
-fn check_readable(policy: PolicyRef<'_>, findings: &mut Findings) {
+pub fn check_readable(policy: PolicyRef<'_>, findings: &mut Findings) {
     let (key, spec) = (policy.meta.key, &policy.spec);
     findings.check_all(PolicyKeyUnknown, key, About::NOTHING, "/spec", &policy.unknown_keys);
     for (list, repeats) in [

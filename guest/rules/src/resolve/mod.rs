@@ -1,12 +1,15 @@
 //! The resolver: from Kubernetes objects to a decision, or to every reason why not.
 
 mod budget;
+mod effective;
 mod evaluate;
 mod findings;
 mod finish;
 mod gather;
 mod intersection;
+mod layers;
 mod operation;
+mod permitted_routes;
 mod reads;
 mod reasons;
 mod route;
@@ -14,13 +17,16 @@ mod runtime;
 mod selection;
 mod source;
 mod store;
+mod survey;
 mod tools;
 mod turn;
 mod view;
 
 use bumpalo::Bump;
 
+pub use effective::effective;
 pub use reads::revalidate;
+pub use survey::survey_objects;
 
 use crate::api::{Answer, Cluster, Expectation, Finding, Mistake, Request};
 use crate::flaw::{bytes, items};
@@ -67,11 +73,9 @@ fn answer(known: &Known<'_>, request: &Request) -> Result<Answer, Mistake> {
 
 fn check_limits(cluster: &Cluster, requests: &[Request]) -> Result<(), Mistake> {
     let replacements = requests.iter().flat_map(|request| &request.replacements);
-    let objects = || cluster.objects.iter().chain(replacements.clone());
+    check_objects(cluster.objects.iter().chain(replacements))?;
     [
         ("requests", items("", requests.len(), 0..=MAX_REQUESTS)),
-        ("objects", items("", objects().count(), 0..=MAX_OBJECTS)),
-        ("objects", bytes("", objects().map(Vec::len).sum(), 0..=MAX_INPUT_BYTES)),
         ("requests", items("", requests.iter().map(saved_reads).sum(), 0..=MAX_OBJECTS)),
         ("secrets", items("", cluster.secrets.len(), 0..=MAX_OBJECTS)),
         ("searched", items("", cluster.searched.len(), 0..=MAX_OBJECTS)),
@@ -80,31 +84,41 @@ fn check_limits(cluster: &Cluster, requests: &[Request]) -> Result<(), Mistake> 
     .try_for_each(|(argument, checked)| checked.map_err(|flaw| flaw.mistake(argument, None)))
 }
 
+fn check_objects<'o>(objects: impl Iterator<Item = &'o Vec<u8>> + Clone) -> Result<(), Mistake> {
+    items("", objects.clone().count(), 0..=MAX_OBJECTS)
+        .and_then(|()| bytes("", objects.map(Vec::len).sum(), 0..=MAX_INPUT_BYTES))
+        .map_err(|flaw| flaw.mistake("objects", None))
+}
+
 fn saved_reads(request: &Request) -> usize {
     let original = request.turn.as_ref().and_then(|turn| turn.original.as_ref());
     request.first_read.as_ref().map_or(0, Vec::len)
         + original.map_or(0, |saved| saved.read_set.len())
 }
 
-/// Roughly the memory that an answer takes.
-fn weight(answer: &Answer) -> usize {
-    const RECORD: usize = 512;
-    let findings = |findings: &[Finding]| -> usize {
-        let listed = |finding: &Finding| match &finding.expected {
-            Expectation::OneOf(values) => values.iter().map(|value| 32 + value.len()).sum(),
-            _ => 0,
-        };
-        findings.iter().map(|finding| RECORD + finding.at.path.len() + listed(finding)).sum()
+/// Roughly the memory that one record of an answer takes.
+const RECORD: usize = 512;
+
+fn findings_weight(findings: &[Finding]) -> usize {
+    let listed = |finding: &Finding| match &finding.expected {
+        Expectation::OneOf(values) => values.iter().map(|value| 32 + value.len()).sum(),
+        _ => 0,
     };
+    findings.iter().map(|finding| RECORD + finding.at.path.len() + listed(finding)).sum()
+}
+
+fn weight(answer: &Answer) -> usize {
     match answer {
         Answer::Accepted(resolution) => {
             let reads = resolution.read_set.iter().map(|read| RECORD + read.uid.len());
             4 * resolution.canonical.len()
                 + resolution.operation.as_ref().map_or(0, String::len)
                 + reads.sum::<usize>()
-                + findings(&resolution.warnings)
+                + findings_weight(&resolution.warnings)
         }
-        Answer::Refused(denial) => findings(&denial.findings) + findings(&denial.warnings),
+        Answer::Refused(denial) => {
+            findings_weight(&denial.findings) + findings_weight(&denial.warnings)
+        }
         Answer::Needs(needs) => RECORD * needs.len(),
         Answer::Mistake(mistake) => RECORD + mistake.path.len(),
     }

@@ -60,6 +60,7 @@ pub fn reason(code: FindingCode) -> Option<Reason> {
         | OriginNotAllowed
         | ConnectionRevisionStale
         | BrokerNeedsModel
+        | EntryUnusable
         | SecretMissing
         | SecretNotLive => Reason::RouteMismatch,
 

@@ -16,11 +16,15 @@ use crate::objects::{Key, Object};
 type ConnectionRef<'a> = &'a Object<'a, Connection<'a>>;
 
 /// What a run asks every policy to allow.
-struct Wanted<'a> {
-    run: Key<'a>,
-    connection: ConnectionRef<'a>,
-    model: &'a str,
-    origin: Option<&'a Origin>,
+pub struct Wanted<'a> {
+    /// The objects that asked.
+    pub run: Key<'a>,
+    pub connection: Key<'a>,
+    pub provider: &'a str,
+    pub protocol: &'a str,
+    pub auth: &'a str,
+    pub model: &'a str,
+    pub origin: Option<&'a Origin>,
 }
 
 impl<'a> Gathered<'a> {
@@ -69,7 +73,15 @@ impl<'a> Gathered<'a> {
         self.check_secret_granted(connection, findings);
         let origin = check_endpoint(connection, findings);
         self.policies.admit_route(
-            &Wanted { run, connection, model: model.name, origin: origin.as_ref() },
+            &Wanted {
+                run,
+                connection: key,
+                provider: spec.provider,
+                protocol: spec.protocol,
+                auth: spec.auth(),
+                model: model.name,
+                origin: origin.as_ref(),
+            },
             findings,
         );
         if !model.connection_revision.is_empty() {
@@ -122,7 +134,7 @@ fn inline_overrides(
 }
 
 /// Step e.
-fn check_endpoint(connection: ConnectionRef<'_>, findings: &mut Findings) -> Option<Origin> {
+pub fn check_endpoint(connection: ConnectionRef<'_>, findings: &mut Findings) -> Option<Origin> {
     let (key, spec) = (connection.meta.key, &connection.spec);
     let origin = Origin::of(spec.endpoint)
         .map_err(|flaw| {
@@ -139,7 +151,7 @@ fn check_endpoint(connection: ConnectionRef<'_>, findings: &mut Findings) -> Opt
 
 impl Intersection<'_> {
     /// Step f.
-    fn admit_route(&self, wanted: &Wanted<'_>, findings: &mut Findings) {
+    pub fn admit_route(&self, wanted: &Wanted<'_>, findings: &mut Findings) {
         for policy in self.policies() {
             wanted.check_routes(policy, findings);
             if let Some(origin) = wanted.origin {
@@ -153,7 +165,7 @@ impl Wanted<'_> {
     /// One route must match on everything. The nearest miss is reported, as the one to edit.
     fn check_routes(&self, policy: PolicyRef<'_>, findings: &mut Findings) {
         let (key, routes) = (policy.meta.key, &policy.spec.routes);
-        let (connection, provider) = (self.connection.meta.key, self.connection.spec.provider);
+        let (connection, provider) = (self.connection, self.provider);
         let candidates =
             || routes.iter().enumerate().filter(|(_, route)| route.provider == provider);
         if candidates().any(|(_, route)| self.differences(route).next().is_none()) {
@@ -186,7 +198,7 @@ impl Wanted<'_> {
         &self,
         route: &AllowedRoute<'_>,
     ) -> impl Iterator<Item = (Flaw, Key<'_>, &'static str)> {
-        let (key, spec) = (self.connection.meta.key, &self.connection.spec);
+        let key = self.connection;
         let any_model = self.model.is_empty() || route.models.is_wildcard();
         let model = if any_model { Ok(()) } else { lists("/models", route.models, self.model) };
         let origin = self
@@ -196,8 +208,8 @@ impl Wanted<'_> {
         let insecure =
             if plain_http { flag("/allowInsecure", true, route.allow_insecure) } else { Ok(()) };
         [
-            (equal("/protocol", spec.protocol, route.protocol), key, "/spec/protocol"),
-            (equal("/auth", spec.auth(), route.auth), key, "/spec/secretRef"),
+            (equal("/protocol", self.protocol, route.protocol), key, "/spec/protocol"),
+            (equal("/auth", self.auth, route.auth), key, "/spec/secretRef"),
             (model, self.run, "/spec/model/model"),
             (origin, key, "/spec/endpoint"),
             (insecure, key, "/spec/endpoint"),
@@ -208,8 +220,7 @@ impl Wanted<'_> {
 
     fn check_origin_lists(&self, origin: &Origin, policy: PolicyRef<'_>, findings: &mut Findings) {
         let (key, spec) = (policy.meta.key, &policy.spec);
-        let about =
-            About::subject(&origin.text).asked_at(self.connection.meta.key, &"/spec/endpoint");
+        let about = About::subject(&origin.text).asked_at(self.connection, &"/spec/endpoint");
         for (index, pattern) in spec.denied_origins.iter().enumerate() {
             if origin.is_denied_by(pattern) {
                 let expected = Expectation::OtherThan(shown(pattern));

@@ -4,15 +4,13 @@ use bumpalo::Bump;
 
 use super::findings::{About, Findings};
 use super::gather::{Gathered, TOOL_REFS};
-use super::intersection::EntryList;
-use super::source::{Site, Sourced};
+use super::layers::{EffectiveLimits, Layers};
 use crate::api::FindingCode::*;
 use crate::api::Form;
 use crate::decision::MAX_TOOLS;
-use crate::flaw::{Flaw, any_of, at_most, bytes, items, lists, signed};
-use crate::json::{Parser, Path, Reading, Shape, Value};
-use crate::limits::RUNTIME_BOUNDS;
-use crate::objects::catalogue::{Profile, RuntimeLimits};
+use crate::flaw::{Flaw, any_of, bytes, items, lists, signed};
+use crate::json::{Parser, Reading, Shape, Value};
+use crate::objects::catalogue::Profile;
 use crate::objects::run::Class;
 use crate::objects::{Object, Reference};
 use crate::pattern::REF_NAME;
@@ -20,12 +18,7 @@ use crate::pattern::REF_NAME;
 const MAX_TEXT_BYTES: i64 = 2048;
 const TOOLBOX_LABEL: &str = "celln.sympozium.ai/toolbox";
 const TOOLBOX_TOOLS: &str = "celln.sympozium.ai/toolbox-tools";
-
-/// In the order of [`RUNTIME_BOUNDS`].
-pub type EffectiveLimits<'a> = [Sourced<'a>; 4];
-
-/// Each valid set of runtime limits that applies.
-type Layers<'a> = Vec<(Site<'a>, RuntimeLimits<'a>)>;
+const TOOLBOX_PATH: &str = "/metadata/annotations/celln.sympozium.ai~1toolbox-tools";
 
 impl<'a> Gathered<'a> {
     pub fn check_runtime(&self, findings: &mut Findings) -> Option<EffectiveLimits<'a>> {
@@ -41,66 +34,28 @@ impl<'a> Gathered<'a> {
         }
         self.policies.admit_class(class, about, findings);
         let layers = self.runtime_layers(findings);
-        self.check_texts(&layers, findings);
-        if let Some(profile) =
-            self.profile.filter(|profile| profile.meta.label(TOOLBOX_LABEL) == Some("true"))
-        {
+        self.check_texts(&layers.all, findings);
+        if let Some(profile) = self.profile {
             self.check_toolbox(profile, findings);
         }
-        layers.iter().map(sourced).reduce(|mut least, layer| {
-            least.iter_mut().zip(layer).for_each(|(least, number)| *least = least.min(number));
-            least
-        })
+        layers.least()
     }
 
     /// Rules 17 and 18.
     fn runtime_layers(&self, findings: &mut Findings) -> Layers<'a> {
-        let base = (self.profile.filter(|profile| profile.spec.limits.flaws().is_empty()))
-            .map(|profile| (Site::new(profile.meta.key, "/spec/limits"), profile.spec.limits));
-        let mut layers = Layers::from_iter(base);
-        let mut add = |site: Site<'a>, limits: RuntimeLimits<'a>, findings: &mut Findings| {
-            if !findings.check_all(
-                RuntimeLimitsInvalid,
-                site.object,
-                About::NOTHING,
-                site,
-                &limits.flaws(),
-            ) {
-                return;
-            }
-            let layer = (site, limits);
-            for (number, max) in sourced(&layer).into_iter().zip(base.iter().flat_map(sourced)) {
-                let about = About::NOTHING.asked_at(max.site.object, &max.site);
-                findings.check(
-                    RuntimeLimitAboveProfile,
-                    site.object,
-                    about,
-                    at_most(number.site, number.value, max.value),
-                );
-            }
-            layers.push(layer);
-        };
+        let mut layers = Layers::of(self.profile);
         let Some(wrapper) = self.wrapper else { return layers };
-        if let Some(limits) = wrapper.spec.limits {
-            add(Site::new(wrapper.meta.key, "/spec/cellnLimits"), limits, findings);
-        }
-        let Some(wanted) = wrapper.spec.profile else { return layers };
-        let list = EntryList {
-            path: "/spec/runtimeProfiles",
-            entries: |policy| &policy.profiles,
-            not_listed: ProfileNotInPolicy,
-        };
-        let about = About::subject(&wanted).asked_at(wrapper.meta.key, &"/spec/cellnProfileRef");
-        for policy in self.policies.policies() {
-            if let Some((site, limits)) = list.limits(policy, wanted, about, findings) {
-                add(site, *limits, findings);
-            }
+        layers.add_wrapper(wrapper, findings);
+        if let Some(wanted) = wrapper.spec.profile {
+            let about =
+                About::subject(&wanted).asked_at(wrapper.meta.key, &"/spec/cellnProfileRef");
+            layers.add_policies(&self.policies, wanted, about, findings);
         }
         layers
     }
 
     /// Rule 19.
-    fn check_texts(&self, layers: &Layers<'a>, findings: &mut Findings) {
+    fn check_texts(&self, layers: &[EffectiveLimits<'a>], findings: &mut Findings) {
         let (key, run) = (self.run.meta.key, &self.run.spec);
         let task = (key, "/spec/task", "task", run.task.as_str().unwrap_or_default());
         let message =
@@ -126,7 +81,7 @@ impl<'a> Gathered<'a> {
         }
         for (key, path, name, text) in payloads {
             let about = About::subject(&name).asked_at(key, &path);
-            for [_, _, limit, _] in layers.iter().map(sourced) {
+            for [_, _, limit, _] in layers {
                 if limit.value < MAX_TEXT_BYTES {
                     findings.check(
                         TextTooLong,
@@ -141,19 +96,8 @@ impl<'a> Gathered<'a> {
 
     /// Rule 20. A toolbox was built with its tools inside, so a run takes all of them, in order.
     fn check_toolbox(&self, profile: &Object<'a, Profile<'a>>, findings: &mut Findings) {
-        let annotations = Path::Member(&Path::Member(&Path::Root, "metadata"), "annotations");
-        let path = annotations.member(TOOLBOX_TOOLS);
         let arena = Bump::new();
-        let text =
-            Value::Object(profile.meta.annotations).get(TOOLBOX_TOOLS).and_then(Value::as_str);
-        let Some(tools) = text.and_then(|text| read_toolbox(text, &arena)) else {
-            return findings.add(
-                ToolboxUnreadable,
-                profile.meta.key,
-                About::NOTHING,
-                Flaw::unshown(path, Form::ToolList),
-            );
-        };
+        let Some(tools) = toolbox(profile, &arena, findings) else { return };
         let asked = self.run.spec.tools();
         let difference =
             asked.iter().zip(&tools).enumerate().find(|(_, (asked, tool))| asked != tool);
@@ -166,18 +110,30 @@ impl<'a> Gathered<'a> {
             )),
             None => items(TOOL_REFS, asked.len(), count..=count),
         };
-        let about = About::subject(&profile.meta.key.name).asked_at(profile.meta.key, &path);
+        let about =
+            About::subject(&profile.meta.key.name).asked_at(profile.meta.key, &TOOLBOX_PATH);
         findings.check(ToolboxMismatch, self.run.meta.key, about, flaw);
     }
 }
 
-fn sourced<'a>((site, limits): &(Site<'a>, RuntimeLimits<'a>)) -> EffectiveLimits<'a> {
-    let mut numbers = limits.numbers.map(|number| site.sets(number));
-    numbers
-        .iter_mut()
-        .zip(&RUNTIME_BOUNDS)
-        .for_each(|(number, bound)| number.site = site.field(bound.path));
-    numbers
+/// None if the profile is no toolbox, or a finding says why its list cannot be read.
+pub fn toolbox<'t>(
+    profile: &Object<'t, Profile<'t>>,
+    arena: &'t Bump,
+    findings: &mut Findings,
+) -> Option<Vec<Reference<'t>>> {
+    (profile.meta.label(TOOLBOX_LABEL) == Some("true")).then_some(())?;
+    let text = Value::Object(profile.meta.annotations).get(TOOLBOX_TOOLS).and_then(Value::as_str);
+    let tools = text.and_then(|text| read_toolbox(text, arena));
+    if tools.is_none() {
+        findings.add(
+            ToolboxUnreadable,
+            profile.meta.key,
+            About::NOTHING,
+            Flaw::unshown(TOOLBOX_PATH, Form::ToolList),
+        );
+    }
+    tools
 }
 
 fn read_toolbox<'t>(text: &'t str, arena: &'t Bump) -> Option<Vec<Reference<'t>>> {

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::store::Shelf;
+use crate::json::Member;
+use crate::objects::Object;
 use crate::objects::policy::Policy;
-use crate::objects::{Meta, Object};
 
 pub type PolicyRef<'a> = &'a Object<'a, Policy<'a>>;
 
@@ -36,13 +37,12 @@ impl<'a> PolicyIndex<'a> {
     }
 
     /// In no particular order.
-    pub fn selecting(&self, namespace: &Meta<'a>) -> impl Iterator<Item = PolicyRef<'a>> {
-        let labels =
-            namespace.labels.iter().filter_map(|(key, value)| Some((*key, value.as_str()?)));
+    pub fn selecting(&self, all: &'a [Member<'a>]) -> impl Iterator<Item = PolicyRef<'a>> {
+        let labels = all.iter().filter_map(|(key, value)| Some((*key, value.as_str()?)));
         let candidates = labels.filter_map(|label| self.by_label.get(&label)).flatten();
         candidates
             .chain(&self.unlabelled)
             .copied()
-            .filter(|policy| policy.spec.selector.selects(namespace))
+            .filter(move |policy| policy.spec.selector.selects(all))
     }
 }

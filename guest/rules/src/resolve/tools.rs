@@ -36,7 +36,7 @@ impl<'a> Gathered<'a> {
 }
 
 impl<'a> Intersection<'a> {
-    fn grant_tool(
+    pub fn grant_tool(
         &self,
         wanted: Reference<'a>,
         tool: Found<'a, Tool<'a>>,
@@ -167,30 +167,18 @@ impl<'a> GrantedTool<'a> {
         let hosts = self.host_sites.iter().map(|site| (Limit::HttpsHosts, *site));
         numbers.map(|(bound, site)| (bound.limit, site)).chain(hosts).collect()
     }
+}
 
-    pub fn warn_of_host(&self, findings: &mut Findings) {
-        let key = self.tool.meta.key;
-        let about = About::subject(&key.name);
-        findings.check(
-            HostRefusesTool,
-            key,
-            about,
-            equal("/spec/invocationABI", self.tool.spec.abi, JSON_STDIO),
-        );
-        let declared = self.tool.spec.declared.limits.get(Limit::ToolTimeout);
-        findings.check(
-            HostRefusesTool,
-            key,
-            about,
-            at_most("/spec/limits/timeoutMillis", declared, HOST_TOOL_MILLIS),
-        );
-        if self.limits.hosts.is_some() {
-            findings.check(
-                HostRefusesTool,
-                key,
-                about,
-                equal("/spec/entryPoint", self.tool.spec.artifact.entry_point, HTTPS_ENTRY_POINT),
-            );
-        }
+pub fn warn_of_host(tool: &Object<'_, Tool<'_>>, findings: &mut Findings) {
+    let (key, spec, about) = (tool.meta.key, &tool.spec, About::subject(&tool.meta.key.name));
+    let mut warn = |checked| findings.check(HostRefusesTool, key, about, checked);
+    warn(equal("/spec/invocationABI", spec.abi, JSON_STDIO));
+    warn(at_most(
+        "/spec/limits/timeoutMillis",
+        spec.declared.limits.get(Limit::ToolTimeout),
+        HOST_TOOL_MILLIS,
+    ));
+    if spec.declared.limits.hosts.is_some() {
+        warn(equal("/spec/entryPoint", spec.artifact.entry_point, HTTPS_ENTRY_POINT));
     }
 }

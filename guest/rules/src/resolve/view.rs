@@ -93,7 +93,10 @@ impl<'a> View<'a> {
             deleting: self.merged(|index| index.deleting.clone()),
             invalid: self.merged(|index| index.invalid.clone()),
             selected: self.merged(|index| {
-                namespace.into_iter().flat_map(|namespace| index.selecting(namespace)).collect()
+                namespace
+                    .into_iter()
+                    .flat_map(|namespace| index.selecting(namespace.labels))
+                    .collect()
             }),
         }
     }

@@ -8,21 +8,29 @@ mod conformance;
 mod context;
 #[cfg(feature = "services")]
 mod demo;
+mod diff;
+mod effective;
 mod eval;
+mod explain;
+mod help;
+mod init;
 mod inspect;
 mod issue;
 mod keygen;
 #[cfg(feature = "services")]
 mod ledger;
+mod lint;
+mod schema;
 #[cfg(feature = "services")]
 mod serve;
+mod test;
 mod verdict;
 mod verify;
 
 use anyhow::Result;
 use celln_authz::Component;
 
-use crate::output::Output;
+use crate::output::{Format, Output};
 
 /// The exit status. Of several results, the highest counts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,6 +50,20 @@ impl Status {
 pub enum Command {
     /// Show the decision that each AgentRun would get, or every reason why not
     Eval(eval::Arguments),
+    /// Write a policy folder to start from, with its tests
+    Init(init::Arguments),
+    /// Run the test cases that are kept beside the policies
+    Test(test::Arguments),
+    /// Find faults and hazards in policies, with no run needed
+    Lint(lint::Arguments),
+    /// Show what each namespace may use once its policies are intersected
+    Effective(effective::Arguments),
+    /// Show whether an edit allows more or less, in any namespace that could exist
+    Diff(diff::Arguments),
+    /// Print a JSON Schema, for completion in an editor
+    Schema(schema::Arguments),
+    /// Say what a reason or a finding's code means
+    Explain(explain::Arguments),
     /// Make a signing key, and print its public key set
     Keygen(keygen::Arguments),
     /// Sign a credential for a decision
@@ -71,12 +93,39 @@ pub enum Command {
     /// Take a run through all three services, on loopback
     #[cfg(feature = "services")]
     Demo,
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write a man page for each command
+    Man {
+        /// Such as /usr/local/share/man/man1
+        #[arg(value_name = "DIR")]
+        folder: std::path::PathBuf,
+    },
 }
 
 impl Command {
+    /// Those besides text and JSON.
+    pub fn own_formats(&self) -> &'static [Format] {
+        match self {
+            Self::Test(_) => &[Format::Junit],
+            Self::Lint(_) => &[Format::Sarif, Format::Github],
+            Self::Diff(_) => &[Format::Markdown],
+            _ => &[],
+        }
+    }
+
     pub fn run(self, component: &Component, output: &mut Output) -> Result<Status> {
         match self {
             Self::Eval(arguments) => arguments.run(component, output),
+            Self::Init(arguments) => arguments.run(output),
+            Self::Test(arguments) => arguments.run(component, output),
+            Self::Lint(arguments) => arguments.run(component, output),
+            Self::Effective(arguments) => arguments.run(component, output),
+            Self::Diff(arguments) => arguments.run(component, output),
+            Self::Schema(arguments) => arguments.run(output),
+            Self::Explain(arguments) => arguments.run(output),
+            Self::Completions { shell } => help::completions(shell, output),
+            Self::Man { folder } => help::man(&folder, output),
             Self::Keygen(arguments) => arguments.run(component, output),
             Self::Issue(arguments) => arguments.run(component, output),
             Self::Context(arguments) => arguments.run(component, output),

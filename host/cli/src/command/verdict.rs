@@ -51,7 +51,7 @@ pub fn report_refusal(error: Error, component: &Component, output: &mut Output) 
     let verdict = Verdict::of(&Err::<(), _>(error), component)?;
     match output.format {
         Format::Json => output.json(&verdict)?,
-        Format::Text => anstream::eprintln!("{}", verdict.text()),
+        _ => anstream::eprintln!("{}", verdict.text()),
     }
     Ok(verdict.status())
 }

@@ -1,5 +1,6 @@
 //! The command as users run it.
 
+mod authoring;
 mod batch;
 mod component;
 mod conformance;

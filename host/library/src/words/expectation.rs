@@ -142,6 +142,7 @@ fn describe(form: Form) -> &'static str {
         Form::Text => "a string with more than white space",
         Form::PublicAddress => "a public address, or a private one of a listed origin",
         Form::PrivateAddress => "a private address of a listed origin, for plain HTTP",
+        Form::Origin => "`scheme://host[:port]`, in lower case and with no path",
         Form::Trusted => "allowed by the closure policy",
         Form::Unchanged => "as it was",
         Form::NoNul => "free of NUL characters",

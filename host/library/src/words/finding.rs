@@ -103,6 +103,13 @@ impl Finding {
             LifecycleInvalid => broken(),
             FeatureUnsupported => broken().help(format!("remove {field}: only a pod can honour it, and a Celln run has none")),
             TaskMissing => broken().help("write it as text"),
+            LifecycleNotInPolicy | ProfileNotInPolicy if self.found.is_none() => {
+                say(format!("{object} lists nothing in {field}, so it refuses every run that it selects"), "nothing is allowed", &format!("list at least one under {field}"))
+            }
+            EntryUnusable => {
+                let explanation = broken();
+                Explanation { message: format!("no run can use {subject}: {}", explanation.message), ..explanation }
+            }
             LifecycleNotInProfile | LifecycleNotInPolicy => {
                 say(format!("{object} does not allow the lifecycle {found}"), &allows, &format!("add {found} to {field} of {object}"))
                     .related("this decides the run's lifecycle")

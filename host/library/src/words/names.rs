@@ -3,7 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{Escaped, FindingCode, Kind, Lifecycle, ObjectKey, Operation, Reason};
+use crate::{
+    EntryKind, Escaped, FindingCode, Kind, Lifecycle, Limit, ObjectKey, Operation, Reason,
+    Reference, RunClass,
+};
 
 impl Reason {
     /// The contract's code, such as `AUTH_TIME_EXPIRED`.
@@ -142,6 +145,7 @@ impl FindingCode {
             Self::SecretMissing => "secret-missing",
             Self::SecretNotLive => "secret-not-live",
             Self::DecisionInvalid => "decision-invalid",
+            Self::EntryUnusable => "entry-unusable",
             Self::PolicyBeingDeleted => "policy-being-deleted",
             Self::HostNeedsOneTool => "host-needs-one-tool",
             Self::HostNeedsLargerTurnCap => "host-needs-larger-turn-cap",
@@ -259,6 +263,63 @@ impl Kind {
     }
 }
 
+impl RunClass {
+    /// As in a policy's `lifecycles`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::DirectOneShot => "direct-one-shot",
+            Self::HarnessOneShot => "harness-one-shot",
+            Self::Enduring => "enduring",
+        }
+    }
+}
+
+impl EntryKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Lifecycle => "lifecycle",
+            Self::Profile => "profile",
+            Self::Tool => "tool",
+            Self::Route => "route",
+        }
+    }
+}
+
+impl Limit {
+    /// Its field in a tool's or a runtime's `limits`, or in a policy's `ceilings`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::RuntimeTimeout | Self::ToolTimeout => "timeoutMillis",
+            Self::RuntimeMemory | Self::ToolMemory => "memoryBytes",
+            Self::RuntimeTaskBytes => "taskBytes",
+            Self::RuntimeOutputBytes | Self::ToolOutputBytes => "outputBytes",
+            Self::ToolArgumentBytes => "argumentBytes",
+            Self::ArtifactOperations => "artifacts.maxOperations",
+            Self::ArtifactFiles => "artifacts.maxFiles",
+            Self::ArtifactFileBytes => "artifacts.maxFileBytes",
+            Self::ArtifactTotalBytes => "artifacts.maxTotalBytes",
+            Self::HttpsHosts => "https.allowHosts",
+            Self::HttpsRequests => "https.maxRequests",
+            Self::HttpsResponseBytes => "https.maxResponseBytes",
+            Self::HttpsTimeout => "https.timeoutMillis",
+            Self::RunRequests => "maxModelRequests",
+            Self::RunOutputTokens => "maxOutputTokens",
+            Self::TurnRequests => "turnModelRequests",
+            Self::TurnOutputTokens => "turnOutputTokens",
+            Self::MaxTurns => "maxTurns",
+            Self::ParentDeadline => "maxParentLeaseSeconds",
+            Self::TurnDeadline => "maxTurnSeconds",
+        }
+    }
+}
+
+/// `name@revision`, not escaped.
+impl fmt::Display for Reference {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}@{}", self.name, self.revision)
+    }
+}
+
 macro_rules! display_name {
     ($($type:ty),*) => {
         $(impl fmt::Display for $type {
@@ -269,7 +330,7 @@ macro_rules! display_name {
     };
 }
 
-display_name!(Reason, FindingCode, Operation, Lifecycle, Kind);
+display_name!(Reason, FindingCode, Operation, Lifecycle, Kind, RunClass, EntryKind, Limit);
 
 /// As a sentence names it, such as ``policy `baseline` ``.
 impl fmt::Display for ObjectKey {

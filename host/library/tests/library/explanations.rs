@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use celln_authz::{Cluster, Denial, Request, Resolution, ResolveError, Saved};
+use celln_authz::{Cluster, Denial, Detail, Request, Resolution, ResolveError, Saved, Scope};
 use celln_authz_testing::outcome;
 use celln_authz_testing::table::{self, Outcome};
 use serde_json::json;
@@ -34,6 +34,22 @@ fn rule_tables_and_their_words() {
     later_requests()
         .into_iter()
         .for_each(|(cluster, request)| drop(explain(COMPONENT.resolve(&cluster, &request))));
+
+    let objects = World::default()
+        .with("/base/spec/routes/0/endpointOrigins/0", "https://a.example/")
+        .objects();
+    let permissions = COMPONENT.effective(
+        &objects,
+        &[Scope::Policies(vec!["base".into()])],
+        Detail { sources: false, removals: true },
+    );
+    let findings = permissions.unwrap().remove(0).removed.remove(0).causes;
+    explain(Err(ResolveError::Refused(Denial {
+        reason: Reason::RouteMismatch,
+        findings,
+        truncated: false,
+        warnings: Vec::new(),
+    })));
 
     let wit = include_str!("../../wit/authz.wit")
         .split("enum finding-code {")

@@ -1,45 +1,32 @@
 //! An accepted run for people: what it may do, and which line set each limit.
 
-use std::fmt::Display;
+use celln_authz::{Amount, Escaped, Kind, Limit, Parent, Place, Resolution, Route, Tool};
 
-use celln_authz::{Escaped, Kind, Limit, Parent, Place, Resolution, Route, Tool};
-
+use super::Evaluation;
 use super::assumptions::Assumption;
-use super::{Evaluation, units};
-use crate::output::{count, faint, strong};
+use crate::output::{count, some_of};
+use crate::table::Table;
 use crate::time;
-
-const MAX_POLICIES_NAMED: usize = 8;
 
 impl Evaluation<'_> {
     pub fn accepted(&self, resolution: &Resolution) -> String {
-        let mut table = Table { evaluation: self, resolution, rows: Vec::new() };
-        table.summary();
-        table.budget();
-        table.runtime();
-        (0..).zip(&resolution.tools).for_each(|(index, tool)| table.tool(index, tool));
-        table.render()
+        let mut sheet =
+            Sheet { evaluation: self, resolution, table: Table::new(self.places.manifests) };
+        sheet.summary();
+        sheet.budget();
+        sheet.runtime();
+        (0..).zip(&resolution.tools).for_each(|(index, tool)| sheet.tool(index, tool));
+        sheet.table.render()
     }
 }
 
-struct Table<'a> {
+struct Sheet<'a> {
     evaluation: &'a Evaluation<'a>,
     resolution: &'a Resolution,
-    rows: Vec<Row>,
+    table: Table<'a>,
 }
 
-enum Row {
-    Line(String),
-    Limit { name: &'static str, value: String, source: Source },
-}
-
-#[derive(Default)]
-struct Source {
-    object: String,
-    position: String,
-}
-
-impl Table<'_> {
+impl Sheet<'_> {
     fn summary(&mut self) {
         let decision = &self.resolution.decision;
         let class = match (&decision.parent, &decision.route.model_connection_uid) {
@@ -48,16 +35,12 @@ impl Table<'_> {
             (None, Some(_)) => "harness-one-shot",
             (None, None) => "direct-one-shot",
         };
-        let mut policies = self.names(Kind::CellnExecutionPolicy);
-        if policies.len() > MAX_POLICIES_NAMED {
-            let more = format!("and {} more", policies.len() - MAX_POLICIES_NAMED);
-            policies.splice(MAX_POLICIES_NAMED.., [more]);
-        }
-        self.fact("lifecycle", class);
-        self.fact("policies", policies.join(", "));
+        let policies = some_of(self.names(Kind::CellnExecutionPolicy).iter());
+        self.table.fact("lifecycle", class);
+        self.table.fact("policies", policies);
         self.route(&decision.route);
         let (admission, budget) = (decision.windows.admission_deadline, &decision.budget);
-        self.fact(
+        self.table.fact(
             "deadlines",
             format_args!(
                 "admit by {}, finish by {}",
@@ -66,7 +49,8 @@ impl Table<'_> {
             ),
         );
         if decision.parent.is_some() {
-            self.fact("", format_args!("the lease ends at {}", time::show(budget.parent_deadline)));
+            self.table
+                .fact("", format_args!("the lease ends at {}", time::show(budget.parent_deadline)));
         }
         let assumptions = self.evaluation.assumptions();
         let has = |code| assumptions.iter().filter(|assumption| assumption.code == code).count();
@@ -85,21 +69,21 @@ impl Table<'_> {
             )
             .collect();
         if !assumed.is_empty() {
-            self.fact("assumed", assumed.join("; "));
+            self.table.fact("assumed", assumed.join("; "));
         }
     }
 
     fn route(&mut self, route: &Route) {
         if route.model_connection_uid.is_none() {
-            return self.fact("model", "none");
+            return self.table.fact("model", "none");
         }
         let Route { model, provider, protocol, endpoint_origin, .. } = route;
-        self.fact(
+        self.table.fact(
             "model",
             format_args!("{} from {provider}, {protocol} at {endpoint_origin}", Escaped(model)),
         );
         let source = route.credential_source.as_ref();
-        self.fact(
+        self.table.fact(
             "key",
             source.map_or("none".into(), |source| {
                 format!("{} in Secret {}", source.secret_key, source.secret_name)
@@ -110,116 +94,103 @@ impl Table<'_> {
     fn budget(&mut self) {
         let decision = &self.resolution.decision;
         let (budget, now) = (&decision.budget, decision.windows.issued_at);
-        let deadline = |deadline| units::seconds(deadline - now);
-        self.heading("budget", "");
+        let amounts = |cap: Amount| [cap.requests, cap.output_tokens].map(u64::cast_signed);
+        self.table.heading("budget", "");
         if decision.route.model_connection_uid.is_some() {
-            self.limit("requests", budget.run_cap.requests, Limit::RunRequests, None);
-            self.limit("output tokens", budget.run_cap.output_tokens, Limit::RunOutputTokens, None);
+            self.limits(
+                None,
+                [Limit::RunRequests, Limit::RunOutputTokens]
+                    .into_iter()
+                    .zip(amounts(budget.run_cap)),
+            );
         }
         if decision.parent.is_some() {
-            self.limit("lease", deadline(budget.parent_deadline), Limit::ParentDeadline, None);
-            self.limit("turns", budget.max_turns, Limit::MaxTurns, None);
+            self.limits(
+                None,
+                [
+                    (Limit::ParentDeadline, budget.parent_deadline - now),
+                    (Limit::MaxTurns, budget.max_turns),
+                ],
+            );
         }
         if budget.turn_cap != budget.run_cap {
-            self.limit("turn requests", budget.turn_cap.requests, Limit::TurnRequests, None);
-            self.limit("turn tokens", budget.turn_cap.output_tokens, Limit::TurnOutputTokens, None);
+            self.limits(
+                None,
+                [Limit::TurnRequests, Limit::TurnOutputTokens]
+                    .into_iter()
+                    .zip(amounts(budget.turn_cap)),
+            );
         }
-        self.limit("turn time", deadline(budget.turn_deadline), Limit::TurnDeadline, None);
+        self.limits(None, [(Limit::TurnDeadline, budget.turn_deadline - now)]);
     }
 
     fn runtime(&mut self) {
         let limits = &self.resolution.runtime_limits;
-        self.heading("runtime", self.names(Kind::CellnRuntimeProfile).concat());
-        self.limit("time", units::millis(limits.timeout_millis), Limit::RuntimeTimeout, None);
-        self.limit("memory", units::bytes(limits.memory_bytes), Limit::RuntimeMemory, None);
-        self.limit("task", units::bytes(limits.task_bytes), Limit::RuntimeTaskBytes, None);
-        self.limit("output", units::bytes(limits.output_bytes), Limit::RuntimeOutputBytes, None);
+        self.table.heading("runtime", self.names(Kind::CellnRuntimeProfile).concat());
+        self.limits(
+            None,
+            [
+                (Limit::RuntimeTimeout, limits.timeout_millis),
+                (Limit::RuntimeMemory, limits.memory_bytes),
+                (Limit::RuntimeTaskBytes, limits.task_bytes),
+                (Limit::RuntimeOutputBytes, limits.output_bytes),
+            ],
+        );
     }
 
     fn tool(&mut self, index: u32, Tool { name, revision, limits, .. }: &Tool) {
-        let effects =
-            if limits.effects == "none" { "no side effects" } else { "external side effects" };
-        let broker = limits
-            .artifacts
-            .as_ref()
-            .map(|artifacts| format!(", may {} artifacts", artifacts.operation));
-        self.heading(
-            "tool",
-            format_args!(
-                "{}@{}: {effects}{}",
-                Escaped(name),
-                Escaped(revision),
-                broker.unwrap_or_default()
-            ),
-        );
-        let tool = Some(index);
-        self.limit("time", units::millis(limits.timeout_millis), Limit::ToolTimeout, tool);
-        self.limit("memory", units::bytes(limits.memory_bytes), Limit::ToolMemory, tool);
-        self.limit(
-            "arguments",
-            units::bytes(limits.argument_bytes),
-            Limit::ToolArgumentBytes,
+        let (tool, operation) =
+            (Some(index), limits.artifacts.as_ref().map(|artifacts| &*artifacts.operation));
+        self.table.tool(name, revision, limits.effects != "none", operation);
+        self.limits(
             tool,
+            [
+                (Limit::ToolTimeout, limits.timeout_millis),
+                (Limit::ToolMemory, limits.memory_bytes),
+                (Limit::ToolArgumentBytes, limits.argument_bytes),
+                (Limit::ToolOutputBytes, limits.output_bytes),
+            ],
         );
-        self.limit("output", units::bytes(limits.output_bytes), Limit::ToolOutputBytes, tool);
         if let Some(artifacts) = &limits.artifacts {
-            self.limit("operations", artifacts.max_operations, Limit::ArtifactOperations, tool);
-            self.limit("files", artifacts.max_files, Limit::ArtifactFiles, tool);
-            self.limit(
-                "file size",
-                units::bytes(artifacts.max_file_bytes),
-                Limit::ArtifactFileBytes,
+            self.limits(
                 tool,
-            );
-            self.limit(
-                "total size",
-                units::bytes(artifacts.max_total_bytes),
-                Limit::ArtifactTotalBytes,
-                tool,
+                [
+                    (Limit::ArtifactOperations, artifacts.max_operations),
+                    (Limit::ArtifactFiles, artifacts.max_files),
+                    (Limit::ArtifactFileBytes, artifacts.max_file_bytes),
+                    (Limit::ArtifactTotalBytes, artifacts.max_total_bytes),
+                ],
             );
         }
         if let Some(https) = &limits.https {
-            // A host to a line, beside the lists that narrowed them, the last first.
-            let mut sources = self.sources(Limit::HttpsHosts, tool);
-            for line in 0..https.allow_hosts.len().max(sources.len().saturating_sub(1)) {
-                let value = https.allow_hosts.get(line).cloned().unwrap_or_default();
-                let source = if line == 0 || sources.len() > 1 { sources.pop() } else { None };
-                self.rows.push(Row::Limit {
-                    name: if line == 0 { "hosts" } else { "" },
-                    value,
-                    source: source.unwrap_or_default(),
-                });
-            }
-            self.limit("fetches", https.max_requests, Limit::HttpsRequests, tool);
-            self.limit(
-                "fetch size",
-                units::bytes(https.max_response_bytes),
-                Limit::HttpsResponseBytes,
+            self.table
+                .hosts(&https.allow_hosts, self.sources(Limit::HttpsHosts, tool).iter().collect());
+            self.limits(
                 tool,
-            );
-            self.limit(
-                "fetch time",
-                units::millis(https.timeout_millis),
-                Limit::HttpsTimeout,
-                tool,
+                [
+                    (Limit::HttpsRequests, https.max_requests),
+                    (Limit::HttpsResponseBytes, https.max_response_bytes),
+                    (Limit::HttpsTimeout, https.timeout_millis),
+                ],
             );
         }
     }
 
-    fn fact(&mut self, name: &str, value: impl Display) {
-        self.rows.push(Row::Line(format!("{name:<9}  {value}")));
+    fn limits(&mut self, tool: Option<u32>, limits: impl IntoIterator<Item = (Limit, i64)>) {
+        for (limit, value) in limits {
+            // The table knows only the manifests' lines, and a test case may have set this one.
+            let is_in_manifests = |at: &&Place| {
+                self.evaluation.places.case.is_none_or(|case| case.locate(at).is_none())
+            };
+            self.table.limit(
+                limit,
+                value,
+                self.sources(limit, tool).last().filter(is_in_manifests),
+            );
+        }
     }
 
-    fn heading(&mut self, name: &str, detail: impl Display) {
-        self.rows.push(Row::Line(format!("{} {detail}", strong(name)).trim_end().into()));
-    }
-
-    fn limit(&mut self, name: &'static str, value: impl Display, limit: Limit, tool: Option<u32>) {
-        let source = self.sources(limit, tool).pop().unwrap_or_default();
-        self.rows.push(Row::Limit { name, value: value.to_string(), source });
-    }
-
-    fn sources(&self, limit: Limit, tool: Option<u32>) -> Vec<Source> {
+    fn sources(&self, limit: Limit, tool: Option<u32>) -> Vec<Place> {
         let sources = self
             .resolution
             .sources
@@ -227,14 +198,8 @@ impl Table<'_> {
             .filter(|source| (source.limit, source.tool) == (limit, tool));
         sources
             .filter_map(|source| {
-                let object = &self.resolution.read_set.get(source.object as usize)?.object;
-                let position = self
-                    .evaluation
-                    .position(&Place { object: object.clone(), path: source.path.clone() })?;
-                Some(Source {
-                    object: format!("{} {}", object.kind.noun(), Escaped(&object.name)),
-                    position: format!("{}:{}", Escaped(&position.file), position.line),
-                })
+                let object = self.resolution.read_set.get(source.object as usize)?.object.clone();
+                Some(Place { object, path: source.path.clone() })
             })
             .collect()
     }
@@ -245,28 +210,5 @@ impl Table<'_> {
             .filter(|object| object.kind == kind)
             .map(|object| Escaped(&object.name).to_string())
             .collect()
-    }
-
-    fn render(&self) -> String {
-        let (mut value_width, mut object_width) = (0, 0);
-        for row in &self.rows {
-            if let Row::Limit { value, source, .. } = row {
-                value_width = value_width.max(value.len());
-                object_width = object_width.max(source.object.chars().count());
-            }
-        }
-        let lines = self.rows.iter().map(|row| match row {
-            Row::Line(line) => format!("  {line}"),
-            Row::Limit { name, value, source } if source.object.is_empty() => {
-                format!("    {name:<13}  {value}")
-            }
-            Row::Limit { name, value, source: Source { object, position } } => {
-                format!(
-                    "    {name:<13}  {value:<value_width$}  {object:<object_width$}  {}",
-                    faint(position)
-                )
-            }
-        });
-        lines.collect::<Vec<_>>().join("\n")
     }
 }

@@ -1,57 +1,9 @@
 //! What `eval` takes for granted so that a draft can be judged, and how it owns up to it.
 
-use std::collections::BTreeSet;
-
-use celln_authz::{
-    Cluster, Component, Escaped, Kind, Lookup, ObjectKey, Place, Request, Resolution, ResolveError,
-    Secret,
-};
+use celln_authz::{Escaped, Kind, ObjectKey, Place};
 use celln_authz_manifests::stand_in_uid;
 
 use super::Evaluation;
-
-/// Secrets are rarely kept beside policies, so one that a route needs is assumed to exist.
-#[derive(Default)]
-pub struct AssumedSecrets(BTreeSet<ObjectKey>);
-
-impl AssumedSecrets {
-    /// Makes the component ask for a Secret that is not in the files, instead of refusing.
-    pub fn allow(&self, cluster: &mut Cluster) {
-        cluster.searched.retain(|lookup| *lookup != Lookup::All(Kind::Secret));
-    }
-
-    pub fn resolve(
-        &mut self,
-        component: &Component,
-        cluster: &mut Cluster,
-        requests: &[Request],
-    ) -> Vec<Result<Resolution, ResolveError>> {
-        let mut results = component.resolve_each(cluster, requests);
-        let mut waiting = Vec::new();
-        for (index, result) in results.iter().enumerate() {
-            let Err(ResolveError::Needs(needs)) = result else { continue };
-            waiting.push(index);
-            for need in needs {
-                if let Lookup::One(key @ ObjectKey { kind: Kind::Secret, namespace, name }) =
-                    &need.lookup
-                    && self.0.insert(key.clone())
-                {
-                    cluster.secrets.push(Secret {
-                        namespace: namespace.clone(),
-                        name: name.clone(),
-                        uid: stand_in_uid(key),
-                        deleting: false,
-                    });
-                }
-            }
-        }
-        let again: Vec<_> = waiting.iter().map(|index| requests[*index].clone()).collect();
-        for (index, result) in waiting.into_iter().zip(component.resolve_each(cluster, &again)) {
-            results[index] = result;
-        }
-        results
-    }
-}
 
 pub struct Assumption {
     pub code: &'static str,
@@ -77,8 +29,7 @@ impl Evaluation<'_> {
         let secret = source
             .map(|source| ObjectKey::new(Kind::Secret, &self.run.namespace, &source.secret_name));
         let connection = objects().find(|object| object.kind == Kind::ModelConnection);
-        let assumed =
-            secret.as_ref().filter(|secret| self.assumed.0.contains(secret)).zip(connection);
+        let assumed = secret.as_ref().filter(|secret| self.assumed.has(secret)).zip(connection);
         let assumed = assumed.map(|(secret, connection)| Assumption {
             code: Assumption::SECRET_EXISTS,
             message: format!("{secret} is not among the files, and is assumed to exist with the stand-in uid `{}`", stand_in_uid(secret)),
@@ -97,7 +48,7 @@ impl Evaluation<'_> {
     }
 
     fn stand_ins(&self, object: &ObjectKey) -> Option<Assumption> {
-        let stand_ins = self.manifests.stand_ins(object).iter();
+        let stand_ins = self.places.manifests.stand_ins(object).iter();
         let values: Vec<_> = stand_ins
             .map(|made_up| format!("{} `{}`", made_up.field, Escaped(&made_up.value)))
             .collect();

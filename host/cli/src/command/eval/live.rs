@@ -31,7 +31,7 @@ impl super::Arguments {
         if kubeconfig.is_none() && context.is_none() {
             return Ok((sources, options));
         }
-        let drafts = Manifests::load(&sources, &Options::drafts(&self.namespace))?;
+        let drafts = Manifests::load(&sources, &self.default.options())?;
         let drafted: BTreeSet<_> = drafts.objects().map(|(key, _)| key.clone()).collect();
         let live = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(
             async {
@@ -68,7 +68,7 @@ impl super::Arguments {
         match self.wanted_run() {
             Some((namespace, name)) => runs.push(ObjectKey::new(Kind::AgentRun, namespace, name)),
             None if runs.is_empty() => {
-                live = reader.list(Kind::AgentRun, Some(&self.namespace)).await?;
+                live = reader.list(Kind::AgentRun, Some(&self.default.namespace)).await?;
                 runs.extend(live.iter().filter_map(|json| identify(json)).map(|(key, _)| key));
             }
             None => {}

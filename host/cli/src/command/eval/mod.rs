@@ -5,25 +5,21 @@ mod assumptions;
 mod json;
 #[cfg(feature = "services")]
 mod live;
-mod located;
 mod text;
 mod turn;
-mod units;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use celln_authz::{Component, Denial, Kind, ObjectKey, Request, Resolution, ResolveError};
+use celln_authz::{Component, Denial, Kind, ObjectKey, Request, Resolution};
 use celln_authz_manifests::{Manifests, Options, Sources};
+use celln_authz_workbench::{AssumedSecrets, Folder};
 
 use super::Status;
 use crate::output::{Format, Output, count, note};
-use crate::{input, time};
-use assumptions::AssumedSecrets;
-
-/// The runs that are resolved before any is printed, which bounds memory.
-const RUNS_AT_ONCE: usize = 4096;
+use crate::places::Places;
+use crate::{input, manifests, time};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -35,9 +31,8 @@ pub struct Arguments {
     /// Evaluate only this AgentRun, by its name or generateName
     #[arg(long, value_name = "NS/NAME")]
     run: Option<String>,
-    /// The namespace of objects that name none
-    #[arg(short, long, value_name = "NS", default_value = "default", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    namespace: String,
+    #[command(flatten)]
+    default: manifests::Namespace,
     #[command(flatten)]
     clock: time::Clock,
     /// The cluster that the decision is for [default: local]
@@ -64,52 +59,51 @@ pub struct Arguments {
 }
 
 /// One run's verdict, and what is needed to explain it.
-struct Evaluation<'a> {
-    run: &'a ObjectKey,
-    verdict: Result<Resolution, Denial>,
-    manifests: &'a Manifests<'a>,
-    assumed: &'a AssumedSecrets,
+pub struct Evaluation<'a> {
+    pub run: &'a ObjectKey,
+    pub verdict: &'a Result<Resolution, Denial>,
+    pub places: Places<'a>,
+    pub assumed: &'a AssumedSecrets,
 }
 
 impl Arguments {
     pub fn run(mut self, component: &Component, output: &mut Output) -> Result<Status> {
         let (now, original) = (self.clock.now(), self.read_original(component)?);
         let sources = Sources::read(&self.paths)?;
-        let options = Options { exact: self.exact, ..Options::drafts(&self.namespace) };
+        let options = Options { exact: self.exact, ..self.default.options() };
         #[cfg(feature = "services")]
         let (sources, options) = self.add_live_objects(component, sources, options)?;
-        let manifests = Manifests::load(&sources, &options)?;
-        for file in manifests.foreign_files() {
-            note(&format!("passed over `{file}`, which holds no Kubernetes object"));
-        }
+        let manifests = manifests::load(&sources, &options)?;
         let runs = self.select_runs(&manifests)?;
-        let (mut cluster, mut assumed) = (manifests.cluster(), AssumedSecrets::default());
+        let (mut folder, mut assumed) =
+            (Folder::new(component, &manifests), AssumedSecrets::default());
         if !self.exact {
-            assumed.allow(&mut cluster);
+            assumed.allow(&mut folder.cluster);
         }
 
         let (mut accepted, mut decision) = (0, None);
-        for runs in runs.chunks(RUNS_AT_ONCE) {
+        for runs in runs.chunks(Folder::BATCH) {
             let mut requests: Vec<_> = runs.iter().map(|run| self.request(run, now)).collect();
             if let Some(original) = &original {
                 requests.iter_mut().for_each(|request| {
-                    turn::give_original(request, original, component, &cluster)
+                    turn::give_original(request, original, component, &folder.cluster)
                 });
             }
             for (run, result) in
-                runs.iter().zip(assumed.resolve(component, &mut cluster, &requests))
+                runs.iter().zip(assumed.resolve(component, &mut folder.cluster, &requests))
             {
+                let verdict = folder.verdict(result)?;
                 let evaluation = Evaluation {
                     run,
-                    verdict: verdict(result, &manifests)?,
-                    manifests: &manifests,
+                    verdict: &verdict,
+                    places: Places::new(&manifests),
                     assumed: &assumed,
                 };
                 match output.format {
                     Format::Json => output.json(&evaluation.json(component)?)?,
-                    Format::Text => output.text(evaluation.text())?,
+                    _ => output.text(evaluation.text())?,
                 }
-                if let Ok(resolution) = evaluation.verdict {
+                if let Ok(resolution) = verdict {
                     (accepted, decision) = (accepted + 1, Some(resolution.canonical));
                 }
             }
@@ -144,7 +138,7 @@ impl Arguments {
 
     /// The namespace and name in `--run`.
     fn wanted_run(&self) -> Option<(&str, &str)> {
-        self.run.as_ref().map(|run| run.split_once('/').unwrap_or((&self.namespace, run)))
+        self.run.as_ref().map(|run| run.split_once('/').unwrap_or((&self.default.namespace, run)))
     }
 
     fn select_runs<'m>(&self, manifests: &'m Manifests<'_>) -> Result<Vec<&'m ObjectKey>> {
@@ -174,18 +168,6 @@ impl Arguments {
             known.join(", ")
         );
         Ok(runs)
-    }
-}
-
-fn verdict(
-    result: Result<Resolution, ResolveError>,
-    manifests: &Manifests<'_>,
-) -> Result<Result<Resolution, Denial>> {
-    match result {
-        Ok(resolution) => Ok(Ok(resolution)),
-        Err(ResolveError::Refused(denial)) => Ok(Err(denial)),
-        Err(ResolveError::Mistake(mistake)) => Err(manifests.explain(&mistake).into()),
-        Err(other) => Err(other.into()),
     }
 }
 

@@ -4,7 +4,6 @@ use annotate_snippets::Level;
 use celln_authz::{Denial, Escaped, Finding};
 
 use super::Evaluation;
-use crate::diagnostic::Diagnostic;
 use crate::output::{bad, count, good, strong};
 
 impl Evaluation<'_> {
@@ -38,21 +37,6 @@ impl Evaluation<'_> {
     }
 
     fn diagnostic(&self, level: Level<'static>, finding: &Finding) -> String {
-        let explanation = self.explain(finding);
-        let at = self.finding_position(finding);
-        let related = finding.related.as_ref().and_then(|place| self.position(place));
-        let places = [(&at, explanation.label.as_str()), (&related, explanation.related_label)];
-        let places = places
-            .into_iter()
-            .filter_map(|(position, label)| Some((position.as_ref()?, label)))
-            .collect();
-        Diagnostic {
-            level,
-            code: Some(finding.code.name()),
-            message: &explanation.message,
-            places,
-            help: &explanation.help,
-        }
-        .render()
+        self.places.diagnostic(level, &self.places.remark(finding))
     }
 }

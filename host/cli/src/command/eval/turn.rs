@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result};
 use celln_authz::{Cluster, Component, MAX_DOCUMENT_BYTES, Operation, Request, Saved};
+use celln_authz_workbench::AssumedSecrets;
 
 use super::Arguments;
-use super::assumptions::AssumedSecrets;
 use crate::input;
 
 impl Arguments {
@@ -32,11 +32,7 @@ pub fn give_original(
 ) {
     let start =
         Request { operation: Operation::Start.name().into(), turn: None, ..request.clone() };
-    let (mut cluster, mut assumed) = (cluster.clone(), AssumedSecrets::default());
-    assumed.allow(&mut cluster);
-    cluster.secrets.clear();
-    let read_set = assumed
-        .resolve(component, &mut cluster, &[start])
+    let read_set = AssumedSecrets::resolve_all(component, cluster, &[start])
         .into_iter()
         .flatten()
         .flat_map(|start| start.read_set)

@@ -5,23 +5,4 @@ mod json;
 mod resolving;
 mod tampering;
 
-use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
-
-/// Runs `test` on `cases` values. It returns whether a value was of the sort that the property is
-/// about, and at least a tenth must be, so that no property holds for want of examples.
-fn check<S: Strategy>(cases: u32, values: S, test: impl Fn(S::Value) -> bool) {
-    let config = Config {
-        cases,
-        rng_seed: RngSeed::Fixed(2026),
-        failure_persistence: None,
-        ..Config::default()
-    };
-    let relevant = std::cell::Cell::new(0);
-    let outcome = TestRunner::new(config).run(&values, |value| {
-        relevant.set(relevant.get() + u32::from(test(value)));
-        Ok(())
-    });
-    outcome.unwrap();
-    assert!(relevant.get() * 10 >= cases, "only {} of {cases} cases were relevant", relevant.get());
-}
+use celln_authz_testing::check;

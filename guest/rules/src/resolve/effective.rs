@@ -1,0 +1,374 @@
+//! What some policies leave for every run at once. Each thing that a policy lists is put to the same
+//! checks that a run's request is.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+
+use bumpalo::Bump;
+
+use super::budget::native_turn_cap;
+use super::findings::{About, Findings};
+use super::intersection::{Ceiling, Intersection};
+use super::layers::Layers;
+use super::runtime::toolbox;
+use super::selection::{PolicyIndex, PolicyRef};
+use super::source::{Site, Sourced};
+use super::store::Store;
+use super::survey::{check_profile, check_tool};
+use super::view::Policies;
+use super::{ENOUGH_OUTPUT_BYTES, MAX_REQUESTS, RECORD, check_objects, findings_weight};
+use crate::api::FindingCode::*;
+use crate::api::{
+    self, AllowedProfile, AllowedTool, Detail, EntryKind, Granted, Kind, Limit, Mistake,
+    Permissions, Removal, RunClass, Scope,
+};
+use crate::decision::{MAX_MODEL_REQUESTS, MAX_OUTPUT_TOKENS, MAX_TURNS};
+use crate::flaw::{Flaw, at_most, items, named, present, repeats, shown};
+use crate::json::Value;
+use crate::limits::{RUNTIME_BOUNDS, SIDE_EFFECTS};
+use crate::objects::run::{Class, MAX_LEASE_SECONDS};
+use crate::objects::{Key, Reference};
+
+const MAX_REMOVALS: usize = 2000;
+const MAX_CAUSES: usize = 8;
+
+pub fn effective(
+    objects: &[Vec<u8>],
+    scopes: &[Scope],
+    detail: Detail,
+) -> Result<Vec<Permissions>, Mistake> {
+    check_objects(objects.iter())?;
+    items("", scopes.len(), 0..=MAX_REQUESTS).map_err(|flaw| flaw.mistake("scopes", None))?;
+    let arena = Bump::new();
+    let store = Store::parse(objects, "objects", &arena)?;
+    let index = PolicyIndex::new(&store.policies);
+
+    let (mut answers, mut output_bytes) = (Vec::new(), 0);
+    for (position, scope) in scopes.iter().enumerate() {
+        let arena = Bump::new();
+        let policies = select(scope, &store, &index, &arena)
+            .map_err(|flaw| flaw.mistake("scopes", Some(position)))?;
+        let permissions =
+            intersect(policies, matches!(scope, Scope::Policies(_)), &store, detail, &arena);
+        output_bytes += weight(&permissions);
+        answers.push(permissions);
+        if output_bytes > ENOUGH_OUTPUT_BYTES {
+            break;
+        }
+    }
+    Ok(answers)
+}
+
+fn select<'a>(
+    scope: &'a Scope,
+    store: &'a Store<'a>,
+    index: &PolicyIndex<'a>,
+    arena: &'a Bump,
+) -> Result<Policies<'a>, Flaw> {
+    let (invalid, selected) = match scope {
+        Scope::Labels(labels) => {
+            items("", labels.len(), 0..=4096)?;
+            present("", repeats(labels.iter().map(|label| &*label.key)).is_empty())?;
+            let labels = Value::object(
+                arena,
+                labels.iter().map(|label| (&*label.key, label.value.as_str().into())),
+            )
+            .members();
+            let mut selected = Vec::from_iter(index.selecting(labels));
+            selected.sort_unstable_by_key(|policy| policy.meta.key.name);
+            (index.invalid.clone(), selected)
+        }
+        Scope::Policies(names) => {
+            let find = |name: &'a String| {
+                store
+                    .policies
+                    .get(&Key::new(Kind::CellnExecutionPolicy, "", name))
+                    .map(AsRef::as_ref)
+            };
+            let found: Vec<_> = names.iter().filter_map(find).collect();
+            present("", found.len() == names.len())?;
+            (Vec::new(), found)
+        }
+    };
+    Ok(Policies { deleting: Vec::new(), invalid, selected })
+}
+
+fn intersect<'a>(
+    policies: Policies<'a>,
+    only_first: bool,
+    store: &'a Store<'a>,
+    detail: Detail,
+    arena: &'a Bump,
+) -> Permissions {
+    let (listers, mut findings) = (
+        Vec::from_iter(policies.selected.iter().copied().take(if only_first {
+            1
+        } else {
+            usize::MAX
+        })),
+        Findings::default(),
+    );
+    let policies = Intersection::of(policies, None, &mut findings);
+    policies.check_ceilings(Class::Direct, &mut findings);
+    for meta in policies.policies().map(|policy| &policy.meta) {
+        findings.check(
+            SpecNotDigestible,
+            meta.key,
+            About::NOTHING,
+            meta.canonical_spec().map(drop),
+        );
+    }
+    let permissions = Permissions {
+        policies: policies.policies().map(|policy| policy.meta.key.name.into()).collect(),
+        blockers: findings.into_lists().0,
+        ceilings: Vec::new(),
+        profiles: Vec::new(),
+        tools: Vec::new(),
+        routes: Vec::new(),
+        removed: Vec::new(),
+    };
+    let mut trial = Trial { policies, listers, store, detail, arena, permissions };
+    if trial.permissions.blockers.is_empty() {
+        trial.add_ceilings();
+        trial.add_tools();
+        trial.add_routes();
+        trial.add_profiles();
+    }
+    trial.permissions
+}
+
+pub struct Trial<'a> {
+    pub policies: Intersection<'a>,
+    /// Whose entries are tried.
+    pub listers: Vec<PolicyRef<'a>>,
+    store: &'a Store<'a>,
+    detail: Detail,
+    arena: &'a Bump,
+    pub permissions: Permissions,
+}
+
+impl<'a> Trial<'a> {
+    /// Whether nothing blocks. Otherwise the entry is noted as removed.
+    pub fn passes(
+        &mut self,
+        kind: EntryKind,
+        subject: impl Display,
+        policy: Key<'_>,
+        path: impl Display,
+        findings: Findings,
+    ) -> bool {
+        let (mut causes, _) = findings.into_lists();
+        let is_allowed = causes.is_empty();
+        if !is_allowed && self.detail.removals && self.permissions.removed.len() < MAX_REMOVALS {
+            causes.truncate(MAX_CAUSES);
+            causes.shrink_to_fit();
+            self.permissions.removed.push(Removal {
+                kind,
+                subject: shown(&subject.to_string()),
+                entry: policy.place(path),
+                causes,
+            });
+        }
+        is_allowed
+    }
+
+    fn granted(&self, limit: Limit, value: i64, site: Site<'_>) -> Granted {
+        Granted { limit, value, at: self.detail.sources.then(|| site.object.place(site)) }
+    }
+
+    fn add_ceilings(&mut self) {
+        for (limit, ceiling, max) in [
+            (Limit::RunRequests, Ceiling::REQUESTS, MAX_MODEL_REQUESTS),
+            (Limit::RunOutputTokens, Ceiling::OUTPUT_TOKENS, MAX_OUTPUT_TOKENS),
+            (Limit::MaxTurns, Ceiling::TURNS, MAX_TURNS),
+            (Limit::ParentDeadline, Ceiling::LEASE_SECONDS, MAX_LEASE_SECONDS),
+            (Limit::TurnDeadline, Ceiling::TURN_SECONDS, i64::MAX),
+        ] {
+            let lowest = self
+                .policies
+                .lowest(ceiling)
+                .map(|lowest| self.granted(limit, lowest.value.min(max), lowest.site));
+            self.permissions.ceilings.extend(lowest);
+        }
+    }
+
+    /// Each distinct reference, with the first entry that has it.
+    fn entries<I: Iterator<Item = Reference<'a>>>(
+        &self,
+        list: fn(PolicyRef<'a>) -> I,
+    ) -> Vec<(Reference<'a>, Key<'a>, usize)> {
+        let mut seen = BTreeSet::new();
+        let all = self.listers.iter().flat_map(|policy| {
+            list(policy).enumerate().map(|(index, wanted)| (wanted, policy.meta.key, index))
+        });
+        all.filter(|(wanted, ..)| seen.insert(*wanted)).collect()
+    }
+
+    fn add_tools(&mut self) {
+        for (wanted, policy, index) in
+            self.entries(|policy| policy.spec.tools.iter().map(|entry| entry.reference))
+        {
+            let (path, mut findings) =
+                (format_args!("/spec/tools/{index}/ref"), Findings::default());
+            let tool = self.store.tool(wanted, policy, path, &mut findings);
+            tool.into_iter().for_each(|tool| check_tool(tool, &mut findings));
+            let granted = self.policies.grant_tool(
+                wanted,
+                tool,
+                About::subject(&wanted).asked_at(policy, &path),
+                self.arena,
+                &mut findings,
+            );
+            if let (true, Some(granted)) =
+                (self.passes(EntryKind::Tool, wanted, policy, path, findings), granted)
+            {
+                let limits = &granted.limits;
+                self.permissions.tools.push(AllowedTool {
+                    tool: to_api(wanted),
+                    has_side_effects: limits.effects == SIDE_EFFECTS,
+                    artifact_operation: limits.artifact_operation.map(Into::into),
+                    hosts: limits.hosts.map(|hosts| hosts.iter().map(Into::into).collect()),
+                    limits: granted
+                        .sources()
+                        .into_iter()
+                        .map(|(limit, site)| self.granted(limit, limits.get(limit), site))
+                        .collect(),
+                });
+            }
+        }
+    }
+
+    /// It needs the tools and the routes.
+    fn add_profiles(&mut self) {
+        let classes = self.classes();
+        for (wanted, policy, index) in
+            self.entries(|policy| policy.spec.profiles.iter().map(|entry| entry.reference))
+        {
+            let (path, mut findings) =
+                (format_args!("/spec/runtimeProfiles/{index}/ref"), Findings::default());
+            let profile = self.store.profile(wanted, policy, path, &mut findings);
+            profile.into_iter().for_each(|profile| check_profile(profile, &mut findings));
+            let mut layers = Layers::of(profile);
+            layers.add_policies(
+                &self.policies,
+                wanted,
+                About::subject(&wanted).asked_at(policy, &path),
+                &mut findings,
+            );
+            let toolbox = profile.and_then(|profile| toolbox(profile, self.arena, &mut findings));
+            let (true, Some(profile), Some(least)) = (
+                self.passes(EntryKind::Profile, wanted, policy, path, findings),
+                profile,
+                layers.least(),
+            ) else {
+                continue;
+            };
+
+            let runtime = RUNTIME_BOUNDS.iter().map(|bound| bound.limit).zip(least);
+            let turn_seconds = self
+                .policies
+                .turn_seconds(least, [None; 2])
+                .map(|seconds| (Limit::TurnDeadline, seconds));
+            let turn_cap = [Limit::TurnRequests, Limit::TurnOutputTokens]
+                .into_iter()
+                .zip(native_turn_cap(profile).into_iter().flatten());
+            let can_run = |class: &Class| {
+                profile.spec.lifecycles.contains(class.in_profile())
+                    && self.can_have(toolbox.as_deref().unwrap_or_default(), *class)
+            };
+            self.permissions.profiles.push(AllowedProfile {
+                profile: to_api(wanted),
+                classes: classes.iter().copied().filter(can_run).map(class_to_api).collect(),
+                limits: runtime
+                    .chain(turn_seconds)
+                    .chain(turn_cap)
+                    .map(|(limit, Sourced { value, site })| self.granted(limit, value, site))
+                    .collect(),
+                toolbox: toolbox.map(|tools| tools.into_iter().map(to_api).collect()),
+            });
+        }
+    }
+
+    /// Those that the policies, their ceilings and their routes allow.
+    fn classes(&mut self) -> Vec<Class> {
+        let (mut seen, mut classes) = (BTreeSet::new(), Vec::new());
+        for policy in self.listers.clone() {
+            for (index, name) in
+                policy.spec.lifecycles.iter().enumerate().filter(|(_, name)| seen.insert(*name))
+            {
+                let (key, path, mut findings) =
+                    (policy.meta.key, format!("/spec/lifecycles/{index}"), Findings::default());
+                let class = named(&path, name, &Class::ALL, Class::in_policy)
+                    .map_err(|flaw| findings.add(EntryUnusable, key, About::subject(&name), flaw))
+                    .ok();
+                class.into_iter().for_each(|class| {
+                    self.check_class(class, About::NOTHING.asked_at(key, &path), &mut findings)
+                });
+                if self.passes(EntryKind::Lifecycle, name, key, &path, findings)
+                    && (class == Some(Class::Direct) || !self.permissions.routes.is_empty())
+                {
+                    classes.extend(class);
+                }
+            }
+        }
+        Class::ALL.into_iter().filter(|class| classes.contains(class)).collect()
+    }
+
+    fn check_class(&self, class: Class, about: About<'_>, findings: &mut Findings) {
+        self.policies.admit_class(class, about, findings);
+        self.policies.check_ceilings(class, findings);
+        // A harness one-shot's cap is the ceiling itself, which rule 29 then judges.
+        for (ceiling, max, member) in [
+            (Ceiling::REQUESTS, MAX_MODEL_REQUESTS, "/budget/runCap/requests"),
+            (Ceiling::OUTPUT_TOKENS, MAX_OUTPUT_TOKENS, "/budget/runCap/outputTokens"),
+        ] {
+            if let Some(Sourced { value, site }) =
+                self.policies.lowest(ceiling).filter(|_| class == Class::Harness)
+            {
+                findings.check(
+                    DecisionInvalid,
+                    site.object,
+                    About::subject(&member),
+                    at_most(site, value, max),
+                );
+            }
+        }
+    }
+
+    /// Whether a run of this class could ask for all these tools.
+    fn can_have(&self, tools: &[Reference<'_>], class: Class) -> bool {
+        let is_allowed = |wanted: &Reference<'_>| {
+            let tool = self.permissions.tools.iter().find(|tool| tool.tool == to_api(*wanted));
+            tool.is_some_and(|tool| {
+                class != Class::Direct
+                    || (tool.artifact_operation.is_none() && tool.hosts.is_none())
+            })
+        };
+        tools.iter().all(is_allowed) && repeats(tools.iter().map(|tool| tool.name)).is_empty()
+    }
+}
+
+fn to_api(reference: Reference<'_>) -> api::Reference {
+    api::Reference { name: reference.name.into(), revision: reference.revision.into() }
+}
+
+fn class_to_api(class: Class) -> RunClass {
+    match class {
+        Class::Direct => RunClass::DirectOneShot,
+        Class::Harness => RunClass::HarnessOneShot,
+        Class::Enduring => RunClass::Enduring,
+    }
+}
+
+fn weight(
+    Permissions { policies, blockers, profiles, tools, routes, removed, .. }: &Permissions,
+) -> usize {
+    let causes: usize = removed.iter().map(|removal| findings_weight(&removal.causes)).sum();
+    RECORD
+        * (1 + policies.len() / 8
+            + 2 * (profiles.len() + tools.len())
+            + routes.len()
+            + removed.len())
+        + findings_weight(blockers)
+        + causes
+}

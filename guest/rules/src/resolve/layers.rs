@@ -1,0 +1,95 @@
+//! Rules 17 and 18: the runtime limits of a profile, an AgentRuntime and each policy, one on another.
+
+use super::findings::{About, Findings};
+use super::gather::Found;
+use super::intersection::{EntryList, Intersection};
+use super::source::{Site, Sourced};
+use crate::api::FindingCode::*;
+use crate::flaw::at_most;
+use crate::limits::RUNTIME_BOUNDS;
+use crate::objects::agent::Wrapper;
+use crate::objects::catalogue::{Profile, RuntimeLimits};
+use crate::objects::{Object, Reference};
+
+/// In the order of [`RUNTIME_BOUNDS`].
+pub type EffectiveLimits<'a> = [Sourced<'a>; 4];
+
+pub struct Layers<'a> {
+    profile: Option<EffectiveLimits<'a>>,
+    /// Each valid set of limits that applies.
+    pub all: Vec<EffectiveLimits<'a>>,
+}
+
+impl<'a> Layers<'a> {
+    pub fn of(profile: Found<'a, Profile<'a>>) -> Self {
+        let valid = profile.filter(|profile| profile.spec.limits.flaws().is_empty());
+        let profile = valid.map(|profile| {
+            sourced(Site::new(profile.meta.key, "/spec/limits"), &profile.spec.limits)
+        });
+        Self { profile, all: Vec::from_iter(profile) }
+    }
+
+    pub fn add_wrapper(&mut self, wrapper: &Object<'a, Wrapper<'a>>, findings: &mut Findings) {
+        if let Some(limits) = &wrapper.spec.limits {
+            self.add(Site::new(wrapper.meta.key, "/spec/cellnLimits"), limits, findings);
+        }
+    }
+
+    pub fn add_policies(
+        &mut self,
+        policies: &Intersection<'a>,
+        wanted: Reference<'_>,
+        about: About<'_>,
+        findings: &mut Findings,
+    ) {
+        let list = EntryList {
+            path: "/spec/runtimeProfiles",
+            entries: |policy| &policy.profiles,
+            not_listed: ProfileNotInPolicy,
+        };
+        for policy in policies.policies() {
+            if let Some((site, limits)) = list.limits(policy, wanted, about, findings) {
+                self.add(site, limits, findings);
+            }
+        }
+    }
+
+    pub fn least(&self) -> Option<EffectiveLimits<'a>> {
+        self.all.iter().copied().reduce(|mut least, layer| {
+            least.iter_mut().zip(layer).for_each(|(least, number)| *least = least.min(number));
+            least
+        })
+    }
+
+    fn add(&mut self, site: Site<'a>, limits: &RuntimeLimits<'a>, findings: &mut Findings) {
+        if !findings.check_all(
+            RuntimeLimitsInvalid,
+            site.object,
+            About::NOTHING,
+            site,
+            &limits.flaws(),
+        ) {
+            return;
+        }
+        let layer = sourced(site, limits);
+        for (number, max) in layer.iter().zip(self.profile.iter().flatten()) {
+            let about = About::NOTHING.asked_at(max.site.object, &max.site);
+            findings.check(
+                RuntimeLimitAboveProfile,
+                site.object,
+                about,
+                at_most(number.site, number.value, max.value),
+            );
+        }
+        self.all.push(layer);
+    }
+}
+
+fn sourced<'a>(site: Site<'a>, limits: &RuntimeLimits<'a>) -> EffectiveLimits<'a> {
+    let mut numbers = limits.numbers.map(|number| site.sets(number));
+    numbers
+        .iter_mut()
+        .zip(&RUNTIME_BOUNDS)
+        .for_each(|(number, bound)| number.site = site.field(bound.path));
+    numbers
+}

@@ -1,0 +1,102 @@
+//! The routes that some policies leave: each model at each origin, tried as a run would ask for it.
+
+use std::collections::BTreeSet;
+
+use super::effective::Trial;
+use super::findings::{About, Findings};
+use super::route::Wanted;
+use crate::api::{self, EntryKind, Expectation, FindingCode, Form};
+use crate::flaw::{Flaw, equal, matches, one_of, other_than, shown};
+use crate::objects::connection::provider_checks;
+use crate::objects::origin::Origin;
+use crate::objects::policy::AllowedRoute;
+use crate::pattern::MODEL_NAME;
+
+/// Stands for a model that no list names, which only `["*"]` allows.
+const ANY_OTHER_MODEL: &str = "any model\0";
+
+impl Trial<'_> {
+    pub fn add_routes(&mut self) {
+        let mut seen = BTreeSet::new();
+        for policy in self.listers.clone() {
+            for (index, route) in policy.spec.routes.iter().enumerate() {
+                let (key, path) = (policy.meta.key, format_args!("/spec/routes/{index}"));
+                let AllowedRoute { provider, protocol, auth, .. } = *route;
+                let pairs = route.origins.iter().enumerate().flat_map(|origin| {
+                    route.models.iter().enumerate().map(move |model| (origin, model))
+                });
+                for (origin, model) in pairs {
+                    let (mut findings, asked) = (
+                        Findings::default(),
+                        if route.models.is_wildcard() { ANY_OTHER_MODEL } else { model.1 },
+                    );
+                    if !seen.insert((provider, protocol, auth, origin.1, asked)) {
+                        continue;
+                    }
+                    let reached = reachable(route, origin, model);
+                    // A text that is no origin may hold a password.
+                    let subject = format_args!(
+                        "{} from {provider} at {}",
+                        model.1,
+                        if reached.is_ok() { origin.1 } else { "this origin" }
+                    );
+                    match reached {
+                        Ok(origin) => {
+                            let wanted = Wanted {
+                                run: key,
+                                connection: key,
+                                provider,
+                                protocol,
+                                auth,
+                                model: asked,
+                                origin: Some(&origin),
+                            };
+                            self.policies.admit_route(&wanted, &mut findings);
+                            findings.relate_all(|| key.place(path), ANY_OTHER_MODEL, "*");
+                        }
+                        Err(flaw) => findings.add(
+                            FindingCode::EntryUnusable,
+                            key,
+                            About::subject(&subject),
+                            flaw.under(path),
+                        ),
+                    }
+                    if self.passes(EntryKind::Route, subject, key, path, findings) {
+                        let [provider, protocol, auth, model] =
+                            [provider, protocol, auth, model.1].map(shown);
+                        self.permissions.routes.push(api::AllowedRoute {
+                            provider,
+                            protocol,
+                            auth,
+                            model,
+                            origin: origin.1.into(),
+                        });
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The origin, if a valid connection could have this route.
+fn reachable(
+    route: &AllowedRoute<'_>,
+    (origin_index, text): (usize, &str),
+    (model_index, model): (usize, &str),
+) -> Result<Origin, Flaw> {
+    provider_checks(route.provider, route.protocol).into_iter().collect::<Result<(), _>>()?;
+    one_of("/auth", route.auth, &["secret", "none"])?;
+    if !route.models.is_wildcard() {
+        let path = format_args!("/models/{model_index}");
+        matches(path, model, MODEL_NAME).and_then(|()| other_than(path, model, "*"))?;
+    }
+    let path = format_args!("/endpointOrigins/{origin_index}");
+    let origin = Origin::of(&format!("{text}/"))
+        .map_err(|_| Flaw::new(path, Expectation::Form(Form::Origin), None))?;
+    // What follows the origin may be a password or a key.
+    equal(path, text, &origin.text).map_err(|flaw| Flaw { found: None, ..flaw })?;
+    if !origin.is_https {
+        equal("/auth", route.auth, "none")?;
+    }
+    Ok(origin)
+}

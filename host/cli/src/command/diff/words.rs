@@ -1,0 +1,138 @@
+//! A diff for people, in a terminal or a pull request.
+
+use celln_authz::{Denial, Escaped, Label, Resolution};
+use celln_authz_workbench::NAME_LABEL;
+use celln_authz_workbench::diff::{Amount, Change, Diff, Direction};
+
+use crate::output::{bad, count, faint, good, some_of, strong};
+use crate::reports::markdown::code;
+
+/// A comment on a pull request has a limit on its size.
+const MAX_IN_MARKDOWN: usize = 100;
+
+/// Makes a user's text safe in the format.
+type Quote = fn(&str) -> String;
+
+pub fn text(diff: &Diff) -> String {
+    let quote: Quote = |text| Escaped(text).to_string();
+    let mut text = String::new();
+    for change in &diff.changes {
+        let direction = change.difference.direction;
+        let style = if direction == Direction::Wider { bad } else { good };
+        text += &format!("{} {}\n", style(direction.name()), strong(title(change, quote)));
+        text.extend(
+            details(change, quote).map(|(name, detail)| {
+                format!("  {} {detail}\n", faint(format_args!("{name:<10}")))
+            }),
+        );
+        text += "\n";
+    }
+    text.extend(ended(diff, quote).map(|run| format!("{} {run}\n\n", bad("ends the turns of"))));
+    text + &format!("{}: {}", strong(diff.verdict()), summary(diff))
+}
+
+pub fn markdown(diff: &Diff) -> String {
+    let mut text = format!("### Policy diff: {}\n\n{}.\n", diff.verdict(), summary(diff));
+    let changes = diff.changes.iter().map(|change| {
+        let details: String =
+            details(change, code).map(|(name, detail)| format!("\n  - {name}: {detail}")).collect();
+        format!("**{}** {}{details}", change.difference.direction.name(), title(change, code))
+    });
+    for items in [
+        Vec::from_iter(changes),
+        ended(diff, code).map(|run| format!("**ends the turns of** {run}")).collect(),
+    ] {
+        text.extend(items.iter().take(MAX_IN_MARKDOWN).map(|item| format!("\n- {item}")));
+        if items.len() > MAX_IN_MARKDOWN {
+            text += &format!(
+                "\n- and {} more, which `--format text` lists",
+                items.len() - MAX_IN_MARKDOWN
+            );
+        }
+    }
+    text
+}
+
+fn summary(diff: &Diff) -> String {
+    let wider = diff
+        .changes
+        .iter()
+        .filter(|change| change.difference.direction == Direction::Wider)
+        .count();
+    let changes = match diff.changes.len() {
+        0 => "every request has the same permissions, in every namespace".into(),
+        all => format!("{}, {wider} wider and {} narrower", count(all, "change"), all - wider),
+    };
+    match diff.ends_turns_of.len() {
+        0 => changes,
+        runs => format!("{changes}; it ends the turns of {}", count(runs, "enduring run")),
+    }
+}
+
+fn title(Change { difference, .. }: &Change, quote: Quote) -> String {
+    let subject = quote(&difference.subject);
+    match (difference.amount, difference.direction) {
+        (Amount::Limit { limit, before, after }, _) => {
+            format!("{subject}: {limit} from {before} to {after}")
+        }
+        (Amount::Whole, Direction::Wider) => format!("{subject} is now allowed"),
+        (Amount::Whole, Direction::Narrower) => format!("{subject} is now refused"),
+    }
+}
+
+fn details(
+    Change { namespaces, witness, before, after, .. }: &Change,
+    quote: Quote,
+) -> impl Iterator<Item = (&'static str, String)> {
+    // A relabelled namespace is named on the line above.
+    let is_telling =
+        |label: &&Label| witness.labels[0] == witness.labels[1] || label.key != NAME_LABEL;
+    let [labels, relabelled] = witness.labels.each_ref().map(|labels| {
+        let pairs = Vec::from_iter(
+            labels
+                .iter()
+                .filter(is_telling)
+                .map(|Label { key, value }| quote(&format!("{key}={value}"))),
+        );
+        if pairs.is_empty() { "none".into() } else { pairs.join(", ") }
+    });
+    let verdict = |verdict: &Result<Resolution, Denial>| {
+        verdict.as_ref().map_or_else(|denial| refusal(denial, quote), |_| "accept".into())
+    };
+    [
+        (
+            "namespaces",
+            if namespaces.is_empty() {
+                "none in the files".into()
+            } else {
+                some_of(namespaces.iter().map(|name| quote(name)))
+            },
+        ),
+        (
+            "labels",
+            if labels == relabelled { labels } else { format!("{labels}; and then {relabelled}") },
+        ),
+        ("request", quote(&witness.summary())),
+        ("before", verdict(before)),
+        ("after", verdict(after)),
+    ]
+    .into_iter()
+}
+
+fn ended(diff: &Diff, quote: Quote) -> impl Iterator<Item = String> {
+    diff.ends_turns_of.iter().map(move |(run, denial)| {
+        format!("{}: {}", quote(&format!("{}/{}", run.namespace, run.name)), refusal(denial, quote))
+    })
+}
+
+fn refusal(denial: &Denial, quote: Quote) -> String {
+    let cause = denial.findings.first().map(|first| {
+        format!(
+            " ({} in {} {})",
+            first.code,
+            first.at.object.kind.noun(),
+            quote(&first.at.object.name)
+        )
+    });
+    format!("reject {}{}", denial.reason, cause.unwrap_or_default())
+}

@@ -1,0 +1,73 @@
+//! `effective`: what each namespace may use.
+
+mod json;
+mod text;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use celln_authz::{Component, Detail, Kind, Scope};
+use celln_authz_manifests::Sources;
+use celln_authz_workbench::Folder;
+
+use super::Status;
+use crate::output::{Format, Output, some_of};
+use crate::places::Places;
+use crate::{manifests, progress};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Manifest files, folders or `-`
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+    /// Show only this namespace. It is also that of objects that name none
+    #[arg(short, long, value_name = "NS", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    namespace: Option<String>,
+}
+
+impl Arguments {
+    pub fn run(self, component: &Component, output: &mut Output) -> Result<Status> {
+        let (sources, default) = (
+            Sources::read(&self.paths)?,
+            manifests::Namespace { namespace: self.namespace.clone().unwrap_or("default".into()) },
+        );
+        let manifests = manifests::load(&sources, &default.options())?;
+        let all: Vec<_> = manifests.keys(Kind::Namespace).collect();
+        ensure!(
+            !all.is_empty(),
+            "the files hold no Namespace; add one, since its labels decide which policies apply"
+        );
+        let wanted: Vec<_> = all
+            .iter()
+            .copied()
+            .filter(|key| self.namespace.as_ref().is_none_or(|name| *name == key.name))
+            .collect();
+        ensure!(
+            !wanted.is_empty(),
+            "there is no Namespace `{}`. The files hold {}",
+            default.namespace,
+            some_of(all.iter().map(|key| &key.name))
+        );
+
+        let (folder, places, mut progress) =
+            (Folder::new(component, &manifests), Places::new(&manifests), progress::bar());
+        folder.check_catalogue_is_there(&folder)?;
+        for (batch, namespaces) in wanted.chunks(Folder::BATCH).enumerate() {
+            let scopes: Vec<_> = namespaces
+                .iter()
+                .map(|namespace| Scope::Labels(folder.labels(namespace)))
+                .collect();
+            for (namespace, permissions) in namespaces
+                .iter()
+                .zip(folder.effective(&scopes, Detail { sources: true, removals: true })?)
+            {
+                match output.format {
+                    Format::Json => output.json(&json::line(namespace, &permissions, places))?,
+                    _ => output.text(text::sheet(namespace, &permissions, places))?,
+                }
+            }
+            progress(batch * Folder::BATCH, wanted.len());
+        }
+        Ok(Status::Allowed)
+    }
+}

@@ -1,0 +1,84 @@
+//! A namespace's permissions for people.
+
+use annotate_snippets::Level;
+use celln_authz::{
+    AllowedRoute, Escaped, FindingCode, Granted, Limit, ObjectKey, Permissions, Removal,
+};
+
+use crate::output::{some_of, strong};
+use crate::places::Places;
+use crate::table::Table;
+
+pub fn sheet(namespace: &ObjectKey, permissions: &Permissions, places: Places<'_>) -> String {
+    let Permissions { policies, blockers, ceilings, profiles, tools, routes, removed } =
+        permissions;
+    let name = strong(Escaped(&namespace.name));
+    if policies.is_empty()
+        && blockers.iter().all(|blocker| blocker.code == FindingCode::NoPolicySelects)
+    {
+        return format!("{name} may do nothing: no policy selects it\n");
+    }
+    if !blockers.is_empty() {
+        let blockers: String = blockers
+            .iter()
+            .map(|blocker| {
+                format!("\n{}\n", places.diagnostic(Level::ERROR, &places.remark(blocker)))
+            })
+            .collect();
+        return format!("{name} may do nothing\n{blockers}");
+    }
+    let mut table = Table::new(places.manifests);
+    table.fact("policies", some_of(policies.iter().map(|name| Escaped(name))));
+    table.heading("ceilings", "");
+    add_limits(&mut table, ceilings, None);
+    for profile in profiles {
+        let classes = Vec::from_iter(profile.classes.iter().map(|class| class.name())).join(", ");
+        table.heading(
+            "profile",
+            format_args!(
+                "{}: {}",
+                Escaped(&profile.profile.to_string()),
+                if classes.is_empty() { "no lifecycle" } else { &classes }
+            ),
+        );
+        add_limits(&mut table, &profile.limits, None);
+        profile.toolbox.iter().flatten().for_each(|tool| {
+            table.sourced("toolbox", Escaped(&tool.to_string()).to_string(), None)
+        });
+    }
+    if profiles.is_empty() {
+        table.heading("profile", "none, so every run is refused");
+    }
+    for tool in tools {
+        table.tool(
+            &tool.tool.name,
+            &tool.tool.revision,
+            tool.has_side_effects,
+            tool.artifact_operation.as_deref(),
+        );
+        add_limits(&mut table, &tool.limits, tool.hosts.as_deref());
+    }
+    for AllowedRoute { model, provider, protocol, origin, auth } in routes {
+        table.heading(
+            "model",
+            Escaped(&format!("{model} from {provider}, {protocol} at {origin}, auth {auth}")),
+        );
+    }
+    for Removal { kind, subject, causes, .. } in removed {
+        table.heading("removed", format_args!("{kind} {}", Escaped(subject)));
+        causes.iter().for_each(|cause| table.sourced("by", String::new(), Some(&cause.at)));
+    }
+    format!("{name}\n{}\n", table.render())
+}
+
+fn add_limits(table: &mut Table<'_>, limits: &[Granted], hosts: Option<&[String]>) {
+    for same in limits.chunk_by(|one, next| one.limit == next.limit) {
+        match &same[0] {
+            Granted { limit: Limit::HttpsHosts, .. } => table.hosts(
+                hosts.unwrap_or_default(),
+                same.iter().filter_map(|list| list.at.as_ref()).collect(),
+            ),
+            Granted { limit, value, at } => table.limit(*limit, *value, at.as_ref()),
+        }
+    }
+}

@@ -1,0 +1,51 @@
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use celln_authz::Escaped;
+use celln_authz_workbench::starter::FILES;
+use serde_json::json;
+
+use super::Status;
+use crate::output::Output;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// It is made if it is missing. No file is ever replaced
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+}
+
+impl Arguments {
+    pub fn run(self, output: &mut Output) -> Result<Status> {
+        let files = FILES.map(|(name, text)| (self.folder.join(name), text));
+        for (file, _) in &files {
+            ensure!(
+                file.symlink_metadata().is_err(),
+                "`{}` exists, so nothing was written",
+                file.display()
+            );
+        }
+        for (file, text) in &files {
+            let write = || {
+                fs::create_dir_all(file.parent().unwrap_or(file))?;
+                std::io::Write::write_all(&mut fs::File::create_new(file)?, text.as_bytes())
+            };
+            write().with_context(|| format!("cannot write `{}`", file.display()))?;
+        }
+        let names = files.map(|(file, _)| file.display().to_string());
+        output.result(&json!({"files": names}), || {
+            let folder = Escaped(&self.folder.display().to_string()).to_string();
+            let written: String =
+                names.iter().map(|name| format!("wrote {}\n", Escaped(name))).collect();
+            format!(
+                "{written}\nTry these, each after `celln-authz`:\n  \
+                 effective {folder}  what each namespace may use\n  \
+                 test {folder}       the cases in tests/\n  \
+                 lint {folder}       faults and hazards\n\
+                 Keep a copy before you edit, and `diff COPY {folder}` shows what the edit allows."
+            )
+        })?;
+        Ok(Status::Allowed)
+    }
+}

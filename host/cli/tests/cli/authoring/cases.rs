@@ -1,0 +1,139 @@
+use serde_json::json;
+
+use super::*;
+use crate::*;
+
+fn only(desk: &Desk, cases: &[&str], options: &str) -> Run {
+    desk.write("cases.yaml", test_file(cases));
+    desk.run(&format!("test policies/platform policies/teams cases.yaml {options}"))
+}
+
+#[test]
+fn each_sort_of_expectation_can_fail() {
+    let desk = Desk::new();
+    for (expect, field, actual) in [
+        ("outcome: reject", "outcome", json!("accept")),
+        ("reason: AUTH_TOOL_UNKNOWN", "reason", json!(null)),
+        ("findings: [tool-not-in-policy]", "findings", json!("")),
+        ("warnings: [host-refuses-tool]", "warnings", json!("")),
+        (
+            "decision: {budget: {runCap: {requests: 21}}}",
+            "decision.budget.runCap.requests",
+            json!(20),
+        ),
+        ("decision: {budgit: null}", "decision.budgit", json!(null)),
+        ("decision: {tools: [{name: word-count}]}", "decision.tools[0].name", json!("web-fetch")),
+        ("runtimeLimits: {taskBytes: 1}", "runtimeLimits.taskBytes", json!(2048)),
+    ] {
+        let line = only(
+            &desk,
+            &[&format!("{{name: a, run: support/triage, expect: {{{expect}}}}}")],
+            "--format json",
+        )
+        .exits(1)
+        .json();
+        let mismatch = &line["mismatches"][0];
+        assert_eq!(
+            json!([line["passed"], mismatch["field"], mismatch["actual"], mismatch["line"]]),
+            json!([false, field, actual, 4])
+        );
+    }
+}
+
+#[test]
+fn a_failure_shows_its_line_and_the_verdict_where_the_case_wrote_it() {
+    let case = "{name: large, run: support/triage,\n patch: {run: {spec: {model: {model: acme-large}}}},\n expect: {outcome: accept}}";
+    insta::assert_snapshot!(only(&Desk::new(), &[case], "").exits(1).stdout);
+}
+
+#[test]
+fn nothing_passes_vacuously() {
+    let desk = Desk::new();
+    desk.run("test policies/platform policies/teams").fails_with(&["no case to run"]);
+    desk.run("test policies --filter nonesuch").fails_with(&["matches no name"]);
+    only(&desk, &[], "").fails_with(&["no cases"]);
+    let twice = "{name: a, run: support/triage, expect: {outcome: accept}}";
+    only(&desk, &[twice, twice], "").fails_with(&["earlier case", "cases.yaml:5"]);
+    for (members, message) in [
+        ("run: support/triage", "missing field `expect`"),
+        ("run: support/triage, expect: {}", "expects nothing"),
+        ("run: support/triage, expect: {decision: {budget: {}}}", "expects nothing"),
+        ("run: support/triage, expect: {outcom: accept}", "unknown field `outcom`"),
+        ("run: support/triage, patches: {}, expect: {outcome: accept}", "unknown field `patches`"),
+        ("run: support/trage, expect: {outcome: reject}", "there is no"),
+        (
+            "run: support/triage, remove: [CellnExecutionPolicy/baselin], expect: {outcome: accept}",
+            "there is no",
+        ),
+        (
+            "run: support/triage, remove: [AgentRun/support/triage], expect: {outcome: reject}",
+            "the run to evaluate",
+        ),
+        (
+            "run: support/triage, patch: {Agent/support/nobody: {}}, expect: {outcome: accept}",
+            "there is no",
+        ),
+        (
+            "run: support/triage, patch: {run: {spec: {modle: {}}}}, expect: {outcome: accept}",
+            "`spec.modle`",
+        ),
+        (
+            "run: support/triage, patch: {run: {metadata: {name: x}}}, expect: {outcome: reject}",
+            "another object",
+        ),
+        (
+            "run: support/triage, patch: {run: {spec: {agentRef: 5}}}, expect: {outcome: reject}",
+            "`spec.agentRef`",
+        ),
+    ] {
+        only(&desk, &[&format!("{{name: a, {members}}}")], "")
+            .fails_with(&[message, "cases.yaml:4"]);
+    }
+    desk.edit("policies/tests/premium.yaml", "PolicyTest", "PolicyTests");
+    desk.run("test policies").fails_with(&["premium.yaml:2"]);
+    desk.triage("policies").standard_decision();
+}
+
+#[test]
+fn a_case_has_its_own_objects_and_no_other_sees_them() {
+    let strict = "{apiVersion: sympozium.ai/v1alpha1, kind: CellnExecutionPolicy, metadata: {name: freeze}, spec: {namespaceSelector: {}}}";
+    let cases = [
+        &format!(
+            "{{name: frozen, run: support/triage, objects: [{strict}], expect: {{outcome: reject}}}}"
+        ),
+        "{name: keyless, run: support/triage, remove: [Secret/support/acme-key], expect: {findings: [secret-missing]}}",
+        "{name: as it is, run: support/triage, expect: {outcome: accept}}",
+    ];
+    let desk = Desk::new();
+    assert_eq!(only(&desk, &cases, "--format json").exits(0).lines().len(), 3);
+    assert_eq!(
+        only(&desk, &cases, "--format json --filter key").exits(0).json()["name"],
+        "keyless"
+    );
+}
+
+#[test]
+fn coverage_lists_what_no_case_depends_on() {
+    let (desk, case) = (
+        Desk::new(),
+        "{name: a, run: support/triage, expect: {decision: {budget: {runCap: {requests: 20}}}}}",
+    );
+    let lines = only(&desk, &[case], "--coverage --format json").exits(0).lines();
+    let standard = lines.iter().filter_map(|line| {
+        line["message"]
+            .as_str()?
+            .strip_prefix("no case depends on ")?
+            .strip_suffix(" of policy `tier-standard`")
+    });
+    // Its `maxTurns` is 1, and with 0 the case fails.
+    assert_eq!(
+        Vec::from_iter(standard),
+        [
+            "tool word-count",
+            "ceiling maxOutputTokens",
+            "ceiling maxParentLeaseSeconds",
+            "ceiling maxTurnSeconds"
+        ]
+    );
+    only(&desk, &[case], "--coverage --strict").exits(1);
+}

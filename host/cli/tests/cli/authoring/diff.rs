@@ -1,0 +1,105 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::*;
+
+/// With the starter in `old` too.
+fn edited(file: &str, old: &str, new: &str) -> Desk {
+    let desk = Desk::new();
+    desk.copy(&desk.path("policies"), "old");
+    desk.edit(file, old, new);
+    desk
+}
+
+fn diff(desk: &Desk) -> Value {
+    let run = desk.run("diff old policies --format json");
+    let line = run.json();
+    run.exits((line["change"] == "wider" || line["change"] == "mixed").into());
+    line
+}
+
+#[test]
+fn edits_and_whose_turns_they_end() {
+    let survey = json!(["research/survey"]);
+    for (file, old, new, change, ends) in [
+        (TIERS, "# Standard", "# Basic", "equal", json!([])),
+        (BASELINE, "maxTurns: 50", "maxTurns: 60", "equal", survey.clone()),
+        (TIERS, "maxModelRequests: 20\n", "maxModelRequests: 19\n", "narrower", json!([])),
+        (TIERS, "memoryBytes: 134217728", "memoryBytes: 134217729", "wider", json!([])),
+        (TIERS, "[docs.example.com]", "[wiki.example.com]", "mixed", json!([])),
+        (CATALOGUE, "maxRequests: 8", "maxRequests: 9", "wider", survey.clone()),
+        (BASELINE, "operator: In", "operator: in", "narrower", survey.clone()),
+        (SUPPORT, "tier: standard", "tier: premium", "wider", json!([])),
+    ] {
+        let line = diff(&edited(file, old, new));
+        assert_eq!(json!([line["change"], line["endsTurnsOf"]]), json!([change, ends]), "{new}");
+    }
+}
+
+#[test]
+fn tightening_a_selector_widens_where_it_stops_applying() {
+    let line = diff(&edited(
+        TIERS,
+        "      example.com/tier: standard\n",
+        "      example.com/tier: standard\n      audited: \"yes\"\n",
+    ));
+    assert_eq!(line["change"], "wider");
+    let notes = line["changes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|change| change["subject"] == "tool save-note@r1")
+        .unwrap();
+    let witness = &notes["witness"];
+    assert_eq!(
+        json!([notes["namespaces"], witness["before"]["reason"], witness["after"]["outcome"]]),
+        json!([["support"], "AUTH_TOOL_UNKNOWN", "accept"])
+    );
+}
+
+#[test]
+fn a_widening_in_a_namespace_that_does_not_exist_has_a_witness_that_eval_confirms() {
+    let desk = edited(BASELINE, "[standard, premium]", "[standard, premium, trial]");
+    let change = &diff(&desk)["changes"][0];
+    assert_eq!(
+        json!([change["namespaces"], change["witness"]["labels"]["example.com/tier"]]),
+        json!([[], "trial"])
+    );
+    let mut objects = change["witness"]["objects"].as_array().unwrap().clone();
+    objects.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "witness", "labels": change["witness"]["labels"]}}));
+    desk.write(
+        "witness.json",
+        json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string(),
+    );
+    desk.run("eval old witness.json --run witness/witness").exits(1);
+    desk.run("eval policies witness.json --run witness/witness").exits(0);
+}
+
+#[test]
+fn it_says_when_it_cannot_decide() {
+    let desk = edited(TIERS, "maxModelRequests: 20\n", "maxModelRequests: 21\n");
+    desk.run(&format!("diff old/platform/tiers.yaml {TIERS}"))
+        .fails_with(&["cannot decide", "--with"]);
+    desk.run(&format!("diff old/platform/tiers.yaml {TIERS} --with {CATALOGUE}")).exits(1);
+    let policy = |index| {
+        format!(
+            "---\n{}",
+            desk.read(BASELINE)
+                .replace("name: baseline", &format!("name: p{index}"))
+                .replace("example.com/tier", &format!("key{index}"))
+        )
+    };
+    desk.write("free.yaml", (0..30).map(policy).collect::<String>());
+    desk.run("diff old policies --with free.yaml").fails_with(&["cannot decide", "100000 classes"]);
+}
+
+#[test]
+fn text_and_markdown() {
+    let desk = edited(TIERS, "maxTurns: 20", "maxTurns: 25");
+    desk.edit(TIERS, "    - ref: {name: word-count, revision: r1}\n", "");
+    insta::assert_snapshot!(
+        ["text", "markdown"]
+            .map(|format| desk.run(&format!("diff old policies --format {format}")).exits(1).stdout)
+            .join("\n")
+    );
+}

@@ -1,0 +1,50 @@
+use serde_json::json;
+
+use super::*;
+use crate::*;
+
+#[test]
+fn the_table_for_the_starter() {
+    insta::assert_snapshot!(Desk::new().run("effective policies").exits(0).stdout);
+}
+
+#[test]
+fn json_says_what_is_left_who_set_it_and_who_removed_the_rest() {
+    let desk = Desk::new();
+    let line = desk.run("effective policies -n support --format json").exits(0).json();
+    let standard = |text| json!({"kind": "CellnExecutionPolicy", "name": "tier-standard", "file": TIERS, "line": desk.line_of(TIERS, text)});
+    assert_eq!(line["lifecycles"], json!(["direct-one-shot", "harness-one-shot"]));
+    assert_eq!(
+        line["ceilings"]["maxModelRequests"],
+        json!({"value": 20, "setBy": [standard("maxModelRequests: 20")]})
+    );
+    assert_eq!(
+        line["tools"][1]["limits"]["https.allowHosts"]["value"],
+        json!(["docs.example.com"])
+    );
+    assert_eq!(line["routes"].as_array().unwrap().len(), 1);
+    let mut cause = standard("  tools:");
+    cause["code"] = "tool-not-in-policy".into();
+    assert_eq!(line["removed"][0], json!({"kind": "tool", "name": "save-note@r1", "by": [cause]}));
+}
+
+#[test]
+fn a_namespace_that_may_do_nothing_says_why() {
+    let desk = Desk::new();
+    desk.edit(SUPPORT, "tier: standard", "tier: none");
+    assert!(
+        desk.run("effective policies")
+            .exits(0)
+            .stdout
+            .contains("support may do nothing: no policy selects it")
+    );
+    desk.edit(BASELINE, "operator: In", "operator: in");
+    let line = desk.run("effective policies -n research --format json").exits(0).json();
+    assert_eq!(
+        json!([line["findings"][0]["code"], line["lifecycles"], line["tools"]]),
+        json!(["selector-invalid", [], []])
+    );
+    desk.run("effective policies -n other").fails_with(&["research, support"]);
+    desk.run("effective policies/platform").fails_with(&["no Namespace"]);
+    desk.run(&format!("effective policies/teams {TIERS}")).fails_with(&["add the catalogue"]);
+}

@@ -1,0 +1,128 @@
+use celln_authz_testing::text;
+
+use super::*;
+use crate::*;
+
+const STANDARD: &str = "      example.com/tier: standard\n";
+
+/// Each finding as `severity code`, and the text of its line.
+fn findings(desk: &Desk, paths: &str) -> Vec<String> {
+    let run = desk.run(&format!("lint {paths} --format json"));
+    let lines = run.lines();
+    run.exits(lines.iter().any(|line| line["severity"] == "error").into());
+    let show = |line: &serde_json::Value| {
+        assert!(!text(&line["help"]).is_empty());
+        let source = desk.read(text(&line["file"]));
+        format!(
+            "{} {}: {}",
+            text(&line["severity"]),
+            text(&line["code"]),
+            source.lines().nth(line["line"].as_u64().unwrap() as usize - 1).unwrap().trim()
+        )
+    };
+    lines.iter().map(show).collect()
+}
+
+#[test]
+fn each_fault_and_hazard_is_found_once_at_its_line() {
+    let contradiction = format!(
+        "{STANDARD}    matchExpressions: [{{key: example.com/tier, operator: DoesNotExist}}]\n"
+    );
+    let edits = [
+        (BASELINE, "operator: In", "operator: in"),
+        (BASELINE, "  tools:", "  tool:"),
+        (TIERS, "maxTurns: 1\n", "maxTurns: 0\n"),
+        (TIERS, "taskBytes: 2048", "taskBytes: 4096"),
+        (TIERS, "maxRequests: 2", "maxRequests: 17"),
+        (TIERS, "operation: write", "operation: append"),
+        (TIERS, "[docs.example.com]", "[blog.example.com]"),
+        (CATALOGUE, "lane: tool", "lane: agent"),
+        (SUPPORT, "protocol: openai-chat", "protocol: openai"),
+        (TIERS, STANDARD, &contradiction),
+        (TIERS, "word-count, revision: r1", "word-count, revision: r2"),
+        (TIERS, "word-count, revision", "wordcount, revision"),
+        (BASELINE, "    - ref: {name: save-note, revision: r1}\n", ""),
+        (TIERS, "[direct-one-shot, harness-one-shot]", "[direct-one-shot, harness]"),
+        (
+            TIERS,
+            "[https://llm.example.com]",
+            "[https://llm.example.com, https://llm.example.com/v1]",
+        ),
+        (TIERS, "models: [acme-small]", "models: [acme-tiny]"),
+        (BASELINE, "[direct-one-shot, harness-one-shot, enduring]", "[enduring]"),
+        (TIERS, "maxModelRequests: 200", "maxModelRequests: 19"),
+        (TIERS, "[docs.example.com]", "[\"*\"]"),
+        (CATALOGUE, "wiki.example.com]", "10.0.0.1]"),
+        (CATALOGUE, "wiki.example.com]", "wiki.tools.svc.cluster.local]"),
+        (
+            SUPPORT,
+            "https://llm.example.com/v1/chat/completions\n  models: [acme-small, acme-large]\n  secretRef: acme-key",
+            "http://llm.example.com/v1\n  models: [a]\n  allowInsecure: true",
+        ),
+        (CATALOGUE, "timeoutMillis: 20000", "timeoutMillis: 40000"),
+    ];
+    let report = edits.map(|(file, old, new)| {
+        let desk = Desk::new();
+        desk.edit(file, old, new);
+        format!("{old:?} -> {new:?}\n  {}", findings(&desk, "policies").join("\n  "))
+    });
+    insta::assert_snapshot!(report.join("\n"));
+}
+
+#[test]
+fn part_of_a_cluster_gets_no_warning_for_what_it_lacks() {
+    let desk = Desk::new();
+    for part in [TIERS, BASELINE, CATALOGUE, "policies/teams", "policies/platform"] {
+        assert_eq!(findings(&desk, part), [""; 0], "{part}");
+    }
+    desk.edit(TIERS, "maxRequests: 2", "maxRequests: 17");
+    assert_eq!(findings(&desk, TIERS), ["error tool-limits-invalid: maxRequests: 17"]);
+    desk.run("lint policies/tests").fails_with(&["nothing to lint"]);
+}
+
+#[test]
+fn a_warning_is_silenced_at_its_object_and_an_error_is_not() {
+    let desk = Desk::new();
+    desk.edit(TIERS, "[docs.example.com]", "[\"*\"]");
+    desk.run("lint policies --strict").exits(1);
+    desk.edit(
+        TIERS,
+        "name: tier-premium",
+        "name: tier-premium\n  annotations: {celln-authz/allow: host-wildcard}",
+    );
+    assert_eq!(findings(&desk, "policies").len(), 1);
+    desk.edit(
+        TIERS,
+        "name: tier-standard",
+        "name: tier-standard\n  annotations: {celln-authz/allow: 'plain-http, host-wildcard'}",
+    );
+    desk.run("lint policies --strict").exits(0);
+    desk.edit(TIERS, "plain-http", "ceiling-too-low");
+    desk.edit(TIERS, "maxTurns: 1\n", "maxTurns: 0\n");
+    let found = findings(&desk, "policies");
+    assert!(
+        found[0].starts_with("error ceiling-too-low")
+            && found[1].starts_with("warning allow-unknown"),
+        "{found:?}"
+    );
+}
+
+#[test]
+fn a_password_in_an_origin_or_an_endpoint_is_never_shown() {
+    for origins in
+        ["[https://u:MARKER@llm.example.com]", "\n        - http://u:MARKER@llm.example.com"]
+    {
+        let desk = Desk::new();
+        desk.edit(TIERS, "[https://llm.example.com]", origins);
+        desk.edit(SUPPORT, "https://llm", "http://u:MARKER@llm");
+        for command in [
+            "lint policies",
+            "lint policies --format sarif",
+            "effective policies",
+            "effective policies --format json",
+        ] {
+            let run = desk.run(command);
+            assert!(run.status < 2 && !run.stdout.contains("MARKER"), "{}", run.stdout);
+        }
+    }
+}

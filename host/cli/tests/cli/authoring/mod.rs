@@ -1,0 +1,18 @@
+//! The commands for policy authors.
+
+mod cases;
+mod diff;
+mod effective;
+mod lint;
+mod reports;
+mod starter;
+
+const BASELINE: &str = "policies/platform/baseline.yaml";
+const TIERS: &str = "policies/platform/tiers.yaml";
+const CATALOGUE: &str = "policies/platform/catalogue.yaml";
+const SUPPORT: &str = "policies/teams/support.yaml";
+
+/// A test file with these cases, each a map in YAML's flow style.
+fn test_file(cases: &[&str]) -> String {
+    format!("apiVersion: celln-authz/v1\nkind: PolicyTest\ncases: [\n{}\n]\n", cases.join(",\n"))
+}

@@ -1,0 +1,120 @@
+//! Hostile names stay text in every format, and each format's own validator accepts the report.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use super::*;
+use crate::*;
+
+const NAME: &str = "a]]><b>&\"'`x` [l](u) {0} @all %0A,:\n::error::\r\u{1b}[31m\u{0}\u{ffff}";
+const FILE: &str = "policies/a <b>&,:%0A#?é\n.yaml";
+
+/// With that name on a failing case, and on a policy that has a warning and a widening.
+fn hostile() -> Desk {
+    let (desk, name) = (Desk::new(), json!(NAME).to_string().replace('\u{ffff}', "\\uffff"));
+    desk.copy(&desk.path("policies"), "old");
+    let policy = desk
+        .read(BASELINE)
+        .replace("name: baseline", &format!("name: {name}"))
+        .replace("[standard, premium]", "[trial]");
+    let case = format!("{{name: {name}, run: support/triage, expect: {{reason: {name}}}}}");
+    desk.write(
+        FILE,
+        format!("{}---\n{}", policy.replace("maxTurns: 50", "maxTurns: 500"), test_file(&[&case])),
+    );
+    desk.edit(FILE, "    - ref: {name: word-count, revision: r1}\n", "");
+    desk.edit(SUPPORT, "tier: standard", "tier: trial");
+    desk
+}
+
+#[test]
+fn no_format_has_a_control_character_or_a_line_of_the_users() {
+    let desk = hostile();
+    for command in [
+        "lint policies",
+        "lint policies --format github",
+        "test policies",
+        "test policies --format junit",
+        "effective policies",
+        "diff old policies",
+        "diff old policies --format markdown",
+    ] {
+        let stdout = desk.run(command).stdout;
+        assert!(stdout.contains("::error::"), "{command} does not show the name: {stdout}");
+        assert!(
+            !stdout.contains(|character: char| character == '\u{ffff}'
+                || (character.is_control() && character != '\n')),
+            "{command}"
+        );
+        assert!(!stdout.lines().any(|line| line.trim_start().starts_with("::error")), "{command}");
+    }
+    assert_eq!(desk.run("test policies --format json").lines()[0]["name"], NAME);
+    desk.run("eval policies --format junit").fails_with(&["only `test`"]);
+}
+
+#[test]
+fn an_annotation_is_one_line_with_its_file_encoded() {
+    let stdout = hostile().run("lint policies --format github").exits(0).stdout;
+    assert!(
+        stdout.starts_with("::warning file=policies/a <b>&%2C%3A%250A#?é\\n.yaml,line="),
+        "{stdout}"
+    );
+    assert!(
+        stdout.lines().count() == 1
+            && stdout.contains("@all %250A")
+            && stdout.contains("%0Ahelp: "),
+        "{stdout}"
+    );
+}
+
+#[test]
+fn markdown_renders_a_name_as_code_and_nothing_else() {
+    use pulldown_cmark::{Event, Options, Parser, Tag};
+    let desk = hostile();
+    let markdown = desk.run("diff old policies --format markdown").exits(1).stdout;
+    let events = Vec::from_iter(Parser::new_ext(&markdown, Options::all()));
+    assert!(
+        events.contains(&Event::Code(celln_authz::Escaped(NAME).to_string().into())),
+        "{markdown}"
+    );
+    assert!(!events.iter().any(|event| matches!(
+        event,
+        Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Link { .. })
+    )));
+}
+
+#[test]
+#[ignore = "needs xmllint and JUNIT_XSD"]
+fn junit_is_valid() {
+    let desk = hostile();
+    desk.write("report.xml", desk.run("test policies --format junit").exits(1).stdout);
+    let xmllint = |arguments: &[&str]| {
+        Command::new("xmllint")
+            .arg("--nonet")
+            .args(arguments)
+            .arg(desk.path("report.xml"))
+            .output()
+            .unwrap()
+    };
+    let validated = xmllint(&["--noout", "--schema", &std::env::var("JUNIT_XSD").unwrap()]);
+    assert!(validated.status.success(), "{validated:?}");
+    let name = xmllint(&["--xpath", "string(//testcase[failure]/@name)"]).stdout;
+    assert_eq!(String::from_utf8(name).unwrap().trim_end(), celln_authz::Escaped(NAME).to_string());
+}
+
+#[test]
+#[ignore = "needs SARIF_MULTITOOL"]
+fn sarif_is_valid() {
+    let desk = hostile();
+    desk.edit(TIERS, "operation: write", "operation: append");
+    desk.write("report.sarif", desk.run("lint policies --format sarif").exits(1).stdout);
+    let mut multitool = Command::new(std::env::var("SARIF_MULTITOOL").unwrap());
+    multitool.current_dir(desk.path("")).env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1");
+    multitool.args(["validate", "report.sarif", "--output", "verdict.sarif"]).output().unwrap();
+    let verdict: serde_json::Value = desk.read("verdict.sarif").parse().unwrap();
+    let rules =
+        celln_authz_testing::items(&verdict["runs"][0]["results"]).map(|result| &result["ruleId"]);
+    // It says nothing of a file that it cannot read. This one advises giving the tool a home page.
+    assert_eq!(Vec::from_iter(rules), ["SARIF2005"]);
+}

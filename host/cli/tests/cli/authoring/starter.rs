@@ -1,0 +1,134 @@
+use serde_json::Value;
+
+use super::*;
+use crate::*;
+
+#[test]
+fn the_starter_is_clean_and_covered_and_replaces_nothing() {
+    let desk = Desk::new();
+    desk.run("init new/folder").exits(0);
+    for command in ["lint --strict", "test --coverage --strict", "eval"] {
+        desk.run(&format!("{command} new/folder")).exits(0);
+    }
+    assert_eq!(
+        desk.run("diff policies new/folder --format json").exits(0).json()["change"],
+        "equal"
+    );
+    desk.write("mine/tests/standard.yaml", "mine");
+    desk.run("init mine").fails_with(&["standard.yaml` exists"]);
+    assert!(
+        desk.read("mine/tests/standard.yaml") == "mine" && !desk.path("mine/platform").exists()
+    );
+}
+
+#[test]
+fn moving_any_limit_of_the_starter_by_one_fails_a_case() {
+    let (desk, mut moved) = (Desk::new(), 0);
+    for file in [BASELINE, TIERS, CATALOGUE] {
+        let text = desk.read(file);
+        // The tool loop's own counts are in no decision.
+        for (index, line) in text.lines().enumerate().filter(|(_, line)| !line.contains("one pass"))
+        {
+            let Some((key, Ok(number))) =
+                line.split_once(": ").map(|(key, value)| (key, value.parse::<i64>()))
+            else {
+                continue;
+            };
+            for number in [number - 1, number + 1] {
+                let mut lines = Vec::from_iter(text.lines().map(String::from));
+                lines[index] = format!("{key}: {number}");
+                desk.write(file, lines.join("\n"));
+                assert_eq!(
+                    desk.run("test policies --format json").status,
+                    1,
+                    "{file}:{}: {number}",
+                    index + 1
+                );
+                moved += 1;
+            }
+        }
+        desk.write(file, text);
+    }
+    assert!(moved > 100);
+}
+
+#[test]
+fn the_schemas_take_the_starter_and_catch_a_misspelt_key() {
+    let desk = Desk::new();
+    let validator = |kind| {
+        jsonschema::validator_for(
+            &desk.run(&format!("schema {kind} --format json")).exits(0).json(),
+        )
+        .unwrap()
+    };
+    let (all, policy) = (validator("all"), validator("cellnexecutionpolicy"));
+    let documents = |file| -> Vec<Value> { serde_saphyr::from_multiple(&desk.read(file)).unwrap() };
+    for document in [
+        BASELINE,
+        TIERS,
+        CATALOGUE,
+        SUPPORT,
+        "policies/teams/research.yaml",
+        "policies/tests/standard.yaml",
+    ]
+    .into_iter()
+    .flat_map(documents)
+    {
+        all.validate(&document).unwrap();
+        assert_eq!(policy.is_valid(&document), document["kind"] == "CellnExecutionPolicy");
+    }
+    for (file, old, new) in [
+        (BASELINE, "maxTurns", "maxTurn"),
+        (TIERS, "maxRequests: 2", "maxRequests: two"),
+        ("policies/tests/standard.yaml", "expect", "expects"),
+    ] {
+        desk.edit(file, old, new);
+        assert!(!all.is_valid(&documents(file)[0]), "{new}");
+    }
+    let schema = desk.run("schema CellnExecutionPolicy --format json").json();
+    assert_eq!(
+        schema["properties"]["spec"]["properties"]["lifecycles"]["items"]["examples"][1],
+        "enduring"
+    );
+    desk.run("schema Pod").fails_with(&["PolicyTest"]);
+}
+
+#[test]
+fn completions_and_man_pages_know_the_commands() {
+    let desk = Desk::new();
+    assert!(desk.run("completions bash").exits(0).stdout.contains("--coverage"));
+    desk.run("man pages").exits(0);
+    assert!(
+        desk.read("pages/celln-authz.1").contains("effective")
+            && desk.read("pages/celln-authz-test.1").contains("coverage")
+    );
+}
+
+#[test]
+fn every_code_has_a_line_in_the_manual() {
+    let desk = Desk::new();
+    let known = desk.run("explain --format json").exits(0).lines();
+    let wit = std::fs::read_to_string(repository("wit/authz.wit")).unwrap();
+    let cases = |name| {
+        let body =
+            wit.split_once(&format!("enum {name} {{")).unwrap().1.split_once("\n    }").unwrap().0;
+        body.lines()
+            .map(str::trim)
+            .filter(|line| !line.starts_with("//"))
+            .filter_map(|line| line.strip_suffix(','))
+            .map(String::from)
+    };
+    let reasons = cases("reason").map(|name| {
+        if name.starts_with("model-") { name } else { format!("auth-{name}") }
+            .to_uppercase()
+            .replace('-', "_")
+    });
+    for code in cases("finding-code")
+        .chain(reasons)
+        .chain(celln_authz_workbench::lint::WARNINGS.map(String::from))
+    {
+        assert_eq!(known.iter().filter(|line| line["code"] == code).count(), 1, "{code}");
+    }
+    assert!(desk.run("explain auth_busy").exits(0).stdout.starts_with("AUTH_BUSY: The parent"));
+    desk.run("explain nonesuch").fails_with(&["no such code"]);
+}

@@ -1,0 +1,101 @@
+//! Compares a verdict with what its case expects.
+
+use celln_authz::{Denial, Finding, Resolution};
+use serde_json::{Value, json};
+
+use super::Case;
+use super::format::{Expect, Outcome};
+use super::load::step;
+
+pub struct Mismatch {
+    /// A JSON Pointer in `expect`.
+    pub path: String,
+    pub expected: Value,
+    /// None if there is no such value.
+    pub actual: Option<Value>,
+}
+
+impl Expect {
+    pub fn asserts_something(&self) -> bool {
+        fn has_value(part: &Value) -> bool {
+            part.as_object().is_none_or(|members| members.values().any(has_value))
+        }
+        let mut parts = [&self.decision, &self.runtime_limits]
+            .into_iter()
+            .flatten()
+            .flat_map(|part| part.values());
+        self.outcome.is_some()
+            || self.reason.is_some()
+            || self.findings.is_some()
+            || self.warnings.is_some()
+            || parts.any(has_value)
+    }
+}
+
+impl Case<'_> {
+    pub fn mismatches(&self, verdict: &Result<Resolution, Denial>) -> Vec<Mismatch> {
+        let (expect, accepted, denial) =
+            (&self.expect, verdict.as_ref().ok(), verdict.as_ref().err());
+        let outcome = |is_accept| json!(if is_accept { "accept" } else { "reject" });
+        let sorted = |mut codes: Vec<&str>| {
+            codes.sort_unstable();
+            json!(codes.join(", "))
+        };
+        let written = |codes: &Vec<String>| sorted(codes.iter().map(String::as_str).collect());
+        let found = |findings: &[Finding]| {
+            Some(sorted(findings.iter().map(|finding| finding.code.name()).collect()))
+        };
+
+        let mut mismatches = Vec::new();
+        let mut check =
+            |path: &str, expected: Option<Value>, actual: &dyn Fn() -> Option<Value>| {
+                expected.into_iter().for_each(|expected| {
+                    compare(path.into(), &expected, actual().as_ref(), &mut mismatches)
+                });
+            };
+        check(
+            "/outcome",
+            expect.outcome.map(|expected| outcome(matches!(expected, Outcome::Accept))),
+            &|| Some(outcome(accepted.is_some())),
+        );
+        check("/reason", expect.reason.as_deref().map(Into::into), &|| {
+            denial.map(|denial| denial.reason.name().into())
+        });
+        check("/findings", expect.findings.as_ref().map(written), &|| {
+            found(denial.map_or(&[], |denial| &denial.findings))
+        });
+        check("/warnings", expect.warnings.as_ref().map(written), &|| {
+            found(
+                verdict
+                    .as_ref()
+                    .map_or_else(|denial| &denial.warnings, |accepted| &accepted.warnings),
+            )
+        });
+        check("/decision", expect.decision.clone().map(Into::into), &|| {
+            accepted?.canonical.parse().ok()
+        });
+        check("/runtimeLimits", expect.runtime_limits.clone().map(Into::into), &|| {
+            Some(crate::runtime_limits_json(&accepted?.runtime_limits))
+        });
+        mismatches
+    }
+}
+
+fn compare(path: String, expected: &Value, actual: Option<&Value>, mismatches: &mut Vec<Mismatch>) {
+    match (expected, actual) {
+        (Value::Object(members), Some(actual @ Value::Object(_))) => {
+            members.iter().for_each(|(name, member)| {
+                compare(format!("{path}{}", step(name)), member, actual.get(name), mismatches)
+            });
+        }
+        (Value::Array(items), Some(Value::Array(actual))) if items.len() == actual.len() => {
+            items.iter().zip(actual).enumerate().for_each(|(index, (item, actual))| {
+                compare(format!("{path}/{index}"), item, Some(actual), mismatches)
+            });
+        }
+        _ if Some(expected) == actual => {}
+        _ => {
+            mismatches.push(Mismatch { path, expected: expected.clone(), actual: actual.cloned() })
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Reads the cases. Whatever would let one pass without testing what it says is an error.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use celln_authz::{Escaped, Kind, ObjectKey};
+use celln_authz_manifests::{Manifests, Options, Problem, TestFile};
+use serde_json::Value;
+use serde_path_to_error::Segment;
+
+use super::Case;
+use super::format::{self, PolicyTest};
+use crate::schema::SCHEMAS;
+
+type Objects = BTreeMap<ObjectKey, (String, Vec<u8>)>;
+
+pub fn load<'m>(manifests: &'m Manifests<'m>, options: &Options) -> Result<Vec<Case<'m>>, Problem> {
+    let mut cases = Vec::new();
+    for file in manifests.test_files() {
+        let reader = Reader { manifests, options, file };
+        let test = reader.parse()?;
+        reader.require(
+            !test.cases.is_empty(),
+            "/cases",
+            "this file has no cases",
+            "add one, or remove the file",
+        )?;
+        let (shared, mut names) = (reader.objects("", test.objects.len())?, BTreeSet::new());
+        for (index, case) in test.cases.into_iter().enumerate() {
+            let path = format!("/cases/{index}");
+            reader.require(
+                names.insert(case.name.clone()),
+                &format!("{path}/name"),
+                "an earlier case has this name",
+                "rename one of them",
+            )?;
+            cases.push(reader.case(case, path, &shared)?);
+        }
+    }
+    Ok(cases)
+}
+
+struct Reader<'m, 'o> {
+    manifests: &'m Manifests<'m>,
+    options: &'o Options,
+    file: TestFile<'m>,
+}
+
+impl<'m> Reader<'m, '_> {
+    fn parse(&self) -> Result<PolicyTest, Problem> {
+        serde_path_to_error::deserialize(self.file.to_value()).map_err(|error| {
+            let step = |segment: &Segment| match segment {
+                Segment::Seq { index } => format!("/{index}"),
+                Segment::Map { key } | Segment::Enum { variant: key } => step(key),
+                Segment::Unknown => String::new(),
+            };
+            let path: String = error.path().iter().map(step).collect();
+            self.problem(
+                &path,
+                &Escaped(&error.inner().to_string()).to_string(),
+                "`schema PolicyTest` describes every key",
+            )
+        })
+    }
+
+    fn objects(&self, base: &str, count: usize) -> Result<Objects, Problem> {
+        let mut objects = Objects::new();
+        for path in (0..count).map(|index| format!("{base}/objects/{index}")) {
+            let ((key, json), at) =
+                (self.file.object(&path, self.options)?, format!("{path}/kind"));
+            self.require(
+                key.kind != Kind::Secret,
+                &at,
+                "a case needs no Secret",
+                "every Secret is assumed to exist, unless the case has it under `remove`",
+            )?;
+            self.require(
+                objects.insert(key, (path, json)).is_none(),
+                &at,
+                "an earlier object has this kind and name",
+                "keep one of them",
+            )?;
+        }
+        Ok(objects)
+    }
+
+    fn case(
+        &self,
+        case: format::Case,
+        path: String,
+        shared: &Objects,
+    ) -> Result<Case<'m>, Problem> {
+        let mut objects = shared.clone();
+        objects.extend(self.objects(&path, case.objects.len())?);
+        let existing = |key: &ObjectKey, at: &str| {
+            let json =
+                objects.get(key).map(|(_, json)| json.clone()).or_else(|| self.manifests.json(key));
+            json.ok_or_else(|| {
+                self.problem(
+                    at,
+                    &format!("there is no {key}"),
+                    "correct the name, or add the object to the manifests or under `objects`",
+                )
+            })
+        };
+        let run = self.key(&format!("AgentRun/{}", case.run), &format!("{path}/run"))?;
+        existing(&run, &format!("{path}/run"))?;
+
+        let mut removals = Vec::new();
+        for (index, name) in case.remove.iter().enumerate() {
+            let at = format!("{path}/remove/{index}");
+            let key = self.key(name, &at)?;
+            self.require(key != run, &at, "this is the run to evaluate", "remove another object")?;
+            if key.kind != Kind::Secret {
+                existing(&key, &at)?;
+            }
+            removals.push(key);
+        }
+        let mut patches = BTreeMap::new();
+        for (name, patch) in case.patch {
+            let (at, patch) = (format!("{path}/patch{}", step(&name)), Value::Object(patch));
+            let key = if name == "run" { run.clone() } else { self.key(&name, &at)? };
+            self.check_patch(&key, &patch, &existing(&key, &at)?, &at)?;
+            let is_new =
+                !removals.contains(&key) && patches.insert(key, (at.clone(), patch)).is_none();
+            self.require(
+                is_new,
+                &at,
+                "the case also removes or patches this object",
+                "keep one of the two",
+            )?;
+        }
+        self.require(case.expect.asserts_something(), &format!("{path}/expect"), "this case expects nothing", "give `outcome`, `reason`, `findings`, `warnings`, or a value in `decision` or `runtimeLimits`")?;
+        Ok(Case {
+            name: case.name,
+            run,
+            file: self.file,
+            path,
+            objects,
+            patches,
+            removals,
+            expect: case.expect,
+        })
+    }
+
+    /// A misspelt key would change nothing, and the case would test the object as it was.
+    fn check_patch(
+        &self,
+        key: &ObjectKey,
+        patch: &Value,
+        original: &[u8],
+        at: &str,
+    ) -> Result<(), Problem> {
+        for fixed in ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"] {
+            self.require(
+                patch.pointer(fixed).is_none(),
+                &format!("{at}{fixed}"),
+                "a patch cannot make it another object",
+                "write that object under `objects`",
+            )?;
+        }
+        let original = serde_json::from_slice(original).unwrap_or_default();
+        match unknown_key(patch, &original, &SCHEMAS[key.kind.name()]) {
+            Some(path) => Err(self.problem(
+                &format!("{at}{path}"),
+                &format!("a {} has no `{}`", key.kind, celln_authz::field_name(&path)),
+                "correct its spelling or indentation",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn key(&self, text: &str, at: &str) -> Result<ObjectKey, Problem> {
+        let parts: Vec<_> = text.split('/').collect();
+        match (Kind::named(parts[0]), &parts[1..]) {
+            (Some(kind), [name]) => Ok(ObjectKey::new(kind, &self.options.namespace, name)),
+            (Some(kind), [namespace, name]) if kind.is_namespaced() => {
+                Ok(ObjectKey::new(kind, namespace, name))
+            }
+            _ => {
+                let help = format!(
+                    "write `Kind/name` or `Kind/namespace/name`. The kinds are {}",
+                    Kind::ALL.map(Kind::name).join(", ")
+                );
+                Err(self.problem(at, &format!("`{}` names no object", Escaped(text)), &help))
+            }
+        }
+    }
+
+    fn require(&self, holds: bool, path: &str, message: &str, help: &str) -> Result<(), Problem> {
+        if holds { Ok(()) } else { Err(self.problem(path, message, help)) }
+    }
+
+    fn problem(&self, path: &str, message: &str, help: &str) -> Problem {
+        Problem::new(message, help).at(self.file.position(path), "")
+    }
+}
+
+/// The path of a key that neither the schema nor the original has.
+fn unknown_key(patch: &Value, original: &Value, schema: &Value) -> Option<String> {
+    if let Value::Array(items) = patch {
+        return items.iter().enumerate().find_map(|(index, item)| {
+            Some(format!("/{index}{}", unknown_key(item, &original[0], &schema["items"])?))
+        });
+    }
+    let (members, known) = patch.as_object().zip(schema["properties"].as_object())?;
+    members.iter().find_map(|(name, member)| match known.get(name) {
+        Some(schema) => Some(step(name) + &unknown_key(member, &original[name], schema)?),
+        None => original.get(name).is_none().then(|| step(name)),
+    })
+}
+
+/// Of a JSON Pointer.
+pub fn step(key: &str) -> String {
+    format!("/{}", key.replace('~', "~0").replace('/', "~1"))
+}

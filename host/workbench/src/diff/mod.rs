@@ -1,0 +1,138 @@
+//! Whether an edit allows anything more, or anything less, in any namespace that could exist.
+//!
+//! Selectors mention finitely many labels and values, so namespaces fall into finitely many classes.
+//! The component intersects each class's policies on both sides. Each difference gives a request, and
+//! is reported only once the resolver has judged that request differently on the two sides.
+
+mod classes;
+mod compare;
+mod turns;
+mod witness;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result};
+use celln_authz::{
+    Denial, Detail, FindingCode, Kind, Label, ObjectKey, Resolution, Scope, Selection, Survey,
+};
+
+use crate::selections::selects;
+use crate::{Folder, Progress};
+pub use classes::MAX_CLASSES;
+pub use compare::{Amount, Difference, Direction};
+pub use witness::Witness;
+
+pub struct Diff {
+    /// Those that widen come first.
+    pub changes: Vec<Change>,
+    /// The enduring runs of the old side whose next turn the new side would refuse.
+    pub ends_turns_of: Vec<(ObjectKey, Denial)>,
+}
+
+pub struct Change {
+    pub difference: Difference,
+    /// Of those in the files.
+    pub namespaces: BTreeSet<String>,
+    pub witness: Witness,
+    pub before: Result<Resolution, Denial>,
+    pub after: Result<Resolution, Denial>,
+}
+
+impl Diff {
+    pub fn has(&self, direction: Direction) -> bool {
+        self.changes.iter().any(|change| change.difference.direction == direction)
+    }
+
+    pub fn verdict(&self) -> &'static str {
+        match (self.has(Direction::Wider), self.has(Direction::Narrower)) {
+            (false, false) => "equal",
+            (false, true) => "narrower",
+            (true, false) => "wider",
+            (true, true) => "mixed",
+        }
+    }
+}
+
+/// A class of namespaces, or one in the files.
+struct Place {
+    name: Option<String>,
+    /// They differ only for a namespace that the edit relabels.
+    labels: [Vec<Label>; 2],
+}
+
+/// An error means that it cannot decide.
+pub fn diff(old: &Folder<'_>, new: &Folder<'_>, progress: Progress<'_>) -> Result<Diff> {
+    let sides = [old, new];
+    let places = places(sides, &[old.survey()?, new.survey()?])?;
+    let mut found = BTreeMap::new();
+    for (batch, some) in places.chunks(Folder::BATCH).enumerate() {
+        let [before, after] = [0, 1].map(|side| {
+            let scopes: Vec<_> =
+                some.iter().map(|place| Scope::Labels(place.labels[side].clone())).collect();
+            sides[side].effective(&scopes, Detail { sources: false, removals: false })
+        });
+        for (place, (before, after)) in some.iter().zip(before?.iter().zip(&after?)) {
+            compare::compare([before, after], &mut |difference, probe| {
+                let (_, namespaces) = found.entry(difference).or_insert_with(|| {
+                    (Witness::new(place.labels.clone(), probe()), BTreeSet::new())
+                });
+                namespaces.extend(place.name.clone());
+            })?;
+        }
+        progress(batch * Folder::BATCH, places.len());
+    }
+    Ok(Diff { changes: witness::confirm(sides, found)?, ends_turns_of: turns::ended(old, new)? })
+}
+
+/// Every class that the edit can touch, and then every such namespace in the files.
+fn places(sides @ [old, new]: [&Folder<'_>; 2], surveys: &[Survey; 2]) -> Result<Vec<Place>> {
+    let keys = |kind| BTreeSet::from_iter(sides.iter().flat_map(|side| side.manifests.keys(kind)));
+    let changed = |kind| {
+        BTreeSet::from_iter(
+            keys(kind)
+                .into_iter()
+                .filter(|key| old.manifests.json(key) != new.manifests.json(key))
+                .map(|key| key.name.as_str()),
+        )
+    };
+    let policies = changed(Kind::CellnExecutionPolicy);
+    old.check_catalogue_is_there(new)
+        .context("cannot decide; `--with PATH` adds files to both sides")?;
+    let has_invalid_selector = surveys
+        .iter()
+        .flat_map(|survey| &survey.faults)
+        .any(|fault| fault.code == FindingCode::SelectorInvalid);
+    let touches_all = has_invalid_selector
+        || [Kind::CellnRuntimeProfile, Kind::ClusterCellnTool]
+            .into_iter()
+            .any(|kind| !changed(kind).is_empty());
+
+    let is_changed =
+        |selection: &&Selection| touches_all || policies.contains(selection.policy.as_str());
+    let (mut edited, kept): (Vec<_>, Vec<_>) = surveys[0].selections.iter().partition(is_changed);
+    edited.extend(
+        surveys[1]
+            .selections
+            .iter()
+            .filter(|selection| policies.contains(selection.policy.as_str())),
+    );
+    let mut places: Vec<_> = classes::classes(&edited, &kept)?
+        .into_iter()
+        .map(|labels| Place { name: None, labels: [labels.clone(), labels] })
+        .collect();
+
+    for namespace in keys(Kind::Namespace) {
+        // One that is on a single side could have existed on the other, with the same labels.
+        let labels = match sides.map(|side| side.labels(namespace)) {
+            [before, after] if before.is_empty() => [after.clone(), after],
+            [before, after] if after.is_empty() => [before.clone(), before],
+            both => both,
+        };
+        if labels[0] != labels[1]
+            || edited.iter().any(|selection| selects(&selection.requirements, &labels[0]))
+        {
+            places.push(Place { name: Some(namespace.name.clone()), labels });
+        }
+    }
+    Ok(places)
+}

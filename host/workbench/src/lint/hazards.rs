@@ -1,0 +1,116 @@
+//! Warnings about single values that are valid, and unwise.
+
+use std::net::IpAddr;
+
+use celln_authz::{Escaped, Kind, ObjectKey};
+use serde_json::Value;
+
+use super::{Lint, place};
+
+/// A request's output tokens, unless its connection says otherwise.
+const REQUEST_TOKENS: i64 = 512;
+const INTERNAL_SUFFIXES: [&str; 6] =
+    [".svc", ".local", ".internal", ".localhost", ".localdomain", ".home.arpa"];
+
+impl Lint<'_> {
+    pub fn check_hazards(&mut self) {
+        let manifests = self.folder.manifests;
+        for tool in manifests.keys(Kind::ClusterCellnTool) {
+            self.check_hosts(tool, "/spec/limits/https/allowHosts");
+        }
+        for connection in manifests.keys(Kind::ModelConnection) {
+            self.check_scheme(
+                connection,
+                "/spec/endpoint".into(),
+                &manifests.value(connection, "/spec/endpoint"),
+            );
+        }
+        for policy in manifests.keys(Kind::CellnExecutionPolicy) {
+            for index in 0..manifests.length(policy, "/spec/tools") {
+                self.check_hosts(policy, &format!("/spec/tools/{index}/limits/https/allowHosts"));
+            }
+            for index in 0..manifests.length(policy, "/spec/routes") {
+                let path = format!("/spec/routes/{index}/endpointOrigins");
+                items(&manifests.value(policy, &path)).for_each(|(index, origin)| {
+                    self.check_scheme(policy, format!("{path}/{index}"), origin)
+                });
+            }
+            if items(&manifests.value(policy, "/spec/lifecycles"))
+                .any(|(_, name)| name == "enduring")
+            {
+                self.check_budget(policy, &manifests.value(policy, "/spec/ceilings"));
+            }
+        }
+    }
+
+    fn check_hosts(&mut self, object: &ObjectKey, path: &str) {
+        for (index, host) in items(&self.folder.manifests.value(object, path)) {
+            let host = host.as_str().unwrap_or_default();
+            let (code, what) = match host {
+                "*" => ("host-wildcard", "every host"),
+                _ if is_address(host) => ("host-ip-address", "an IP address"),
+                _ if INTERNAL_SUFFIXES.iter().any(|suffix| host.ends_with(suffix))
+                    || host.contains(".svc.") =>
+                {
+                    ("host-internal", "a name inside the cluster or its network")
+                }
+                _ => continue,
+            };
+            let message =
+                format!("{object} lets a tool fetch from `{}`, which is {what}", Escaped(host));
+            self.warn(
+                code,
+                place(object, format!("{path}/{index}")),
+                [
+                    message,
+                    what.into(),
+                    "list the public names that the tool needs: a model chooses its URLs".into(),
+                ],
+            );
+        }
+    }
+
+    fn check_scheme(&mut self, object: &ObjectKey, path: String, url: &Value) {
+        if url.as_str().is_some_and(|url| url.to_ascii_lowercase().starts_with("http://")) {
+            let words = [
+                format!("{object} lets prompts and answers travel over plain HTTP"),
+                "not encrypted".into(),
+                "use `https://`".into(),
+            ];
+            self.warn("plain-http", place(object, path), words);
+        }
+    }
+
+    fn check_budget(&mut self, policy: &ObjectKey, ceilings: &Value) {
+        let turns = ceilings["maxTurns"].as_i64().unwrap_or(0);
+        for (name, each) in [("maxModelRequests", 1), ("maxOutputTokens", REQUEST_TOKENS)] {
+            let paid_for = ceilings[name].as_i64().unwrap_or(0) / each;
+            if paid_for < turns {
+                let message = format!(
+                    "{policy} allows {turns} turns, but its `{name}` pays for {paid_for}, at one request of {REQUEST_TOKENS} tokens each"
+                );
+                let help = format!(
+                    "raise `{name}` to at least {}, or lower `maxTurns`",
+                    turns.saturating_mul(each)
+                );
+                self.warn(
+                    "budget-short-of-turns",
+                    place(policy, format!("/spec/ceilings/{name}")),
+                    [message, format!("pays for {paid_for} turns"), help],
+                );
+            }
+        }
+    }
+}
+
+/// URL parsers also read `10.1` and `0x7f.1` as addresses, by their last label.
+fn is_address(host: &str) -> bool {
+    let last = host.rsplit('.').next().unwrap_or_default();
+    host.parse::<IpAddr>().is_ok()
+        || last.starts_with("0x")
+        || (!last.is_empty() && last.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
+fn items(list: &Value) -> impl Iterator<Item = (usize, &Value)> {
+    list.as_array().into_iter().flatten().enumerate()
+}

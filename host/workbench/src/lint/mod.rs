@@ -1,0 +1,168 @@
+//! Finds what is wrong with policies, with no run to try them on.
+//!
+//! An error is a fault for which the resolver refuses every run that uses the object or the entry. A
+//! warning is about something that works, but probably not as it was meant to.
+
+mod hazards;
+mod overlaps;
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use celln_authz::{
+    Detail, Escaped, Explanation, Finding, FindingCode, Kind, ObjectKey, Place, Scope,
+};
+
+use crate::{Folder, Progress, Remark};
+
+/// An annotation whose value lists the warnings that its object should not get.
+pub const ALLOW: &str = "celln-authz/allow";
+const ALLOW_PATH: &str = "/metadata/annotations/celln-authz~1allow";
+
+pub const WARNINGS: [&str; 13] = [
+    "selector-matches-nothing",
+    "reference-unpublished",
+    "entry-unusable",
+    "entry-cancelled",
+    "nothing-in-common",
+    "budget-short-of-turns",
+    "host-wildcard",
+    "host-ip-address",
+    "host-internal",
+    "plain-http",
+    "host-refuses-tool",
+    "policy-being-deleted",
+    "allow-unknown",
+];
+
+const REMOVALS: Detail = Detail { sources: false, removals: true };
+
+pub fn is_error(remark: &Remark) -> bool {
+    !WARNINGS.contains(&remark.code)
+}
+
+pub fn lint(folder: &Folder<'_>, progress: Progress<'_>) -> Result<Vec<Remark>> {
+    let survey = folder.survey()?;
+    let publishes = |kind| folder.manifests.keys(kind).next().is_some();
+    let mut lint = Lint {
+        folder,
+        remarks: Vec::new(),
+        seen: BTreeSet::new(),
+        has_profiles: publishes(Kind::CellnRuntimeProfile),
+        has_tools: publishes(Kind::ClusterCellnTool),
+    };
+    survey.faults.iter().chain(&survey.warnings).for_each(|finding| lint.add_finding(finding));
+
+    let mut with_routes = BTreeSet::new();
+    for (batch, selections) in survey.selections.chunks(Folder::BATCH).enumerate() {
+        let scopes: Vec<_> = selections
+            .iter()
+            .map(|selection| Scope::Policies(vec![selection.policy.clone()]))
+            .collect();
+        for (selection, alone) in selections.iter().zip(folder.effective(&scopes, REMOVALS)?) {
+            alone.removed.iter().for_each(|removal| {
+                removal.causes.iter().for_each(|cause| lint.add_own_cause(removal, cause))
+            });
+            with_routes.extend((!alone.routes.is_empty()).then_some(selection.policy.as_str()));
+        }
+        progress(batch * Folder::BATCH, 2 * survey.selections.len());
+    }
+    lint.check_overlaps(&survey.selections, &with_routes, progress)?;
+    lint.check_hazards();
+    Ok(lint.finish())
+}
+
+struct Lint<'a> {
+    folder: &'a Folder<'a>,
+    remarks: Vec<Remark>,
+    seen: BTreeSet<(Place, &'static str, String)>,
+    /// A folder with none of a kind holds only part of a cluster, so a reference is no fault.
+    has_profiles: bool,
+    has_tools: bool,
+}
+
+impl Lint<'_> {
+    fn add(&mut self, remark: Remark) {
+        if self.seen.insert((remark.at.clone(), remark.code, remark.words.message.clone())) {
+            self.remarks.push(remark);
+        }
+    }
+
+    fn warn(&mut self, code: &'static str, at: Place, [message, label, help]: [String; 3]) {
+        self.add(Remark::new(
+            code,
+            Explanation { message, label, related_label: "", help },
+            at,
+            None,
+        ));
+    }
+
+    fn add_finding(&mut self, finding: &Finding) {
+        use FindingCode::*;
+        match finding.code {
+            _ if self.is_unpublished(finding) => {
+                self.add(Remark { code: "reference-unpublished", ..finding.into() })
+            }
+            ProfileMissing | ToolMissing => {}
+            _ => self.add(finding.into()),
+        }
+    }
+
+    fn is_unpublished(&self, finding: &Finding) -> bool {
+        match finding.code {
+            FindingCode::ProfileMissing | FindingCode::ProfileRevisionMismatch => self.has_profiles,
+            FindingCode::ToolMissing | FindingCode::ToolRevisionMismatch => self.has_tools,
+            _ => false,
+        }
+    }
+
+    /// Why a policy taken alone cannot give one of its entries.
+    fn add_own_cause(&mut self, removal: &celln_authz::Removal, cause: &Finding) {
+        match cause.code {
+            code if overlaps::cancels(code) && code != FindingCode::NoCommonHost => {
+                self.add_cancelled(removal, cause)
+            }
+            // The survey has these, once, whoever lists the object.
+            _ if cause.at.object.kind != Kind::CellnExecutionPolicy => {}
+            _ => self.add_finding(cause),
+        }
+    }
+
+    fn finish(mut self) -> Vec<Remark> {
+        let manifests = self.folder.manifests;
+        let allowed = |object: &ObjectKey| -> Vec<String> {
+            let codes = manifests.value(object, ALLOW_PATH);
+            codes
+                .as_str()
+                .unwrap_or_default()
+                .split([',', ' ', '\n'])
+                .filter(|code| !code.is_empty())
+                .map(Into::into)
+                .collect()
+        };
+        for object in Kind::ALL.into_iter().flat_map(|kind| manifests.keys(kind)) {
+            for code in
+                allowed(object).into_iter().filter(|code| !WARNINGS.contains(&code.as_str()))
+            {
+                let words = [
+                    format!("`{}` is no warning, so it cannot be allowed", Escaped(&code)),
+                    "unknown code".into(),
+                    format!("list only these: {}", WARNINGS.join(", ")),
+                ];
+                self.warn("allow-unknown", place(object, ALLOW_PATH), words);
+            }
+        }
+        self.remarks.retain(|remark| {
+            is_error(remark) || !allowed(&remark.at.object).iter().any(|code| code == remark.code)
+        });
+        // An invalid selector refuses every run in the cluster, so it comes first.
+        self.remarks.sort_by_cached_key(|remark| {
+            (remark.code != "selector-invalid", !is_error(remark), manifests.line(&remark.at))
+        });
+        self.remarks
+    }
+}
+
+fn place(object: &ObjectKey, path: impl Into<String>) -> Place {
+    Place { object: object.clone(), path: path.into() }
+}

@@ -1,0 +1,65 @@
+use std::collections::BTreeSet;
+
+use celln_authz::{
+    Cluster, Component, Kind, Lookup, ObjectKey, Request, Resolution, ResolveError, Secret,
+};
+use celln_authz_manifests::stand_in_uid;
+
+/// Secrets are rarely kept beside policies, so one that a route needs is assumed to exist.
+#[derive(Default)]
+pub struct AssumedSecrets(BTreeSet<ObjectKey>);
+
+impl AssumedSecrets {
+    /// Makes the component ask for a Secret that is not in the files, instead of refusing.
+    pub fn allow(&self, cluster: &mut Cluster) {
+        cluster.searched.retain(|lookup| *lookup != Lookup::All(Kind::Secret));
+    }
+
+    pub fn has(&self, secret: &ObjectKey) -> bool {
+        self.0.contains(secret)
+    }
+
+    /// For a cluster in which every Secret is to be assumed.
+    pub fn resolve_all(
+        component: &Component,
+        cluster: &Cluster,
+        requests: &[Request],
+    ) -> Vec<Result<Resolution, ResolveError>> {
+        let (mut cluster, mut assumed) =
+            (Cluster { secrets: Vec::new(), ..cluster.clone() }, Self::default());
+        assumed.allow(&mut cluster);
+        assumed.resolve(component, &mut cluster, requests)
+    }
+
+    pub fn resolve(
+        &mut self,
+        component: &Component,
+        cluster: &mut Cluster,
+        requests: &[Request],
+    ) -> Vec<Result<Resolution, ResolveError>> {
+        let mut results = component.resolve_each(cluster, requests);
+        let mut waiting = Vec::new();
+        for (index, result) in results.iter().enumerate() {
+            let Err(ResolveError::Needs(needs)) = result else { continue };
+            waiting.push(index);
+            for need in needs {
+                if let Lookup::One(key @ ObjectKey { kind: Kind::Secret, namespace, name }) =
+                    &need.lookup
+                    && self.0.insert(key.clone())
+                {
+                    cluster.secrets.push(Secret {
+                        namespace: namespace.clone(),
+                        name: name.clone(),
+                        uid: stand_in_uid(key),
+                        deleting: false,
+                    });
+                }
+            }
+        }
+        let again: Vec<_> = waiting.iter().map(|index| requests[*index].clone()).collect();
+        for (index, result) in waiting.into_iter().zip(component.resolve_each(cluster, &again)) {
+            results[index] = result;
+        }
+        results
+    }
+}

@@ -1,0 +1,59 @@
+//! Reasons about sets of namespaces, from what the component says that each selector demands.
+
+use celln_authz::{Label, Requirement};
+
+/// Every namespace has this label, and its value is the namespace's name.
+pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+pub fn admits(requirement: &Requirement, value: Option<&str>) -> bool {
+    value.map_or(requirement.admits_absent, |value| {
+        requirement.admits_others
+            != requirement.exceptions.binary_search_by(|other| other.as_str().cmp(value)).is_ok()
+    })
+}
+
+pub fn selects(requirements: &[Requirement], labels: &[Label]) -> bool {
+    requirements.iter().all(|requirement| admits(requirement, value_of(labels, &requirement.key)))
+}
+
+pub fn value_of<'l>(labels: &'l [Label], key: &str) -> Option<&'l str> {
+    labels.iter().find(|label| label.key == key).map(|label| label.value.as_str())
+}
+
+/// A valid selector's values are valid label values already.
+pub fn is_possible(key: &str, value: Option<&str>) -> bool {
+    key != NAME_LABEL
+        || value.is_some_and(|name| {
+            !name.is_empty()
+                && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        })
+}
+
+/// A valid value, name or model that `is_taken` does not know.
+pub fn unmentioned(stem: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let names = [stem.to_owned()].into_iter().chain((2..).map(|number| format!("{stem}-{number}")));
+    names.into_iter().find(|name| !is_taken(name)).unwrap_or_default()
+}
+
+pub fn is_satisfiable(requirement: &Requirement) -> bool {
+    let mut values =
+        [None].into_iter().chain(requirement.exceptions.iter().map(|value| Some(value.as_str())));
+    requirement.admits_others
+        || values.any(|value| admits(requirement, value) && is_possible(&requirement.key, value))
+}
+
+/// Whether `wider` selects every namespace that `own` does.
+pub fn implies(own: &[Requirement], wider: &[Requirement]) -> bool {
+    wider.iter().all(|demand| {
+        let own = own.iter().find(|own| own.key == demand.key);
+        let values = demand
+            .exceptions
+            .iter()
+            .chain(own.iter().flat_map(|own| &own.exceptions))
+            .map(|value| Some(value.as_str()));
+        let mut values = values.chain([None]).filter(|value| is_possible(&demand.key, *value));
+        (demand.admits_others || own.is_some_and(|own| !own.admits_others))
+            && values
+                .all(|value| admits(demand, value) || own.is_some_and(|own| !admits(own, value)))
+    })
+}

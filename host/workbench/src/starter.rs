@@ -1,0 +1,17 @@
+//! The folder that `init` writes.
+
+macro_rules! files {
+    ($($path:literal),* $(,)?) => { [$(($path, include_str!(concat!("../starter/", $path)))),*] };
+}
+
+/// Each path and its text.
+pub const FILES: [(&str, &str); 8] = files![
+    "platform/baseline.yaml",
+    "platform/catalogue.yaml",
+    "platform/tiers.yaml",
+    "teams/research.yaml",
+    "teams/support.yaml",
+    "tests/baseline.yaml",
+    "tests/premium.yaml",
+    "tests/standard.yaml",
+];
