@@ -61,6 +61,10 @@ fn run(Arguments { command, format, loading }: Arguments) -> Result<Status> {
     let component = loading.load()?;
     let mut output = Output::new(format);
     let status = command.run(&component, &mut output);
+    let problem = status.as_ref().err().and_then(|error| error.downcast_ref::<Problem>());
+    if let Some(problem) = problem.filter(|_| format == Format::Github) {
+        output.text(reports::github::annotation(&problem.into()))?;
+    }
     output.flush()?;
     status
 }

@@ -24,3 +24,22 @@ pub fn for_kind(name: &str) -> Option<Value> {
     schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
     Some(schema)
 }
+
+/// The path of a key that neither the schema nor the original has.
+pub(crate) fn unknown_key(patch: &Value, original: &Value, schema: &Value) -> Option<String> {
+    if let Value::Array(items) = patch {
+        return items.iter().enumerate().find_map(|(index, item)| {
+            Some(format!("/{index}{}", unknown_key(item, &original[0], &schema["items"])?))
+        });
+    }
+    let (members, known) = patch.as_object().zip(schema["properties"].as_object())?;
+    members.iter().find_map(|(name, member)| match known.get(name) {
+        Some(schema) => Some(step(name) + &unknown_key(member, &original[name], schema)?),
+        None => original.get(name).is_none().then(|| step(name)),
+    })
+}
+
+/// Of a JSON Pointer.
+pub(crate) fn step(key: &str) -> String {
+    format!("/{}", key.replace('~', "~0").replace('/', "~1"))
+}

@@ -26,7 +26,7 @@ use crate::{manifests, progress};
       run: support/triage
       patch: # JSON merge patches, for `run`, `Kind/name` or `Kind/namespace/name`
         run: {spec: {cellnSelection: {clusterToolRefs: [{name: save-note, revision: r1}]}}}
-      expect: # or `outcome`, `warnings`, or part of `decision` or `runtimeLimits`
+      expect: # or `outcome` (accept or reject), `warnings`, or part of `decision` or `runtimeLimits`
         reason: AUTH_TOOL_UNKNOWN
         findings: [tool-not-in-policy]
 
@@ -90,6 +90,14 @@ impl Arguments {
                     format!("\n{}", places.diagnostic(Level::WARNING, remark))
                 });
                 match output.format {
+                    Format::Junit if self.strict => {
+                        let failure = Some((remark.words.message.clone(), plain(&text(places))));
+                        tested.push(Tested {
+                            file: "coverage".into(),
+                            name: remark.words.message.clone(),
+                            failure,
+                        });
+                    }
                     Format::Junit => anstream::eprintln!("{}", text(places)),
                     _ => output.result(&places.item(remark), || text(places))?,
                 }

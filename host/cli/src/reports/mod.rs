@@ -5,6 +5,7 @@ pub mod junit;
 pub mod markdown;
 pub mod sarif;
 
+use celln_authz_manifests::Problem;
 use serde::Serialize;
 
 use crate::places::Item;
@@ -22,5 +23,20 @@ impl Rated {
     /// The message and its fix.
     fn text(&self) -> String {
         format!("{}\nhelp: {}", self.item.message, self.item.help.as_deref().unwrap_or_default())
+    }
+}
+
+impl From<&Problem> for Rated {
+    fn from(Problem { message, help, places }: &Problem) -> Self {
+        let location = places.first().map(|(position, _)| position.clone().into());
+        Self {
+            severity: "error",
+            item: Item {
+                code: "unreadable",
+                message: message.clone(),
+                location,
+                help: Some(help.clone()),
+            },
+        }
     }
 }

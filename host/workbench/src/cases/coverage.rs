@@ -145,7 +145,7 @@ fn entries(policy: &ObjectKey, spec: &Value) -> Vec<Entry> {
     }
     let ceilings = spec["ceilings"].as_object().into_iter().flat_map(|ceilings| ceilings.keys());
     entries.extend(ceilings.map(|name| {
-        entry(format!("/spec/ceilings{}", super::load::step(name)), format!("ceiling {name}"))
+        entry(format!("/spec/ceilings{}", crate::schema::step(name)), format!("ceiling {name}"))
     }));
     entries
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Case;
 use super::format::{Expect, Outcome};
-use super::load::step;
+use crate::schema::step;
 
 pub struct Mismatch {
     /// A JSON Pointer in `expect`.
@@ -53,9 +53,12 @@ impl Case<'_> {
                     compare(path.into(), &expected, actual().as_ref(), &mut mismatches)
                 });
             };
+        // A case that names no refusal is about an accept.
+        let implied =
+            (expect.reason.is_none() && expect.findings.is_none()).then_some(Outcome::Accept);
         check(
             "/outcome",
-            expect.outcome.map(|expected| outcome(matches!(expected, Outcome::Accept))),
+            expect.outcome.or(implied).map(|expected| outcome(matches!(expected, Outcome::Accept))),
             &|| Some(outcome(accepted.is_some())),
         );
         check("/reason", expect.reason.as_deref().map(Into::into), &|| {
@@ -77,6 +80,20 @@ impl Case<'_> {
         check("/runtimeLimits", expect.runtime_limits.clone().map(Into::into), &|| {
             Some(crate::runtime_limits_json(&accepted?.runtime_limits))
         });
+        // A misspelt name is refused too, whatever the policies say.
+        let misnamed = denial
+            .iter()
+            .flat_map(|denial| &denial.findings)
+            .map(|finding| finding.code.name())
+            .find(|code| code.ends_with("-missing") || code.ends_with("-revision-mismatch"));
+        if let Some(code) = misnamed.filter(|_| expect.findings.is_none() && mismatches.is_empty())
+        {
+            mismatches.push(Mismatch {
+                path: "/findings".into(),
+                expected: "only objects that exist, unless `findings` says otherwise".into(),
+                actual: Some(code.into()),
+            });
+        }
         mismatches
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 /// Cases for `celln-authz test`. They see every manifest that it is given.
 #[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a map")]
 pub struct PolicyTest {
     #[serde(rename = "apiVersion")]
     pub _version: Version,
@@ -32,7 +32,7 @@ pub enum TestKind {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a map")]
 pub struct Case {
     /// Unique in its file.
     pub name: String,
@@ -53,7 +53,7 @@ pub struct Case {
 
 /// All of these must hold, and there must be at least one.
 #[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a map")]
 pub struct Expect {
     pub outcome: Option<Outcome>,
     /// Such as `AUTH_TOOL_UNKNOWN`.

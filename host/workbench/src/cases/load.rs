@@ -9,7 +9,7 @@ use serde_path_to_error::Segment;
 
 use super::Case;
 use super::format::{self, PolicyTest};
-use crate::schema::SCHEMAS;
+use crate::schema::{SCHEMAS, step, unknown_key};
 
 type Objects = BTreeMap<ObjectKey, (String, Vec<u8>)>;
 
@@ -98,7 +98,7 @@ impl<'m> Reader<'m, '_> {
                 self.problem(
                     at,
                     &format!("there is no {key}"),
-                    "correct the name, or add the object to the manifests or under `objects`",
+                    "correct the name, give `test` the folder that has it too, or add it under `objects`",
                 )
             })
         };
@@ -162,7 +162,7 @@ impl<'m> Reader<'m, '_> {
         match unknown_key(patch, &original, &SCHEMAS[key.kind.name()]) {
             Some(path) => Err(self.problem(
                 &format!("{at}{path}"),
-                &format!("a {} has no `{}`", key.kind, celln_authz::field_name(&path)),
+                &format!("the kind {} has no `{}`", key.kind, celln_authz::field_name(&path)),
                 "correct its spelling or indentation",
             )),
             None => Ok(()),
@@ -193,23 +193,4 @@ impl<'m> Reader<'m, '_> {
     fn problem(&self, path: &str, message: &str, help: &str) -> Problem {
         Problem::new(message, help).at(self.file.position(path), "")
     }
-}
-
-/// The path of a key that neither the schema nor the original has.
-fn unknown_key(patch: &Value, original: &Value, schema: &Value) -> Option<String> {
-    if let Value::Array(items) = patch {
-        return items.iter().enumerate().find_map(|(index, item)| {
-            Some(format!("/{index}{}", unknown_key(item, &original[0], &schema["items"])?))
-        });
-    }
-    let (members, known) = patch.as_object().zip(schema["properties"].as_object())?;
-    members.iter().find_map(|(name, member)| match known.get(name) {
-        Some(schema) => Some(step(name) + &unknown_key(member, &original[name], schema)?),
-        None => original.get(name).is_none().then(|| step(name)),
-    })
-}
-
-/// Of a JSON Pointer.
-pub fn step(key: &str) -> String {
-    format!("/{}", key.replace('~', "~0").replace('/', "~1"))
 }

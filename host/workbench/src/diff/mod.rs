@@ -4,6 +4,7 @@
 //! The component intersects each class's policies on both sides. Each difference gives a request, and
 //! is reported only once the resolver has judged that request differently on the two sides.
 
+mod caveats;
 mod classes;
 mod compare;
 mod turns;
@@ -11,7 +12,7 @@ mod witness;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use celln_authz::{
     Denial, Detail, FindingCode, Kind, Label, ObjectKey, Resolution, Scope, Selection, Survey,
 };
@@ -27,6 +28,8 @@ pub struct Diff {
     pub changes: Vec<Change>,
     /// The enduring runs of the old side whose next turn the new side would refuse.
     pub ends_turns_of: Vec<(ObjectKey, Denial)>,
+    /// What the verdict does not say. None holds a user's text.
+    pub caveats: Vec<&'static str>,
 }
 
 pub struct Change {
@@ -63,7 +66,14 @@ struct Place {
 /// An error means that it cannot decide.
 pub fn diff(old: &Folder<'_>, new: &Folder<'_>, progress: Progress<'_>) -> Result<Diff> {
     let sides = [old, new];
-    let places = places(sides, &[old.survey()?, new.survey()?])?;
+    let has_policy =
+        |side: &&Folder<'_>| side.manifests.keys(Kind::CellnExecutionPolicy).next().is_some();
+    ensure!(
+        sides.iter().any(has_policy),
+        "cannot decide: neither side has a policy; `--with PATH` adds files to both sides"
+    );
+    let surveys = [old.survey()?, new.survey()?];
+    let places = places(sides, &surveys)?;
     let mut found = BTreeMap::new();
     for (batch, some) in places.chunks(Folder::BATCH).enumerate() {
         let [before, after] = [0, 1].map(|side| {
@@ -81,7 +91,12 @@ pub fn diff(old: &Folder<'_>, new: &Folder<'_>, progress: Progress<'_>) -> Resul
         }
         progress(batch * Folder::BATCH, places.len());
     }
-    Ok(Diff { changes: witness::confirm(sides, found)?, ends_turns_of: turns::ended(old, new)? })
+    let changes = witness::confirm(sides, found)?;
+    Ok(Diff {
+        caveats: caveats::of(sides, &surveys, &changes),
+        changes,
+        ends_turns_of: turns::ended(old, new)?,
+    })
 }
 
 /// Every class that the edit can touch, and then every such namespace in the files.

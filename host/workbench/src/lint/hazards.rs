@@ -2,10 +2,11 @@
 
 use std::net::IpAddr;
 
-use celln_authz::{Escaped, Kind, ObjectKey};
+use celln_authz::{Escaped, Kind, ObjectKey, field_name};
 use serde_json::Value;
 
 use super::{Lint, place};
+use crate::schema::{SCHEMAS, unknown_key};
 
 /// A request's output tokens, unless its connection says otherwise.
 const REQUEST_TOKENS: i64 = 512;
@@ -35,11 +36,35 @@ impl Lint<'_> {
                     self.check_scheme(policy, format!("{path}/{index}"), origin)
                 });
             }
-            if items(&manifests.value(policy, "/spec/lifecycles"))
-                .any(|(_, name)| name == "enduring")
-            {
-                self.check_budget(policy, &manifests.value(policy, "/spec/ceilings"));
-            }
+            self.check_budget(policy);
+        }
+        for (kind, path) in [
+            (Kind::ClusterCellnTool, "/spec/limits"),
+            (Kind::CellnRuntimeProfile, "/spec/limits"),
+            (Kind::AgentRuntime, "/spec/cellnLimits"),
+        ] {
+            manifests.keys(kind).for_each(|object| self.check_keys(object, path));
+        }
+    }
+
+    /// The resolver ignores an unknown key outside a policy, so a misspelt limit would be lost.
+    fn check_keys(&mut self, object: &ObjectKey, path: &str) {
+        let schema = SCHEMAS[object.kind.name()]
+            .pointer(&path.replace('/', "/properties/"))
+            .unwrap_or(&Value::Null);
+        if let Some(key) =
+            unknown_key(&self.folder.manifests.value(object, path), &Value::Null, schema)
+                .map(|key| format!("{path}{key}"))
+        {
+            let words = [
+                format!(
+                    "{object} has the unknown key `{}`, which limits nothing",
+                    field_name(&key)
+                ),
+                "unknown key".into(),
+                "correct its spelling or indentation, or remove it".into(),
+            ];
+            self.warn("limit-key-unknown", place(object, key), words);
         }
     }
 
@@ -81,11 +106,20 @@ impl Lint<'_> {
         }
     }
 
-    fn check_budget(&mut self, policy: &ObjectKey, ceilings: &Value) {
-        let turns = ceilings["maxTurns"].as_i64().unwrap_or(0);
+    fn check_budget(&mut self, policy: &ObjectKey) {
+        let [lifecycles, ceilings] = ["/spec/lifecycles", "/spec/ceilings"]
+            .map(|path| self.folder.manifests.value(policy, path));
+        let allows = |name| items(&lifecycles).any(|(_, listed)| listed == name);
+        let turns = if allows("enduring") {
+            ceilings["maxTurns"].as_i64().unwrap_or(0)
+        } else {
+            allows("harness-one-shot").into()
+        };
         for (name, each) in [("maxModelRequests", 1), ("maxOutputTokens", REQUEST_TOKENS)] {
-            let paid_for = ceilings[name].as_i64().unwrap_or(0) / each;
-            if paid_for < turns {
+            let ceiling = ceilings[name].as_i64().unwrap_or(0);
+            let paid_for = ceiling / each;
+            // One below 1 is an error already.
+            if ceiling >= 1 && paid_for < turns {
                 let message = format!(
                     "{policy} allows {turns} turns, but its `{name}` pays for {paid_for}, at one request of {REQUEST_TOKENS} tokens each"
                 );

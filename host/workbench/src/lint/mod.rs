@@ -19,7 +19,7 @@ use crate::{Folder, Progress, Remark};
 pub const ALLOW: &str = "celln-authz/allow";
 const ALLOW_PATH: &str = "/metadata/annotations/celln-authz~1allow";
 
-pub const WARNINGS: [&str; 13] = [
+pub const WARNINGS: [&str; 14] = [
     "selector-matches-nothing",
     "reference-unpublished",
     "entry-unusable",
@@ -30,6 +30,7 @@ pub const WARNINGS: [&str; 13] = [
     "host-ip-address",
     "host-internal",
     "plain-http",
+    "limit-key-unknown",
     "host-refuses-tool",
     "policy-being-deleted",
     "allow-unknown",
@@ -63,6 +64,8 @@ pub fn lint(folder: &Folder<'_>, progress: Progress<'_>) -> Result<Vec<Remark>> 
             alone.removed.iter().for_each(|removal| {
                 removal.causes.iter().for_each(|cause| lint.add_own_cause(removal, cause))
             });
+            lint.check_can_run(&alone);
+            lint.check_hosts_remain(&alone);
             with_routes.extend((!alone.routes.is_empty()).then_some(selection.policy.as_str()));
         }
         progress(batch * Folder::BATCH, 2 * survey.selections.len());

@@ -7,6 +7,7 @@ use celln_authz::{
     EntryKind, Escaped, Explanation, Finding, FindingCode, Kind, ObjectKey, Permissions, Removal,
     Scope, Selection,
 };
+use serde_json::Value;
 
 use super::{Lint, REMOVALS, place};
 use crate::selections::{implies, is_satisfiable};
@@ -62,6 +63,7 @@ impl Lint<'_> {
                 }
                 if namespace.is_none() {
                     self.check_cancelled(together, &lacking);
+                    self.check_hosts_remain(together);
                 }
             }
             progress(scopes.len() + batch * Folder::BATCH, 2 * scopes.len());
@@ -175,6 +177,47 @@ impl Lint<'_> {
                 .filter(|_| !is_narrowed && !is_reported)
                 .into_iter()
                 .for_each(|cause| self.add_cancelled(removal, cause));
+        }
+    }
+
+    /// For a policy taken alone.
+    pub fn check_can_run(&mut self, alone: &Permissions) {
+        let is_idle = !alone.profiles.is_empty()
+            && alone.profiles.iter().all(|profile| profile.classes.is_empty());
+        if is_idle
+            && alone.removed.is_empty()
+            && self.folder.manifests.length(&policy_key(&alone.policies[0]), "/spec/lifecycles") > 0
+        {
+            let policy = policy_key(&alone.policies[0]);
+            let words = [format!("no profile of {policy} can run any of its lifecycles, so every run is refused"), "none can run".into(), "a profile must list the lifecycle, a run with a model needs a route, and a toolbox needs its tools".into()];
+            self.warn("nothing-in-common", place(&policy, "/spec/lifecycles"), words);
+        }
+    }
+
+    /// The hosts that the first policy lists, and its tool or the others leave out.
+    pub fn check_hosts_remain(&mut self, together: &Permissions) {
+        let (manifests, policy) = (self.folder.manifests, policy_key(&together.policies[0]));
+        for index in 0..manifests.length(&policy, "/spec/tools") {
+            let path = format!("/spec/tools/{index}/limits/https/allowHosts");
+            let Value::Array(listed) = manifests.value(&policy, &path) else { continue };
+            let name = manifests.value(&policy, &format!("/spec/tools/{index}/ref/name"));
+            let Some(left) = together
+                .tools
+                .iter()
+                .find(|tool| name == tool.tool.name)
+                .and_then(|tool| tool.hosts.as_ref())
+            else {
+                continue;
+            };
+            for (index, host) in listed
+                .iter()
+                .filter_map(Value::as_str)
+                .enumerate()
+                .filter(|(_, host)| *host != "*" && left.iter().all(|left| left != host))
+            {
+                let words = [format!("{policy} lists the host `{}`, which the tool or another policy leaves out wherever it applies", Escaped(host)), "has no effect".into(), "remove it, correct its spelling, or add it to those lists; `effective` shows them".into()];
+                self.warn("entry-cancelled", place(&policy, format!("{path}/{index}")), words);
+            }
         }
     }
 

@@ -8,7 +8,9 @@ use crate::resolved::Resolved;
 pub fn line(diff: &Diff) -> serde_json::Result<Value> {
     let changes: Vec<_> = diff.changes.iter().map(change).collect::<Result<_, _>>()?;
     let ended = diff.ends_turns_of.iter().map(|(run, _)| format!("{}/{}", run.namespace, run.name));
-    Ok(json!({"change": diff.verdict(), "changes": changes, "endsTurnsOf": Vec::from_iter(ended)}))
+    Ok(
+        json!({"change": diff.verdict(), "changes": changes, "endsTurnsOf": Vec::from_iter(ended), "caveats": diff.caveats}),
+    )
 }
 
 fn change(

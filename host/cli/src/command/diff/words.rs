@@ -1,6 +1,6 @@
 //! A diff for people, in a terminal or a pull request.
 
-use celln_authz::{Denial, Escaped, Label, Resolution};
+use celln_authz::{Denial, Escaped, FindingCode, Kind, Label, Resolution};
 use celln_authz_workbench::NAME_LABEL;
 use celln_authz_workbench::diff::{Amount, Change, Diff, Direction};
 
@@ -28,11 +28,13 @@ pub fn text(diff: &Diff) -> String {
         text += "\n";
     }
     text.extend(ended(diff, quote).map(|run| format!("{} {run}\n\n", bad("ends the turns of"))));
+    text.extend(diff.caveats.iter().map(|caveat| format!("{}: {caveat}\n", strong("note"))));
     text + &format!("{}: {}", strong(diff.verdict()), summary(diff))
 }
 
 pub fn markdown(diff: &Diff) -> String {
     let mut text = format!("### Policy diff: {}\n\n{}.\n", diff.verdict(), summary(diff));
+    text.extend(diff.caveats.iter().map(|caveat| format!("\n> Note: {caveat}.\n")));
     let changes = diff.changes.iter().map(|change| {
         let details: String =
             details(change, code).map(|(name, detail)| format!("\n  - {name}: {detail}")).collect();
@@ -81,7 +83,7 @@ fn title(Change { difference, .. }: &Change, quote: Quote) -> String {
 }
 
 fn details(
-    Change { namespaces, witness, before, after, .. }: &Change,
+    Change { difference, namespaces, witness, before, after }: &Change,
     quote: Quote,
 ) -> impl Iterator<Item = (&'static str, String)> {
     // A relabelled namespace is named on the line above.
@@ -96,8 +98,14 @@ fn details(
         );
         if pairs.is_empty() { "none".into() } else { pairs.join(", ") }
     });
-    let verdict = |verdict: &Result<Resolution, Denial>| {
-        verdict.as_ref().map_or_else(|denial| refusal(denial, quote), |_| "accept".into())
+    let granted = match difference.amount {
+        Amount::Limit { before, after, .. } => {
+            [before, after].map(|number| format!("accept, up to {number}"))
+        }
+        Amount::Whole => ["accept"; 2].map(String::from),
+    };
+    let verdict = |verdict: &Result<Resolution, Denial>, side: usize| {
+        verdict.as_ref().map_or_else(|denial| refusal(denial, quote), |_| granted[side].clone())
     };
     [
         (
@@ -113,26 +121,32 @@ fn details(
             if labels == relabelled { labels } else { format!("{labels}; and then {relabelled}") },
         ),
         ("request", quote(&witness.summary())),
-        ("before", verdict(before)),
-        ("after", verdict(after)),
+        ("before", verdict(before, 0)),
+        ("after", verdict(after, 1)),
     ]
     .into_iter()
 }
 
 fn ended(diff: &Diff, quote: Quote) -> impl Iterator<Item = String> {
     diff.ends_turns_of.iter().map(move |(run, denial)| {
-        format!("{}: {}", quote(&format!("{}/{}", run.namespace, run.name)), refusal(denial, quote))
+        let run = quote(&format!("{}/{}", run.namespace, run.name));
+        match denial.findings.first().filter(|first| first.code == FindingCode::ChangedSinceStart) {
+            Some(first) => format!(
+                "{run}, if it is live: any change to its {} ends a conversation",
+                quote(&first.subject)
+            ),
+            None => format!("{run}, if it is live: {}", refusal(denial, quote)),
+        }
     })
 }
 
 fn refusal(denial: &Denial, quote: Quote) -> String {
-    let cause = denial.findings.first().map(|first| {
-        format!(
-            " ({} in {} {})",
-            first.code,
-            first.at.object.kind.noun(),
-            quote(&first.at.object.name)
-        )
+    // Any other object is one of the witness's own.
+    let cause = denial.findings.first().map(|first| match first.at.object.kind {
+        Kind::CellnExecutionPolicy => {
+            format!(" ({} in policy {})", first.code, quote(&first.at.object.name))
+        }
+        _ => format!(" ({})", first.code),
     });
     format!("reject {}{}", denial.reason, cause.unwrap_or_default())
 }

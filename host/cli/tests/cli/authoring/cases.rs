@@ -136,4 +136,31 @@ fn coverage_lists_what_no_case_depends_on() {
         ]
     );
     only(&desk, &[case], "--coverage --strict").exits(1);
+    assert!(
+        only(&desk, &[case], "--coverage --strict --format junit")
+            .stdout
+            .contains("<failure message=\"no case depends")
+    );
+}
+
+#[test]
+fn a_case_does_not_pass_on_a_refusal_that_it_did_not_mean() {
+    let desk = Desk::new();
+    for (tool, expect, status) in [
+        ("save-note", "warnings: []", 1),
+        ("save-noet", "outcome: reject", 1),
+        ("save-noet", "reason: AUTH_TOOL_UNKNOWN", 1),
+        ("save-noet", "findings: [tool-missing, tool-not-in-policy, tool-not-in-policy]", 0),
+        ("save-note", "reason: AUTH_TOOL_UNKNOWN", 0),
+    ] {
+        let patch = format!(
+            "{{run: {{spec: {{cellnSelection: {{clusterToolRefs: [{{name: {tool}, revision: r1}}]}}}}}}}}"
+        );
+        only(
+            &desk,
+            &[&format!("{{name: a, run: support/triage, patch: {patch}, expect: {{{expect}}}}}")],
+            "",
+        )
+        .exits(status);
+    }
 }

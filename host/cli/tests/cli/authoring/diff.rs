@@ -103,3 +103,19 @@ fn text_and_markdown() {
             .join("\n")
     );
 }
+
+#[test]
+fn it_says_what_its_verdict_does_not_cover() {
+    for (file, old, new, caveat) in [
+        (BASELINE, "operator: In", "operator: in", "new fault"),
+        (CATALOGUE, "blake3:7b91", "blake3:0000", "other code"),
+        (SUPPORT, "secretRef: acme-key", "secretRef: other", "not compared"),
+        (SUPPORT, "tier: standard", "tier: none", "last policy"),
+    ] {
+        let caveats = diff(&edited(file, old, new))["caveats"].take();
+        assert!(caveats[1].is_null() && caveats[0].as_str().unwrap().contains(caveat), "{caveats}");
+    }
+    edited(SUPPORT, "tier: standard", "tier: premium")
+        .run("diff old/teams policies/teams")
+        .fails_with(&["neither side has a policy"]);
+}

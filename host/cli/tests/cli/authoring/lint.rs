@@ -60,6 +60,10 @@ fn each_fault_and_hazard_is_found_once_at_its_line() {
             "http://llm.example.com/v1\n  models: [a]\n  allowInsecure: true",
         ),
         (CATALOGUE, "timeoutMillis: 20000", "timeoutMillis: 40000"),
+        (CATALOGUE, "[disposable-one-shot, enduring]", "[enduring]"),
+        (CATALOGUE, "effects: none", "effects: none\n    egres: []"),
+        (TIERS, "maxOutputTokens: 16000", "maxOutputTokens: 160"),
+        (TIERS, "[docs.example.com]", "[docs.example.com, staus.example.com]"),
     ];
     let report = edits.map(|(file, old, new)| {
         let desk = Desk::new();

@@ -118,3 +118,15 @@ fn sarif_is_valid() {
     // It says nothing of a file that it cannot read. This one advises giving the tool a home page.
     assert_eq!(Vec::from_iter(rules), ["SARIF2005"]);
 }
+
+#[test]
+fn a_file_that_cannot_be_read_is_annotated_too() {
+    let desk = Desk::new();
+    desk.edit(BASELINE, "kind: CellnExecutionPolicy", "kind: CellnExecutionPolcy");
+    assert!(
+        desk.run("lint policies --format github")
+            .exits(2)
+            .stdout
+            .starts_with(&format!("::error file={BASELINE},line=4,"))
+    );
+}
