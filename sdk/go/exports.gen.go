@@ -376,6 +376,9 @@ func (c *Component) SurveyObjects(ctx context.Context, objects [][]byte) (result
 // Effective calls `effective`.
 // Intersects policies as `resolve` does, for every run at once. What is not among the objects
 // is not published. Like `resolve`, it takes 4096 scopes and may stop early.
+//
+// A scope's policies may list 65536 distinct entries, where a route has one for each model at each
+// origin. That number, times all the items in their lists and 64 for each policy, may be 2^26.
 func (c *Component) Effective(ctx context.Context, objects [][]byte, scopes []Scope, detail Detail) (result []Permissions, err error) {
 	err = c.pool.call(ctx, 18, func(in *instance) {
 		b := make([]byte, 48)

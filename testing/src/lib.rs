@@ -1,6 +1,7 @@
 //! What the tests and the benchmark share. It knows JSON only, so it suits the guest linked
 //! natively as well as the component.
 
+pub mod mutation;
 mod property;
 pub mod table;
 mod world;

@@ -35,6 +35,12 @@ pub use ledger::reserve;
 pub use recheck::recheck;
 pub use resolve::{effective, resolve, revalidate, survey_objects};
 
+#[cfg(feature = "parsers")]
+pub mod parsers {
+    pub use crate::objects::duration::whole_seconds;
+    pub use crate::objects::origin::Origin;
+}
+
 #[cfg(feature = "trace")]
 thread_local! {
     pub static TRACE: std::cell::RefCell<std::collections::BTreeSet<String>> = Default::default();

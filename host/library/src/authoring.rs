@@ -3,6 +3,9 @@
 use crate::resolve::{MAX_REQUESTS_PER_CALL, clip_objects, no_answer, total_bytes};
 use crate::{Component, Detail, Error, Permissions, Scope, Survey};
 
+/// What the most steps of one scope count for, when fuel is measured out.
+const SCOPE_BYTES: usize = 16 << 20;
+
 impl Component {
     /// Each policy's selection, and what is wrong with any object taken alone.
     pub fn survey(&self, objects: &[Vec<u8>]) -> Result<Survey, Error> {
@@ -22,7 +25,7 @@ impl Component {
         let (objects, mut answers) = (clip_objects(objects), Vec::with_capacity(scopes.len()));
         while let Some(rest @ [_, ..]) = scopes.get(answers.len()..) {
             let some = &rest[..rest.len().min(MAX_REQUESTS_PER_CALL)];
-            let work = total_bytes(&objects).saturating_mul(some.len());
+            let work = (total_bytes(&objects) + SCOPE_BYTES).saturating_mul(some.len());
             let more = self
                 .pool()
                 .call(work, |rules, store| rules.call_effective(store, &objects, some, detail))?

@@ -85,7 +85,7 @@ impl Sources {
         let documents = self
             .files
             .iter()
-            .map(|source| yaml::parse(source, &mut 0))
+            .map(|source| yaml::parse(source, &mut yaml::Spent::default()))
             .collect::<Result<Vec<_>, _>>()?
             .concat();
         let mut written =

@@ -42,10 +42,9 @@ struct Placed<'s> {
 impl<'s> Manifests<'s> {
     pub fn load(sources: &'s Sources, options: &Options) -> Result<Self, Problem> {
         let mut manifests = Self { files: Vec::new(), objects: BTreeMap::new() };
-        let mut alias_bytes = 0;
+        let mut spent = yaml::Spent::default();
         for (file, source) in sources.files.iter().enumerate() {
-            let mut picked =
-                Picked::from_documents(source, yaml::parse(source, &mut alias_bytes)?)?;
+            let mut picked = Picked::from_documents(source, yaml::parse(source, &mut spent)?)?;
             let objects = std::mem::take(&mut picked.objects);
             manifests.files.push(picked);
             for (kind, node) in objects {

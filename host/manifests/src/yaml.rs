@@ -13,10 +13,20 @@ use crate::{Problem, scalar};
 
 const MAX_DEPTH: usize = 64;
 /// What all the aliases of all the files may expand to, roughly in bytes of JSON.
-pub const MAX_ALIAS_BYTES: usize = 32 << 20;
+const MAX_ALIAS_BYTES: usize = 32 << 20;
+/// A node takes some fifty bytes of memory, and can be written in two.
+const MAX_NODES: usize = 4_000_000;
+const MAX_ITEMS: usize = 1_000_000;
+
+/// What all the files so far have used of the limits.
+#[derive(Default)]
+pub struct Spent {
+    alias_bytes: usize,
+    nodes: usize,
+}
 
 /// Every document of a file, in YAML or JSON.
-pub fn parse<'s>(source: &'s Source, alias_bytes: &mut usize) -> Result<Vec<Node<'s>>, Problem> {
+pub fn parse<'s>(source: &'s Source, spent: &mut Spent) -> Result<Vec<Node<'s>>, Problem> {
     let mut documents = Vec::new();
     for part in parts(&source.text) {
         let options = options! {
@@ -31,12 +41,18 @@ pub fn parse<'s>(source: &'s Source, alias_bytes: &mut usize) -> Result<Vec<Node
             offset: part.start,
             events: Parser::new_from_str_with_options(&source.text[part], options),
             anchors: HashMap::new(),
-            alias_bytes,
+            spent,
             entries: Vec::new(),
             private_depth: 0,
         };
         while let Some((event, span)) = builder.next()? {
             if event.is_node() {
+                builder.check_count(
+                    documents.len() + 1,
+                    MAX_ITEMS,
+                    "documents in one file",
+                    &span,
+                )?;
                 documents.push(builder.node(event, span, 0)?.node);
             }
         }
@@ -74,7 +90,7 @@ struct Builder<'s, 'b> {
     offset: usize,
     events: Parser<'s, StrInput<'s>>,
     anchors: HashMap<usize, Built<'s>>,
-    alias_bytes: &'b mut usize,
+    spent: &'b mut Spent,
     /// The entries of the maps that are still open.
     entries: Vec<Entry<'s>>,
     /// Above 0 inside what may be a Secret's data, where a line of a value can read as a key.
@@ -124,6 +140,8 @@ impl<'s> Builder<'s, '_> {
 
     fn node(&mut self, event: Event<'s>, span: Span, depth: usize) -> Result<Built<'s>, Problem> {
         self.check_depth(depth, &span)?;
+        self.spent.nodes += 1;
+        self.check_count(self.spent.nodes, MAX_NODES, "keys and values in all the files", &span)?;
         let (built, anchor) = match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let bytes = value.len() + 3;
@@ -162,8 +180,8 @@ impl<'s> Builder<'s, '_> {
             ));
         };
         self.check_depth(depth + built.height, &span)?;
-        *self.alias_bytes += built.bytes;
-        if *self.alias_bytes > MAX_ALIAS_BYTES {
+        self.spent.alias_bytes += built.bytes;
+        if self.spent.alias_bytes > MAX_ALIAS_BYTES {
             let message =
                 format!("aliases expand to more than the limit of {} MiB", MAX_ALIAS_BYTES >> 20);
             return Err(self.problem(message, "use fewer nested aliases", &span));
@@ -176,6 +194,7 @@ impl<'s> Builder<'s, '_> {
         let end = loop {
             match self.child()? {
                 Ok((event, span)) => {
+                    self.check_count(items.len() + 1, MAX_ITEMS, "items in one list", &span)?;
                     let item = self.node(event, span, depth + 1)?;
                     (bytes, height) = (bytes + item.bytes, height.max(item.height + 1));
                     items.push(item.node);
@@ -198,6 +217,7 @@ impl<'s> Builder<'s, '_> {
                 Ok(child) => child,
                 Err(end) => break end,
             };
+            self.check_count(self.entries.len() + 1, MAX_ITEMS, "keys in one map", &key_span)?;
             let is_merge = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
             let (key, is_respelt) = self.key(event, &key_span)?;
             let Ok((event, span)) = self.child()? else { break key_span.end };
@@ -281,6 +301,23 @@ impl<'s> Builder<'s, '_> {
         Err(self.problem(
             format!("nested more than the limit of {MAX_DEPTH} levels"),
             "flatten it",
+            span,
+        ))
+    }
+
+    fn check_count(
+        &self,
+        count: usize,
+        max: usize,
+        what: &str,
+        span: &Span,
+    ) -> Result<(), Problem> {
+        if count <= max {
+            return Ok(());
+        }
+        Err(self.problem(
+            format!("more than the limit of {max} {what}"),
+            "give only the files that hold these kinds",
             span,
         ))
     }

@@ -70,39 +70,44 @@ impl<'a> Selector<'a> {
 
     /// The same test, a label at a time.
     pub fn requirements(&self) -> Vec<Requirement> {
-        let mut by_key = BTreeMap::<_, (Option<&str>, Vec<&Expression<'_>>)>::new();
-        self.required_labels()
-            .for_each(|(key, value)| by_key.entry(key).or_default().0 = Some(value));
-        self.expressions
-            .iter()
-            .for_each(|expression| by_key.entry(expression.key).or_default().1.push(expression));
-        let requirement =
-            |(key, (required, expressions)): (&str, (Option<&str>, Vec<&Expression<'_>>))| {
-                let admits = |label| {
-                    required.is_none_or(|value| label == Some(value))
-                        && expressions.iter().all(|expression| expression.holds(label))
-                };
-                // No valid selector can mention this value.
-                let admits_others = admits(Some("?"));
-                let mentioned = BTreeSet::from_iter(
-                    expressions
-                        .iter()
-                        .flat_map(|expression| expression.values.iter())
-                        .chain(required),
-                );
-                let exceptions = mentioned
-                    .into_iter()
-                    .filter(|value| admits(Some(value)) != admits_others)
-                    .map(Into::into)
-                    .collect();
-                Requirement {
-                    key: key.into(),
-                    admits_absent: admits(None),
-                    admits_others,
-                    exceptions,
-                }
-            };
+        let mut by_key = BTreeMap::<_, Failing<'_>>::new();
+        for (key, value) in self.required_labels() {
+            by_key.entry(key).or_default().add("In", [value]);
+        }
+        for Expression { key, operator, values } in &self.expressions {
+            by_key.entry(key).or_default().add(operator, values.iter());
+        }
+        let requirement = |(key, Failing { absent, others, listed }): (&str, Failing<'_>)| {
+            let exceptions =
+                listed.into_iter().filter(|(_, more)| (others + more == 0) != (others == 0));
+            Requirement {
+                key: key.into(),
+                admits_absent: absent == 0,
+                admits_others: others == 0,
+                exceptions: exceptions.map(|(value, _)| value.into()).collect(),
+            }
+        };
         by_key.into_iter().map(requirement).collect()
+    }
+}
+
+/// How many of the demands on one label fail. Counting keeps a selector with many values linear.
+#[derive(Default)]
+struct Failing<'a> {
+    absent: i64,
+    others: i64,
+    /// Beyond `others`, or below it.
+    listed: BTreeMap<&'a str, i64>,
+}
+
+impl<'a> Failing<'a> {
+    fn add(&mut self, operator: &str, values: impl IntoIterator<Item = &'a str>) {
+        let fails = |is_present, is_listed| i64::from(!holds(operator, is_present, is_listed));
+        self.absent += fails(false, false);
+        self.others += fails(true, false);
+        for value in BTreeSet::from_iter(values) {
+            *self.listed.entry(value).or_default() += fails(true, true) - fails(true, false);
+        }
     }
 }
 
@@ -114,12 +119,19 @@ impl Expression<'_> {
     }
 
     fn holds(&self, label: Option<&str>) -> bool {
-        let is_listed = label.is_some_and(|value| self.values.contains(value));
-        match self.operator {
-            "In" => is_listed,
-            "NotIn" => !is_listed,
-            "Exists" => label.is_some(),
-            _ => label.is_none(),
-        }
+        holds(
+            self.operator,
+            label.is_some(),
+            label.is_some_and(|value| self.values.contains(value)),
+        )
+    }
+}
+
+fn holds(operator: &str, is_present: bool, is_listed: bool) -> bool {
+    match operator {
+        "In" => is_listed,
+        "NotIn" => !is_listed,
+        "Exists" => is_present,
+        _ => !is_present,
     }
 }

@@ -16,6 +16,7 @@ use super::source::{Site, Sourced};
 use super::store::Store;
 use super::survey::{check_profile, check_tool};
 use super::view::Policies;
+use super::workload::check_work;
 use super::{ENOUGH_OUTPUT_BYTES, MAX_REQUESTS, RECORD, check_objects, findings_weight};
 use crate::api::FindingCode::*;
 use crate::api::{
@@ -49,7 +50,8 @@ pub fn effective(
         let policies = select(scope, &store, &index, &arena)
             .map_err(|flaw| flaw.mistake("scopes", Some(position)))?;
         let permissions =
-            intersect(policies, matches!(scope, Scope::Policies(_)), &store, detail, &arena);
+            intersect(policies, matches!(scope, Scope::Policies(_)), &store, detail, &arena)
+                .map_err(|flaw| flaw.mistake("scopes", Some(position)))?;
         output_bytes += weight(&permissions);
         answers.push(permissions);
         if output_bytes > ENOUGH_OUTPUT_BYTES {
@@ -99,7 +101,7 @@ fn intersect<'a>(
     store: &'a Store<'a>,
     detail: Detail,
     arena: &'a Bump,
-) -> Permissions {
+) -> Result<Permissions, Flaw> {
     let (listers, mut findings) = (
         Vec::from_iter(policies.selected.iter().copied().take(if only_first {
             1
@@ -108,6 +110,7 @@ fn intersect<'a>(
         })),
         Findings::default(),
     );
+    check_work(&listers, &policies.selected)?;
     let policies = Intersection::of(policies, None, &mut findings);
     policies.check_ceilings(Class::Direct, &mut findings);
     for meta in policies.policies().map(|policy| &policy.meta) {
@@ -134,7 +137,7 @@ fn intersect<'a>(
         trial.add_routes();
         trial.add_profiles();
     }
-    trial.permissions
+    Ok(trial.permissions)
 }
 
 pub struct Trial<'a> {

@@ -21,6 +21,7 @@ mod survey;
 mod tools;
 mod turn;
 mod view;
+mod workload;
 
 use bumpalo::Bump;
 

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::*;
 
-fn build(desk: &Desk, package: &str) -> PathBuf {
+pub fn build(desk: &Desk, package: &str) -> PathBuf {
     let binary = desk.path(&package.replace('/', "-"));
     let mut go = Command::new("go");
     go.current_dir(repository("sdk/go"))
@@ -27,7 +27,7 @@ fn build(desk: &Desk, package: &str) -> PathBuf {
     binary
 }
 
-fn component() -> Component {
+pub fn component() -> Component {
     Component::builder()
         .cache_dir(concat!(env!("CARGO_TARGET_TMPDIR"), "/celln-authz"))
         .build()
@@ -35,7 +35,7 @@ fn component() -> Component {
 }
 
 /// Both verifiers' outcomes and reasons, which must be the same.
-fn verify_in_both(desk: &Desk, example: &Path, jwks: &Path, lines: &[Value]) -> Vec<Value> {
+pub fn verify_in_both(desk: &Desk, example: &Path, jwks: &Path, lines: &[Value]) -> Vec<Value> {
     let stdin: String = lines.iter().map(|line| format!("{line}\n")).collect();
     desk.copy(jwks, "trusted.json");
     let rust = desk.pipe(stdin.clone(), "verify --jwks trusted.json --batch - --format json");
@@ -87,13 +87,13 @@ fn the_example_verifies_every_vector_as_the_command_does() {
 }
 
 /// `sdk/go/internal/harness`, running.
-struct Harness {
+pub struct Harness {
     child: Child,
     answers: BufReader<ChildStdout>,
 }
 
 impl Harness {
-    fn start(desk: &Desk) -> Self {
+    pub fn start(desk: &Desk) -> Self {
         let mut child = Command::new(build(desk, "internal/harness"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -107,7 +107,12 @@ impl Harness {
         (&mut self.answers).lines().next().unwrap().unwrap().parse().unwrap()
     }
 
-    fn resolve(&mut self, component: &Component, cluster: &Cluster, request: &Request) -> Outcome {
+    pub fn resolve(
+        &mut self,
+        component: &Component,
+        cluster: &Cluster,
+        request: &Request,
+    ) -> Outcome {
         let Request {
             namespace,
             run,

@@ -8,6 +8,7 @@ mod properties;
 mod remembering;
 mod upstream;
 mod verifying;
+mod worst_cases;
 
 use std::sync::LazyLock;
 

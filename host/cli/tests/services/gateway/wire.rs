@@ -93,3 +93,31 @@ async fn a_bad_request_costs_nothing() {
     assert_eq!((provider.calls(), &site.ledger("run")["reserved"]["requests"]), (0, &json!(0)));
     gateway.invoke(&grant, &"é".repeat(128), chat("")).await.is("200");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "waits for the server's timeouts"]
+async fn a_request_that_stalls_or_has_no_end_is_cut_off() {
+    use std::io::{Read, Write};
+    let (provider, _site, gateway, grant) = running(Store::Sqlite).await;
+    let head = "POST /v1/invoke HTTP/1.1\r\nhost: a\r\nauthorization: Bearer a\r\n";
+    let sent = [
+        (head.to_owned(), ""),
+        (format!("{head}content-length: 9\r\n\r\n{{"), "HTTP/1.1 400"),
+        (format!("{head}content-length: 8589934592\r\n\r\n"), "HTTP/1.1 413"),
+        (format!("{head}a: {}", "a".repeat((64 << 10) - head.len() - 3)), "HTTP/1.1 431"),
+    ]
+    .map(|(request, answer)| {
+        let mut stream =
+            std::net::TcpStream::connect(gateway.url.trim_start_matches("http://")).unwrap();
+        stream.set_read_timeout(Some(std::time::Duration::from_secs(120))).unwrap();
+        stream.write_all(request.as_bytes()).unwrap();
+        (stream, answer)
+    });
+    gateway.invoke(&grant, "1", chat("")).await.is("200");
+    for (mut stream, expected) in sent {
+        let mut answer = String::new();
+        stream.read_to_string(&mut answer).unwrap();
+        assert!(answer.starts_with(expected), "{answer}");
+    }
+    assert_eq!(provider.calls(), 1);
+}

@@ -1,0 +1,47 @@
+//! Whatever is forwarded has the route's model and exactly the output bound that was reserved.
+#![no_main]
+
+use celln_authz_rules::api::{BodyRules, Connection};
+use celln_authz_rules::check_model_request;
+use celln_authz_testing::items;
+use serde_json::Value;
+
+libfuzzer_sys::fuzz_target!(|json: &[u8]| {
+    for (protocol, rename_max_tokens, tool_types) in [
+        ("openai-chat", true, ["function"; 2]),
+        ("openai-chat", false, ["function"; 2]),
+        ("anthropic-messages", false, ["custom", ""]),
+    ] {
+        let connection = Connection {
+            endpoint: String::new(),
+            request_tokens: 512,
+            parameters: r#"{"seed":7}"#.into(),
+        };
+        let rules = BodyRules {
+            protocol: protocol.into(),
+            model: "m".into(),
+            turn_tokens: 600,
+            connection,
+            rename_max_tokens,
+        };
+        let Ok(checked) = check_model_request(json, &rules) else { continue };
+        let (asked, sent): (Value, Value) =
+            (serde_json::from_slice(json).unwrap(), checked.body.parse().unwrap());
+        assert_eq!(checked.canonical, serde_json_canonicalizer::to_string(&asked).unwrap());
+        assert!(
+            sent["model"] == "m"
+                && sent["seed"] == 7
+                && sent["stream"] != true
+                && sent.get("n").is_none()
+        );
+        let bounds = ["max_tokens", "max_completion_tokens"]
+            .into_iter()
+            .filter_map(|name| sent.get(name).filter(|bound| !bound.is_null()));
+        assert_eq!(Vec::from_iter(bounds), [checked.output_tokens]);
+        assert!((1..=512).contains(&checked.output_tokens));
+        assert!(
+            items(&sent["tools"])
+                .all(|tool| tool_types.contains(&tool["type"].as_str().unwrap_or_default()))
+        );
+    }
+});
