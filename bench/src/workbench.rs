@@ -38,7 +38,7 @@ pub fn against_loading(_: &Component) -> Result<()> {
     println!(
         "policies and namespaces  load ms  lint  effective  as JSON  diff: a team's  a tier's"
     );
-    for count in [100, 1000, 5000] {
+    for count in [100, 1000] {
         write("old.yaml", &cluster(count, None))?;
         write("team.yaml", &cluster(count, Some(TIERS)))?;
         write("tier.yaml", &cluster(count, Some(0)))?;
