@@ -8,8 +8,9 @@ use celln_authz::Escaped;
 
 /// How much of a long line is kept on each side of a position, in bytes.
 const EXCERPT_REACH: usize = 200;
-/// A column is counted from the nearest mark, so that a file of one long line stays quick.
-const MARK_EVERY: usize = 1024;
+/// Lines and columns are counted from the nearest mark, so that neither a long line nor many short
+/// ones cost much.
+const MARK_EVERY: usize = 128;
 
 /// Byte offsets in a source.
 pub type Span = Range<usize>;
@@ -69,8 +70,9 @@ impl Source {
     }
 
     fn mark(&self, offset: usize) -> Mark {
+        let offset = offset.min(self.text.len());
         let marks = self.marks.get_or_init(|| marks(&self.text));
-        marks[marks.partition_point(|mark| mark.offset <= offset) - 1]
+        marks[offset / MARK_EVERY].advanced(&self.text, offset)
     }
 
     /// `may_show` judges the bytes that the excerpt would hold.
@@ -90,31 +92,30 @@ impl Source {
             marked: marked.into(),
             after: after.into(),
         });
-        let column = mark.column + text[mark.offset..start].chars().count();
-        Position { file: self.name.clone(), line: mark.line, column, excerpt }
+        Position { file: self.name.clone(), line: mark.line, column: mark.column, excerpt }
     }
 }
 
-/// The start of each line, and points along the long ones.
 fn marks(text: &str) -> Vec<Mark> {
-    let mut next = Mark { offset: 0, line: 1, column: 1 };
-    let mut marks = vec![next];
-    let bytes = text.as_bytes();
-    for (index, &byte) in bytes.iter().enumerate() {
-        let offset = index + 1;
-        if byte == b'\n' || (byte == b'\r' && bytes.get(offset) != Some(&b'\n')) {
-            next = Mark { offset, line: next.line + 1, column: 1 };
-            marks.push(next);
-        } else if offset - next.offset >= MARK_EVERY && text.is_char_boundary(offset) {
-            next = Mark {
-                offset,
-                column: next.column + text[next.offset..offset].chars().count(),
-                ..next
-            };
-            marks.push(next);
+    let mut mark = Mark { offset: 0, line: 1, column: 1 };
+    let next = |offset| {
+        mark = mark.advanced(text, offset);
+        mark
+    };
+    (0..=text.len()).step_by(MARK_EVERY).map(next).collect()
+}
+
+impl Mark {
+    fn advanced(mut self, text: &str, offset: usize) -> Self {
+        for (index, &byte) in (self.offset..).zip(&text.as_bytes()[self.offset..offset]) {
+            if byte == b'\n' || (byte == b'\r' && text.as_bytes().get(index + 1) != Some(&b'\n')) {
+                (self.line, self.column) = (self.line + 1, 1);
+            } else if text.is_char_boundary(index) {
+                self.column += 1;
+            }
         }
+        Self { offset, ..self }
     }
-    marks
 }
 
 impl fmt::Display for Position {

@@ -57,7 +57,8 @@ impl Arguments {
         let (mut runner, mut coverage, mut tested) =
             (Runner::new(&folder), Coverage::default(), Vec::new());
         let mut progress = progress::bar();
-        for batch in cases.chunks(Folder::BATCH) {
+        // Each batch parses the objects again, and a small one keeps to memory that is warm.
+        for batch in cases.chunks((4 * folder.cluster.objects.len()).clamp(64, Folder::BATCH)) {
             for (case, verdict) in batch.iter().zip(runner.run(batch)?) {
                 let places = Places { manifests: &manifests, case: Some(case) };
                 let evaluation = Evaluation {

@@ -62,9 +62,9 @@ fn text_that_would_expand_in_memory() {
         ("[".repeat(30 << 20), "limit"),
         ("- ".repeat(30 << 20), "limit"),
         (format!("[{}]", "0,".repeat(30 << 20)), "items in one list"),
-        (format!("- [{}]\n", "0,".repeat(900_000)).repeat(30), "keys and values"),
+        (format!("- [{}]\n", "0,".repeat(900_000)).repeat(5), "keys and values"),
         (format!("{{{}}}", "a,".repeat(30 << 20)), "keys in one map"),
-        ("---\n".repeat(15 << 20), "documents in one file"),
+        ("---\n".repeat(1_000_001) + &"\n".repeat(30 << 20), "documents in one file"),
     ] {
         desk.write("large.yaml", text);
         capped(&desk, "celln-authz eval large.yaml").fails_with(&[message]);
