@@ -118,6 +118,12 @@ impl<'s> Builder<'s, '_> {
                     }
                     text if text.contains('\0') => "save the file as UTF-8",
                     text if text.contains("\n\t") => "indent with spaces, not tabs",
+                    text if text.contains(":\u{a0}") || text.contains("\n\u{a0}") => {
+                        "replace the no-break spaces, as from a web page, with plain ones"
+                    }
+                    text if text.trim_start().starts_with("```") => {
+                        "remove the Markdown fence around it"
+                    }
                     _ => "correct the syntax",
                 };
                 Err(self.problem(

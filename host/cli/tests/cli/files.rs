@@ -144,3 +144,15 @@ mod links {
         desk.triage("policies").standard_decision();
     }
 }
+
+#[test]
+fn text_pasted_from_a_page_is_told_what_came_with_it() {
+    let desk = Desk::new();
+    for (text, help) in [
+        ("```yaml\nkind: Namespace\n```\n", "Markdown fence"),
+        ("apiVersion:\u{a0}v1\nkind: Namespace\n", "no-break spaces"),
+    ] {
+        desk.write("pasted.yaml", text);
+        desk.run("eval pasted.yaml").fails_with(&[help]);
+    }
+}
