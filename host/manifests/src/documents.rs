@@ -13,7 +13,7 @@ pub struct Picked<'s> {
     pub objects: Vec<(Kind, Node<'s>)>,
     /// Documents for `test`, which nothing else looks into.
     pub tests: Vec<Node<'s>>,
-    /// The file has content but no Kubernetes object, like a chart's values.
+    /// The file is empty, or has content but no Kubernetes object, like a chart's values.
     pub is_foreign: bool,
     /// The whole of each Secret, in order.
     secrets: Vec<Span>,
@@ -25,7 +25,9 @@ impl<'s> Picked<'s> {
         mut documents: Vec<Node<'s>>,
     ) -> Result<Self, Problem> {
         documents.retain(|document| !is_empty(document));
-        let is_foreign = !documents.is_empty() && documents.iter().all(is_foreign);
+        // A failed export leaves an empty file, and may have lost a policy.
+        let is_foreign =
+            source.text.is_empty() || (!documents.is_empty() && documents.iter().all(is_foreign));
         let mut picked = Self {
             source,
             objects: Vec::new(),

@@ -6,7 +6,6 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use cap_std::fs::{Dir, Metadata};
 use celln_authz::Escaped;
@@ -102,43 +101,8 @@ impl Sources {
     }
 }
 
-/// What the file system says of a folder's manifests. It differs after any edit that the file
-/// system's clock can tell from the one before.
-#[cfg(unix)]
-#[derive(PartialEq)]
-pub struct Stamp(Vec<(PathBuf, u64, u64, Duration)>);
-
-#[cfg(unix)]
-impl Stamp {
-    pub fn of(folder: &Path) -> Result<Self, Problem> {
-        use cap_std::fs::MetadataExt;
-        let mut files = Vec::new();
-        walk(folder, |name, metadata, _| {
-            // Unlike the time of modification, this one cannot be set back.
-            let changed =
-                Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32);
-            files.push((name.into(), metadata.ino(), metadata.len(), changed));
-            Ok(())
-        })?;
-        Ok(Self(files))
-    }
-
-    /// None if there is no manifest.
-    pub fn last_change(&self) -> Option<SystemTime> {
-        self.0.iter().map(|(.., changed)| UNIX_EPOCH + *changed).max()
-    }
-
-    pub fn files(&self) -> usize {
-        self.0.len()
-    }
-
-    pub fn empty_file(&self) -> Option<&Path> {
-        self.0.iter().find(|(_, _, bytes, _)| *bytes == 0).map(|(name, ..)| name.as_path())
-    }
-}
-
 /// Visits each manifest under `path`, with its name for users and a way to open it.
-fn walk(
+pub fn walk(
     path: &Path,
     mut visit: impl FnMut(
         &Path,

@@ -15,14 +15,16 @@ mod object;
 mod problem;
 mod scalar;
 mod source;
+#[cfg(unix)]
+mod stamp;
 mod test_file;
 mod yaml;
 
 pub use files::Sources;
-#[cfg(unix)]
-pub use files::Stamp;
 pub use manifests::{Manifests, Options};
 pub use object::{StandIn, stand_in_uid};
 pub use problem::Problem;
 pub use source::{Excerpt, Position};
+#[cfg(unix)]
+pub use stamp::Stamp;
 pub use test_file::TestFile;

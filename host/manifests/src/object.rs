@@ -98,7 +98,7 @@ impl<'s> Object<'s> {
         {
             Some(uid) => uid.to_owned(),
             None if options.exact => {
-                let help = "take the objects from a cluster, with `kubectl get -o yaml`, or leave out `--exact` to use stand-ins";
+                let help = "take the objects from a cluster, with `kubectl get -o yaml`, or write one: `--exact` and the services use no stand-ins";
                 return Err(reader.problem(format!("{key} has no `uid`"), help, "/metadata"));
             }
             None => make_up("uid", stand_in_uid(&key)),

@@ -18,7 +18,7 @@ pub fn serve(
 ) -> Result<()> {
     shell::run(config, async |mut settings| {
         let shell = Shell::configure(&mut settings, component)?;
-        let token = Arc::new(TransportToken::new(&settings.required_secret("transportTokenFile")?));
+        let token = Arc::new(TransportToken::configure(&mut settings, "transportTokenFile")?);
         let Peer { client, url } = Peer::configure(&mut settings, "gatewayUrl", "gatewayCaFile")?
             .context("`gatewayUrl` is required")?;
         let (closures, owners) = (

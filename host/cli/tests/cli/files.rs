@@ -156,3 +156,10 @@ fn text_pasted_from_a_page_is_told_what_came_with_it() {
         desk.run("eval pasted.yaml").fails_with(&[help]);
     }
 }
+
+#[test]
+fn an_empty_file_is_named() {
+    let desk = Desk::new();
+    desk.write("policies/lost.yaml", "");
+    assert!(desk.triage("policies").exits(0).stderr.contains("passed over `policies/lost.yaml`"));
+}

@@ -10,8 +10,7 @@ use serde_json::value::RawValue;
 
 use super::AdmissionService;
 use crate::shell::{
-    Audit, Buffer, Exchange, Intake, Refusal, TransportToken, json_reply, now, read_secret,
-    read_up_to,
+    Audit, Buffer, Exchange, Intake, Refusal, TransportToken, json_reply, now, read_up_to,
 };
 
 #[derive(Deserialize)]
@@ -75,7 +74,7 @@ impl AdmissionService {
     }
 
     pub async fn capabilities(&self, exchange: &mut Exchange) -> Result<Response, Refusal> {
-        Self::check_token(&self.token()?, exchange)?;
+        Self::check_token(self.token()?, exchange)?;
         let contracts = self.admission.describe().await?.contracts;
         let has = |name: &str| contracts.iter().any(|contract| contract == name);
         let [v1, v2, https] =
@@ -108,14 +107,15 @@ impl AdmissionService {
         reply(status, call, &mut exchange.audit)
     }
 
-    fn token(&self) -> Result<TransportToken, Refusal> {
-        let token = read_secret(&self.token_file)
+    fn token(&self) -> Result<&TransportToken, Refusal> {
+        self.token
+            .refresh()
             .map_err(|error| Self::unavailable("the transport token cannot be read", error))?;
-        Ok(TransportToken::new(&token))
+        Ok(&self.token)
     }
 
     async fn authorized_body(&self, exchange: &mut Exchange) -> Result<Buffer, Refusal> {
-        Self::controllers_body(&self.token()?, &self.buffers, exchange).await
+        Self::controllers_body(self.token()?, &self.buffers, exchange).await
     }
 
     fn call(&self) -> Result<Call<'_>, Refusal> {

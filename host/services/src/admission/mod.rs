@@ -15,7 +15,7 @@ use celln_authz_executor::http::Remote;
 use celln_authz_executor::{Work, suite};
 
 use crate::shell::{
-    self, Buffers, Peer, Service, Settings, Shell, TrustedKeys, endpoint, now, read_secret,
+    self, Buffers, Peer, Service, Settings, Shell, TransportToken, TrustedKeys, endpoint, now,
     read_up_to,
 };
 
@@ -52,7 +52,7 @@ pub fn check_executor(config: &Path, sample: &str) -> Result<Vec<(&'static str, 
 /// The token, the keys and the closure policy are read for each request, so an edit counts at once.
 struct AdmissionService {
     admission: Admission<Remote>,
-    token_file: PathBuf,
+    token: TransportToken,
     keys: TrustedKeys,
     closure_policy_file: PathBuf,
     buffers: Buffers,
@@ -69,8 +69,7 @@ impl AdmissionService {
                 .try_into()?,
             ..defaults
         };
-        let token_file = settings.required_path("transportTokenFile")?;
-        read_secret(&token_file).context("`transportTokenFile`")?;
+        let token = TransportToken::configure(&mut settings, "transportTokenFile")?;
         let keys = TrustedKeys::configure(&mut settings, component)?;
         let closure_policy_file = settings.required_path("closurePolicyFile")?;
         read_up_to(&closure_policy_file, MAX_DOCUMENT_BYTES)
@@ -83,7 +82,7 @@ impl AdmissionService {
         settings.finish()?;
         let admission = Admission::open(journal, component.clone(), executor, options)
             .with_context(|| format!("`{store_key}`"))?;
-        Ok(Self { admission, token_file, keys, closure_policy_file, buffers })
+        Ok(Self { admission, token, keys, closure_policy_file, buffers })
     }
 
     async fn sweep(self: Arc<Self>) {

@@ -83,7 +83,7 @@ impl Gateway {
         component: &Component,
     ) -> Result<Self> {
         let cluster_id = settings.cluster_id()?;
-        let token = TransportToken::new(&settings.required_secret("registrationTokenFile")?);
+        let token = TransportToken::configure(&mut settings, "registrationTokenFile")?;
         let keys = TrustedKeys::configure(&mut settings, component)?;
         let (store_key, store) = shell::store(&mut settings)?;
         let objects = shell::object_source(&mut settings).await?;
@@ -169,7 +169,7 @@ impl Service for Gateway {
     }
 
     fn reload(&self) -> Result<()> {
-        let reloaded = self.keys.refresh();
+        let reloaded = self.keys.refresh().and(self.token.refresh());
         self.meters.count_reload(reloaded.is_ok());
         reloaded
     }

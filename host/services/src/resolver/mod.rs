@@ -57,7 +57,7 @@ impl Resolver {
         let cluster_id = settings.cluster_id()?;
         let admission_window = settings.positive("admissionWindowSeconds", 60)?.try_into()?;
         ensure!(admission_window <= 60, "`admissionWindowSeconds` may be at most 60");
-        let token = TransportToken::new(&settings.required_secret("transportTokenFile")?);
+        let token = TransportToken::configure(&mut settings, "transportTokenFile")?;
         let signer = Signer::configure(config, &mut settings, component)?;
         let (objects, pinner) =
             (shell::object_source(&mut settings).await?, Pinner::configure(&mut settings)?);
@@ -96,6 +96,6 @@ impl Service for Resolver {
     }
 
     fn reload(&self) -> Result<()> {
-        self.signer.reload()
+        self.signer.reload().and(self.token.refresh())
     }
 }

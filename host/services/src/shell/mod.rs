@@ -36,7 +36,8 @@ pub use peer::{Peer, direct_client};
 pub use reply::{Refusal, json_reply};
 pub use request::Intake;
 pub use resources::{ledger_location, object_source, store};
-pub use settings::{Settings, read_secret, read_up_to};
+use settings::read_secret;
+pub use settings::{Settings, read_up_to};
 pub use tls::client_config;
 pub use token::{TransportToken, bearer, only_header};
 

@@ -1,23 +1,44 @@
 //! Bearer tokens.
 
+use std::path::PathBuf;
+use std::sync::{PoisonError, RwLock};
+
+use anyhow::{Context, Result};
 use axum::http::{HeaderMap, header};
 use celln_authz::sha256;
 use subtle::ConstantTimeEq;
 
+use super::{Settings, read_secret};
+
 /// The controller's standing token. It opens the transport, and authorises no work.
 pub struct TransportToken {
-    digest: String,
+    key: &'static str,
+    file: PathBuf,
+    digest: RwLock<String>,
 }
 
 impl TransportToken {
-    pub fn new(token: &str) -> Self {
-        Self { digest: sha256(token) }
+    pub fn configure(settings: &mut Settings, key: &'static str) -> Result<Self> {
+        let token = Self { key, file: settings.required_path(key)?, digest: RwLock::default() };
+        token.refresh().map(|()| token)
+    }
+
+    /// Reads the file again. After an error the old token is still in force.
+    pub fn refresh(&self) -> Result<()> {
+        // The lock comes first, so that an older reading never replaces a newer one.
+        let mut digest = self.digest.write().unwrap_or_else(PoisonError::into_inner);
+        *digest =
+            sha256(read_secret(&self.file).with_context(|| {
+                format!("`{}`: cannot use `{}`", self.key, self.file.display())
+            })?);
+        Ok(())
     }
 
     /// Digests are compared, so that not even the token's length shows in the time that it takes.
     pub fn admits(&self, headers: &HeaderMap) -> bool {
+        let digest = self.digest.read().unwrap_or_else(PoisonError::into_inner);
         bearer(headers)
-            .is_some_and(|token| sha256(token).as_bytes().ct_eq(self.digest.as_bytes()).into())
+            .is_some_and(|token| sha256(token).as_bytes().ct_eq(digest.as_bytes()).into())
     }
 }
 

@@ -16,7 +16,6 @@ use celln_authz::{
 use crate::{Folder, Progress, Remark};
 
 /// An annotation whose value lists the warnings that its object should not get.
-pub const ALLOW: &str = "celln-authz/allow";
 const ALLOW_PATH: &str = "/metadata/annotations/celln-authz~1allow";
 
 pub const WARNINGS: [&str; 14] = [

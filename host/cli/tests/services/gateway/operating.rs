@@ -149,7 +149,13 @@ async fn sighup_reloads_the_keys_unless_they_are_bad() {
     site.trust(&[2]);
     reload("keys-reloaded", 1).await;
     gateway.invoke(&grant, "1", chat("")).await.is("401 AUTH_CRED_KID_UNKNOWN");
-    gateway.invoke(&Grant { key: 2, ..grant }, "2", chat("")).await.is("200");
+    let grant = Grant { key: 2, ..grant };
+    gateway.invoke(&grant, "2", chat("")).await.is("200");
+
+    gateway.register(&grant).await.is("204");
+    site.write("token", "another token");
+    reload("keys-reloaded", 2).await;
+    gateway.register(&grant).await.is("401 MODEL_AUTH_UNAUTHORIZED");
 }
 
 #[tokio::test(flavor = "multi_thread")]
