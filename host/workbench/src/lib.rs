@@ -45,6 +45,35 @@ impl<'a> Folder<'a> {
             .map_err(|error| self.placed(error))
     }
 
+    /// With every detail. A Namespace that is itself at fault may do nothing.
+    pub fn effective_in(&self, namespaces: &[&ObjectKey]) -> Result<Vec<Permissions>> {
+        let scopes = Vec::from_iter(
+            namespaces.iter().map(|namespace| Scope::Labels(self.labels(namespace))),
+        );
+        let mut all = self.effective(&scopes, Detail { sources: true, removals: true })?;
+        let alone = Vec::from_iter(
+            namespaces.iter().filter_map(|namespace| self.manifests.json(namespace)),
+        );
+        for fault in self.component.survey(&alone)?.faults {
+            if let Some(index) =
+                namespaces.iter().position(|namespace| **namespace == fault.at.object)
+            {
+                let Permissions {
+                    policies: _,
+                    blockers,
+                    ceilings,
+                    profiles,
+                    tools,
+                    routes,
+                    removed,
+                } = &mut all[index];
+                blockers.insert(0, fault);
+                (*ceilings, *profiles, *tools, *routes, *removed) = Default::default();
+            }
+        }
+        Ok(all)
+    }
+
     pub fn labels(&self, namespace: &ObjectKey) -> Vec<Label> {
         let labels = self.manifests.value(namespace, "/metadata/labels");
         let label = |(key, value): (&String, &serde_json::Value)| Label {

@@ -83,19 +83,9 @@ impl Findings {
         !self.blockers.is_empty()
     }
 
-    /// For a request that no object made: it was asked for at `place`, and `stand_in` means `value`.
-    pub fn relate_all(&mut self, place: impl Fn() -> Place, stand_in: &str, value: &str) {
-        for finding in &mut self.blockers {
-            finding.related = Some(place());
-            for text in finding
-                .found
-                .iter_mut()
-                .chain([&mut finding.subject])
-                .filter(|text| *text == stand_in)
-            {
-                *text = value.into();
-            }
-        }
+    /// For a request that no object made: it was asked for at `place`.
+    pub fn relate_all(&mut self, place: impl Fn() -> Place) {
+        self.blockers.iter_mut().for_each(|finding| finding.related = Some(place()));
     }
 
     pub fn into_lists(self) -> (Vec<Finding>, Vec<Finding>) {

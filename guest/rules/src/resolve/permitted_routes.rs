@@ -12,9 +12,6 @@ use crate::objects::origin::Origin;
 use crate::objects::policy::AllowedRoute;
 use crate::pattern::MODEL_NAME;
 
-/// Stands for a model that no list names, which only `["*"]` allows.
-const ANY_OTHER_MODEL: &str = "any model\0";
-
 impl Trial<'_> {
     pub fn add_routes(&mut self) {
         let mut seen = BTreeSet::new();
@@ -26,11 +23,15 @@ impl Trial<'_> {
                     route.models.iter().enumerate().map(move |model| (origin, model))
                 });
                 for (origin, model) in pairs {
-                    let (mut findings, asked) = (
-                        Findings::default(),
-                        if route.models.is_wildcard() { ANY_OTHER_MODEL } else { model.1 },
-                    );
-                    if !seen.insert((provider, protocol, auth, origin.1, asked)) {
+                    let mut findings = Findings::default();
+                    if !seen.insert((
+                        provider,
+                        protocol,
+                        auth,
+                        origin.1,
+                        model.1,
+                        route.models.is_wildcard(),
+                    )) {
                         continue;
                     }
                     let reached = reachable(route, origin, model);
@@ -48,11 +49,11 @@ impl Trial<'_> {
                                 provider,
                                 protocol,
                                 auth,
-                                model: asked,
+                                model: model.1,
                                 origin: Some(&origin),
                             };
                             self.policies.admit_route(&wanted, &mut findings);
-                            findings.relate_all(|| key.place(path), ANY_OTHER_MODEL, "*");
+                            findings.relate_all(|| key.place(path));
                         }
                         Err(flaw) => findings.add(
                             FindingCode::EntryUnusable,

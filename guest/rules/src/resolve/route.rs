@@ -200,7 +200,12 @@ impl Wanted<'_> {
     ) -> impl Iterator<Item = (Flaw, Key<'_>, &'static str)> {
         let key = self.connection;
         let any_model = self.model.is_empty() || route.models.is_wildcard();
-        let model = if any_model { Ok(()) } else { lists("/models", route.models, self.model) };
+        let model = match self.model {
+            _ if any_model => Ok(()),
+            // `effective` asks this for every model, and `*` beside other names is no wildcard.
+            "*" => Err(Flaw::new("/models", any_of(route.models.iter()), Some("*"))),
+            model => lists("/models", route.models, model),
+        };
         let origin = self
             .origin
             .map_or(Ok(()), |origin| lists("/endpointOrigins", route.origins, &origin.text));

@@ -64,6 +64,9 @@ pub fn survey_objects(objects: &[Vec<u8>]) -> Result<Survey, Mistake> {
             });
         }
     }
+    for meta in store.namespaces.values().map(|namespace| &namespace.meta) {
+        findings.check(NamespaceNotLive, meta.key, About::NOTHING, meta.check_live());
+    }
     for profile in store.profiles.values() {
         check_profile(profile, &mut findings);
         toolbox(profile, &arena, &mut findings);

@@ -5,6 +5,9 @@ use celln_authz::{FindingCode, Kind, Survey};
 use super::Change;
 use crate::Folder;
 
+const CODE: [&str; 5] =
+    ["/spec/executable", "/spec/closure", "/spec/mote", "/spec/entryPoint", "/spec/publisherKey"];
+
 pub fn of(
     [old, new]: [&Folder<'_>; 2],
     [before, after]: &[Survey; 2],
@@ -15,10 +18,9 @@ pub fn of(
         new.manifests.keys(kind).any(|key| old.manifests.json(key).is_some() && !same(key, "/spec"))
     };
     let has_other_code = |kind| {
-        new.manifests.keys(kind).any(|key| {
-            same(key, "/spec/revision")
-                && !(same(key, "/spec/executable") && same(key, "/spec/closure"))
-        })
+        new.manifests
+            .keys(kind)
+            .any(|key| same(key, "/spec/revision") && !CODE.iter().all(|path| same(key, path)))
     };
     let mut refusals = changes
         .iter()

@@ -72,6 +72,15 @@ pub fn diff(old: &Folder<'_>, new: &Folder<'_>, progress: Progress<'_>) -> Resul
         sides.iter().any(has_policy),
         "cannot decide: neither side has a policy; `--with PATH` adds files to both sides"
     );
+    for profile in new.manifests.keys(Kind::CellnRuntimeProfile) {
+        // The executor is given these limits, but no decision has them, so no witness could show them.
+        let is_same =
+            |path| old.manifests.value(profile, path) == new.manifests.value(profile, path);
+        ensure!(
+            !is_same("/spec/revision") || is_same("/spec/json"),
+            "cannot decide: `json` of {profile} has changed. A profile is immutable: publish it under a new revision"
+        );
+    }
     let surveys = [old.survey()?, new.survey()?];
     let places = places(sides, &surveys)?;
     let mut found = BTreeMap::new();

@@ -6,7 +6,7 @@ mod text;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use celln_authz::{Component, Detail, Kind, Scope};
+use celln_authz::{Component, Kind};
 use celln_authz_manifests::Sources;
 use celln_authz_workbench::Folder;
 
@@ -53,13 +53,7 @@ impl Arguments {
             (Folder::new(component, &manifests), Places::new(&manifests), progress::bar());
         folder.check_catalogue_is_there(&folder)?;
         for (batch, namespaces) in wanted.chunks(Folder::BATCH).enumerate() {
-            let scopes: Vec<_> = namespaces
-                .iter()
-                .map(|namespace| Scope::Labels(folder.labels(namespace)))
-                .collect();
-            for (namespace, permissions) in namespaces
-                .iter()
-                .zip(folder.effective(&scopes, Detail { sources: true, removals: true })?)
+            for (namespace, permissions) in namespaces.iter().zip(folder.effective_in(namespaces)?)
             {
                 match output.format {
                     Format::Json => output.json(&json::line(namespace, &permissions, places))?,

@@ -42,6 +42,9 @@ pub fn sheet(namespace: &ObjectKey, permissions: &Permissions, places: Places<'_
             ),
         );
         add_limits(&mut table, &profile.limits, None);
+        if profile.limits.iter().any(|granted| granted.limit == Limit::TurnOutputTokens) {
+            table.line("  a turn also stays within the ceilings, and a connection's `maxOutputTokens` resizes it".into());
+        }
         profile.toolbox.iter().flatten().for_each(|tool| {
             table.sourced("toolbox", Escaped(&tool.to_string()).to_string(), None)
         });

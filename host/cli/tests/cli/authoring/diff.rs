@@ -81,6 +81,9 @@ fn it_says_when_it_cannot_decide() {
     desk.run(&format!("diff old/platform/tiers.yaml {TIERS}"))
         .fails_with(&["cannot decide", "--with"]);
     desk.run(&format!("diff old/platform/tiers.yaml {TIERS} --with {CATALOGUE}")).exits(1);
+    edited(CATALOGUE, "maxCalls: 12", "maxCalls: 16")
+        .run("diff old policies")
+        .fails_with(&["cannot decide", "`json`"]);
     let policy = |index| {
         format!(
             "---\n{}",
@@ -118,4 +121,16 @@ fn it_says_what_its_verdict_does_not_cover() {
     edited(SUPPORT, "tier: standard", "tier: premium")
         .run("diff old/teams policies/teams")
         .fails_with(&["neither side has a policy"]);
+}
+
+#[test]
+fn only_a_lone_star_is_every_model() {
+    for models in [r#"["*", other]"#, r#"["any model\0"]"#] {
+        let desk = Desk::new();
+        desk.edit(BASELINE, "[acme-small, acme-large]", r#"["*"]"#);
+        desk.edit(TIERS, "[acme-small]", models);
+        desk.copy(&desk.path("policies"), "old");
+        desk.edit(TIERS, models, r#"["*"]"#);
+        assert_eq!(diff(&desk)["change"], "wider");
+    }
 }

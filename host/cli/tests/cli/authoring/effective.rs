@@ -38,6 +38,17 @@ fn a_namespace_that_may_do_nothing_says_why() {
             .stdout
             .contains("support may do nothing: no policy selects it")
     );
+    desk.edit(
+        "policies/teams/research.yaml",
+        "  labels:",
+        "  deletionTimestamp: \"2026-01-01T00:00:00Z\"\n  labels:",
+    );
+    let line = desk.run("effective policies -n research --format json").exits(0).json();
+    assert_eq!(
+        json!([line["findings"][0]["code"], line["tools"]]),
+        json!(["namespace-not-live", []])
+    );
+    let desk = Desk::new();
     desk.edit(BASELINE, "operator: In", "operator: in");
     let line = desk.run("effective policies -n research --format json").exits(0).json();
     assert_eq!(
