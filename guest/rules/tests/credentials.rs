@@ -272,3 +272,22 @@ fn a_total_that_would_overflow_is_exhausted() {
     };
     assert_eq!(verdict(reserve(&reservation)), "AUTHBUDGETEXHAUSTED");
 }
+
+#[test]
+fn a_reservation_may_reach_a_cap_and_never_pass_it() {
+    let amount = |requests, output_tokens| Amount { requests, output_tokens };
+    let asking = |output_tokens| {
+        reserve(&Reservation {
+            run_cap: amount(9, 900),
+            turn_cap: amount(3, 100),
+            run_reserved: amount(4, 400),
+            turn_reserved: amount(2, 70),
+            known_digest: None,
+            digest: String::new(),
+            output_tokens,
+        })
+    };
+    assert_eq!(asking(30), Ok(Charge { run: amount(5, 430), turn: amount(3, 100) }));
+    let Err(Failure::Refused(refusal)) = asking(31) else { panic!("it passed the cap") };
+    assert_eq!((&*refusal.path, refusal.found.as_deref()), ("/turnCap/outputTokens", Some("101")));
+}

@@ -61,6 +61,20 @@ impl<'a> Selector<'a> {
         self.labels.iter().filter_map(|(key, value)| Some((*key, value.as_str()?)))
     }
 
+    /// For each short `In`, the distinct labels of which a namespace must have one.
+    pub fn choices(&self) -> impl Iterator<Item = Vec<(&'a str, &'a str)>> {
+        let short = self
+            .expressions
+            .iter()
+            .filter(|expression| expression.operator == "In" && expression.values.len() <= 64);
+        short.map(|expression| {
+            BTreeSet::from_iter(expression.values.iter())
+                .into_iter()
+                .map(|value| (expression.key, value))
+                .collect()
+        })
+    }
+
     /// For a selector without flaws.
     pub fn selects(&self, labels: &[Member<'_>]) -> bool {
         let label = |key| Value::Object(labels).get(key).and_then(Value::as_str);

@@ -14,7 +14,7 @@ pub type PolicyRef<'a> = &'a Object<'a, Policy<'a>>;
 pub struct PolicyIndex<'a> {
     pub deleting: Vec<PolicyRef<'a>>,
     pub invalid: Vec<PolicyRef<'a>>,
-    /// Under one label that each requires, so that a team's run does not visit every team's policy.
+    /// Under labels of which each needs one, so that a team's run does not visit every team's policy.
     by_label: BTreeMap<(&'a str, &'a str), Vec<PolicyRef<'a>>>,
     unlabelled: Vec<PolicyRef<'a>>,
 }
@@ -24,16 +24,31 @@ impl<'a> PolicyIndex<'a> {
         let mut index = Self::default();
         for policy in policies.values() {
             let selector = &policy.spec.selector;
-            let crowd = |label: &_| index.by_label.get(label).map_or(0, Vec::len);
-            let list = match selector.required_labels().min_by_key(crowd) {
-                _ if policy.meta.deleting => &mut index.deleting,
-                _ if !selector.flaws().is_empty() => &mut index.invalid,
-                Some(label) => index.by_label.entry(label).or_default(),
-                None => &mut index.unlabelled,
-            };
-            list.push(policy);
+            if policy.meta.deleting {
+                index.deleting.push(policy);
+            } else if !selector.flaws().is_empty() {
+                index.invalid.push(policy);
+            } else {
+                index.file(policy);
+            }
         }
         index
+    }
+
+    fn file(&mut self, policy: PolicyRef<'a>) {
+        let selector = &policy.spec.selector;
+        let crowd = |label: &_| self.by_label.get(label).map_or(0, Vec::len);
+        let least_crowded = selector
+            .required_labels()
+            .map(|label| vec![label])
+            .chain(selector.choices())
+            .min_by_key(|labels| labels.iter().map(crowd).sum::<usize>());
+        match least_crowded {
+            Some(labels) => labels
+                .into_iter()
+                .for_each(|label| self.by_label.entry(label).or_default().push(policy)),
+            None => self.unlabelled.push(policy),
+        }
     }
 
     /// In no particular order.
