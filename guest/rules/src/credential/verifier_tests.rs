@@ -23,6 +23,10 @@ fn jwks(keys: impl IntoIterator<Item = u8>) -> String {
 }
 
 fn credential(kid: u8, signer: u8, number: usize) -> String {
+    credential_for(DECISION, kid, signer, number)
+}
+
+fn credential_for(decision: &str, kid: u8, signer: u8, number: usize) -> String {
     let request = CredentialRequest {
         kid: format!("k{kid}"),
         operation: "execution.start".into(),
@@ -31,7 +35,7 @@ fn credential(kid: u8, signer: u8, number: usize) -> String {
         expires_at: None,
         jti: format!("{number:016}"),
     };
-    let text = crate::signing_input(DECISION.as_bytes(), &request).unwrap();
+    let text = crate::signing_input(decision.as_bytes(), &request).unwrap();
     let signature = SigningKey::from_bytes(&[signer; 32]).sign(text.as_bytes());
     format!("{text}.{}", URL_SAFE_NO_PAD.encode(signature.to_bytes()))
 }
@@ -125,4 +129,36 @@ fn four_keys_have_tables_and_only_a_retired_one_gives_way() {
     let rotated = jwks([1, 3, 4, 6]);
     assert!((200..240).all(|number| verifier.accepts(&rotated, &credential(6, 6, number))));
     assert_eq!(verifier.signatures.owners(), [1, 3, 4, 6].map(public));
+}
+
+#[test]
+fn a_decision_is_remembered_while_the_last_credential_that_brought_it_is() {
+    let (mut verifier, keys) = (Verifier::default(), jwks([1]));
+    let knows = |verifier: &Verifier, text: &str| {
+        verifier.recent.decision(&crate::digest::sha256(text), text.as_bytes()).is_some()
+    };
+    let other = DECISION.replace("16000", "16001");
+    assert!((0..2).all(|number| verifier.accepts(&keys, &credential(1, 1, number))));
+    for number in 0..1023 {
+        assert!(verifier.accepts_at(NOW, &keys, &credential_for(&other, 1, 1, number), &other));
+    }
+    assert!(
+        knows(&verifier, DECISION) && knows(&verifier, &other),
+        "only its first credential has gone"
+    );
+    assert!(verifier.accepts_at(NOW, &keys, &credential_for(&other, 1, 1, 1023), &other));
+    assert!(!knows(&verifier, DECISION));
+}
+
+#[test]
+fn an_entry_may_be_32_kibibytes() {
+    let (mut verifier, keys, credential) = (Verifier::default(), jwks([1]), credential(1, 1, 0));
+    for (more, remembered) in [(2, 0), (1, 0), (0, 1)] {
+        let padded = format!(
+            "{DECISION}{}",
+            " ".repeat((32 << 10) + more - DECISION.len() - credential.len())
+        );
+        assert!(verifier.accepts_at(NOW, &keys, &credential, &padded));
+        assert_eq!(verifier.recent.len(), remembered);
+    }
 }
