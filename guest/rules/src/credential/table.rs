@@ -83,7 +83,8 @@ impl Multiples {
         let byte = |index| scalar.as_bytes().get(index).map_or(0, |byte| usize::from(*byte));
         let (mut terms, mut carry) = (Vec::with_capacity(Self::DIGITS), false);
         for (bit, row) in (0..).step_by(Self::DIGIT_BITS).zip(self.0.chunks_exact(Self::ROW)) {
-            let window = byte(bit / 8) | byte(bit / 8 + 1) << 8 | byte(bit / 8 + 2) << 16;
+            // A digit starts at an even bit, so its ten are within two bytes.
+            let window = byte(bit / 8) + 256 * byte(bit / 8 + 1);
             let digit = (window >> (bit % 8)) % Self::RADIX + usize::from(carry);
             carry = digit > Self::ROW;
             let magnitude = if carry { Self::RADIX - digit } else { digit };
@@ -95,7 +96,7 @@ impl Multiples {
             );
         }
         // Fetching every term before adding any lets their cache misses overlap.
-        black_box(terms.iter().fold(0, |all, (_, Entry(first, _, last))| all | first | last));
+        black_box(terms.iter().map(|(_, Entry(first, _, last))| *first.max(last)).max());
         for (is_negative, Entry(_, point, _)) in terms {
             if is_negative { sum -= point } else { sum += point }
         }
