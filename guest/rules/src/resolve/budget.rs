@@ -129,10 +129,10 @@ impl<'a> Gathered<'a> {
             (None, Some([requests, tokens]), _) => {
                 [run_requests.min(requests), run_tokens.min(tokens)]
             }
-            (None, None, Some(Lease { turns, .. })) if turns.value > 1 => {
-                run_cap.map(|cap| cap.map(|cap| (cap / turns.value).max(1)))
+            (None, None, Some(Lease { turns, .. })) => {
+                run_cap.map(|cap| cap.map(|cap| (cap / turns.value.max(1)).max(1)))
             }
-            (None, None, _) => run_cap,
+            (None, None, None) => run_cap,
         }
     }
 
