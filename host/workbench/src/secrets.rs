@@ -1,4 +1,5 @@
 use std::collections::BTreeSet;
+use std::{panic, thread};
 
 use celln_authz::{
     Cluster, Component, Kind, Lookup, ObjectKey, Request, Resolution, ResolveError, Secret,
@@ -37,7 +38,7 @@ impl AssumedSecrets {
         cluster: &mut Cluster,
         requests: &[Request],
     ) -> Vec<Result<Resolution, ResolveError>> {
-        let mut results = component.resolve_each(cluster, requests);
+        let mut results = resolve_on_threads(component, cluster, requests);
         let mut waiting = Vec::new();
         for (index, result) in results.iter().enumerate() {
             let Err(ResolveError::Needs(needs)) = result else { continue };
@@ -57,9 +58,35 @@ impl AssumedSecrets {
             }
         }
         let again: Vec<_> = waiting.iter().map(|index| requests[*index].clone()).collect();
-        for (index, result) in waiting.into_iter().zip(component.resolve_each(cluster, &again)) {
+        for (index, result) in
+            waiting.into_iter().zip(resolve_on_threads(component, cluster, &again))
+        {
             results[index] = result;
         }
         results
     }
+}
+
+/// Each thread parses the cluster again, so it gets at least as many requests as there are objects.
+fn resolve_on_threads(
+    component: &Component,
+    cluster: &Cluster,
+    requests: &[Request],
+) -> Vec<Result<Resolution, ResolveError>> {
+    let least = cluster.objects.len().max(64);
+    if requests.len() < 2 * least {
+        return component.resolve_each(cluster, requests);
+    }
+    let threads =
+        thread::available_parallelism().map_or(1, usize::from).min(requests.len() / least);
+    thread::scope(|scope| {
+        let shares = requests.chunks(requests.len().div_ceil(threads));
+        let running = Vec::from_iter(
+            shares.map(|share| scope.spawn(|| component.resolve_each(cluster, share))),
+        );
+        running
+            .into_iter()
+            .flat_map(|share| share.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
+            .collect()
+    })
 }

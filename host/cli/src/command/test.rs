@@ -58,7 +58,7 @@ impl Arguments {
             (Runner::new(&folder), Coverage::default(), Vec::new());
         let mut progress = progress::bar();
         // Each batch parses the objects again, and a small one keeps to memory that is warm.
-        for batch in cases.chunks((4 * folder.cluster.objects.len()).clamp(64, Folder::BATCH)) {
+        for batch in cases.chunks((4 * folder.cluster.objects.len()).clamp(192, Folder::BATCH)) {
             for (case, verdict) in batch.iter().zip(runner.run(batch)?) {
                 let places = Places { manifests: &manifests, case: Some(case) };
                 let evaluation = Evaluation {

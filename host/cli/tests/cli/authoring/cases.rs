@@ -164,3 +164,23 @@ fn a_case_does_not_pass_on_a_refusal_that_it_did_not_mean() {
         .exits(status);
     }
 }
+
+#[test]
+fn each_of_many_cases_gets_its_own_verdict() {
+    let case = |seconds| {
+        let expect = format!(
+            "{{decision: {{budget: {{turnDeadlineUnix: {}}}}}}}",
+            1_000_000_001 + seconds % 59
+        );
+        format!(
+            "{{name: c{seconds}, run: support/triage, patch: {{run: {{spec: {{timeout: {}s}}}}}}, expect: {expect}}}",
+            1 + seconds % 59
+        )
+    };
+    let cases = Vec::from_iter((0..500).map(case));
+    let lines =
+        only(&Desk::new(), &Vec::from_iter(cases.iter().map(String::as_str)), "--format json")
+            .exits(0)
+            .lines();
+    assert_eq!(lines.len(), 500);
+}
