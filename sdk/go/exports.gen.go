@@ -4,7 +4,7 @@ package authz
 
 import "context"
 
-const generatedFrom = "sha256:549da89a82dee644e37133608acc800ce7cb82de620122e5150cdcc7277a4d5e"
+const generatedFrom = "sha256:6d9fb8e577cca72db1dd77b3c8725e559dbe9578f476ca88756420134adb56fa"
 
 var exportNames = [...]string{
 	"celln:authz/rules@0.1.0#canonicalize",

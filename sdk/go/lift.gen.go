@@ -144,6 +144,7 @@ func (m memory) liftDenial(at uint32) Denial {
 		Findings:  m.liftListFinding(at + 4),
 		Truncated: m.liftBool(at + 12),
 		Warnings:  m.liftListFinding(at + 16),
+		Consulted: m.liftListObjectKey(at + 24),
 	}
 }
 
@@ -287,6 +288,10 @@ func (m memory) liftListLimitSource(at uint32) []LimitSource {
 
 func (m memory) liftListNeed(at uint32) []Need {
 	return liftList(m, at, 60, memory.liftNeed)
+}
+
+func (m memory) liftListObjectKey(at uint32) []ObjectKey {
+	return liftList(m, at, 20, memory.liftObjectKey)
 }
 
 func (m memory) liftListObjectRead(at uint32) []ObjectRead {

@@ -1231,6 +1231,8 @@ type Denial struct {
 	// There are more blockers than that.
 	Truncated bool      `json:"truncated"`
 	Warnings  []Finding `json:"warnings"`
+	// The objects that were looked for, found or not, and the policies that select the run.
+	Consulted []ObjectKey `json:"consulted"`
 }
 
 // ObjectRead is the record `object-read`.

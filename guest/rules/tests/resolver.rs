@@ -278,3 +278,12 @@ fn a_flood_of_blockers_is_cut_and_says_so() {
     let Answer::Refused(denial) = answer_in(&world) else { panic!("not refused") };
     assert_eq!((denial.findings.len(), denial.truncated), (2000, true));
 }
+
+#[test]
+fn a_refusal_names_what_was_looked_for_and_the_policies_that_select() {
+    let Answer::Refused(denial) = answer_in(&World::default().without("/fetch")) else { panic!() };
+    let mut names = Vec::from_iter(denial.consulted.iter().map(|key| &key.name));
+    names.sort();
+    let expected = "agent base connection count fetch key notes profile run team tier wrapper";
+    assert_eq!(names, Vec::from_iter(expected.split(' ')));
+}

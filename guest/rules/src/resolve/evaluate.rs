@@ -15,8 +15,8 @@ use crate::api::FindingCode::*;
 use crate::api::{Answer, Form, Kind, Operation, Request, Resolution, SecretPin};
 use crate::decision::{self, MAX_ADMISSION_WINDOW};
 use crate::flaw::{Flaw, absent, between, equal, items, matches, present};
-use crate::objects::Key;
 use crate::objects::run::Class;
+use crate::objects::{Key, check_name};
 use crate::pattern::BLAKE3;
 
 pub fn evaluate<'a>(
@@ -29,6 +29,7 @@ pub fn evaluate<'a>(
     check_request(request, &mut findings);
     let gathered = gather(&mut view, request, &mut findings).filter(|_| view.needs.is_empty());
     let resolution = gathered
+        .as_ref()
         .filter(|gathered| {
             request
                 .first_read
@@ -39,7 +40,13 @@ pub fn evaluate<'a>(
     if !view.needs.is_empty() {
         return Answer::Needs(view.needs);
     }
-    match (findings.finish(), resolution) {
+    let consulted = || {
+        let policies = gathered.iter().flat_map(|gathered| gathered.policies.policies());
+        let keys = view.looked_for.iter().copied().chain(policies.map(|policy| policy.meta.key));
+        // No object has a longer name, and an answer must stay small.
+        keys.filter(|key| check_name("", key.name).is_ok()).map(Key::to_api).collect()
+    };
+    match (findings.finish(consulted), resolution) {
         (Err(denial), _) => Answer::Refused(denial),
         (Ok(warnings), Some(resolution)) => Answer::Accepted(Resolution { warnings, ..resolution }),
         // A rule gives up only after a finding. If one ever did not, a trap grants nothing.

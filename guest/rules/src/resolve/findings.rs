@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use super::reasons::reason;
-use crate::api::{Denial, Finding, FindingCode, Place};
+use crate::api::{Denial, Finding, FindingCode, ObjectKey, Place};
 use crate::flaw::{Checked, Flaw, Flaws, shown};
 use crate::objects::Key;
 
@@ -93,10 +93,19 @@ impl Findings {
     }
 
     /// The warnings, if nothing blocks.
-    pub fn finish(self) -> Result<Vec<Finding>, Denial> {
+    pub fn finish(
+        self,
+        consulted: impl FnOnce() -> Vec<ObjectKey>,
+    ) -> Result<Vec<Finding>, Denial> {
         let Self { blockers, truncated, warnings } = self;
         match blockers.first().and_then(|first| reason(first.code)) {
-            Some(reason) => Err(Denial { reason, findings: blockers, truncated, warnings }),
+            Some(reason) => Err(Denial {
+                reason,
+                findings: blockers,
+                truncated,
+                warnings,
+                consulted: consulted(),
+            }),
             None => Ok(warnings),
         }
     }

@@ -118,7 +118,9 @@ fn weight(answer: &Answer) -> usize {
                 + findings_weight(&resolution.warnings)
         }
         Answer::Refused(denial) => {
-            findings_weight(&denial.findings) + findings_weight(&denial.warnings)
+            findings_weight(&denial.findings)
+                + findings_weight(&denial.warnings)
+                + RECORD * denial.consulted.len()
         }
         Answer::Needs(needs) => RECORD * needs.len(),
         Answer::Mistake(mistake) => RECORD + mistake.path.len(),

@@ -46,6 +46,7 @@ pub struct View<'a> {
     removals: BTreeSet<Key<'a>>,
     /// While there are any, "not found" may only mean "not read yet", and there is no verdict.
     pub needs: Vec<Need>,
+    pub looked_for: Vec<Key<'a>>,
 }
 
 pub struct Policies<'a> {
@@ -66,6 +67,7 @@ impl<'a> View<'a> {
             replaced_policies: PolicyIndex::new(&replacements.policies),
             removals: removals.iter().map(Key::from).collect(),
             needs: Vec::new(),
+            looked_for: Vec::new(),
         }
     }
 
@@ -116,6 +118,7 @@ impl<'a> View<'a> {
         object: Option<T>,
         pin: impl FnOnce() -> Option<SecretPin>,
     ) -> Option<T> {
+        self.looked_for.push(key);
         if self.removals.contains(&key) {
             return None;
         }

@@ -49,6 +49,7 @@ fn rule_tables_and_their_words() {
         findings,
         truncated: false,
         warnings: Vec::new(),
+        consulted: Vec::new(),
     })));
 
     let wit = include_str!("../../wit/authz.wit")
