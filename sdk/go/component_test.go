@@ -120,3 +120,17 @@ func TestEveryRequestIsAnsweredInOrder(t *testing.T) {
 		t.Errorf("%d results", len(results))
 	}
 }
+
+func TestRequestsThatTogetherPassTheLimitsAreEachAnswered(t *testing.T) {
+	request := authz.StartRequest("a", "b", "c", now)
+	namespace := `{"apiVersion":"v1","kind":"Namespace","metadata":{"name":"a"}}`
+	request.Replacements = [][]byte{[]byte(namespace + strings.Repeat(" ", 1<<20))}
+	requests := slices.Repeat([]authz.Request{request}, 34)
+	requests[0].Replacements = slices.Repeat(request.Replacements, 33)
+	for i, result := range component.ResolveEach(ctx, authz.CompleteCluster(nil, nil), requests) {
+		var denial *authz.Denial
+		if errors.As(result.Err, &denial) != (i > 0) {
+			t.Errorf("request %d: %v", i, result.Err)
+		}
+	}
+}

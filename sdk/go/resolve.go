@@ -9,6 +9,7 @@ import (
 const (
 	maxRequestsPerCall = 4096
 	maxClusterBytes    = 32 << 20
+	maxRecords         = 200_000
 )
 
 // CompleteCluster returns a whole cluster: what is not among these does not exist. To read a live
@@ -52,22 +53,54 @@ func (c *Component) ResolveEach(ctx context.Context, cluster Cluster, requests [
 	cluster.Objects = clipObjects(cluster.Objects)
 	results := make([]Result, 0, len(requests))
 	for len(results) < len(requests) {
-		rest := requests[len(results):]
-		answers, err := c.resolve(ctx, cluster, rest[:min(len(rest), maxRequestsPerCall)])
-		if err == nil && (len(answers) == 0 || len(answers) > len(rest)) {
+		some := fitting(cluster, requests[len(results):])
+		answers, err := c.resolve(ctx, cluster, some)
+		if err == nil && (len(answers) == 0 || len(answers) > len(some)) {
 			err = &Fault{Cause: errors.New("the answers do not match the requests")}
 		}
 		if err != nil {
-			for range rest {
+			for range some {
 				results = append(results, Result{Err: err})
 			}
-			break
+			continue
 		}
 		for _, answer := range answers {
 			results = append(results, answer.result())
 		}
 	}
 	return results
+}
+
+// fitting returns the requests that one call can take, since what they bring counts toward its limits.
+func fitting(cluster Cluster, requests []Request) []Request {
+	requests = requests[:min(len(requests), maxRequestsPerCall)]
+	bytes, records := totalBytes(cluster.Objects), len(cluster.Objects)
+	isWithin := func() bool { return bytes <= maxClusterBytes && records <= maxRecords }
+	// With too large a cluster they all get the same mistake, so one call will do.
+	if !isWithin() {
+		return requests
+	}
+	for i, request := range requests {
+		bytes += totalBytes(request.Replacements)
+		records += len(request.Replacements)
+		if request.FirstRead != nil {
+			records += len(*request.FirstRead)
+		}
+		if request.Turn != nil && request.Turn.Original != nil {
+			records += len(request.Turn.Original.ReadSet)
+		}
+		if !isWithin() {
+			return requests[:max(i, 1)]
+		}
+	}
+	return requests
+}
+
+func totalBytes(objects [][]byte) (total int) {
+	for _, object := range objects {
+		total += len(object)
+	}
+	return total
 }
 
 func (a Answer) result() Result {

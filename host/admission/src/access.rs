@@ -1,10 +1,10 @@
 //! Read and cleanup. They consult no policy and no deadline, and neither can start anything.
 
-use celln_authz::{Context, Escaped, ExpectedRun, Operation, Reason};
+use celln_authz::{CLOCK_SKEW_SECONDS, Context, Escaped, ExpectedRun, Operation, Reason};
 use celln_authz_executor::Executor;
 
 use crate::rows::{Entry, OperationRow, Rows};
-use crate::{Admission, Call, Error, Phase, SKEW, Status};
+use crate::{Admission, Call, Error, Phase, Status};
 
 pub struct Access<'a> {
     pub id: &'a str,
@@ -24,7 +24,9 @@ impl<E: Executor> Admission<E> {
                     now,
                 )
             };
-            entry.or_else(|| (now > operation.admission_deadline + SKEW).then(never_started))
+            entry.or_else(|| {
+                (now > operation.admission_deadline + CLOCK_SKEW_SECONDS).then(never_started)
+            })
         };
         self.access(access, Operation::Read, call, expire).await
     }

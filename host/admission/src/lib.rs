@@ -33,8 +33,6 @@ pub use status::{Phase, Status};
 
 /// The controller waits 15 seconds for an answer.
 const EXECUTOR_PATIENCE: Duration = Duration::from_secs(5);
-/// How far two clocks may disagree, as the contract fixes it.
-const SKEW: i64 = 5;
 
 pub struct Options {
     pub cluster_id: String,

@@ -2,15 +2,13 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use celln_authz::Prepared;
+use celln_authz::{CLOCK_SKEW_SECONDS, MAX_ADMISSION_WINDOW_SECONDS, Prepared};
 use celln_authz_executor::Executor;
 use celln_authz_store::Wanted;
 use serde::Serialize;
 
 use crate::rows::{Entry, Identity, MaterialRow, OperationRow, Rows};
-use crate::{Admission, Error, SKEW};
-
-const MAX_WINDOW: i64 = 60;
+use crate::{Admission, Error};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Enrolled {
@@ -124,7 +122,8 @@ fn row(Prepared { id, body, decision, closure_hash, .. }: &Prepared, now: i64) -
         max_turns: decision.budget.max_turns,
         // Nothing is signed yet, so a window far in the future must not hold a place until then.
         idle_since: Some(
-            (decision.windows.admission_deadline + SKEW).clamp(now, now + MAX_WINDOW + 2 * SKEW),
+            (decision.windows.admission_deadline + CLOCK_SKEW_SECONDS)
+                .clamp(now, now + MAX_ADMISSION_WINDOW_SECONDS + 2 * CLOCK_SKEW_SECONDS),
         ),
         has_entry: 0,
     }

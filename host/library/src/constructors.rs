@@ -61,7 +61,7 @@ impl Request {
             run: run.into(),
             cluster_id: cluster_id.into(),
             now,
-            admission_window: 60,
+            admission_window: crate::MAX_ADMISSION_WINDOW_SECONDS,
             operation: Operation::Start.name().into(),
             turn: None,
             first_read: None,

@@ -88,6 +88,12 @@ pub const MAX_CREDENTIAL_BYTES: usize = 32_768;
 pub const MAX_DOCUMENT_BYTES: usize = 262_144;
 /// Likewise for a key set.
 pub const MAX_KEY_SET_BYTES: usize = 65_536;
+/// How far a verifier lets two clocks disagree.
+pub const CLOCK_SKEW_SECONDS: i64 = 5;
+/// The longest that a decision may wait to be admitted.
+pub const MAX_ADMISSION_WINDOW_SECONDS: i64 = 60;
+/// The output that one model request may ask for, unless its connection says otherwise.
+pub const DEFAULT_REQUEST_TOKENS: i64 = 512;
 
 mod bindings {
     wasmtime::component::bindgen!({ additional_derives: [PartialEq, Eq, PartialOrd, Ord, Hash] });

@@ -12,6 +12,7 @@ use crate::{
 
 pub const MAX_REQUESTS_PER_CALL: usize = 4096;
 const MAX_CLUSTER_BYTES: usize = 32 << 20;
+const MAX_RECORDS: usize = 200_000;
 /// What a record in a list counts for, when fuel is measured out.
 const RECORD_BYTES: usize = 256;
 
@@ -35,9 +36,10 @@ impl Component {
         let cluster = clip_cluster(cluster);
         let mut results = Vec::with_capacity(requests.len());
         while let Some(rest @ [_, ..]) = requests.get(results.len()..) {
-            match self.answer_some(&cluster, &rest[..rest.len().min(MAX_REQUESTS_PER_CALL)]) {
+            let some = &rest[..fitting(&cluster, rest)];
+            match self.answer_some(&cluster, some) {
                 Ok(answers) => results.extend(answers.into_iter().map(result)),
-                Err(error) => results.extend(iter::repeat_n(Err(error), rest.len())),
+                Err(error) => results.extend(iter::repeat_n(Err(error), some.len())),
             }
         }
         results
@@ -87,6 +89,20 @@ impl Component {
     }
 }
 
+/// How many of the requests one call can take, since what they bring counts toward its limits.
+fn fitting(cluster: &Cluster, requests: &[Request]) -> usize {
+    let (mut bytes, mut records) = (total_bytes(&cluster.objects), cluster.objects.len());
+    let is_within = |bytes, records| bytes <= MAX_CLUSTER_BYTES && records <= MAX_RECORDS;
+    // With too large a cluster they all get the same mistake, so one call will do.
+    let is_hopeless = !is_within(bytes, records);
+    let fits = |request: &&Request| {
+        bytes += total_bytes(&request.replacements);
+        records += request.replacements.len() + saved_reads(request);
+        is_hopeless || is_within(bytes, records)
+    };
+    requests.iter().take(MAX_REQUESTS_PER_CALL).take_while(fits).count().max(1)
+}
+
 fn result(answer: Answer) -> Result<Resolution, ResolveError> {
     match answer {
         Answer::Accepted(resolution) => Ok(resolution),
@@ -100,11 +116,19 @@ pub fn no_answer() -> Fault {
     Fault::Trap("its answers do not match the requests".into())
 }
 
+fn original(request: &Request) -> Option<&Saved> {
+    request.turn.as_ref()?.original.as_ref()
+}
+
+fn saved_reads(request: &Request) -> usize {
+    request.first_read.as_ref().map_or(0, Vec::len)
+        + original(request).map_or(0, |saved| saved.read_set.len())
+}
+
 fn own_bytes(request: &Request) -> usize {
-    let original = request.turn.as_ref().and_then(|turn| turn.original.as_ref());
     total_bytes(&request.replacements)
-        + original.map_or(0, saved_bytes)
-        + RECORD_BYTES * request.first_read.as_ref().map_or(0, Vec::len)
+        + original(request).map_or(0, |saved| saved.decision.len())
+        + RECORD_BYTES * saved_reads(request)
 }
 
 fn saved_bytes(saved: &Saved) -> usize {

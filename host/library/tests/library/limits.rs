@@ -1,4 +1,7 @@
-use celln_authz::{Cluster, Error, Fault, Reason, ResolveError};
+use celln_authz::{
+    CLOCK_SKEW_SECONDS, Cluster, DEFAULT_REQUEST_TOKENS, Error, Fault,
+    MAX_ADMISSION_WINDOW_SECONDS, Reason, Request, ResolveError,
+};
 use celln_authz_testing::{World, arguments};
 
 use crate::*;
@@ -59,11 +62,48 @@ fn a_cluster_larger_than_memory_is_a_mistake() {
 #[test]
 fn every_request_is_answered_in_order_past_the_limits_of_one_call() {
     let (cluster, request) = arguments!(celln_authz, &World::default());
-    let requests: Vec<_> =
-        (1..=5000).map(|now| celln_authz::Request { now, ..request.clone() }).collect();
+    let requests: Vec<_> = (1..=5000).map(|now| Request { now, ..request.clone() }).collect();
     let times = COMPONENT
         .resolve_each(&cluster, &requests)
         .into_iter()
         .map(|result| result.unwrap().decision.windows.issued_at);
     assert!(times.eq(1..=5000));
+}
+
+#[test]
+fn requests_that_together_pass_the_limits_of_one_call_are_each_answered() {
+    let world = World::default();
+    let (cluster, request) = arguments!(celln_authz, &world);
+    let padded = format!("{}{}", world.get("/run"), " ".repeat(1 << 20)).into_bytes();
+    let reads = resolve(&world).unwrap().read_set;
+    let with_copies =
+        |copies| Request { replacements: vec![padded.clone(); copies], ..request.clone() };
+    let with_reads = Request {
+        first_read: Some(reads.iter().cycle().take(70_000).cloned().collect()),
+        ..request.clone()
+    };
+    let requests = [vec![with_copies(33)], vec![with_copies(1); 33], vec![with_reads; 3]].concat();
+    let results = COMPONENT.resolve_each(&cluster, &requests);
+    assert!(matches!(results[0], Err(ResolveError::Mistake(_))));
+    assert_eq!(results.iter().filter(|result| result.is_ok()).count(), 36);
+}
+
+#[test]
+fn the_contracts_numbers_are_the_components() {
+    let with_window = |seconds: i64| resolve(&World::default().with("/request/window", seconds));
+    assert!(with_window(MAX_ADMISSION_WINDOW_SECONDS).is_ok());
+    assert!(with_window(MAX_ADMISSION_WINDOW_SECONDS + 1).is_err());
+
+    let verifier = COMPONENT.verifier(JWKS).unwrap();
+    let early = |seconds| {
+        verifier.verify(CREDENTIAL, DECISION, &Context { now: NOW - seconds, ..context() })
+    };
+    assert!(early(CLOCK_SKEW_SECONDS).is_ok());
+    assert_eq!(reason(early(CLOCK_SKEW_SECONDS + 1)), Reason::TimeNotYetValid);
+
+    let (cluster, request) = arguments!(celln_authz, &World::default());
+    let resolution =
+        COMPONENT.resolve(&cluster, &Request { with_operation: true, ..request }).unwrap();
+    let operation: Value = resolution.operation.unwrap().parse().unwrap();
+    assert_eq!(operation["resolution"]["execution"]["requestOutputTokens"], DEFAULT_REQUEST_TOKENS);
 }
