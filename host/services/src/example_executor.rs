@@ -30,7 +30,7 @@ pub fn serve(
             Arc::new(ExampleExecutor::new(closures, owners, Relay { client, gateway_url: url })?);
         shell
             .serve(
-                Arc::clone(&executor),
+                Arc::new(Callers(Arc::clone(&token))),
                 router(executor, move |headers| token.admits(headers)),
                 announce,
             )
@@ -38,7 +38,13 @@ pub fn serve(
     })
 }
 
-impl Service for ExampleExecutor {
+struct Callers(Arc<TransportToken>);
+
+impl Service for Callers {
+    fn reread_trust(&self) -> Result<()> {
+        self.0.refresh()
+    }
+
     async fn ready(&self) -> Result<()> {
         Ok(())
     }

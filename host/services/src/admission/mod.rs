@@ -101,7 +101,7 @@ impl Service for AdmissionService {
         Ok(self.admission.ping().await?)
     }
 
-    fn reload(&self) -> Result<()> {
+    fn reread_trust(&self) -> Result<()> {
         self.keys.refresh()
     }
 }

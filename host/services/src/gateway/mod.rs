@@ -168,8 +168,12 @@ impl Service for Gateway {
             .await
     }
 
+    fn reread_trust(&self) -> Result<()> {
+        self.keys.refresh().and(self.token.refresh())
+    }
+
     fn reload(&self) -> Result<()> {
-        let reloaded = self.keys.refresh().and(self.token.refresh());
+        let reloaded = self.reread_trust();
         self.meters.count_reload(reloaded.is_ok());
         reloaded
     }

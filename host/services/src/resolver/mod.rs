@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use axum::Router;
-use celln_authz::{Component, Kind};
+use celln_authz::{Component, Kind, MAX_ADMISSION_WINDOW_SECONDS};
 use celln_authz_objects::Source;
 
 use crate::shell::{self, Buffers, Service, Settings, Shell, TransportToken, endpoint};
@@ -55,8 +55,13 @@ impl Resolver {
         component: &Component,
     ) -> Result<Self> {
         let cluster_id = settings.cluster_id()?;
-        let admission_window = settings.positive("admissionWindowSeconds", 60)?.try_into()?;
-        ensure!(admission_window <= 60, "`admissionWindowSeconds` may be at most 60");
+        let admission_window = settings
+            .positive("admissionWindowSeconds", MAX_ADMISSION_WINDOW_SECONDS.try_into()?)?
+            .try_into()?;
+        ensure!(
+            admission_window <= MAX_ADMISSION_WINDOW_SECONDS,
+            "`admissionWindowSeconds` may be at most {MAX_ADMISSION_WINDOW_SECONDS}"
+        );
         let token = TransportToken::configure(&mut settings, "transportTokenFile")?;
         let signer = Signer::configure(config, &mut settings, component)?;
         let (objects, pinner) =
@@ -95,7 +100,12 @@ impl Service for Resolver {
             .await
     }
 
+    fn reread_trust(&self) -> Result<()> {
+        self.token.refresh()
+    }
+
+    /// The signing key and its ID are in two files, so only a signal says that both are ready.
     fn reload(&self) -> Result<()> {
-        self.signer.reload().and(self.token.refresh())
+        self.signer.reload().and(self.reread_trust())
     }
 }

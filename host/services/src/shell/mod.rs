@@ -5,6 +5,7 @@ mod body;
 mod keys;
 mod metrics;
 mod peer;
+mod reloading;
 mod reply;
 mod request;
 mod resources;
@@ -51,9 +52,14 @@ pub trait Service: Send + Sync + 'static {
 
     fn ready(&self) -> impl Future<Output = Result<()>> + Send;
 
-    /// On SIGHUP. After an error, the old keys are still in force.
-    fn reload(&self) -> Result<()> {
+    /// Reads again what it trusts its callers by. After an error, the old keys are still in force.
+    fn reread_trust(&self) -> Result<()> {
         Ok(())
+    }
+
+    /// On SIGHUP.
+    fn reload(&self) -> Result<()> {
+        self.reread_trust()
     }
 }
 
@@ -204,16 +210,8 @@ impl Shell {
                     }
                 },
             ));
-        self.listener.serve(router, self.tasks, announce, || log_reload(service.reload())).await
-    }
-}
-
-fn log_reload(reloaded: Result<()>) {
-    match reloaded {
-        Ok(()) => tracing::info!(event = "keys-reloaded"),
-        Err(error) => {
-            tracing::error!(event = "keys-kept", cause = %celln_authz::Escaped(&format!("{error:#}")))
-        }
+        tokio::spawn(reloading::keep_trust_fresh(Arc::clone(&service)));
+        self.listener.serve(router, self.tasks, announce, || reloading::reload(&*service)).await
     }
 }
 

@@ -158,6 +158,20 @@ async fn sighup_reloads_the_keys_unless_they_are_bad() {
     gateway.register(&grant).await.is("401 MODEL_AUTH_UNAUTHORIZED");
 }
 
+#[tokio::test]
+async fn a_withdrawn_key_or_token_stops_working_with_no_signal() {
+    let (_provider, site, gateway, grant) = running(Store::Sqlite).await;
+    let resolver = site.serve("resolver");
+    site.trust(&[2]);
+    site.write("token", "another token");
+    eventually("the key and both tokens are refused", async || {
+        gateway.invoke(&grant, "1", chat("")).await.verdict() == "401 AUTH_CRED_KID_UNKNOWN"
+            && gateway.pin(&grant, json!({})).await.status == 401
+            && resolver.access(json!({})).await.status == 401
+    })
+    .await;
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn sigterm_lets_a_call_in_flight_finish() {
     let (provider, site, mut gateway, grant) = running(Store::Sqlite).await;

@@ -1,0 +1,30 @@
+//! Picks up edits to a service's keys and tokens.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use celln_authz::Escaped;
+
+use super::Service;
+
+const REREAD_EVERY: Duration = Duration::from_secs(5);
+
+/// Kubernetes updates a mounted Secret with no signal, and a withdrawn key must stop working.
+pub async fn keep_trust_fresh(service: Arc<impl Service>) {
+    let mut reported = None;
+    loop {
+        tokio::time::sleep(REREAD_EVERY).await;
+        let fault = service.reread_trust().err().map(|error| format!("{error:#}"));
+        if let Some(cause) = fault.as_ref().filter(|_| fault != reported) {
+            tracing::error!(event = "cannot-reread", cause = %Escaped(cause));
+        }
+        reported = fault;
+    }
+}
+
+pub fn reload(service: &impl Service) {
+    match service.reload() {
+        Ok(()) => tracing::info!(event = "keys-reloaded"),
+        Err(error) => tracing::error!(event = "keys-kept", cause = %Escaped(&format!("{error:#}"))),
+    }
+}
