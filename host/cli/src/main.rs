@@ -9,6 +9,7 @@ mod manifests;
 mod output;
 mod places;
 mod progress;
+mod redaction;
 mod reports;
 mod resolved;
 mod table;
@@ -21,7 +22,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use celln_authz::Escaped;
 use celln_authz_manifests::Problem;
-use clap::Parser;
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 
 use command::{Command, Status};
 use diagnostic::Diagnostic;
@@ -45,17 +46,16 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    let status = run(Arguments::parse()).unwrap_or_else(|error| {
+    let status = run(&Arguments::command().get_matches()).unwrap_or_else(|error| {
         report(&error);
         Status::NoAnswer
     });
     ExitCode::from(status as u8)
 }
 
-fn run(Arguments { command, format, loading }: Arguments) -> Result<Status> {
-    if let Some(only) =
-        format.only_for().filter(|_| command.own_formats().iter().all(|own| *own != format))
-    {
+fn run(matches: &ArgMatches) -> Result<Status> {
+    let Arguments { command, format, loading } = Arguments::from_arg_matches(matches)?;
+    if let Some(only) = format.only_for().filter(|only| matches.subcommand_name() != Some(only)) {
         bail!("only `{only}` has this `--format`; every command has `text` and `json`");
     }
     let component = loading.load()?;

@@ -15,7 +15,7 @@ pub struct Picked<'s> {
     pub tests: Vec<Node<'s>>,
     /// The file is empty, or has content but no Kubernetes object, like a chart's values.
     pub is_foreign: bool,
-    /// The whole of each Secret, in order.
+    /// The text that Secrets cover, in order and with no overlaps.
     secrets: Vec<Span>,
 }
 
@@ -39,12 +39,18 @@ impl<'s> Picked<'s> {
             documents.into_iter().try_for_each(|document| picked.add(document))?;
         }
         picked.secrets.sort_by_key(|span| span.start);
+        picked.secrets.dedup_by(|later, earlier| {
+            let overlaps = later.start < earlier.end;
+            earlier.end = if overlaps { earlier.end.max(later.end) } else { earlier.end };
+            overlaps
+        });
         Ok(picked)
     }
 
     pub fn position(&self, span: &Span) -> crate::Position {
         let overlaps = |shown: &Span| {
-            self.secrets.iter().any(|secret| secret.start < shown.end && shown.start < secret.end)
+            let passed = self.secrets.partition_point(|secret| secret.end <= shown.start);
+            self.secrets.get(passed).is_some_and(|next| next.start < shown.end)
         };
         self.source.position(span, |shown| !overlaps(shown))
     }

@@ -1,7 +1,8 @@
 //! The objects of all the files: each once, whatever their order or split.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::OnceLock;
 
 use celln_authz::{Cluster, Expectation, Form, Kind, Mistake, ObjectKey, Place};
 
@@ -32,6 +33,7 @@ impl Options {
 pub struct Manifests<'s> {
     files: Vec<Picked<'s>>,
     objects: BTreeMap<ObjectKey, Placed<'s>>,
+    namespaces: OnceLock<HashMap<(Kind, String), String>>,
 }
 
 struct Placed<'s> {
@@ -41,7 +43,8 @@ struct Placed<'s> {
 
 impl<'s> Manifests<'s> {
     pub fn load(sources: &'s Sources, options: &Options) -> Result<Self, Problem> {
-        let mut manifests = Self { files: Vec::new(), objects: BTreeMap::new() };
+        let mut manifests =
+            Self { files: Vec::new(), objects: BTreeMap::new(), namespaces: OnceLock::new() };
         let mut spent = yaml::Spent::default();
         for (file, source) in sources.files.iter().enumerate() {
             let mut picked = Picked::from_documents(source, yaml::parse(source, &mut spent)?)?;
@@ -116,7 +119,17 @@ impl<'s> Manifests<'s> {
 
     /// Sorted by namespace and name.
     pub fn keys(&self, kind: Kind) -> impl Iterator<Item = &ObjectKey> {
-        self.objects.keys().filter(move |key| key.kind == kind)
+        let from = self.objects.range(ObjectKey::new(kind, "", "")..);
+        from.map(|(key, _)| key).take_while(move |key| key.kind == kind)
+    }
+
+    /// The first namespace that has an object of this kind and name.
+    pub fn namespace_of(&self, kind: Kind, name: &str) -> Option<&str> {
+        let namespaces = self.namespaces.get_or_init(|| {
+            let keys = self.objects.keys().rev();
+            keys.map(|key| ((key.kind, key.name.clone()), key.namespace.clone())).collect()
+        });
+        namespaces.get(&(kind, name.into())).map(String::as_str)
     }
 
     pub fn stand_ins(&self, key: &ObjectKey) -> &[StandIn] {

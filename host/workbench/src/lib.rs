@@ -9,6 +9,7 @@ pub mod schema;
 mod secrets;
 mod selections;
 pub mod starter;
+mod threads;
 
 use anyhow::{Result, ensure};
 use celln_authz::{
@@ -32,8 +33,9 @@ pub struct Folder<'a> {
 }
 
 impl<'a> Folder<'a> {
-    /// What is worked on between two reports of progress. It also bounds memory.
-    pub const BATCH: usize = 2048;
+    /// What is worked on between two reports of progress. It also bounds memory, and is as many
+    /// faults as a survey lists.
+    pub const BATCH: usize = 2000;
 
     pub fn new(component: &'a Component, manifests: &'a Manifests<'a>) -> Self {
         Self { component, manifests, cluster: manifests.cluster() }

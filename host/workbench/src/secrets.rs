@@ -1,10 +1,11 @@
 use std::collections::BTreeSet;
-use std::{panic, thread};
 
 use celln_authz::{
     Cluster, Component, Kind, Lookup, ObjectKey, Request, Resolution, ResolveError, Secret,
 };
 use celln_authz_manifests::stand_in_uid;
+
+use crate::threads::resolve_on_threads;
 
 /// Secrets are rarely kept beside policies, so one that a route needs is assumed to exist.
 #[derive(Default)]
@@ -65,28 +66,4 @@ impl AssumedSecrets {
         }
         results
     }
-}
-
-/// Each thread parses the cluster again, so it gets at least as many requests as there are objects.
-fn resolve_on_threads(
-    component: &Component,
-    cluster: &Cluster,
-    requests: &[Request],
-) -> Vec<Result<Resolution, ResolveError>> {
-    let least = cluster.objects.len().max(64);
-    if requests.len() < 2 * least {
-        return component.resolve_each(cluster, requests);
-    }
-    let threads =
-        thread::available_parallelism().map_or(1, usize::from).min(requests.len() / least);
-    thread::scope(|scope| {
-        let shares = requests.chunks(requests.len().div_ceil(threads));
-        let running = Vec::from_iter(
-            shares.map(|share| scope.spawn(|| component.resolve_each(cluster, share))),
-        );
-        running
-            .into_iter()
-            .flat_map(|share| share.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
-            .collect()
-    })
 }

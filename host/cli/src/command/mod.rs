@@ -30,7 +30,7 @@ mod verify;
 use anyhow::Result;
 use celln_authz::Component;
 
-use crate::output::{Format, Output};
+use crate::output::Output;
 
 /// The exit status. Of several results, the highest counts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -104,16 +104,6 @@ pub enum Command {
 }
 
 impl Command {
-    /// Those besides text and JSON.
-    pub fn own_formats(&self) -> &'static [Format] {
-        match self {
-            Self::Test(_) => &[Format::Junit],
-            Self::Lint(_) => &[Format::Sarif, Format::Github],
-            Self::Diff(_) => &[Format::Markdown],
-            _ => &[],
-        }
-    }
-
     pub fn run(self, component: &Component, output: &mut Output) -> Result<Status> {
         match self {
             Self::Eval(arguments) => arguments.run(component, output),

@@ -12,7 +12,7 @@ use super::Status;
 use super::eval::Evaluation;
 use crate::diagnostic::Diagnostic;
 use crate::output::{Format, Output, bad, count, faint, good, indented, plain};
-use crate::places::{Places, without_private_fields};
+use crate::places::Places;
 use crate::reports::junit::{self, Tested};
 use crate::{manifests, progress};
 
@@ -85,7 +85,7 @@ impl Arguments {
         );
         let mut is_passed = failed == 0;
         if self.coverage {
-            let (entries, uncovered) = coverage.uncovered(&mut runner, &mut progress::bar());
+            let (entries, uncovered) = coverage.uncovered(&folder, &mut progress::bar())?;
             for remark in &uncovered {
                 let (places, text) = (Places::new(&manifests), |places: Places<'_>| {
                     format!("\n{}", places.diagnostic(Level::WARNING, remark))
@@ -177,7 +177,7 @@ fn report(
 }
 
 fn diagnostic(case: &Case<'_>, mismatch: &Mismatch) -> String {
-    let position = without_private_fields(case.position(&format!("/expect{}", mismatch.path)));
+    let position = case.position(&format!("/expect{}", mismatch.path));
     let (message, label) =
         (sentence(mismatch), format!("found {}", shown(mismatch.actual.as_ref())));
     let help = "correct the policies or the case; the verdict follows";

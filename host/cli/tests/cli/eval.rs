@@ -164,3 +164,33 @@ fn a_missing_object_that_is_in_another_namespace_says_so() {
             .contains("There is one in `default`")
     );
 }
+
+#[test]
+fn a_decision_replaces_an_earlier_one_but_never_a_manifest() {
+    let (desk, manifest) = (Desk::new(), "examples/refused/overreach.yaml");
+    let before = desk.read(manifest);
+    let run = desk.triage(&format!("--decision-out {manifest} policies")).exits(2);
+    assert!(run.stderr.contains("holds manifests") && desk.read(manifest) == before);
+    for cluster in ["first", "second"] {
+        desk.triage(&format!("--decision-out d.json --cluster-id {cluster} policies")).exits(0);
+        assert!(desk.read("d.json").contains(cluster));
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_loaded_has_its_prompts_and_passwords_hidden_too() {
+    for (old, new) in [
+        ("task: Find", "task: marker: Find"),
+        ("endpoint: https://llm", "endpoint: a: https://user:marker@llm"),
+    ] {
+        let desk = Desk::new();
+        desk.edit("policies/teams/support.yaml", old, new);
+        // A file that may hold a Secret is not quoted at all.
+        desk.write(
+            "policies/teams/support.yaml",
+            desk.read("policies/teams/support.yaml").replace("Secret", "key"),
+        );
+        let run = desk.run("eval policies").fails_with(&["not valid YAML", "support.yaml:"]);
+        assert!(!run.stderr.contains("marker"), "{}", run.stderr);
+    }
+}

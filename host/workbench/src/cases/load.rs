@@ -89,11 +89,13 @@ impl<'m> Reader<'m, '_> {
         path: String,
         shared: &Objects,
     ) -> Result<Case<'m>, Problem> {
-        let mut objects = shared.clone();
-        objects.extend(self.objects(&path, case.objects.len())?);
+        let mut objects = self.objects(&path, case.objects.len())?;
         let existing = |key: &ObjectKey, at: &str| {
-            let json =
-                objects.get(key).map(|(_, json)| json.clone()).or_else(|| self.manifests.json(key));
+            let json = objects
+                .get(key)
+                .or(shared.get(key))
+                .map(|(_, json)| json.clone())
+                .or_else(|| self.manifests.json(key));
             json.ok_or_else(|| {
                 self.problem(
                     at,
@@ -130,6 +132,14 @@ impl<'m> Reader<'m, '_> {
             )?;
         }
         self.require(case.expect.asserts_something(), &format!("{path}/expect"), "this case expects nothing", "give `outcome`, `reason`, `findings`, `warnings`, or a value in `decision` or `runtimeLimits`")?;
+        // The first case brings them all, so that a fault in one that no case reads is still found.
+        let inherited =
+            if path == "/cases/0" { shared.keys().collect() } else { readable(shared, &run) };
+        for key in
+            inherited.into_iter().chain(patches.keys().filter(|key| shared.contains_key(key)))
+        {
+            objects.entry(key.clone()).or_insert_with(|| shared[key].clone());
+        }
         Ok(Case {
             name: case.name,
             run,
@@ -193,4 +203,21 @@ impl<'m> Reader<'m, '_> {
     fn problem(&self, path: &str, message: &str, help: &str) -> Problem {
         Problem::new(message, help).at(self.file.position(path), "")
     }
+}
+
+/// A run reads no other run, and nothing of another namespace.
+fn readable<'o>(objects: &'o Objects, run: &ObjectKey) -> Vec<&'o ObjectKey> {
+    let of_kind = |kind| {
+        let name = match kind {
+            Kind::AgentRun => &run.name,
+            Kind::Namespace => &run.namespace,
+            _ => "",
+        };
+        let first = ObjectKey::new(kind, &run.namespace, name);
+        objects.range(first.clone()..).map(|(key, _)| key).take_while(move |key| {
+            (key.kind, &key.namespace) == (kind, &first.namespace)
+                && (name.is_empty() || key.name == name)
+        })
+    };
+    Kind::ALL.into_iter().flat_map(of_kind).collect()
 }

@@ -81,7 +81,7 @@ impl Case<'_> {
 
 /// Resolves cases, a batch at a time.
 pub struct Runner<'a> {
-    pub folder: &'a Folder<'a>,
+    folder: &'a Folder<'a>,
     pub assumed: AssumedSecrets,
     cluster: Cluster,
 }

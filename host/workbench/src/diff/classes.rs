@@ -7,7 +7,7 @@ use celln_authz::{Label, Requirement, Selection};
 
 use crate::selections::{admits, is_possible, unmentioned};
 
-pub const MAX_CLASSES: usize = 100_000;
+const MAX_CLASSES: usize = 100_000;
 /// In policies looked at, which bounds the memory too.
 const MAX_STEPS: usize = 50_000_000;
 

@@ -19,7 +19,6 @@ use celln_authz::{
 
 use crate::selections::selects;
 use crate::{Folder, Progress};
-pub use classes::MAX_CLASSES;
 pub use compare::{Amount, Difference, Direction};
 pub use witness::Witness;
 

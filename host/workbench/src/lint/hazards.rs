@@ -2,14 +2,12 @@
 
 use std::net::IpAddr;
 
-use celln_authz::{Escaped, Kind, ObjectKey, field_name};
+use celln_authz::{DEFAULT_REQUEST_TOKENS, Escaped, Kind, ObjectKey, field_name};
 use serde_json::Value;
 
 use super::{Lint, place};
 use crate::schema::{SCHEMAS, unknown_key};
 
-/// A request's output tokens, unless its connection says otherwise.
-const REQUEST_TOKENS: i64 = 512;
 const INTERNAL_SUFFIXES: [&str; 6] =
     [".svc", ".local", ".internal", ".localhost", ".localdomain", ".home.arpa"];
 
@@ -115,13 +113,13 @@ impl Lint<'_> {
         } else {
             allows("harness-one-shot").into()
         };
-        for (name, each) in [("maxModelRequests", 1), ("maxOutputTokens", REQUEST_TOKENS)] {
+        for (name, each) in [("maxModelRequests", 1), ("maxOutputTokens", DEFAULT_REQUEST_TOKENS)] {
             let ceiling = ceilings[name].as_i64().unwrap_or(0);
             let paid_for = ceiling / each;
             // One below 1 is an error already.
             if ceiling >= 1 && paid_for < turns {
                 let message = format!(
-                    "{policy} allows {turns} turns, but its `{name}` pays for {paid_for}, at one request of {REQUEST_TOKENS} tokens each"
+                    "{policy} allows {turns} turns, but its `{name}` pays for {paid_for}, at one request of {DEFAULT_REQUEST_TOKENS} tokens each"
                 );
                 let help = format!(
                     "raise `{name}` to at least {}, or lower `maxTurns`",

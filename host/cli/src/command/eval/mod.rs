@@ -177,5 +177,15 @@ fn save(file: &Path, decision: Option<String>) -> Result<()> {
         note(&format!("no run was accepted, so `{}` was not written{stale}", file.display()));
         return Ok(());
     };
+    // With its own argument forgotten, `--decision-out` takes the first manifest for it.
+    let old = file.is_file().then(|| Sources::read(&[file]).ok()).flatten();
+    let is_manifest = old.is_some_and(|old| {
+        old.mentions("apiVersion") && !old.mentions("CellnAuthorisationDecision")
+    });
+    ensure!(
+        !is_manifest,
+        "`{}` holds manifests, so `--decision-out` did not replace it",
+        file.display()
+    );
     fs::write(file, decision).with_context(|| format!("cannot write `{}`", file.display()))
 }

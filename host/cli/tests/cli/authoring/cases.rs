@@ -184,3 +184,44 @@ fn each_of_many_cases_gets_its_own_verdict() {
             .lines();
     assert_eq!(lines.len(), 500);
 }
+
+#[test]
+fn every_case_sees_its_files_objects() {
+    let object = |kind, name, spec| {
+        format!(
+            "{{apiVersion: sympozium.ai/v1alpha1, kind: {kind}, metadata: {{name: {name}, namespace: new}}, spec: {spec}}}"
+        )
+    };
+    let run = "{agentRef: a, backend: celln, task: t, cellnSelection: {toolRefs: []}}";
+    let objects = [
+        "{apiVersion: v1, kind: Namespace, metadata: {name: new}}".into(),
+        object("AgentRun", "one", run),
+        object("AgentRun", "two", run),
+        object("Agent", "a", "{runtimeRef: gone}"),
+        object("CellnExecutionPolicy", "typo", "{namespaceSelector: {matchLabels: {a: '?'}}}"),
+    ];
+    let cases = ["one", "two"].map(|run| {
+        format!("{{name: {run}, run: new/{run}, expect: {{findings: [runtime-missing, selector-invalid]}}}}")
+    });
+    let desk = Desk::new();
+    desk.write(
+        "cases.yaml",
+        format!(
+            "{{apiVersion: celln-authz/v1, kind: PolicyTest, objects: [{}], cases: [{}]}}",
+            objects.join(","),
+            cases.join(",")
+        ),
+    );
+    assert_eq!(desk.run("test cases.yaml --format json").exits(0).lines().len(), 2);
+}
+
+#[test]
+fn coverage_counts_what_keeps_a_refusal_to_its_findings() {
+    let patch = "{run: {spec: {model: {model: acme-large}}}}";
+    let case = format!(
+        "{{name: a, run: support/triage, patch: {patch}, expect: {{findings: [route-not-in-policy]}}}}"
+    );
+    let report = only(&Desk::new(), &[&case], "--coverage").exits(0).stdout;
+    assert!(report.contains("on tool word-count of policy `baseline`"), "{report}");
+    assert!(!report.contains("on tool web-fetch of policy `baseline`"), "{report}");
+}
