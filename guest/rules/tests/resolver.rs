@@ -287,3 +287,27 @@ fn a_refusal_names_what_was_looked_for_and_the_policies_that_select() {
     let expected = "agent base connection count fetch key notes profile run team tier wrapper";
     assert_eq!(names, Vec::from_iter(expected.split(' ')));
 }
+
+#[test]
+fn a_long_list_of_entries_gives_what_a_short_one_does() {
+    let world = World::default().with("/tier/spec/tools/0/limits/outputBytes", 77);
+    let padded = |world: &World| {
+        let listed = world.get("/tier/spec/tools").as_array().unwrap().iter().cloned();
+        let others = |stem: &'static str| {
+            (0..20).map(
+                move |index| json!({"ref": {"name": format!("{stem}{index}"), "revision": "r1"}}),
+            )
+        };
+        world.clone().with(
+            "/tier/spec/tools",
+            Value::from_iter(others("z").chain(listed).chain(others("a"))),
+        )
+    };
+    let long = accepted(answer_in(&padded(&world)));
+    assert_eq!(long.tools, accepted(answer_in(&world)).tools);
+    assert!(long.sources.iter().any(|source| source.path == "/spec/tools/20/limits/outputBytes"));
+    for (member, other) in [("revision", "r0"), ("revision", "r2"), ("name", "zz")] {
+        let world = world.clone().with(&format!("/tier/spec/tools/2/ref/{member}"), other);
+        assert_eq!(codes(answer_in(&padded(&world))), [FindingCode::ToolNotInPolicy]);
+    }
+}

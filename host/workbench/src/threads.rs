@@ -7,13 +7,17 @@ use celln_authz::{Cluster, Component, Request, Resolution, ResolveError};
 /// Each holds a parsed cluster of its own.
 const MAX_THREADS: usize = 4;
 
-/// Each thread parses the cluster again, so it gets at least as many requests as there are objects.
+/// A request takes longer than parsing this much of a cluster.
+const BYTES_FOR_A_REQUEST: usize = 4096;
+
+/// Each thread parses the cluster again, so it must have enough requests to pay for that.
 pub fn resolve_on_threads(
     component: &Component,
     cluster: &Cluster,
     requests: &[Request],
 ) -> Vec<Result<Resolution, ResolveError>> {
-    let worthwhile = (requests.len() / cluster.objects.len().max(64)).min(MAX_THREADS);
+    let least = cluster.objects.iter().map(Vec::len).sum::<usize>() / BYTES_FOR_A_REQUEST;
+    let worthwhile = (requests.len() / least.max(64)).min(MAX_THREADS);
     if worthwhile < 2 {
         return component.resolve_each(cluster, requests);
     }

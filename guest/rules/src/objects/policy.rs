@@ -1,5 +1,8 @@
 //! The CellnExecutionPolicy: what the namespaces that it selects may use.
 
+use std::cell::OnceCell;
+use std::ops::Deref;
+
 use super::catalogue::{DeclaredLimits, RuntimeLimits};
 use super::selector::Selector;
 use super::{Reference, Spec};
@@ -7,13 +10,19 @@ use crate::json::{Fields, Shape, Texts};
 
 pub struct Policy<'a> {
     pub selector: Selector<'a>,
-    pub profiles: Vec<Entry<'a, RuntimeLimits<'a>>>,
-    pub tools: Vec<Entry<'a, DeclaredLimits<'a>>>,
+    pub profiles: Entries<'a, RuntimeLimits<'a>>,
+    pub tools: Entries<'a, DeclaredLimits<'a>>,
     pub lifecycles: Texts<'a>,
     pub routes: Vec<AllowedRoute<'a>>,
     pub ceilings: Ceilings,
     pub allowed_origins: Texts<'a>,
     pub denied_origins: Texts<'a>,
+}
+
+pub struct Entries<'a, L> {
+    list: Vec<Entry<'a, L>>,
+    /// Positions in the list, sorted by reference.
+    sorted: OnceCell<Vec<usize>>,
 }
 
 /// Allows one revision of a profile or a tool, and may narrow its limits.
@@ -46,9 +55,8 @@ impl<'a> Spec<'a> for Policy<'a> {
     fn read(spec: &mut Fields<'a, '_>) -> Self {
         Self {
             selector: Selector::read(spec),
-            profiles: spec
-                .objects("runtimeProfiles", |entry| Entry::read(entry, RuntimeLimits::read)),
-            tools: spec.objects("tools", |entry| Entry::read(entry, DeclaredLimits::read)),
+            profiles: Entries::read(spec, "runtimeProfiles", RuntimeLimits::read),
+            tools: Entries::read(spec, "tools", DeclaredLimits::read),
             lifecycles: spec.texts("lifecycles"),
             routes: spec.objects("routes", |route| AllowedRoute {
                 provider: route.text("provider"),
@@ -71,11 +79,44 @@ impl<'a> Spec<'a> for Policy<'a> {
     }
 }
 
-impl<'a, L> Entry<'a, L> {
-    fn read(fields: &mut Fields<'a, '_>, read_limits: fn(&mut Fields<'a, '_>) -> L) -> Self {
-        Self {
-            reference: fields.object("ref", Reference::read),
-            limits: fields.nullable_object("limits", read_limits).map(Box::new),
-        }
+impl<'a, L> Entries<'a, L> {
+    /// Up to this many are searched faster than they are sorted.
+    const FEW: usize = 32;
+
+    fn read(
+        spec: &mut Fields<'a, '_>,
+        name: &str,
+        read_limits: fn(&mut Fields<'a, '_>) -> L,
+    ) -> Self {
+        let list = spec.objects(name, |entry| Entry {
+            reference: entry.object("ref", Reference::read),
+            limits: entry.nullable_object("limits", read_limits).map(Box::new),
+        });
+        Self { list, sorted: OnceCell::new() }
+    }
+
+    /// The first entry for this reference, and its position.
+    pub fn find(&self, wanted: Reference<'_>) -> Option<(usize, &Entry<'a, L>)> {
+        let reference_at = |position: &usize| self.list.get(*position).map(|entry| entry.reference);
+        let position = if self.list.len() <= Self::FEW {
+            self.list.iter().position(|entry| entry.reference == wanted)?
+        } else {
+            let sorted = self.sorted.get_or_init(|| {
+                let mut positions = Vec::from_iter(0..self.list.len());
+                positions.sort_unstable_by_key(|position| (reference_at(position), *position));
+                positions
+            });
+            let first = sorted.partition_point(|position| reference_at(position) < Some(wanted));
+            *sorted.get(first).filter(|position| reference_at(position) == Some(wanted))?
+        };
+        Some((position, self.list.get(position)?))
+    }
+}
+
+impl<'a, L> Deref for Entries<'a, L> {
+    type Target = [Entry<'a, L>];
+
+    fn deref(&self) -> &Self::Target {
+        &self.list
     }
 }

@@ -17,7 +17,7 @@ use super::store::Store;
 use super::survey::{check_profile, check_tool};
 use super::view::Policies;
 use super::workload::check_work;
-use super::{ENOUGH_OUTPUT_BYTES, MAX_REQUESTS, RECORD, check_objects, findings_weight};
+use super::{MAX_REQUESTS, RECORD, check_objects, enough_output, findings_weight};
 use crate::api::FindingCode::*;
 use crate::api::{
     self, AllowedProfile, AllowedTool, Detail, EntryKind, Granted, Kind, Limit, Mistake,
@@ -44,7 +44,7 @@ pub fn effective(
     let store = Store::parse(objects, "objects", &arena)?;
     let index = PolicyIndex::new(&store.policies);
 
-    let (mut answers, mut output_bytes) = (Vec::new(), 0);
+    let (mut answers, mut output_bytes, enough) = (Vec::new(), 0, enough_output(objects));
     for (position, scope) in scopes.iter().enumerate() {
         let arena = Bump::new();
         let policies = select(scope, &store, &index, &arena)
@@ -54,7 +54,7 @@ pub fn effective(
                 .map_err(|flaw| flaw.mistake("scopes", Some(position)))?;
         output_bytes += weight(&permissions);
         answers.push(permissions);
-        if output_bytes > ENOUGH_OUTPUT_BYTES {
+        if output_bytes > enough {
             break;
         }
     }

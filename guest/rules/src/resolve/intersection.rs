@@ -15,7 +15,7 @@ use crate::digest;
 use crate::flaw::{Flaw, any_of, lists, matches, repeated, repeats};
 use crate::json::Value;
 use crate::objects::origin::ORIGIN_PATTERN;
-use crate::objects::policy::{Ceilings, Entry, Policy};
+use crate::objects::policy::{Ceilings, Entries, Policy};
 use crate::objects::run::Class;
 use crate::objects::{Meta, Reference};
 
@@ -120,7 +120,7 @@ impl<'a> Intersection<'a> {
 /// One of a policy's two lists of entries.
 pub struct EntryList<'a, L> {
     pub path: &'static str,
-    pub entries: for<'p> fn(&'p Policy<'a>) -> &'p [Entry<'a, L>],
+    pub entries: for<'p> fn(&'p Policy<'a>) -> &'p Entries<'a, L>,
     pub not_listed: FindingCode,
 }
 
@@ -134,9 +134,7 @@ impl<'a, L> EntryList<'a, L> {
         findings: &mut Findings,
     ) -> Option<(Site<'a>, &'a L)> {
         let (entries, key) = ((self.entries)(&policy.spec), policy.meta.key);
-        let Some((index, entry)) =
-            entries.iter().enumerate().find(|(_, entry)| entry.reference == wanted)
-        else {
+        let Some((index, entry)) = entries.find(wanted) else {
             let listed: Vec<_> =
                 entries.iter().take(64).map(|entry| entry.reference.to_string()).collect();
             let flaw = Flaw::new(

@@ -38,8 +38,6 @@ use view::{Known, View};
 const MAX_REQUESTS: i64 = 4096;
 const MAX_OBJECTS: i64 = 200_000;
 const MAX_INPUT_BYTES: i64 = 32 << 20;
-/// Once the answers weigh this much, the rest are left to another call.
-const ENOUGH_OUTPUT_BYTES: usize = 16 << 20;
 
 pub fn resolve(cluster: &Cluster, requests: &[Request]) -> Result<Vec<Answer>, Mistake> {
     check_limits(cluster, requests)?;
@@ -48,12 +46,12 @@ pub fn resolve(cluster: &Cluster, requests: &[Request]) -> Result<Vec<Answer>, M
     let known = Known::new(&store, cluster)?;
 
     let mut answers = Vec::new();
-    let mut output_bytes = 0;
+    let (mut output_bytes, enough) = (0, enough_output(&cluster.objects));
     for request in requests {
         let answer = answer(&known, request).unwrap_or_else(Answer::Mistake);
         output_bytes += weight(&answer);
         answers.push(answer);
-        if output_bytes > ENOUGH_OUTPUT_BYTES {
+        if output_bytes > enough {
             break;
         }
     }
@@ -95,6 +93,12 @@ fn saved_reads(request: &Request) -> usize {
     let original = request.turn.as_ref().and_then(|turn| turn.original.as_ref());
     request.first_read.as_ref().map_or(0, Vec::len)
         + original.map_or(0, |saved| saved.read_set.len())
+}
+
+/// Once the answers weigh this much, the rest are left to another call. That call parses the objects
+/// again, so a larger cluster gets more answers from each.
+fn enough_output(objects: &[Vec<u8>]) -> usize {
+    (4 * objects.iter().map(Vec::len).sum::<usize>()).max(16 << 20)
 }
 
 /// Roughly the memory that one record of an answer takes.

@@ -3,7 +3,7 @@
 //! A request is a lifecycle with a profile, some tools, a route and a budget. Given the first two, the
 //! rest are allowed independently of each other, so they are compared one at a time.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 use celln_authz::{
@@ -58,11 +58,15 @@ pub struct Probe {
 pub type Report<'a> = &'a mut dyn FnMut(Difference, &dyn Fn() -> Probe);
 
 pub fn compare([before, after]: [&Permissions; 2], report: Report<'_>) -> Result<()> {
+    if before == after {
+        return Ok(());
+    }
+    let [before, after] = [before, after].map(Indexed::new);
     for (direction, more, less) in
-        [(Direction::Wider, after, before), (Direction::Narrower, before, after)]
+        [(Direction::Wider, &after, &before), (Direction::Narrower, &before, &after)]
     {
-        for profile in &more.profiles {
-            let namesake = less.profiles.iter().find(|other| other.profile == profile.profile);
+        for profile in &more.all.profiles {
+            let namesake = less.all.profiles.iter().find(|other| other.profile == profile.profile);
             // Through a connection's `maxOutputTokens`, a smaller turn can allow what a larger one refuses.
             let turn_cap = |profile: &AllowedProfile| {
                 [Limit::TurnRequests, Limit::TurnOutputTokens]
@@ -85,10 +89,31 @@ pub fn compare([before, after]: [&Permissions; 2], report: Report<'_>) -> Result
     Ok(())
 }
 
+struct Indexed<'a> {
+    all: &'a Permissions,
+    tools: HashMap<&'a Reference, &'a AllowedTool>,
+    routes: HashSet<[&'a str; 5]>,
+}
+
+impl<'a> Indexed<'a> {
+    fn new(all: &'a Permissions) -> Self {
+        let tools = all.tools.iter().map(|tool| (&tool.tool, tool)).collect();
+        Self {
+            all,
+            tools,
+            routes: all.routes.iter().map(|route| route_key(route, &route.model)).collect(),
+        }
+    }
+}
+
+fn route_key<'a>(route: &'a AllowedRoute, model: &'a str) -> [&'a str; 5] {
+    [model, &route.origin, &route.provider, &route.protocol, &route.auth]
+}
+
 /// One side's permissions for one lifecycle with one profile.
 #[derive(Clone, Copy)]
 struct Side<'a> {
-    permissions: &'a Permissions,
+    permissions: &'a Indexed<'a>,
     profile: &'a AllowedProfile,
     class: RunClass,
 }
@@ -99,7 +124,7 @@ impl<'a> Side<'a> {
             self.class != RunClass::DirectOneShot
                 || (tool.artifact_operation.is_none() && tool.hosts.is_none())
         };
-        self.permissions.tools.iter().find(|tool| tool.tool == *wanted).filter(is_usable)
+        self.permissions.tools.get(wanted).copied().filter(is_usable)
     }
 
     fn accepts_tools(self, tools: &[Reference]) -> bool {
@@ -113,7 +138,8 @@ impl<'a> Side<'a> {
             .into_iter()
             .flatten()
             .filter_map(|side| side.profile.toolbox.as_deref());
-        let singles = self.permissions.tools.iter().map(|tool| std::slice::from_ref(&tool.tool));
+        let singles =
+            self.permissions.all.tools.iter().map(|tool| std::slice::from_ref(&tool.tool));
         [&[][..]]
             .into_iter()
             .chain(toolboxes)
@@ -123,15 +149,12 @@ impl<'a> Side<'a> {
     }
 
     fn routes(self) -> &'a [AllowedRoute] {
-        if self.class == RunClass::DirectOneShot { &[] } else { &self.permissions.routes }
+        if self.class == RunClass::DirectOneShot { &[] } else { &self.permissions.all.routes }
     }
 
     fn accepts_route(self, route: &AllowedRoute) -> bool {
-        self.routes().iter().any(|own| {
-            (own.model == route.model || own.model == "*")
-                && (&own.origin, &own.provider, &own.protocol, &own.auth)
-                    == (&route.origin, &route.provider, &route.protocol, &route.auth)
-        })
+        let has = |model| self.permissions.routes.contains(&route_key(route, model));
+        self.class != RunClass::DirectOneShot && (has(&route.model) || has("*"))
     }
 }
 
@@ -232,7 +255,7 @@ impl<'a> Excess<'a, '_> {
 
     fn compare_numbers(&mut self, other: Side<'_>, probe: impl Fn(&[(Limit, i64)]) -> Probe) {
         let own = self.own;
-        let ceiling = |side: Side<'_>, limit| value(&side.permissions.ceilings, limit);
+        let ceiling = |side: Side<'_>, limit| value(&side.permissions.all.ceilings, limit);
         let asked: &[Limit] = match own.class {
             RunClass::DirectOneShot => &[],
             RunClass::HarnessOneShot => &[Limit::RunRequests, Limit::RunOutputTokens],

@@ -22,6 +22,9 @@ use crate::{Folder, Progress};
 pub use compare::{Amount, Difference, Direction};
 pub use witness::Witness;
 
+/// Past this many edited policies, comparing every namespace costs less than finding theirs.
+const MAX_SELECTORS_TRIED: usize = 256;
+
 pub struct Diff {
     /// Those that widen come first.
     pub changes: Vec<Change>,
@@ -152,6 +155,7 @@ fn places(sides @ [old, new]: [&Folder<'_>; 2], surveys: &[Survey; 2]) -> Result
             both => both,
         };
         if labels[0] != labels[1]
+            || edited.len() > MAX_SELECTORS_TRIED
             || edited.iter().any(|selection| selects(&selection.requirements, &labels[0]))
         {
             places.push(Place { name: Some(namespace.name.clone()), labels });

@@ -197,16 +197,14 @@ impl Lint<'_> {
     /// The hosts that the first policy lists, and its tool or the others leave out.
     pub fn check_hosts_remain(&mut self, together: &Permissions) {
         let (manifests, policy) = (self.folder.manifests, policy_key(&together.policies[0]));
+        let hosts =
+            together.tools.iter().filter_map(|tool| Some((&*tool.tool.name, tool.hosts.as_ref()?)));
+        let hosts = HashMap::<_, _>::from_iter(hosts);
         for index in 0..manifests.length(&policy, "/spec/tools") {
             let path = format!("/spec/tools/{index}/limits/https/allowHosts");
             let Value::Array(listed) = manifests.value(&policy, &path) else { continue };
             let name = manifests.value(&policy, &format!("/spec/tools/{index}/ref/name"));
-            let Some(left) = together
-                .tools
-                .iter()
-                .find(|tool| name == tool.tool.name)
-                .and_then(|tool| tool.hosts.as_ref())
-            else {
+            let Some(left) = name.as_str().and_then(|name| hosts.get(name)) else {
                 continue;
             };
             for (index, host) in listed
