@@ -115,21 +115,25 @@ pub fn yaml(objects: &[Value]) -> Result<String> {
     Ok(objects.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?.join("---\n"))
 }
 
-/// The lines that `verify --batch` reads.
 fn write_batch(file: &Path, work: &[Call]) -> Result<()> {
-    let line = |Call { credential, decision, context }: &Call| {
-        let Binding::Expected(run) = context.binding.clone() else {
-            unreachable!("the workload knows its runs")
-        };
-        let context = WireContext::new(
-            celln_authz::Operation::ModelInvoke,
-            context.cluster_id.clone(),
-            context.now,
-            run,
-        );
-        format!("{}\n", json!({"credential": credential, "decision": decision, "context": context}))
+    Ok(fs::write(
+        file,
+        work.iter().map(|call| format!("{}\n", batch_line(call))).collect::<String>(),
+    )?)
+}
+
+/// As `verify --batch` reads it.
+pub fn batch_line(Call { credential, decision, context }: &Call) -> Value {
+    let Binding::Expected(run) = context.binding.clone() else {
+        unreachable!("the workload knows its runs")
     };
-    Ok(fs::write(file, work.iter().map(line).collect::<String>())?)
+    let context = WireContext::new(
+        celln_authz::Operation::ModelInvoke,
+        context.cluster_id.clone(),
+        context.now,
+        run,
+    );
+    json!({"credential": credential, "decision": decision, "context": context})
 }
 
 /// Once, so that every section times the same bytes.

@@ -2,6 +2,7 @@
 //! reports the median ratio, since the speed of a shared machine drifts.
 
 mod admission;
+mod breadth;
 mod commands;
 mod gateway;
 mod load;
@@ -18,7 +19,7 @@ use celln_authz::Component;
 
 type Section = fn(&Component) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 12] = [
+const SECTIONS: [(&str, Section); 15] = [
     ("verify", verifying::against_peer),
     ("threads", verifying::across_threads),
     ("go", commands::go),
@@ -31,6 +32,9 @@ const SECTIONS: [(&str, Section); 12] = [
     ("million", gateway::after_a_million_calls),
     ("start", admission::against_the_floor),
     ("resolver", resolver::against_bare_reads),
+    ("commands", breadth::commands::growth),
+    ("library", breadth::library::growth),
+    ("endpoints", breadth::endpoints::growth),
 ];
 
 fn main() -> Result<()> {

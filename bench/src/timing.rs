@@ -6,7 +6,7 @@ use std::time::Instant;
 use ed25519_dalek::{Signer, SigningKey};
 
 /// Seconds for one call, in each round.
-pub struct Times(Vec<f64>);
+pub struct Times(pub Vec<f64>);
 
 /// A contestant is given the number of the call, which no other call of its has.
 pub type Contestant<'a> = &'a mut dyn FnMut(usize);

@@ -15,9 +15,17 @@ pub struct Call {
     pub context: Context,
 }
 
-pub fn calls(component: &Component, tools: usize, count: usize) -> Result<Vec<Call>> {
+/// A key of [`JWKS`], and its ID.
+pub fn signer() -> Result<(String, SigningKey)> {
     let private = &read_json(repository("fixtures/signing/test-private-keys.json"))["keys"][0];
-    let key = SigningKey::try_from(&hex::decode(text(&private["seedHex"]))?[..])?;
+    Ok((
+        text(&private["kid"]).into(),
+        SigningKey::try_from(&hex::decode(text(&private["seedHex"]))?[..])?,
+    ))
+}
+
+pub fn calls(component: &Component, tools: usize, count: usize) -> Result<Vec<Call>> {
+    let (kid, key) = signer()?;
     let (cluster, request) = arguments!(celln_authz, &with_tools(tools, tools));
     let requests: Vec<_> =
         (NOW..).take(count).map(|now| Request { now, ..request.clone() }).collect();
@@ -25,7 +33,7 @@ pub fn calls(component: &Component, tools: usize, count: usize) -> Result<Vec<Ca
     resolutions
         .map(|(resolution, now)| {
             let resolution = resolution?;
-            let issue = Issue::new(text(&private["kid"]), Operation::ModelInvoke, now);
+            let issue = Issue::new(&kid, Operation::ModelInvoke, now);
             Ok(Call {
                 credential: component.issue(&resolution.canonical, issue, &key)?,
                 context: Context::new(

@@ -1,0 +1,184 @@
+//! Whole processes, with their peak memory. Those that need a service are in `endpoints.rs`.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Result, ensure};
+use celln_authz::{Component, sha256};
+use celln_authz_testing::{World, repository};
+use serde_json::{Value, json};
+
+use super::inputs::Platform;
+use super::{SCALES, heading, row};
+use crate::commands::{batch_line, build, yaml};
+use crate::timing::race;
+use crate::workload::{JWKS, calls};
+
+/// Each is run in a folder of each size, and must give this exit status.
+const AUTHORING: [(&str, i32); 13] = [
+    ("eval all.yaml", 0),
+    ("eval all.yaml --format json", 0),
+    ("eval folder", 0),
+    ("eval no-agents.yaml", 1),
+    ("lint all.yaml", 0),
+    ("lint risky.yaml", 0),
+    ("effective all.yaml", 0),
+    ("diff all.yaml one-edit.yaml", 1),
+    ("diff all.yaml every-edit.yaml", 1),
+    ("diff all.yaml tool-edit.yaml", 0),
+    ("test all.yaml cases.yaml", 0),
+    ("test all.yaml cases.yaml --coverage", 0),
+    ("test cases-with-objects.yaml", 0),
+];
+
+const CREDENTIALS: [(&str, i32); 7] = [
+    ("keygen --kid k --out new.pem", 0),
+    ("issue --key k.pem --kid k --decision decision --operation model.invoke --now 1790000000", 0),
+    ("context --decision decision --operation model.invoke --now 1790000000", 0),
+    ("inspect credential", 0),
+    ("verify --jwks jwks --credential credential --decision decision --context context", 0),
+    ("verify --batch batch --jwks jwks", 0),
+    ("conformance --cases vectors --jwks jwks", 0),
+];
+
+const WITHOUT_INPUT: [(&str, i32); 9] = [
+    ("init new", 0),
+    ("schema all", 0),
+    ("explain", 0),
+    ("component info", 0),
+    ("component export -", 0),
+    ("completions bash", 0),
+    ("man new", 0),
+    ("conformance", 0),
+    ("demo", 0),
+];
+
+pub fn growth(component: &Component) -> Result<()> {
+    time("300 teams with 8 tools; 3,000 teams", &AUTHORING, |folder, scale| {
+        write_platform(folder, &Platform::new(300 * scale, 8))
+    })?;
+    time("5 teams with 100 tools; 1,000 tools", &AUTHORING, |folder, scale| {
+        write_platform(folder, &Platform::new(5, 100 * scale))
+    })?;
+    time("2 tools, or 1,000 lines; ten times that", &CREDENTIALS, |folder, scale| {
+        write_credentials(folder, scale, component)
+    })?;
+    time("no input", &WITHOUT_INPUT, |_, _| Ok(()))
+}
+
+fn time(
+    sizes: &str,
+    commands: &[(&str, i32)],
+    write: impl Fn(&Path, usize) -> Result<()>,
+) -> Result<()> {
+    let (binary, folders) = (build()?, [tempfile::tempdir()?, tempfile::tempdir()?]);
+    folders.iter().zip(SCALES).try_for_each(|(folder, scale)| write(folder.path(), scale))?;
+    heading(sizes, "ms", "  small MiB  large MiB");
+    for &(arguments, status) in commands {
+        let [mut small, mut large] = folders.each_ref().map(|folder| {
+            // A child of this process would start with this process's peak.
+            let mut command = Command::new("time");
+            command
+                .args(["--quiet", "--format=%M", "--output=peak"])
+                .arg(&binary)
+                .args(arguments.split(' '));
+            command.current_dir(folder).stdout(Stdio::null());
+            move |_| {
+                let _ = (
+                    fs::remove_file(folder.path().join("new.pem")),
+                    fs::remove_dir_all(folder.path().join("new")),
+                );
+                assert_eq!(
+                    command.status().expect("GNU time is installed").code(),
+                    Some(status),
+                    "{arguments}"
+                );
+            }
+        });
+        let name = arguments.get(..48).unwrap_or(arguments);
+        print!("{}", row(name, &race(3, 1, [&mut small, &mut large]), 1e3));
+        for folder in &folders {
+            print!(
+                "  {:9}",
+                fs::read_to_string(folder.path().join("peak"))?.trim().parse::<u64>()? / 1024
+            );
+        }
+        println!();
+    }
+    Ok(())
+}
+
+fn write_platform(folder: &Path, platform: &Platform) -> Result<()> {
+    let write =
+        |name: &str, objects: &[Value]| anyhow::Ok(fs::write(folder.join(name), yaml(objects)?)?);
+    let objects = platform.objects();
+    let edited = |kind: &str, prefix: &str, path: &str, value: Value| {
+        let is_edited = |object: &Value| {
+            object["kind"] == kind
+                && object["metadata"]["name"].as_str().is_some_and(|name| name.starts_with(prefix))
+        };
+        let edit = |object: &Value| {
+            if is_edited(object) {
+                World(object.clone()).with(path, value.clone()).0
+            } else {
+                object.clone()
+            }
+        };
+        Vec::from_iter(objects.iter().map(edit))
+    };
+    let (policy, requests) = ("CellnExecutionPolicy", "/spec/ceilings/maxModelRequests");
+    write("all.yaml", &objects)?;
+    write("no-agents.yaml", &edited("AgentRun", "", "/spec/agentRef", json!("nobody")))?;
+    write("risky.yaml", &edited(policy, "team", "/spec/ceilings/maxOutputTokens", json!(1000)))?;
+    write("one-edit.yaml", &edited(policy, "team-0", requests, json!(31)))?;
+    write("every-edit.yaml", &edited(policy, "team", requests, json!(31)))?;
+    write(
+        "tool-edit.yaml",
+        &edited("ClusterCellnTool", "tool-0", "/spec/limits/outputBytes", json!(100)),
+    )?;
+    write("cases.yaml", &[platform.cases()])?;
+    let inside = Vec::from_iter(
+        platform
+            .teams
+            .iter()
+            .flat_map(|team| &team.objects)
+            .filter(|object| object["kind"] != "Secret"),
+    );
+    let outside =
+        platform.shared.iter().chain(platform.teams.iter().map(|team| &team.policy)).cloned();
+    write(
+        "cases-with-objects.yaml",
+        &Vec::from_iter(outside.chain([World(platform.cases()).with("/objects", json!(inside)).0])),
+    )?;
+    fs::create_dir(folder.join("folder"))?;
+    write("folder/shared.yaml", &platform.shared)?;
+    platform.teams.iter().try_for_each(|team| {
+        write(&format!("folder/{}.yaml", team.name), &Vec::from_iter(team.all().cloned()))
+    })
+}
+
+fn write_credentials(folder: &Path, scale: usize, component: &Component) -> Result<()> {
+    let write = |name: &str, text: String| fs::write(folder.join(name), text);
+    let call = &calls(component, 2 * scale, 1)?[0];
+    let lines = Vec::from_iter(calls(component, 5, 1000 * scale)?.iter().map(batch_line));
+    let digest = |line: &Value| sha256(line["decision"].as_str().unwrap_or_default());
+    let decisions = Value::from_iter(
+        lines.iter().map(|line| (digest(line), json!({"canonical": line["decision"]}))),
+    );
+    let vectors = Value::from_iter(lines.iter().map(|line| {
+        json!({"name": digest(line), "decisionRef": digest(line), "evaluator": "verify", "credential": line["credential"], "verify": line["context"], "expect": {"outcome": "accept"}})
+    }));
+    fs::copy(repository(JWKS), folder.join("jwks"))?;
+    write("credential", call.credential.clone())?;
+    write("decision", call.decision.clone())?;
+    write("context", batch_line(call)["context"].to_string())?;
+    write("batch", lines.iter().map(|line| format!("{line}\n")).collect())?;
+    write("vectors", json!({"apiVersion": "celln.sympozium.ai/conformance-cases-v2", "decisions": decisions, "vectors": vectors}).to_string())?;
+    let keygen = Command::new(build()?)
+        .args(["keygen", "--kid", "k", "--out", "k.pem"])
+        .current_dir(folder)
+        .output()?;
+    ensure!(keygen.status.success(), "keygen failed");
+    Ok(())
+}

@@ -1,0 +1,254 @@
+//! Each call of the Rust library and of the Go module, on the same inputs.
+
+use std::fmt::Debug;
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use celln_authz::*;
+use celln_authz_executor::example::Publisher;
+use celln_authz_testing::{NOW, World, arguments, read_json, repository};
+use ed25519_dalek::SigningKey;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::inputs::{Platform, busy_run, chat};
+use super::{SCALES, heading, row};
+use crate::timing::race;
+use crate::workload::{JWKS, signer};
+
+const CONTRACTS: [&str; 2] = ["celln.scoped-artifacts/v2", "celln.scoped-https/v1"];
+
+/// All of it is text, so that Go can be given it too.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Documents {
+    scale: usize,
+    jwks: String,
+    objects: Vec<String>,
+    /// Of 100 teams, times the scale.
+    platform: Vec<String>,
+    namespace: String,
+    connection: String,
+    start: String,
+    turn: String,
+    read: String,
+    credential: String,
+    start_body: String,
+    turn_body: String,
+    closure_policy: String,
+    descriptor: String,
+    chat: String,
+    addresses: Vec<String>,
+}
+
+type Timed = Box<dyn FnMut(usize)>;
+
+pub fn growth(component: &Component) -> Result<()> {
+    let documents = [Documents::new(component, SCALES[0])?, Documents::new(component, SCALES[1])?];
+    let file = tempfile::NamedTempFile::new()?;
+    fs::write(&file, serde_json::to_vec(&documents)?)?;
+    heading("the Rust library", "µs", "");
+    let [small, large] = documents.map(|documents| calls(component, Box::leak(documents.into())));
+    for ((name, mut small), (_, mut large)) in small?.into_iter().zip(large?) {
+        println!("{}", row(name, &race(15, 1, [&mut small, &mut large]), 1.0));
+    }
+    heading("the Go module", "µs", "");
+    let go = Command::new("go")
+        .current_dir(repository("sdk/go"))
+        .args(["run", "./internal/breadth"])
+        .arg(file.path())
+        .status()?;
+    ensure!(go.success(), "the Go benchmark failed");
+    Ok(())
+}
+
+impl Documents {
+    fn new(component: &Component, scale: usize) -> Result<Self> {
+        let (publisher, mut world) = (
+            Publisher::new(SigningKey::from_bytes(&[9; 32])),
+            busy_run(scale).enduring().with_turn("next", "And?"),
+        );
+        let descriptor = world.sign_closure(|profile, tools| publisher.compose(profile, tools));
+        let (cluster, request) = arguments!(celln_authz, &world);
+        let request = Request { with_operation: true, ..request };
+        let start = component.resolve(&cluster, &request)?;
+        let turn = component.resolve(&cluster, &request.turn("next", Some(Saved::from(&start))))?;
+        let body = |resolution: &Resolution| {
+            format!(
+                r#"{{"decision":{},"operation":{}}}"#,
+                resolution.canonical,
+                resolution.operation.as_deref().unwrap_or_default()
+            )
+        };
+        let (kid, key) = signer()?;
+        let trusted = read_json(repository(JWKS))["keys"][0].take();
+        let others =
+            (1..6 * scale).map(|index| World(trusted.clone()).with("/kid", format!("k{index}")).0);
+        let revoked =
+            (0..300 * scale).map(|index| sha256(index.to_string()).replace("sha256", "blake3"));
+        let platform = Platform::new(100 * scale, 8)
+            .objects()
+            .into_iter()
+            .filter(|object| object["kind"] != "Secret");
+        Ok(Self {
+            scale,
+            jwks: json!({"keys": Value::from_iter(others.chain([trusted.clone()]))}).to_string(),
+            objects: world.named_objects().map(|(_, object)| object.to_string()).collect(),
+            platform: platform
+                .map(|object| World(object).with("/metadata/uid", "uid").0.to_string())
+                .collect(),
+            namespace: world.get("/namespace").to_string(),
+            connection: world.get("/connection").to_string(),
+            read: component.access_decision(&start.canonical, Operation::Read, NOW)?,
+            credential: component.issue(
+                &start.canonical,
+                Issue::new(kid, Operation::Start, NOW),
+                &key,
+            )?,
+            start_body: body(&start),
+            turn_body: body(&turn),
+            start: start.canonical,
+            turn: turn.canonical,
+            closure_policy: World(publisher.policy())
+                .with("/revoked", Value::from_iter(revoked))
+                .0
+                .to_string(),
+            descriptor,
+            chat: chat(scale).to_string(),
+            addresses: (0..20 * scale).map(|index| format!("203.0.113.{index}")).collect(),
+        })
+    }
+}
+
+fn calls(component: &Component, given: &'static Documents) -> Result<Vec<(&'static str, Timed)>> {
+    let bytes =
+        |texts: &[String]| Vec::from_iter(texts.iter().map(|text| text.clone().into_bytes()));
+    let secret = |namespace: &str| Secret {
+        namespace: namespace.into(),
+        name: "key".into(),
+        uid: "key-uid".into(),
+        deleting: false,
+    };
+    let (cluster, request) = (
+        Cluster::complete(bytes(&given.objects), vec![secret("team")]),
+        Request::start("team", "run", "c", NOW),
+    );
+    let teams = Vec::from_iter((0..100 * given.scale).map(|index| format!("team-{index}")));
+    let platform =
+        Cluster::complete(bytes(&given.platform), teams.iter().map(|team| secret(team)).collect());
+    let requests = Vec::from_iter(teams.iter().map(|team| Request::start(team, "run", "c", NOW)));
+    let scopes = Vec::from_iter(
+        teams.into_iter().map(|value| Scope::Labels(vec![Label { key: "owner".into(), value }])),
+    );
+
+    let resolution = component.resolve(&cluster, &request)?;
+    let (saved, Resolution { decision, tools, .. }) = (Saved::from(&resolution), resolution);
+    let policy_digest = given.start.parse::<Value>()?["policy"]["digest"].as_str().map(Into::into);
+    let live_policy = LivePolicy {
+        policy_digest,
+        policy_limits: tools.iter().map(|tool| tool.limits.clone()).collect(),
+        tools,
+    };
+    let key_secret = KeySecret {
+        uid: "key-uid".into(),
+        deleting: false,
+        has_key: true,
+        origin: None,
+        owner: None,
+    };
+    let live = LiveRoute {
+        namespace: Some(given.namespace.clone().into()),
+        connection: Some(given.connection.clone().into()),
+        secret: Some(key_secret.clone()),
+        agent: None,
+        require_key_annotations: false,
+    };
+    let pin = PinRequest {
+        connection_spec_sha256: decision.route.model_connection_spec_sha256.clone(),
+        secret_name: "key".into(),
+        secret_key: "OPENAI_API_KEY".into(),
+    };
+    let rules = BodyRules {
+        protocol: "openai-chat".into(),
+        model: "m".into(),
+        turn_tokens: 512,
+        connection: component.check_route(&decision, &live)?,
+        rename_max_tokens: false,
+    };
+    let (cap, nothing) = (decision.budget.run_cap, Amount { requests: 0, output_tokens: 0 });
+    let reservation = Reservation {
+        run_cap: cap,
+        turn_cap: cap,
+        run_reserved: nothing,
+        turn_reserved: nothing,
+        known_digest: None,
+        digest: decision.digest.clone(),
+        output_tokens: 10,
+    };
+    let destination = Destination {
+        origin: "https://a.example".into(),
+        is_listed: false,
+        addresses: given.addresses.clone(),
+    };
+    let host = Host {
+        now: NOW,
+        ceilings: Vec::new(),
+        contracts: CONTRACTS.map(String::from).into(),
+        closure_policy: given.closure_policy.clone().into(),
+        descriptor: Some(given.descriptor.clone().into()),
+    };
+    let (verifier, context) =
+        (component.verifier(&given.jwks)?, Context::as_signed(Operation::Start, "c", NOW));
+    let ((kid, key), objects) = (signer()?, platform.objects.clone());
+    let (surveyed, task) = (objects.clone(), "Sort them ".repeat(20 * given.scale));
+
+    fn timed<T, E: Debug>(
+        component: &Component,
+        call: impl Fn(&Component) -> Result<T, E> + 'static,
+    ) -> Timed {
+        let component = component.clone();
+        Box::new(move |_| drop(call(&component).expect("the input is valid")))
+    }
+    macro_rules! calls {
+        ($($name:ident($($argument:expr),*)),* $(,)?) => {
+            vec![$((stringify!($name), timed(component, move |component| component.$name($($argument),*)))),*]
+        };
+    }
+    let mut calls = calls![
+        canonicalize(&given.chat),
+        request_digest(Operation::Start, "run", None, &task),
+        check_decision(&given.start),
+        check_keys(&given.jwks),
+        inspect(&given.credential),
+        issue(&given.start, Issue::new(&kid, Operation::Start, NOW), &key),
+        recheck(&given.start, &live_policy),
+        reserve(&reservation),
+        pin_route(&pin, Some(given.connection.as_bytes()), Some(&key_secret)),
+        check_route(&decision, &live),
+        check_follow_up(&given.start, &given.turn),
+        check_model_request(&given.chat, &rules),
+        check_destination(&destination),
+        resolve(&cluster, &request),
+        revalidate(&saved, &saved),
+        access_decision(&given.start, Operation::Read, NOW),
+        survey(&surveyed),
+        effective(&objects, &scopes, Detail { sources: true, removals: true }),
+        check_prepared(&given.start_body, "c"),
+        check_turn(&given.start_body, &given.turn_body),
+        check_access(&given.start, &given.read),
+        check_closure_policy(&given.closure_policy),
+        check_start(&given.start_body, &host),
+    ];
+    calls.push((
+        "verify",
+        timed(component, move |_| verifier.verify(&given.credential, &given.start, &context)),
+    ));
+    calls.push((
+        "resolve_each",
+        timed(component, move |component| {
+            component.resolve_each(&platform, &requests).into_iter().collect::<Result<Vec<_>, _>>()
+        }),
+    ));
+    Ok(calls)
+}
