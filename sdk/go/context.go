@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -51,7 +53,8 @@ func (d Decision) ExpectedRun() ExpectedRun {
 }
 
 // ParseContext reads a context as the contract's vectors and `celln-authz context` write it. An
-// unknown member is an error, and so is a missing seenAdmissionJti, which would let a replay through.
+// unknown or repeated member is an error, and so is a missing seenAdmissionJti, which would let a
+// replay through.
 func ParseContext(text []byte) (Context, error) {
 	var wire struct {
 		Now                                            *int64
@@ -64,6 +67,9 @@ func ParseContext(text []byte) (Context, error) {
 	if err := decoder.Decode(&wire); err != nil {
 		return Context{}, err
 	}
+	if !json.Valid(text) || repeatsAName(json.NewDecoder(bytes.NewReader(text))) {
+		return Context{}, errors.New("a context is one object, which names each member once")
+	}
 	if wire.Now == nil || wire.SeenAdmissionJTI == nil {
 		return Context{}, errors.New("a context needs `now` and `seenAdmissionJti`")
 	}
@@ -75,4 +81,28 @@ func ParseContext(text []byte) (Context, error) {
 		Binding:           Binding{Expected: &wire.ExpectedRun},
 		AdmittedBefore:    *wire.SeenAdmissionJTI,
 	}, nil
+}
+
+// repeatsAName reads one valid value. Of names that differ only in case, encoding/json keeps the last.
+func repeatsAName(decoder *json.Decoder) bool {
+	opening, _ := decoder.Token()
+	if _, isCollection := opening.(json.Delim); !isCollection {
+		return false
+	}
+	var names []string
+	for decoder.More() {
+		if opening == json.Delim('{') {
+			token, _ := decoder.Token()
+			name, _ := token.(string)
+			if slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(name, other) }) {
+				return true
+			}
+			names = append(names, name)
+		}
+		if repeatsAName(decoder) {
+			return true
+		}
+	}
+	_, _ = decoder.Token()
+	return false
 }

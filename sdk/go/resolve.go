@@ -48,7 +48,8 @@ type Result struct {
 }
 
 // ResolveEach returns a result for each request, in order. The cluster is parsed once for thousands
-// of them.
+// of them. A value that the interface cannot hold, such as a string that is not UTF-8, is a [*Mistake]
+// for all the requests that share its call.
 func (c *Component) ResolveEach(ctx context.Context, cluster Cluster, requests []Request) []Result {
 	cluster.Objects = clipObjects(cluster.Objects)
 	results := make([]Result, 0, len(requests))

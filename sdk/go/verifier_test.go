@@ -80,3 +80,15 @@ func TestMemoryIsFlatOverAMillionCalls(t *testing.T) {
 		t.Errorf("the heap grew from %d to %d bytes", warm, after)
 	}
 }
+
+func TestAContextThatCouldBeReadTwoWaysIsAnError(t *testing.T) {
+	const members = `"now":1,"seenAdmissionJti":true`
+	if !must(authz.ParseContext([]byte(`{` + members + `,"parent":{"turnId":"a"}}`))).AdmittedBefore {
+		t.Error("the replay was lost")
+	}
+	for _, rest := range []string{`,"seenadmissionjti":false}`, `,"now":2}`, `,"parent":{"turnId":"a","turnId":"b"}}`, `}{}`} {
+		if _, err := authz.ParseContext([]byte(`{` + members + rest)); err == nil {
+			t.Errorf("%s was read", rest)
+		}
+	}
+}
