@@ -3,10 +3,8 @@ kind: ClusterRole
 metadata:
   name: celln-authz-gateway
 rules:
-  # By name only. To confine it to some namespaces, bind this role in each of them instead, and set
-  # `readinessNamespaces`.
   - apiGroups: [""]
-    resources: [namespaces, secrets]
+    resources: [namespaces]
     verbs: [get]
   - apiGroups: [sympozium.ai]
     resources: [agents, modelconnections]
@@ -19,3 +17,13 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: celln-authz-gateway}
 subjects:
   - {kind: ServiceAccount, name: gateway, namespace: celln-authz}
+---
+# Bind this in each tenant's namespace. Bound everywhere, it would reach the resolver's signing key.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: celln-authz-provider-keys
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]

@@ -5,3 +5,4 @@ tlsKeyFile: ../secrets/tls.key
 databaseUrlFile: ../secrets/database-url
 registrationTokenFile: ../secrets/token
 verificationKeysFile: ../secrets/jwks.json
+readinessNamespaces: [my-team]

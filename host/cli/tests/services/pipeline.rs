@@ -50,6 +50,9 @@ impl Cluster {
             tokens.insert(name, text(&request["status"]["token"]).to_owned());
         }
 
+        api.create(&json!({"kind": "Namespace", "metadata": {"name": "my-team"}})).await;
+        lend_keys(&api, &tokens["gateway"], "my-team").await;
+        site.config["readinessNamespaces"] = json!(["my-team"]);
         (site.config["objectsDir"], site.config["kubeconfig"]) =
             (Value::Null, json!(api.kubeconfig(&tokens["gateway"])));
         (site.resolver["objectsDir"], site.resolver["kubeconfig"]) =
@@ -83,6 +86,10 @@ impl Cluster {
         let mut paths = Vec::new();
         for object in &objects {
             paths.insert(0, self.api.create(object).await.0);
+            if object["kind"] == "Namespace" {
+                lend_keys(&self.api, &self.tokens["gateway"], text(&object["metadata"]["name"]))
+                    .await;
+            }
         }
         paths
     }
@@ -148,6 +155,25 @@ impl Cluster {
     }
 }
 
+/// As the manual says. A Namespace that is made again still has its binding.
+async fn lend_keys(api: &ApiServer, gateways_token: &str, namespace: &str) {
+    let kubectl = |token, arguments: &str| {
+        api.kubectl(token)
+            .args(arguments.split(' '))
+            .args(["--namespace", namespace])
+            .output()
+            .unwrap()
+    };
+    kubectl(
+        "admin-token",
+        "create rolebinding celln-authz --clusterrole celln-authz-provider-keys --serviceaccount celln-authz:gateway",
+    );
+    eventually("the binding counts", async || {
+        kubectl(gateways_token, "auth can-i get secrets").status.success()
+    })
+    .await;
+}
+
 fn secret(namespace: &Value, name: &Value, key: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": namespace}, "stringData": {key: PROVIDER_KEY}})
 }
@@ -181,16 +207,17 @@ async fn every_class_of_run_goes_from_policy_to_provider() {
     }));
     let paths = cluster.create_all(objects).await;
 
-    for (account, resource, is_allowed) in [
-        ("resolver", "secrets/key", false),
-        ("admission", "agentruns/run", false),
-        ("gateway", "agentruns/run", false),
-        ("gateway", "secrets/key", true),
+    for (account, namespace, resource, is_allowed) in [
+        ("resolver", "team", "secrets/key", false),
+        ("admission", "team", "agentruns/run", false),
+        ("gateway", "team", "agentruns/run", false),
+        ("gateway", "team", "secrets/key", true),
+        ("gateway", "celln-authz", "secrets/resolver", false),
     ] {
         let output = cluster
             .api
             .kubectl(&cluster.tokens[account])
-            .args(["get", "--namespace=team", resource])
+            .args(["get", "--namespace", namespace, resource])
             .output()
             .unwrap();
         assert_eq!(
