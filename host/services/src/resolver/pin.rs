@@ -1,5 +1,6 @@
 //! Asks the gateway for a Secret's UID, which a resolver in Kubernetes may not read.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -8,13 +9,14 @@ use celln_authz::{ObjectKey, SecretPin};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::shell::{Peer, Settings};
+use crate::shell::{Peer, Settings, read_secret};
 
 const PATIENCE: Duration = Duration::from_secs(8);
 
 pub struct Pinner {
     gateway: Peer,
-    token: String,
+    /// Read for each call, since the gateway takes up a new token with no signal.
+    token_file: PathBuf,
 }
 
 #[derive(Deserialize)]
@@ -27,12 +29,13 @@ struct Pinned {
 impl Pinner {
     pub fn configure(settings: &mut Settings) -> Result<Option<Self>> {
         let gateway = Peer::configure(settings, "gatewayUrl", "gatewayCaFile")?;
-        let token = settings.secret("gatewayTokenFile")?;
+        let token_file = settings.path("gatewayTokenFile")?;
+        token_file.as_deref().map(read_token).transpose()?;
         ensure!(
-            gateway.is_some() == token.is_some(),
+            gateway.is_some() == token_file.is_some(),
             "`gatewayUrl` and `gatewayTokenFile` go together"
         );
-        Ok(gateway.zip(token).map(|(gateway, token)| Self { gateway, token }))
+        Ok(gateway.zip(token_file).map(|(gateway, token_file)| Self { gateway, token_file }))
     }
 
     /// None if the gateway would not use this Secret for this connection.
@@ -48,7 +51,7 @@ impl Pinner {
             .gateway
             .client
             .post(format!("{}/internal/pin", self.gateway.url))
-            .bearer_auth(&self.token)
+            .bearer_auth(read_token(&self.token_file)?)
             .timeout(PATIENCE);
         let response = request
             .header(header::CONTENT_TYPE, "application/json")
@@ -68,4 +71,9 @@ impl Pinner {
             .context("the gateway's answer to a pin is malformed")?;
         Ok((pinned.model_connection_uid == pin.connection_uid).then_some(pinned.secret_uid))
     }
+}
+
+fn read_token(file: &Path) -> Result<String> {
+    read_secret(file)
+        .with_context(|| format!("`gatewayTokenFile`: cannot use `{}`", file.display()))
 }

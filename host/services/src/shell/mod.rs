@@ -37,8 +37,7 @@ pub use peer::{Peer, direct_client};
 pub use reply::{Refusal, json_reply};
 pub use request::Intake;
 pub use resources::{ledger_location, object_source, store};
-use settings::read_secret;
-pub use settings::{Settings, read_up_to};
+pub use settings::{Settings, read_secret, read_up_to};
 pub use tls::client_config;
 pub use token::{TransportToken, bearer, only_header};
 
@@ -161,11 +160,15 @@ impl Shell {
 
     /// Serves until SIGTERM or SIGINT, and then waits for the requests in flight.
     pub async fn serve<S: Service>(
-        self,
+        mut self,
         service: Arc<S>,
         endpoints: Router,
         announce: impl FnOnce(&str) -> Result<()>,
     ) -> Result<()> {
+        tokio::spawn(reloading::keep_trust_fresh(
+            Arc::clone(&service),
+            reloading::register(&mut self.registry),
+        ));
         let (registry, component, checked) = (
             Arc::new(self.registry),
             json!({"sha256": self.component.sha256()}),
@@ -210,7 +213,6 @@ impl Shell {
                     }
                 },
             ));
-        tokio::spawn(reloading::keep_trust_fresh(Arc::clone(&service)));
         self.listener.serve(router, self.tasks, announce, || reloading::reload(&*service)).await
     }
 }

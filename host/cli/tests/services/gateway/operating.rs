@@ -160,7 +160,9 @@ async fn sighup_reloads_the_keys_unless_they_are_bad() {
 
 #[tokio::test]
 async fn a_withdrawn_key_or_token_stops_working_with_no_signal() {
-    let (_provider, site, gateway, grant) = running(Store::Sqlite).await;
+    let (_provider, mut site, gateway, grant) = running(Store::Sqlite).await;
+    (site.resolver["gatewayUrl"], site.resolver["gatewayTokenFile"]) =
+        (json!(gateway.url), json!("token"));
     let resolver = site.serve("resolver");
     site.trust(&[2]);
     site.write("token", "another token");
@@ -170,6 +172,15 @@ async fn a_withdrawn_key_or_token_stops_working_with_no_signal() {
             && resolver.access(json!({})).await.status == 401
     })
     .await;
+    let run = json!({"namespace": "team", "run": "run"});
+    Reply::of(resolver.post("/v1/resolve", "another token", run)).await.is("200");
+
+    site.write("jwks.json", r#"{"keys":[]}"#);
+    eventually("the old keys are reported", async || {
+        gateway.get("/metrics").await.text.contains("celln_authz_trust_stale 1")
+    })
+    .await;
+    assert!(gateway.log().contains("cannot-reread"));
 }
 
 #[tokio::test(flavor = "multi_thread")]
