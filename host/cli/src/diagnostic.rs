@@ -4,8 +4,6 @@ use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer,
 use celln_authz::Escaped;
 use celln_authz_manifests::{Excerpt, Position, Problem};
 
-use crate::redaction::without_private_values;
-
 /// Its message, labels and help must already be escaped.
 pub struct Diagnostic<'a> {
     pub level: Level<'static>,
@@ -49,9 +47,8 @@ impl<'a> From<&'a Problem> for Diagnostic<'a> {
 fn place<'a>(position: &Position, label: &'a str, kind: AnnotationKind) -> Element<'a> {
     let file = Escaped(&position.file).to_string();
     // The renderer works the column out from the text, so it needs the line from its start.
-    let is_whole = |excerpt: &Excerpt| excerpt.before.chars().count() + 1 == position.column;
-    let excerpt = position.excerpt.clone().filter(is_whole).and_then(without_private_values);
-    let Some(Excerpt { before, marked, after }) = excerpt else {
+    let is_whole = |excerpt: &&Excerpt| excerpt.before.chars().count() + 1 == position.column;
+    let Some(Excerpt { before, marked, after }) = position.excerpt.as_ref().filter(is_whole) else {
         return Origin::path(file).line(position.line).char_column(position.column).into();
     };
     let [before, marked, after] =

@@ -2,13 +2,12 @@
 
 use annotate_snippets::Level;
 use celln_authz::{Escaped, Finding, FindingCode, Kind, Place};
-use celln_authz_manifests::{Manifests, Position};
+use celln_authz_manifests::{Excerpt, Manifests, Position};
 use celln_authz_workbench::Remark;
 use celln_authz_workbench::cases::Case;
 use serde::Serialize;
 
 use crate::diagnostic::Diagnostic;
-use crate::redaction::without_url;
 
 #[derive(Clone, Copy)]
 pub struct Places<'a> {
@@ -70,7 +69,7 @@ impl<'a> Places<'a> {
     ) -> String {
         let mut at = self.position(at);
         if let (Some(at), true) = (&mut at, is_bad_url) {
-            at.excerpt = at.excerpt.take().and_then(without_url);
+            at.excerpt = at.excerpt.take().and_then(Excerpt::without_url);
         }
         let related = related.as_ref().and_then(|place| self.position(place));
         let places = [(&at, words.label.as_str()), (&related, words.related_label)];

@@ -12,6 +12,7 @@ use crate::{
 
 pub const MAX_REQUESTS_PER_CALL: usize = 4096;
 const MAX_CLUSTER_BYTES: usize = 32 << 20;
+/// The component allows this many objects and as many saved reads. Counting them together is safe.
 const MAX_RECORDS: usize = 200_000;
 /// What a record in a list counts for, when fuel is measured out.
 const RECORD_BYTES: usize = 256;

@@ -79,10 +79,6 @@ impl Sources {
         })
     }
 
-    pub fn mentions(&self, text: &str) -> bool {
-        self.files.iter().any(|file| file.text.contains(text))
-    }
-
     /// The one document of the one file, such as a service's configuration.
     pub fn document(&self) -> Result<serde_json::Value, Problem> {
         let documents = self

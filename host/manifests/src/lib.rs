@@ -7,6 +7,7 @@
 //! component takes, and finds the line of any field that the component points at.
 
 mod documents;
+mod excerpt;
 mod files;
 mod kinds;
 mod manifests;
@@ -20,11 +21,12 @@ mod stamp;
 mod test_file;
 mod yaml;
 
+pub use excerpt::Excerpt;
 pub use files::Sources;
 pub use manifests::{Manifests, Options};
 pub use object::{StandIn, stand_in_uid};
 pub use problem::Problem;
-pub use source::{Excerpt, Position};
+pub use source::Position;
 #[cfg(unix)]
 pub use stamp::Stamp;
 pub use test_file::TestFile;

@@ -185,7 +185,7 @@ impl<'s> Manifests<'s> {
         };
         // An alias can bring a Secret's value here, and then its line is not shown either.
         let is_private =
-            position.excerpt.as_ref().is_none_or(|excerpt| excerpt.marked.starts_with('*'));
+            position.excerpt.as_ref().is_none_or(|excerpt| excerpt.marked.starts_with(['*', '.']));
         let mistake =
             Mistake { found: mistake.found.clone().filter(|_| !is_private), ..mistake.clone() };
         Problem::new(mistake.message_about(&placed.object.key.to_string()), help).at(position, "")

@@ -6,6 +6,8 @@ use std::sync::OnceLock;
 
 use celln_authz::Escaped;
 
+use crate::excerpt::{Excerpt, may_hold_private_values};
+
 /// How much of a long line is kept on each side of a position, in bytes.
 const EXCERPT_REACH: usize = 200;
 /// Lines and columns are counted from the nearest mark, so that neither a long line nor many short
@@ -36,16 +38,8 @@ pub struct Position {
     pub line: usize,
     /// From 1, in characters.
     pub column: usize,
-    /// None where the line could hold a Secret's data.
+    /// None where the line could hold a Secret's data or a prompt.
     pub excerpt: Option<Excerpt>,
-}
-
-/// The line around a position, as it was written.
-#[derive(Clone, Debug)]
-pub struct Excerpt {
-    pub before: String,
-    pub marked: String,
-    pub after: String,
 }
 
 impl Source {
@@ -53,16 +47,9 @@ impl Source {
         Self { name, text, marks: OnceLock::new() }
     }
 
-    /// For a fault found before the file's objects are known, when any line could be a Secret's.
+    /// For a fault found before the file's objects are known, when any line could be private.
     pub fn cautious_position(&self, span: &Span) -> Position {
-        self.position(span, |_| !self.may_hold_secret())
-    }
-
-    /// A Secret whose `kind` is misspelt or cut off still has its `data` or `stringData`.
-    fn may_hold_secret(&self) -> bool {
-        let mut data = self.text.match_indices("data");
-        data.any(|(at, _)| !self.text[..at].ends_with("meta"))
-            || ["Secret", "stringData"].iter().any(|word| self.text.contains(word))
+        self.position(span, |_| !may_hold_private_values(&self.text))
     }
 
     pub fn line(&self, offset: usize) -> usize {
@@ -87,11 +74,9 @@ impl Source {
         let rest = &text[start..text.floor_char_boundary(start + EXCERPT_REACH)];
         let rest = rest.split(is_break).next().unwrap_or_default();
         let (marked, after) = rest.split_at(rest.floor_char_boundary(span.len()));
-        let excerpt = may_show(&(start - before.len()..start + rest.len())).then(|| Excerpt {
-            before: before.into(),
-            marked: marked.into(),
-            after: after.into(),
-        });
+        let excerpt = may_show(&(start - before.len()..start + rest.len()))
+            .then(|| Excerpt::new(before, marked, after))
+            .flatten();
         Position { file: self.name.clone(), line: mark.line, column: mark.column, excerpt }
     }
 }

@@ -1,12 +1,12 @@
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use celln_authz::{Component, Escaped};
 use serde_json::json;
 
 use super::Status;
 use crate::output::Output;
+use crate::saving::save;
 
 #[derive(clap::Subcommand)]
 pub enum Arguments {
@@ -32,8 +32,10 @@ impl Arguments {
             Self::Export { file } if file == Path::new("-") => output.bytes(component.bytes())?,
             Self::Export { file } => {
                 let name = file.display().to_string();
-                fs::write(&file, component.bytes())
-                    .with_context(|| format!("cannot write `{name}`"))?;
+                save(&file, component.bytes(), "WebAssembly file", |old| {
+                    let mut magic = [0; 4];
+                    old.read_exact(&mut magic).is_ok() && magic == *b"\0asm"
+                })?;
                 output.result(&json!({"sha256": sha256, "bytes": bytes, "file": name}), || {
                     format!("wrote {sha256} to {}", Escaped(&name))
                 })?;

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use annotate_snippets::Level;
 use anyhow::{Result, ensure};
-use celln_authz::{Component, Escaped, field_name};
+use celln_authz::{Component, Escaped, Kind, field_name};
 use celln_authz_manifests::Sources;
 use celln_authz_workbench::Folder;
 use celln_authz_workbench::cases::{self, Case, Coverage, Mismatch, Runner};
@@ -52,7 +52,11 @@ impl Arguments {
     pub fn run(self, component: &Component, output: &mut Output) -> Result<Status> {
         let (sources, options) = (Sources::read(&self.paths)?, self.default.options());
         let manifests = manifests::load(&sources, &options)?;
-        let cases = self.select(cases::load(&manifests, &options)?)?;
+        let cases = self.select(cases::load(component, &manifests, &options)?)?;
+        ensure!(
+            !self.coverage || manifests.keys(Kind::CellnExecutionPolicy).next().is_some(),
+            "`--coverage` has no policy to cover: those under a test's `objects` do not count"
+        );
         let folder = Folder::new(component, &manifests);
         let (mut runner, mut coverage, mut tested) =
             (Runner::new(&folder), Coverage::default(), Vec::new());

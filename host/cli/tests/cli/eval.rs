@@ -166,31 +166,62 @@ fn a_missing_object_that_is_in_another_namespace_says_so() {
 }
 
 #[test]
-fn a_decision_replaces_an_earlier_one_but_never_a_manifest() {
-    let (desk, manifest) = (Desk::new(), "examples/refused/overreach.yaml");
-    let before = desk.read(manifest);
-    let run = desk.triage(&format!("--decision-out {manifest} policies")).exits(2);
-    assert!(run.stderr.contains("holds manifests") && desk.read(manifest) == before);
+fn a_saved_file_replaces_only_an_earlier_one() {
+    let desk = Desk::new();
+    desk.run("keygen --kid k --out key.pem").exits(0);
+    for file in ["examples/refused/overreach.yaml", "key.pem"] {
+        let before = desk.read(file);
+        desk.triage(&format!("--decision-out {file} policies")).exits(2);
+        desk.run(&format!("component export {file}")).fails_with(&["not replaced"]);
+        assert_eq!(desk.read(file), before);
+    }
+    desk.write("d.json", "");
     for cluster in ["first", "second"] {
         desk.triage(&format!("--decision-out d.json --cluster-id {cluster} policies")).exits(0);
         assert!(desk.read("d.json").contains(cluster));
+        desk.run("component export c.wasm").exits(0);
     }
 }
 
 #[test]
-fn a_file_that_cannot_be_loaded_has_its_prompts_and_passwords_hidden_too() {
-    for (old, new) in [
-        ("task: Find", "task: marker: Find"),
-        ("endpoint: https://llm", "endpoint: a: https://user:marker@llm"),
+fn nothing_private_is_quoted_however_it_is_written() {
+    let run = |spec: &str| {
+        format!(
+            "apiVersion: sympozium.ai/v1alpha1\nkind: AgentRun\nmetadata: {{name: a}}\nspec:\n  {spec}\n"
+        )
+    };
+    let test = |case: &str| {
+        format!(
+            "{{apiVersion: celln-authz/v1, kind: PolicyTest, cases: [{{name: a, run: support/triage, {case}}}]}}"
+        )
+    };
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {K: marker}}";
+    for file in [
+        run("task: Find the page\n    for marker customer: now"),
+        run("task: |\n    a\n\tmarker"),
+        run("env:\n    KEY: marker\n    KEY: marker"),
+        run(r#"{"timeout" : 5, "task" : [marker]}"#),
+        run("{}\nsystemprompt: marker"),
+        test(&format!("objects: [{secret}], expect: {{outcome: accept}}")),
+        test(
+            "patch: {Secret/support/acme-key: {stringData: {K: marker}}}, expect: {outcome: accept}",
+        ),
     ] {
         let desk = Desk::new();
-        desk.edit("policies/teams/support.yaml", old, new);
-        // A file that may hold a Secret is not quoted at all.
-        desk.write(
-            "policies/teams/support.yaml",
-            desk.read("policies/teams/support.yaml").replace("Secret", "key"),
-        );
-        let run = desk.run("eval policies").fails_with(&["not valid YAML", "support.yaml:"]);
-        assert!(!run.stderr.contains("marker"), "{}", run.stderr);
+        desk.write("policies/more.yaml", &file);
+        let error = desk.run("test policies").fails_with(&["more.yaml:"]).stderr;
+        assert!(!error.contains("marker"), "{file}\n{error}");
+    }
+    for origins in [
+        "[https://u:marker@a.example]",
+        "https://u:marker@a.example",
+        "['https://a.example?marker']",
+        "['https://u:marker?@a']",
+    ] {
+        let desk = Desk::new();
+        desk.edit("policies/platform/tiers.yaml", "[https://llm.example.com]", origins);
+        let Run { stdout, stderr, .. } = desk.run("eval policies");
+        let all = stdout + &stderr;
+        assert!(all.contains("endpointOrigins") && !all.contains("marker"), "{all}");
     }
 }

@@ -54,5 +54,21 @@ pub fn field_name(path: &str) -> String {
 }
 
 fn quoted(value: &str) -> String {
-    if value.is_empty() { "empty".into() } else { format!("`{}`", Escaped(value)) }
+    if value.is_empty() {
+        "empty".into()
+    } else {
+        format!("`{}`", Escaped(&without_password(value)))
+    }
+}
+
+/// Leaves out a URL's user and query.
+fn without_password(value: &str) -> String {
+    let Some((scheme, rest)) = value.split_once("://") else { return value.into() };
+    let (rest, query) = rest.split_once('?').map_or((rest, ""), |(rest, _)| (rest, "?..."));
+    match rest.rsplit_once('@') {
+        Some((_, place)) => format!("{scheme}://...@{place}{query}"),
+        // The `?` may be inside a password.
+        None if value.contains('@') => format!("{scheme}://..."),
+        None => format!("{scheme}://{rest}{query}"),
+    }
 }

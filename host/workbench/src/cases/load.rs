@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use celln_authz::{Escaped, Kind, ObjectKey};
+use celln_authz::{Component, Error, Escaped, Kind, Mistake, ObjectKey};
 use celln_authz_manifests::{Manifests, Options, Problem, TestFile};
 use serde_json::Value;
 use serde_path_to_error::Segment;
@@ -13,7 +13,11 @@ use crate::schema::{SCHEMAS, step, unknown_key};
 
 type Objects = BTreeMap<ObjectKey, (String, Vec<u8>)>;
 
-pub fn load<'m>(manifests: &'m Manifests<'m>, options: &Options) -> Result<Vec<Case<'m>>, Problem> {
+pub fn load<'m>(
+    component: &Component,
+    manifests: &'m Manifests<'m>,
+    options: &Options,
+) -> anyhow::Result<Vec<Case<'m>>> {
     let mut cases = Vec::new();
     for file in manifests.test_files() {
         let reader = Reader { manifests, options, file };
@@ -25,6 +29,7 @@ pub fn load<'m>(manifests: &'m Manifests<'m>, options: &Options) -> Result<Vec<C
             "add one, or remove the file",
         )?;
         let (shared, mut names) = (reader.objects("", test.objects.len())?, BTreeSet::new());
+        reader.check_shared(component, &shared)?;
         for (index, case) in test.cases.into_iter().enumerate() {
             let path = format!("/cases/{index}");
             reader.require(
@@ -83,6 +88,26 @@ impl<'m> Reader<'m, '_> {
         Ok(objects)
     }
 
+    /// A case brings only those that it can read, so a fault in another is found here.
+    fn check_shared(&self, component: &Component, shared: &Objects) -> anyhow::Result<()> {
+        let mistake = match component
+            .survey(&Vec::from_iter(shared.values().map(|(_, json)| json.clone())))
+        {
+            Err(Error::Mistake(mistake)) => Mistake { found: None, ..mistake },
+            other => return Ok(other.map(drop)?),
+        };
+        let (message, path) =
+            match mistake.index.and_then(|index| shared.iter().nth(index as usize)) {
+                Some((key, (path, _))) => {
+                    (mistake.message_about(&key.to_string()), format!("{path}{}", mistake.path))
+                }
+                None => (mistake.message(), "/objects".into()),
+            };
+        Err(self
+            .problem(&path, &message, "correct it: the cluster would refuse it as it is")
+            .into())
+    }
+
     fn case(
         &self,
         case: format::Case,
@@ -132,11 +157,9 @@ impl<'m> Reader<'m, '_> {
             )?;
         }
         self.require(case.expect.asserts_something(), &format!("{path}/expect"), "this case expects nothing", "give `outcome`, `reason`, `findings`, `warnings`, or a value in `decision` or `runtimeLimits`")?;
-        // The first case brings them all, so that a fault in one that no case reads is still found.
-        let inherited =
-            if path == "/cases/0" { shared.keys().collect() } else { readable(shared, &run) };
-        for key in
-            inherited.into_iter().chain(patches.keys().filter(|key| shared.contains_key(key)))
+        for key in readable(shared, &run)
+            .into_iter()
+            .chain(patches.keys().filter(|key| shared.contains_key(key)))
         {
             objects.entry(key.clone()).or_insert_with(|| shared[key].clone());
         }

@@ -8,18 +8,19 @@ mod live;
 mod text;
 mod turn;
 
-use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
-use celln_authz::{Component, Denial, Kind, ObjectKey, Request, Resolution};
+use anyhow::{Result, bail, ensure};
+use celln_authz::{Component, Denial, Kind, MAX_DOCUMENT_BYTES, ObjectKey, Request, Resolution};
 use celln_authz_manifests::{Manifests, Options, Sources};
 use celln_authz_workbench::{AssumedSecrets, Folder};
+use serde_json::Value;
 
 use super::Status;
 use crate::output::{Format, Output, count, note};
 use crate::places::Places;
-use crate::{input, manifests, time};
+use crate::{input, manifests, saving, time};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -177,15 +178,8 @@ fn save(file: &Path, decision: Option<String>) -> Result<()> {
         note(&format!("no run was accepted, so `{}` was not written{stale}", file.display()));
         return Ok(());
     };
-    // With its own argument forgotten, `--decision-out` takes the first manifest for it.
-    let old = file.is_file().then(|| Sources::read(&[file]).ok()).flatten();
-    let is_manifest = old.is_some_and(|old| {
-        old.mentions("apiVersion") && !old.mentions("CellnAuthorisationDecision")
-    });
-    ensure!(
-        !is_manifest,
-        "`{}` holds manifests, so `--decision-out` did not replace it",
-        file.display()
-    );
-    fs::write(file, decision).with_context(|| format!("cannot write `{}`", file.display()))
+    saving::save(file, decision.as_bytes(), "decision", |old| {
+        let old = serde_json::from_reader::<_, Value>(old.take(MAX_DOCUMENT_BYTES as u64));
+        old.is_ok_and(|old| old["kind"] == "CellnAuthorisationDecision")
+    })
 }

@@ -213,6 +213,9 @@ fn every_case_sees_its_files_objects() {
         ),
     );
     assert_eq!(desk.run("test cases.yaml --format json").exits(0).lines().len(), 2);
+    desk.run("test cases.yaml --coverage --strict").fails_with(&["no policy to cover"]);
+    desk.edit("cases.yaml", "agentRef: a", "agentRef: 5");
+    desk.run("test cases.yaml --filter two").fails_with(&["`spec.agentRef`", "new/one"]);
 }
 
 #[test]
