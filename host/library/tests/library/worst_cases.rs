@@ -269,3 +269,23 @@ fn exports_that_take_a_cluster() {
     saved.read_set = saved.read_set.iter().cycle().take(200_000).cloned().collect();
     answers(COMPONENT.revalidate(&saved, &saved));
 }
+
+#[test]
+#[ignore = "slow"]
+fn the_most_answers_fit_beside_the_densest_cluster() {
+    let world = World::default().with("/base/spec/deniedOrigins", vec!["?"; 2000]);
+    let (mut cluster, request) = arguments!(celln_authz, &world);
+    let (idle, tools) = (
+        World(world.0["other"].clone()).with("/spec/tools", "HERE"),
+        format!("[{}]", fill(OBJECT, |_| "{}".into())),
+    );
+    cluster.objects.extend((0..15).map(|index| {
+        with_text(&idle.clone().with("/metadata/name", format!("p{index}")).0, &tools)
+    }));
+    let results = COMPONENT.resolve_each(&cluster, &vec![request; 130]);
+    assert!(results.iter().all(|result| matches!(result, Err(ResolveError::Refused(_)))));
+    let scopes = vec![Scope::Labels(Vec::new()); 130];
+    COMPONENT
+        .effective(&cluster.objects, &scopes, Detail { sources: true, removals: true })
+        .unwrap();
+}
