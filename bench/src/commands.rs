@@ -136,7 +136,7 @@ pub fn batch_line(Call { credential, decision, context }: &Call) -> Value {
     json!({"credential": credential, "decision": decision, "context": context})
 }
 
-/// Once, so that every section times the same bytes.
+/// Once, so that every row times the same bytes.
 pub fn build() -> Result<PathBuf> {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
     if let Some(binary) = BUILT.get() {

@@ -14,6 +14,9 @@ mod verifying;
 mod workbench;
 mod workload;
 
+use std::env;
+use std::process::Command;
+
 use anyhow::{Result, ensure};
 use celln_authz::Component;
 
@@ -38,20 +41,24 @@ const SECTIONS: [(&str, Section); 15] = [
 ];
 
 fn main() -> Result<()> {
-    let wanted: Vec<_> = std::env::args().skip(1).collect();
+    let wanted: Vec<_> = env::args().skip(1).collect();
     let names = SECTIONS.map(|(name, _)| name);
     ensure!(
         wanted.iter().all(|name| names.contains(&&**name)),
         "the sections are {}",
         names.join(", ")
     );
-    let component = Component::new()?;
-    println!("component {}", component.sha256());
-    for (name, section) in SECTIONS {
-        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
-            println!();
-            section(&component)?;
-        }
+    let chosen = Vec::from_iter(
+        SECTIONS.iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(&name.to_string())),
+    );
+    if let [(name, section)] = chosen[..] {
+        let component = Component::new()?;
+        println!("\n== {name}, component {}", component.sha256());
+        return section(&component);
+    }
+    // A process for each, so that none is timed on the heap that another left.
+    for (name, _) in chosen {
+        ensure!(Command::new(env::current_exe()?).arg(name).status()?.success(), "{name} failed");
     }
     Ok(())
 }

@@ -27,12 +27,11 @@ pub fn signer() -> Result<(String, SigningKey)> {
 pub fn calls(component: &Component, tools: usize, count: usize) -> Result<Vec<Call>> {
     let (kid, key) = signer()?;
     let (cluster, request) = arguments!(celln_authz, &with_tools(tools, tools));
-    let requests: Vec<_> =
-        (NOW..).take(count).map(|now| Request { now, ..request.clone() }).collect();
-    let resolutions = component.resolve_each(&cluster, &requests).into_iter().zip(NOW..);
-    resolutions
-        .map(|(resolution, now)| {
-            let resolution = resolution?;
+    // One at a time: freeing a whole batch fragments the heap, which slows a peer that allocates.
+    (NOW..)
+        .take(count)
+        .map(|now| {
+            let resolution = component.resolve(&cluster, &Request { now, ..request.clone() })?;
             let issue = Issue::new(&kid, Operation::ModelInvoke, now);
             Ok(Call {
                 credential: component.issue(&resolution.canonical, issue, &key)?,
