@@ -222,6 +222,7 @@ fn calls(component: &Component, given: &'static Documents) -> Result<Vec<(&'stat
         check_keys(&given.jwks),
         inspect(&given.credential),
         issue(&given.start, Issue::new(&kid, Operation::Start, NOW), &key),
+        check_issue(&given.start, Issue::new("k", Operation::Start, NOW)),
         recheck(&given.start, &live_policy),
         reserve(&reservation),
         pin_route(&pin, Some(given.connection.as_bytes()), Some(&key_secret)),

@@ -77,6 +77,7 @@ func calls(c *authz.Component, given documents) []call {
 	host := authz.Host{Now: now.Unix(), Contracts: contracts, ClosurePolicy: []byte(given.ClosurePolicy), Descriptor: &descriptor}
 	verifier, expected := must(c.NewVerifier(ctx, []byte(given.JWKS))), authz.ContextAsSigned(authz.OperationStart, "c", now)
 	issue, key := authz.Issue{KID: "k", Operation: authz.OperationStart, Now: now}, ed25519.NewKeyFromSeed(make([]byte, 32))
+	unsigned := authz.CredentialRequest{KID: "k", Operation: "execution.start", Audience: authz.OperationStart.Audience(), Now: now.Unix(), JTI: strings.Repeat("j", 32)}
 	task := strings.Repeat("Sort them ", 20*given.Scale)
 
 	return []call{
@@ -86,6 +87,7 @@ func calls(c *authz.Component, given documents) []call {
 		{"CheckKeys", func() error { return errorOf(c.CheckKeys(ctx, []byte(given.JWKS))) }},
 		{"Inspect", func() error { return errorOf(c.Inspect(ctx, []byte(given.Credential))) }},
 		{"Issue", func() error { return errorOf(c.Issue(ctx, start, issue, key)) }},
+		{"SigningInput", func() error { return errorOf(c.SigningInput(ctx, start, unsigned)) }},
 		{"Recheck", func() error { return c.Recheck(ctx, start, livePolicy) }},
 		{"Reserve", func() error { return errorOf(c.Reserve(ctx, reservation)) }},
 		{"PinRoute", func() error { return errorOf(c.PinRoute(ctx, pin, &connection, keySecret)) }},
