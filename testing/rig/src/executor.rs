@@ -47,18 +47,8 @@ impl ScriptedExecutor {
             contracts: vec!["celln.scoped-artifacts/v2".into(), "celln.scoped-https/v1".into()],
             ..Script::default()
         };
-        let executor =
-            Arc::new(Self { inner: example(&closures).into(), closures, script: script.into() });
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        site.admission["executorUrl"] = format!("http://{}", listener.local_addr().unwrap()).into();
-        let routes = router(Arc::clone(&executor), |headers| {
-            headers["authorization"] == format!("Bearer {TOKEN}")
-        });
-        tokio::spawn(
-            axum::serve(listener.tap_io(|stream| stream.set_nodelay(true).unwrap()), routes)
-                .into_future(),
-        );
-        executor
+        serve(site, Self { inner: example(&closures).into(), closures, script: script.into() })
+            .await
     }
 
     pub fn script(&self) -> MutexGuard<'_, Script> {
@@ -131,6 +121,19 @@ impl Executor for ScriptedExecutor {
         drop(script);
         Ok(self.amend(name, report))
     }
+}
+
+/// Serves an executor on loopback, as the site's.
+pub async fn serve<E: Executor>(site: &mut Site, executor: E) -> Arc<E> {
+    let executor = Arc::new(executor);
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    site.admission["executorUrl"] = format!("http://{}", listener.local_addr().unwrap()).into();
+    let routes = router(Arc::clone(&executor), |headers| {
+        headers["authorization"] == format!("Bearer {TOKEN}")
+    });
+    let listener = listener.tap_io(|stream| stream.set_nodelay(true).unwrap());
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    executor
 }
 
 fn example(closures: &std::path::Path) -> Arc<ExampleExecutor> {

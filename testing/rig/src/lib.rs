@@ -9,8 +9,10 @@ mod grant;
 mod postgres;
 mod process;
 mod provider;
+mod saved;
 mod service;
 mod site;
+mod steady_executor;
 mod tls;
 
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
@@ -25,6 +27,7 @@ pub use provider::{Provider, Received};
 pub use rustix::process::Signal;
 pub use service::{Reply, Service};
 pub use site::{PROVIDER_KEY, Site, Store, TOKEN};
+pub use steady_executor::SteadyExecutor;
 
 pub fn now() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs().cast_signed()

@@ -39,8 +39,13 @@ pub struct Provider {
 
 impl Provider {
     pub fn start(with_tls: bool) -> Self {
+        Self::start_on(0, with_tls)
+    }
+
+    pub fn start_on(port: u16, with_tls: bool) -> Self {
         let socket = TcpSocket::new_v4().unwrap();
-        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        socket.set_reuseaddr(true).unwrap();
+        socket.bind(([127, 0, 0, 1], port).into()).unwrap();
         let origin = format!(
             "{}://{}",
             if with_tls { "https" } else { "http" },

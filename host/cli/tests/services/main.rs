@@ -25,6 +25,7 @@ mod demo;
 mod gateway;
 mod pipeline;
 mod resolver;
+mod stores;
 
 use std::collections::BTreeMap;
 use std::time::Duration;

@@ -1,0 +1,68 @@
+//! The stores that each released version wrote still open whole, and their runs can go on.
+
+use celln_authz_rig::{Enrolled, Grant, Provider, Site, SteadyExecutor, Store};
+use celln_authz_testing::{World, is_subset, items, read_json, repository, text};
+
+use crate::*;
+
+on_both_stores!(version_1_opens_whole_and_its_runs_go_on);
+
+async fn version_1_opens_whole_and_its_runs_go_on(store: Store) {
+    let folder = repository("testing/stores/1");
+    let saved = read_json(folder.join(format!("{}.json", store.name())));
+    let origin = text(&saved["origin"]);
+    let provider = Provider::start_on(origin.rsplit(':').next().unwrap().parse().unwrap(), true);
+    let mut site = Site::new(env!("CARGO_BIN_EXE_celln-authz"), store, origin).await;
+    let third = json!({"runName": "open", "runUID": "open", "message": "and now?"});
+    let third = World::object("AgentRunTurn", "third", third);
+    site.adopt(World(saved["world"].clone()).with("/third", third));
+    site.restore_store(&folder);
+    let reports = serde_json::from_value(saved["reports"].clone()).unwrap();
+    let _executor = SteadyExecutor::start(&mut site, reports).await;
+    let (resolver, admission, gateway) =
+        (site.serve("resolver"), site.serve("admission"), site.start());
+
+    for run in items(&saved["ledger"]) {
+        let shown = site.ledger(text(&run["runUid"]));
+        assert!(is_subset(run, &shown), "{run}\n{shown}");
+    }
+    let access = async |decision: &Value, call: &str| {
+        let request = json!({"runUid": decision["run"]["uid"], "turnId": decision["parent"]["turnId"], "operation": format!("execution.{call}")});
+        resolver.access(request).await.is("200").json()
+    };
+    let scoped = async |call: &str, saved: &Value| {
+        let access = access(&saved["decision"], call).await;
+        assert_eq!(access["operation"], saved["operation"]);
+        let permit = text(&access["executionCredential"]);
+        admission.scoped(call, text(&saved["status"]["id"]), &access["decision"], permit).await
+    };
+    assert_eq!((items(&saved["ledger"]).count(), items(&saved["operations"]).count()), (4, 6));
+    for operation in items(&saved["operations"]) {
+        assert_eq!(scoped("read", operation).await.json(), operation["status"]);
+        let again = admission.enrol(Grant::of(operation)).await;
+        assert_eq!(json!(again.owner), operation["status"]["owner"]);
+    }
+
+    // The follow-up turn adds to what the saved turns had reserved.
+    let request = json!({"namespace": "team", "run": "open", "turn": "third"});
+    let grant = Grant::of(&resolver.resolve(request).await.is("200").json());
+    let turn: Enrolled = admission.enrol(grant.clone()).await;
+    gateway.register(&grant).await.is("204");
+    admission.begin(&turn).await.is("202 Admitted");
+    let chat =
+        json!({"model": "m", "messages": [{"role": "user", "content": "?"}], "max_tokens": 10});
+    gateway.invoke(&grant, "1", chat.clone()).await.is("200");
+    admission.read(&turn).await.is("200 Succeeded");
+    assert_eq!(site.ledger("open")["reserved"], json!({"requests": 3, "outputTokens": 30}));
+
+    for operation in items(&saved["operations"]) {
+        assert_eq!(scoped("cleanup", operation).await.status, 200);
+        let cleanup = access(&operation["decision"], "cleanup").await;
+        let (permit, body) =
+            (text(&cleanup["executionCredential"]), json!({"decision": cleanup["decision"]}));
+        gateway.control("/internal/close", permit, body).await.is("204");
+    }
+    gateway.invoke(&grant, "2", chat).await.is("403 AUTH_BUDGET_CLOSED");
+    assert_eq!(site.ledger("in-flight")["reserved"]["requests"], 2);
+    assert_eq!(provider.calls(), 1);
+}
