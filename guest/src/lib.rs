@@ -85,8 +85,12 @@ impl Guest for Component {
         rules::check_destination(&destination)
     }
 
-    fn resolve(cluster: Cluster, requests: Vec<Request>) -> Result<Vec<Answer>, Mistake> {
-        rules::resolve(&cluster, &requests)
+    fn resolve(
+        cluster: Cluster,
+        requests: Vec<Request>,
+        dialect: Dialect,
+    ) -> Result<Vec<Answer>, Mistake> {
+        rules::resolve(&cluster, &requests, dialect)
     }
 
     fn revalidate(saved: Saved, fresh: Saved) -> Result<(), Failure> {
@@ -97,16 +101,24 @@ impl Guest for Component {
         rules::access_decision(&decision, &operation, now)
     }
 
-    fn survey_objects(objects: Vec<Vec<u8>>) -> Result<Survey, Mistake> {
-        rules::survey_objects(&objects)
+    fn survey_objects(objects: Vec<Vec<u8>>, dialect: Dialect) -> Result<Survey, Mistake> {
+        rules::survey_objects(&objects, dialect)
     }
 
     fn effective(
         objects: Vec<Vec<u8>>,
         scopes: Vec<Scope>,
         detail: Detail,
+        dialect: Dialect,
     ) -> Result<Vec<Permissions>, Mistake> {
-        rules::effective(&objects, &scopes, detail)
+        rules::effective(&objects, &scopes, detail, dialect)
+    }
+
+    fn classify_origins(
+        routes: Vec<OpenRoute>,
+        origins: Vec<String>,
+    ) -> Result<OriginVerdicts, Mistake> {
+        rules::classify_origins(&routes, &origins)
     }
 
     fn check_prepared(body: Vec<u8>, cluster_id: String) -> Result<Prepared, Failure> {
@@ -125,8 +137,21 @@ impl Guest for Component {
         rules::check_closure_policy(&policy)
     }
 
-    fn check_start(body: Vec<u8>, host: Host) -> Result<EffectiveLimits, Failure> {
-        SIGNED.with(|signed| rules::check_start(&body, &host, signed))
+    fn check_work(
+        body: Vec<u8>,
+        now: i64,
+        ceilings: Vec<Ceiling>,
+        dialect: Dialect,
+    ) -> Result<EffectiveLimits, Failure> {
+        rules::check_work(&body, now, &ceilings, dialect)
+    }
+
+    fn check_start(
+        body: Vec<u8>,
+        host: Host,
+        dialect: Dialect,
+    ) -> Result<EffectiveLimits, Failure> {
+        SIGNED.with(|signed| rules::check_start(&body, &host, dialect, signed))
     }
 
     fn interface_digest() -> String {

@@ -34,9 +34,10 @@ var bundled []byte
 
 // Component is the compiled component and its pool of warm instances.
 type Component struct {
-	wasm   []byte
-	digest string
-	pool   *pool
+	wasm    []byte
+	digest  string
+	pool    *pool
+	dialect Dialect
 }
 
 // Option changes what [Load] loads.
@@ -47,6 +48,7 @@ type settings struct {
 	isPinned  bool
 	pins      []string
 	maxMemory uint64
+	dialect   Dialect
 }
 
 // WithBytes loads this component in place of the one in this module.
@@ -66,14 +68,22 @@ func WithMaxMemory(bytes uint64) Option {
 	return func(s *settings) { s.maxMemory = bytes }
 }
 
+// WithDialect chooses the rules for resolving and admitting. The default is [DialectContractV1].
+func WithDialect(dialect Dialect) Option {
+	return func(s *settings) { s.dialect = dialect }
+}
+
 // Load checks and compiles the component. It fails if the component imports anything, or if its
 // interface is not the one that this module was generated from.
 func Load(ctx context.Context, options ...Option) (*Component, error) {
-	s := settings{wasm: bundled, maxMemory: 2 << 30}
+	s := settings{wasm: bundled, maxMemory: 2 << 30, dialect: DialectContractV1}
 	for _, option := range options {
 		option(&s)
 	}
-	c := &Component{wasm: s.wasm, digest: fmt.Sprintf("sha256:%x", sha256.Sum256(s.wasm))}
+	if !slices.Contains(dialectCases[:], s.dialect) {
+		return nil, fmt.Errorf("authz: the dialect is %q, but must be one of %q", s.dialect, dialectCases)
+	}
+	c := &Component{wasm: s.wasm, dialect: s.dialect, digest: fmt.Sprintf("sha256:%x", sha256.Sum256(s.wasm))}
 	if s.isPinned && !slices.Contains(s.pins, c.digest) {
 		return nil, fmt.Errorf("%w: it is %s, and the pins are %q", ErrNotPinned, c.digest, s.pins)
 	}

@@ -4,7 +4,7 @@ package authz
 
 import "context"
 
-const generatedFrom = "sha256:6d9fb8e577cca72db1dd77b3c8725e559dbe9578f476ca88756420134adb56fa"
+const generatedFrom = "sha256:c3d7687908e263aa9454d4ecfbfb3125fa6e9446169912e86edce367aa617279"
 
 var exportNames = [...]string{
 	"celln:authz/rules@0.1.0#canonicalize",
@@ -26,10 +26,12 @@ var exportNames = [...]string{
 	"celln:authz/rules@0.1.0#access-decision",
 	"celln:authz/rules@0.1.0#survey-objects",
 	"celln:authz/rules@0.1.0#effective",
+	"celln:authz/rules@0.1.0#classify-origins",
 	"celln:authz/rules@0.1.0#check-prepared",
 	"celln:authz/rules@0.1.0#check-turn",
 	"celln:authz/rules@0.1.0#check-access",
 	"celln:authz/rules@0.1.0#check-closure-policy",
+	"celln:authz/rules@0.1.0#check-work",
 	"celln:authz/rules@0.1.0#check-start",
 	"celln:authz/rules@0.1.0#interface-digest",
 }
@@ -303,9 +305,10 @@ func (c *Component) CheckDestination(ctx context.Context, destination Destinatio
 
 func (c *Component) resolve(ctx context.Context, cluster Cluster, requests []Request) (result []Answer, err error) {
 	err = c.pool.call(ctx, 14, func(in *instance) {
-		b := make([]byte, 64)
+		b := make([]byte, 72)
 		in.flattenCluster(b, &cluster)
 		in.flattenListRequest(b[48:], &requests)
+		in.flattenDialect(b[64:], &c.dialect)
 		in.pushFlat(b)
 	}, func(m memory, at uint32) error {
 		if m.liftBool(at) {
@@ -360,8 +363,9 @@ func (c *Component) AccessDecision(ctx context.Context, decision []byte, operati
 // Looks over objects, as for `cluster.objects`, with no run in mind.
 func (c *Component) SurveyObjects(ctx context.Context, objects [][]byte) (result Survey, err error) {
 	err = c.pool.call(ctx, 17, func(in *instance) {
-		b := make([]byte, 16)
+		b := make([]byte, 24)
 		in.flattenListBytes(b, &objects)
+		in.flattenDialect(b[16:], &c.dialect)
 		in.pushFlat(b)
 	}, func(m memory, at uint32) error {
 		if m.liftBool(at) {
@@ -381,10 +385,11 @@ func (c *Component) SurveyObjects(ctx context.Context, objects [][]byte) (result
 // origin. That number, times all the items in their lists and 64 for each policy, may be 2^26.
 func (c *Component) Effective(ctx context.Context, objects [][]byte, scopes []Scope, detail Detail) (result []Permissions, err error) {
 	err = c.pool.call(ctx, 18, func(in *instance) {
-		b := make([]byte, 48)
+		b := make([]byte, 56)
 		in.flattenListBytes(b, &objects)
 		in.flattenListScope(b[16:], &scopes)
 		in.flattenDetail(b[32:], &detail)
+		in.flattenDialect(b[48:], &c.dialect)
 		in.pushFlat(b)
 	}, func(m memory, at uint32) error {
 		if m.liftBool(at) {
@@ -396,10 +401,30 @@ func (c *Component) Effective(ctx context.Context, objects [][]byte, scopes []Sc
 	return
 }
 
-// CheckPrepared calls `check-prepared`.
-// Judges the body of a prepare call, `{operation, decision}`, for this cluster's host.
-func (c *Component) CheckPrepared(ctx context.Context, body []byte, clusterID string) (result Prepared, err error) {
+// ClassifyOrigins calls `classify-origins`.
+// Compares up to 8 open routes exactly, with each other and on these origins. The classes and
+// origins, times the patterns, may number 2^24.
+func (c *Component) ClassifyOrigins(ctx context.Context, routes []OpenRoute, origins []string) (result OriginVerdicts, err error) {
 	err = c.pool.call(ctx, 19, func(in *instance) {
+		b := make([]byte, 32)
+		in.flattenListOpenRoute(b, &routes)
+		in.flattenListString(b[16:], &origins)
+		in.pushFlat(b)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftMistake(at + 8).asError()
+		}
+		result = m.liftOriginVerdicts(at + 8)
+		return nil
+	})
+	return
+}
+
+// CheckPrepared calls `check-prepared`.
+// Judges the body of a prepare call, `{operation, decision}`, for this cluster's host. It does
+// not ask whether the host supports the work, because a run must be prepared to be cleaned up.
+func (c *Component) CheckPrepared(ctx context.Context, body []byte, clusterID string) (result Prepared, err error) {
+	err = c.pool.call(ctx, 20, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenBytes(b, &body)
 		in.flattenString(b[16:], &clusterID)
@@ -418,7 +443,7 @@ func (c *Component) CheckPrepared(ctx context.Context, body []byte, clusterID st
 // Confirms that a turn has its parent's run, runtime, tools, persona and limits. Both are
 // prepare bodies.
 func (c *Component) CheckTurn(ctx context.Context, parent []byte, body []byte) (err error) {
-	err = c.pool.call(ctx, 20, func(in *instance) {
+	err = c.pool.call(ctx, 21, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenBytes(b, &parent)
 		in.flattenBytes(b[16:], &body)
@@ -436,7 +461,7 @@ func (c *Component) CheckTurn(ctx context.Context, parent []byte, body []byte) (
 // Confirms that a read or cleanup decision is the stored one but for `operation` and `windows`.
 func (c *Component) CheckAccess(ctx context.Context, stored []byte, decision []byte) (err error) {
 	decision = clip(decision, MaxDocumentBytes)
-	err = c.pool.call(ctx, 21, func(in *instance) {
+	err = c.pool.call(ctx, 22, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenBytes(b, &stored)
 		in.flattenBytes(b[16:], &decision)
@@ -455,7 +480,7 @@ func (c *Component) CheckAccess(ctx context.Context, stored []byte, decision []b
 // "celln.dev/closure-policy-v1"`, `publishers` (Ed25519 keys in lower-case hex) and `revoked`
 // (`blake3:` hashes).
 func (c *Component) CheckClosurePolicy(ctx context.Context, policy []byte) (err error) {
-	err = c.pool.call(ctx, 22, func(in *instance) {
+	err = c.pool.call(ctx, 23, func(in *instance) {
 		b := make([]byte, 16)
 		in.flattenBytes(b, &policy)
 		in.pushFlat(b)
@@ -468,14 +493,35 @@ func (c *Component) CheckClosurePolicy(ctx context.Context, policy []byte) (err 
 	return
 }
 
+// CheckWork calls `check-work`.
+// Judges a prepare body, whose permits have been verified, as far as that needs nothing of the
+// machine that runs it: the incarnation, the deadline and the ceilings, which are as in `host`.
+func (c *Component) CheckWork(ctx context.Context, body []byte, now int64, ceilings []Ceiling) (result EffectiveLimits, err error) {
+	err = c.pool.call(ctx, 24, func(in *instance) {
+		b := make([]byte, 48)
+		in.flattenBytes(b, &body)
+		in.lowerInt64(b[16:], &now)
+		in.flattenListCeiling(b[24:], &ceilings)
+		in.flattenDialect(b[40:], &c.dialect)
+		in.pushFlat(b)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		result = m.liftEffectiveLimits(at + 8)
+		return nil
+	})
+	return
+}
+
 // CheckStart calls `check-start`.
-// Judges a prepare body, whose permits have been verified, by the host's own rules: the
-// incarnation, the deadline, the ceilings, the publishers and the closure.
+// Runs `check-work`, and then judges the brokers, the publishers and the closure.
 func (c *Component) CheckStart(ctx context.Context, body []byte, host Host) (result EffectiveLimits, err error) {
-	err = c.pool.call(ctx, 23, func(in *instance) {
-		b := make([]byte, 96)
+	err = c.pool.call(ctx, 25, func(in *instance) {
+		b := make([]byte, 104)
 		in.flattenBytes(b, &body)
 		in.flattenHost(b[16:], &host)
+		in.flattenDialect(b[96:], &c.dialect)
 		in.pushFlat(b)
 	}, func(m memory, at uint32) error {
 		if m.liftBool(at) {
@@ -488,7 +534,7 @@ func (c *Component) CheckStart(ctx context.Context, body []byte, host Host) (res
 }
 
 func (c *Component) interfaceDigest(ctx context.Context) (result string, err error) {
-	err = c.pool.call(ctx, 24, func(in *instance) {
+	err = c.pool.call(ctx, 26, func(in *instance) {
 		b := make([]byte, 0)
 		in.pushFlat(b)
 	}, func(m memory, at uint32) error {

@@ -34,7 +34,8 @@ func (m memory) liftAllowedTool(at uint32) AllowedTool {
 		HasSideEffects:    m.liftBool(at + 16),
 		ArtifactOperation: m.liftOptionString(at + 20),
 		Hosts:             m.liftOptionListString(at + 32),
-		Limits:            m.liftListGranted(at + 44),
+		Posts:             m.liftBool(at + 44),
+		Limits:            m.liftListGranted(at + 48),
 	}
 }
 
@@ -148,12 +149,17 @@ func (m memory) liftDenial(at uint32) Denial {
 	}
 }
 
+func (m memory) liftDialect(at uint32) Dialect {
+	return dialectCases[m[at]]
+}
+
 func (m memory) liftEffectiveLimits(at uint32) EffectiveLimits {
 	return EffectiveLimits{
 		Runtime:   m.liftRuntimeLimits(at),
 		Deadline:  m.liftInt64(at + 40),
 		Artifacts: m.liftListArtifactLimits(at + 48),
 		HTTPS:     m.liftOptionHTTPSLimits(at + 56),
+		HTTPSPost: m.liftOptionPostLimits(at + 96),
 	}
 }
 
@@ -199,12 +205,13 @@ func (m memory) liftFailure(at uint32) Failure {
 
 func (m memory) liftFinding(at uint32) Finding {
 	return Finding{
-		Code:     m.liftFindingCode(at),
-		At:       m.liftPlace(at + 4),
-		Related:  m.liftOptionPlace(at + 32),
-		Subject:  m.liftString(at + 64),
-		Found:    m.liftOptionString(at + 72),
-		Expected: m.liftExpectation(at + 88),
+		Code:      m.liftFindingCode(at),
+		At:        m.liftPlace(at + 4),
+		Related:   m.liftOptionPlace(at + 32),
+		Subject:   m.liftString(at + 64),
+		Found:     m.liftOptionString(at + 72),
+		Expected:  m.liftExpectation(at + 88),
+		AllowedIn: m.liftOptionDialect(at + 112),
 	}
 }
 
@@ -263,7 +270,7 @@ func (m memory) liftListAllowedRoute(at uint32) []AllowedRoute {
 }
 
 func (m memory) liftListAllowedTool(at uint32) []AllowedTool {
-	return liftList(m, at, 52, memory.liftAllowedTool)
+	return liftList(m, at, 56, memory.liftAllowedTool)
 }
 
 func (m memory) liftListAnswer(at uint32) []Answer {
@@ -274,8 +281,12 @@ func (m memory) liftListArtifactLimits(at uint32) []ArtifactLimits {
 	return liftList(m, at, 40, memory.liftArtifactLimits)
 }
 
+func (m memory) liftListBool(at uint32) []bool {
+	return liftList(m, at, 1, memory.liftBool)
+}
+
 func (m memory) liftListFinding(at uint32) []Finding {
-	return liftList(m, at, 112, memory.liftFinding)
+	return liftList(m, at, 120, memory.liftFinding)
 }
 
 func (m memory) liftListGranted(at uint32) []Granted {
@@ -284,6 +295,14 @@ func (m memory) liftListGranted(at uint32) []Granted {
 
 func (m memory) liftListLimitSource(at uint32) []LimitSource {
 	return liftList(m, at, 24, memory.liftLimitSource)
+}
+
+func (m memory) liftListListBool(at uint32) [][]bool {
+	return liftList(m, at, 8, memory.liftListBool)
+}
+
+func (m memory) liftListListOriginPattern(at uint32) [][]OriginPattern {
+	return liftList(m, at, 8, memory.liftListOriginPattern)
 }
 
 func (m memory) liftListNeed(at uint32) []Need {
@@ -298,8 +317,16 @@ func (m memory) liftListObjectRead(at uint32) []ObjectRead {
 	return liftList(m, at, 48, memory.liftObjectRead)
 }
 
+func (m memory) liftListOriginClass(at uint32) []OriginClass {
+	return liftList(m, at, 32, memory.liftOriginClass)
+}
+
+func (m memory) liftListOriginPattern(at uint32) []OriginPattern {
+	return liftList(m, at, 40, memory.liftOriginPattern)
+}
+
 func (m memory) liftListPermissions(at uint32) []Permissions {
-	return liftList(m, at, 56, memory.liftPermissions)
+	return liftList(m, at, 84, memory.liftPermissions)
 }
 
 func (m memory) liftListPublicKey(at uint32) []PublicKey {
@@ -386,6 +413,14 @@ func (m memory) liftObjectRead(at uint32) ObjectRead {
 	}
 }
 
+func (m memory) liftOpenRoute(at uint32) OpenRoute {
+	return OpenRoute{
+		Allowed: m.liftListListOriginPattern(at),
+		Denied:  m.liftListOriginPattern(at + 8),
+		Example: m.liftString(at + 16),
+	}
+}
+
 func (m memory) liftOperation(at uint32) Operation {
 	return operationCases[m[at]]
 }
@@ -402,6 +437,13 @@ func (m memory) liftOptionCredentialSource(at uint32) *CredentialSource {
 		return nil
 	}
 	return pointer(m.liftCredentialSource(at + 4))
+}
+
+func (m memory) liftOptionDialect(at uint32) *Dialect {
+	if !m.liftBool(at) {
+		return nil
+	}
+	return pointer(m.liftDialect(at + 1))
 }
 
 func (m memory) liftOptionHTTPSLimits(at uint32) *HTTPSLimits {
@@ -425,6 +467,13 @@ func (m memory) liftOptionListString(at uint32) *[]string {
 	return pointer(m.liftListString(at + 4))
 }
 
+func (m memory) liftOptionOpenRoute(at uint32) *OpenRoute {
+	if !m.liftBool(at) {
+		return nil
+	}
+	return pointer(m.liftOpenRoute(at + 4))
+}
+
 func (m memory) liftOptionParent(at uint32) *Parent {
 	if !m.liftBool(at) {
 		return nil
@@ -437,6 +486,13 @@ func (m memory) liftOptionPlace(at uint32) *Place {
 		return nil
 	}
 	return pointer(m.liftPlace(at + 4))
+}
+
+func (m memory) liftOptionPostLimits(at uint32) *PostLimits {
+	if !m.liftBool(at) {
+		return nil
+	}
+	return pointer(m.liftPostLimits(at + 8))
 }
 
 func (m memory) liftOptionSecretPin(at uint32) *SecretPin {
@@ -460,6 +516,29 @@ func (m memory) liftOptionUint32(at uint32) *uint32 {
 	return pointer(m.liftUint32(at + 4))
 }
 
+func (m memory) liftOriginClass(at uint32) OriginClass {
+	return OriginClass{
+		Hosts:      m.liftString(at),
+		Port:       m.liftOptionUint32(at + 8),
+		Example:    m.liftString(at + 16),
+		AdmittedBy: m.liftListBool(at + 24),
+	}
+}
+
+func (m memory) liftOriginPattern(at uint32) OriginPattern {
+	return OriginPattern{
+		Text: m.liftString(at),
+		At:   m.liftOptionPlace(at + 8),
+	}
+}
+
+func (m memory) liftOriginVerdicts(at uint32) OriginVerdicts {
+	return OriginVerdicts{
+		Origins: m.liftListListBool(at),
+		Classes: m.liftListOriginClass(at + 8),
+	}
+}
+
 func (m memory) liftParent(at uint32) Parent {
 	return Parent{
 		Incarnation: m.liftString(at),
@@ -469,13 +548,14 @@ func (m memory) liftParent(at uint32) Parent {
 
 func (m memory) liftPermissions(at uint32) Permissions {
 	return Permissions{
-		Policies: m.liftListString(at),
-		Blockers: m.liftListFinding(at + 8),
-		Ceilings: m.liftListGranted(at + 16),
-		Profiles: m.liftListAllowedProfile(at + 24),
-		Tools:    m.liftListAllowedTool(at + 32),
-		Routes:   m.liftListAllowedRoute(at + 40),
-		Removed:  m.liftListRemoval(at + 48),
+		Policies:  m.liftListString(at),
+		Blockers:  m.liftListFinding(at + 8),
+		Ceilings:  m.liftListGranted(at + 16),
+		Profiles:  m.liftListAllowedProfile(at + 24),
+		Tools:     m.liftListAllowedTool(at + 32),
+		Routes:    m.liftListAllowedRoute(at + 40),
+		OpenRoute: m.liftOptionOpenRoute(at + 48),
+		Removed:   m.liftListRemoval(at + 76),
 	}
 }
 
@@ -500,6 +580,13 @@ func (m memory) liftPlace(at uint32) Place {
 	return Place{
 		Object: m.liftObjectKey(at),
 		Path:   m.liftString(at + 20),
+	}
+}
+
+func (m memory) liftPostLimits(at uint32) PostLimits {
+	return PostLimits{
+		HTTPS:        m.liftHTTPSLimits(at),
+		MaxBodyBytes: m.liftInt64(at + 32),
 	}
 }
 

@@ -51,6 +51,10 @@ func (in *instance) flattenDetail(b []byte, v *Detail) {
 	in.lowerBool(b[8:], &v.Removals)
 }
 
+func (in *instance) flattenDialect(b []byte, v *Dialect) {
+	b[0] = enumTag(dialectCases[:], *v)
+}
+
 func (in *instance) flattenHost(b []byte, v *Host) {
 	in.lowerInt64(b, &v.Now)
 	in.flattenListCeiling(b[8:], &v.Ceilings)
@@ -73,6 +77,10 @@ func (in *instance) flattenListLookup(b []byte, v *[]Lookup) {
 
 func (in *instance) flattenListObjectRead(b []byte, v *[]ObjectRead) {
 	placeList(in, *v, 48, 8, (*instance).lowerObjectRead).put(b, 8)
+}
+
+func (in *instance) flattenListOpenRoute(b []byte, v *[]OpenRoute) {
+	placeList(in, *v, 24, 4, (*instance).lowerOpenRoute).put(b, 8)
 }
 
 func (in *instance) flattenListRequest(b []byte, v *[]Request) {
@@ -282,12 +290,20 @@ func (in *instance) lowerListLabel(b []byte, v *[]Label) {
 	placeList(in, *v, 16, 4, (*instance).lowerLabel).put(b, 4)
 }
 
+func (in *instance) lowerListListOriginPattern(b []byte, v *[][]OriginPattern) {
+	placeList(in, *v, 8, 4, (*instance).lowerListOriginPattern).put(b, 4)
+}
+
 func (in *instance) lowerListObjectKey(b []byte, v *[]ObjectKey) {
 	placeList(in, *v, 20, 4, (*instance).lowerObjectKey).put(b, 4)
 }
 
 func (in *instance) lowerListObjectRead(b []byte, v *[]ObjectRead) {
 	placeList(in, *v, 48, 8, (*instance).lowerObjectRead).put(b, 4)
+}
+
+func (in *instance) lowerListOriginPattern(b []byte, v *[]OriginPattern) {
+	placeList(in, *v, 40, 4, (*instance).lowerOriginPattern).put(b, 4)
 }
 
 func (in *instance) lowerListString(b []byte, v *[]string) {
@@ -323,6 +339,12 @@ func (in *instance) lowerObjectRead(b []byte, v *ObjectRead) {
 	in.lowerString(b[20:], &v.UID)
 	in.lowerInt64(b[32:], &v.Generation)
 	in.lowerString(b[40:], &v.Digest)
+}
+
+func (in *instance) lowerOpenRoute(b []byte, v *OpenRoute) {
+	in.lowerListListOriginPattern(b, &v.Allowed)
+	in.lowerListOriginPattern(b[8:], &v.Denied)
+	in.lowerString(b[16:], &v.Example)
 }
 
 func (in *instance) lowerOperation(b []byte, v *Operation) {
@@ -378,6 +400,13 @@ func (in *instance) lowerOptionParent(b []byte, v **Parent) {
 	}
 }
 
+func (in *instance) lowerOptionPlace(b []byte, v **Place) {
+	if *v != nil {
+		b[0] = 1
+		in.lowerPlace(b[4:], *v)
+	}
+}
+
 func (in *instance) lowerOptionRoute(b []byte, v **Route) {
 	if *v != nil {
 		b[0] = 1
@@ -406,6 +435,11 @@ func (in *instance) lowerOptionTurn(b []byte, v **Turn) {
 	}
 }
 
+func (in *instance) lowerOriginPattern(b []byte, v *OriginPattern) {
+	in.lowerString(b, &v.Text)
+	in.lowerOptionPlace(b[8:], &v.At)
+}
+
 func (in *instance) lowerParent(b []byte, v *Parent) {
 	in.lowerString(b, &v.Incarnation)
 	in.lowerOptionString(b[8:], &v.TurnID)
@@ -415,6 +449,11 @@ func (in *instance) lowerPinRequest(b []byte, v *PinRequest) {
 	in.lowerString(b, &v.ConnectionSpecSHA256)
 	in.lowerString(b[8:], &v.SecretName)
 	in.lowerString(b[16:], &v.SecretKey)
+}
+
+func (in *instance) lowerPlace(b []byte, v *Place) {
+	in.lowerObjectKey(b, &v.Object)
+	in.lowerString(b[20:], &v.Path)
 }
 
 func (in *instance) lowerRequest(b []byte, v *Request) {

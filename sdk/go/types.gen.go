@@ -2,6 +2,25 @@
 
 package authz
 
+// Dialect is the enum `dialect`.
+// Which rules apply where Sympozium has moved beyond the contract.
+type Dialect string
+
+// The values of [Dialect].
+const (
+	// `contract-v1` grants nothing that the contract does not.
+	DialectContractV1 Dialect = "contract-v1"
+	// `sympozium-0.12` grants three more things. A policy with no `routes` key allows any model
+	// at any origin that its origin lists leave. An HTTPS port needs no `allowInsecure`. A tool
+	// may POST.
+	DialectSympozium012 Dialect = "sympozium-0.12"
+)
+
+var dialectCases = [...]Dialect{
+	DialectContractV1,
+	DialectSympozium012,
+}
+
 // Reason is the enum `reason`.
 // Refusals
 // The contract's stable refusal codes. On the wire a code is `AUTH_` and the case's name in
@@ -230,6 +249,9 @@ const (
 	CheckLiveSecret Check = "live-secret"
 	// The key belongs to the run's Agent.
 	CheckKeyOwner Check = "key-owner"
+	// The Secret has both of its annotations. The refusal expects those that are missing, each
+	// as `name=value` and never cut.
+	CheckKeyPins Check = "key-pins"
 	// A follow-up turn stays within its run's start.
 	CheckFollowUp Check = "follow-up"
 	// A model request has at most 262144 bytes.
@@ -258,6 +280,8 @@ const (
 	CheckStartDeadline Check = "start-deadline"
 	// The work is of a shape that the host supports, and within its ceilings.
 	CheckHostCeiling Check = "host-ceiling"
+	// The work needs nothing that only `sympozium-0.12` allows.
+	CheckDialect Check = "dialect"
 	// The closure is the prepared one, from allowed publishers, with nothing revoked.
 	CheckClosure Check = "closure"
 )
@@ -322,6 +346,7 @@ var checkCases = [...]Check{
 	CheckLiveConnection,
 	CheckLiveSecret,
 	CheckKeyOwner,
+	CheckKeyPins,
 	CheckFollowUp,
 	CheckBodySize,
 	CheckBodyShape,
@@ -336,6 +361,7 @@ var checkCases = [...]Check{
 	CheckIncarnation,
 	CheckStartDeadline,
 	CheckHostCeiling,
+	CheckDialect,
 	CheckClosure,
 }
 
@@ -868,7 +894,7 @@ type LiveRoute struct {
 	Connection *[]byte `json:"connection"`
 	// The one that the route's credential source names.
 	Secret *KeySecret `json:"secret"`
-	// The decision's Agent. It is read only if the Secret has an `owner`.
+	// The decision's Agent. It is read if the Secret has an `owner`, or must have one.
 	Agent *[]byte `json:"agent"`
 	// Refuse a Secret that lacks its `origin` or its `owner`.
 	RequireKeyAnnotations bool `json:"requireKeyAnnotations"`
@@ -1075,7 +1101,7 @@ const (
 	// The run sets a model field that only its ModelConnection may set.
 	FindingCodeRouteOverridden  FindingCode = "route-overridden"
 	FindingCodeSecretNotGranted FindingCode = "secret-not-granted"
-	// Plain HTTP or an explicit port without `allowInsecure`.
+	// Plain HTTP, or under `contract-v1` an explicit port, without `allowInsecure`.
 	FindingCodeEndpointInsecure        FindingCode = "endpoint-insecure"
 	FindingCodeSecretNeedsHTTPS        FindingCode = "secret-needs-https"
 	FindingCodeRouteNotInPolicy        FindingCode = "route-not-in-policy"
@@ -1112,8 +1138,17 @@ const (
 	FindingCodeHostNeedsOneTool FindingCode = "host-needs-one-tool"
 	// Warning: the host wants the turn cap to pay for more output tokens.
 	FindingCodeHostNeedsLargerTurnCap FindingCode = "host-needs-larger-turn-cap"
-	// Warning: the host refuses this tool's ABI, timeout or entry point.
+	// Warning: the host refuses this tool's timeout or entry point.
 	FindingCodeHostRefusesTool FindingCode = "host-refuses-tool"
+	// Warning: two tools with the same HTTP method have no host in common.
+	FindingCodeHostNeedsCommonHost FindingCode = "host-needs-common-host"
+	// Warning: the host derives another incarnation for this run.
+	FindingCodeHostRefusesIncarnation FindingCode = "host-refuses-incarnation"
+	// Warning: a spec has a member that is named like a credential, or is nested too deeply, for
+	// the host to store it.
+	FindingCodeHostRefusesSpec FindingCode = "host-refuses-spec"
+	// Warning: the prepare body would be too large; `found` is its length.
+	FindingCodeHostRefusesSize FindingCode = "host-refuses-size"
 )
 
 var findingCodeCases = [...]FindingCode{
@@ -1203,6 +1238,10 @@ var findingCodeCases = [...]FindingCode{
 	FindingCodeHostNeedsOneTool,
 	FindingCodeHostNeedsLargerTurnCap,
 	FindingCodeHostRefusesTool,
+	FindingCodeHostNeedsCommonHost,
+	FindingCodeHostRefusesIncarnation,
+	FindingCodeHostRefusesSpec,
+	FindingCodeHostRefusesSize,
 }
 
 // Finding is the record `finding`.
@@ -1219,6 +1258,8 @@ type Finding struct {
 	// What was asked for. None where the field is absent, or is not to be shown.
 	Found    *string     `json:"found"`
 	Expected Expectation `json:"expected"`
+	// A dialect under which there would be no such finding.
+	AllowedIn *Dialect `json:"allowedIn"`
 }
 
 // Denial is the record `denial`.
@@ -1509,6 +1550,8 @@ type AllowedTool struct {
 	HasSideEffects    bool      `json:"hasSideEffects"`
 	ArtifactOperation *string   `json:"artifactOperation"`
 	Hosts             *[]string `json:"hosts"`
+	// It sends POST requests to `hosts`, and not GET.
+	Posts bool `json:"posts"`
 	// `https-hosts` is there for each list that narrowed the hosts, with no value.
 	Limits []Granted `json:"limits"`
 }
@@ -1521,6 +1564,27 @@ type AllowedRoute struct {
 	// `*` for every model.
 	Model  string `json:"model"`
 	Origin string `json:"origin"`
+}
+
+// OriginPattern is the record `origin-pattern`.
+// An item of a policy's `allowedOrigins` or `deniedOrigins`.
+type OriginPattern struct {
+	// `host` or `*.host`, with an optional `:port`.
+	Text string `json:"text"`
+	// Where it is written, if that was asked for.
+	At *Place `json:"at"`
+}
+
+// OpenRoute is the record `open-route`.
+// What policies leave when none has `routes`: any provider, protocol and model, at any origin
+// that matches a pattern in every `allowed` list and none in `denied`. Over plain HTTP, a route
+// may have no key.
+type OpenRoute struct {
+	// One list for each policy that has `allowedOrigins`.
+	Allowed [][]OriginPattern `json:"allowed"`
+	Denied  []OriginPattern   `json:"denied"`
+	// One such origin, with HTTPS.
+	Example string `json:"example"`
 }
 
 // EntryKind is the enum `entry-kind`.
@@ -1564,6 +1628,8 @@ type Permissions struct {
 	Profiles []AllowedProfile `json:"profiles"`
 	Tools    []AllowedTool    `json:"tools"`
 	Routes   []AllowedRoute   `json:"routes"`
+	// If there is one, `routes` is empty.
+	OpenRoute *OpenRoute `json:"openRoute"`
 	// If that was asked for; up to 2000.
 	Removed []Removal `json:"removed"`
 }
@@ -1573,6 +1639,27 @@ type Permissions struct {
 type Detail struct {
 	Sources  bool `json:"sources"`
 	Removals bool `json:"removals"`
+}
+
+// OriginClass is the record `origin-class`.
+// Origins that no pattern of some open routes tells apart.
+type OriginClass struct {
+	// A host; `*.host` for those below it that are in no other class; or `*` for all the rest.
+	Hosts string `json:"hosts"`
+	// None for each port that is in no other class of these hosts.
+	Port *uint32 `json:"port"`
+	// One of its origins, with HTTPS.
+	Example string `json:"example"`
+	// For each route, whether it admits them.
+	AdmittedBy []bool `json:"admittedBy"`
+}
+
+// OriginVerdicts is the record `origin-verdicts`.
+type OriginVerdicts struct {
+	// For each origin that was asked about and each route, whether the route admits it.
+	Origins [][]bool `json:"origins"`
+	// Together they stand for every origin.
+	Classes []OriginClass `json:"classes"`
 }
 
 // Prepared is the record `prepared`.
@@ -1612,6 +1699,13 @@ type Host struct {
 	Descriptor *[]byte `json:"descriptor"`
 }
 
+// PostLimits is the record `post-limits`.
+type PostLimits struct {
+	HTTPS HTTPSLimits `json:"https"`
+	// The most that the body of one request may have.
+	MaxBodyBytes int64 `json:"maxBodyBytes"`
+}
+
 // EffectiveLimits is the record `effective-limits`.
 // What an executor must hold the work to.
 type EffectiveLimits struct {
@@ -1621,6 +1715,8 @@ type EffectiveLimits struct {
 	Deadline int64 `json:"deadline"`
 	// One for each tool that has the broker. Every number is the least of them all.
 	Artifacts []ArtifactLimits `json:"artifacts"`
-	// The least numbers, and the common hosts, of the tools that have the broker.
+	// The least numbers, and the common hosts, of the tools that GET.
 	HTTPS *HTTPSLimits `json:"https"`
+	// Likewise of the tools that POST, which have an allowance of their own.
+	HTTPSPost *PostLimits `json:"httpsPost"`
 }

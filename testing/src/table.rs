@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `/path = VALUE` | Set it. `{base,tier}` in a path sets both |
 //! | `-/path` | Remove it |
-//! | `harness`, `direct`, `enduring`, `keyless` | That variant of the world |
+//! | `harness`, `direct`, `enduring`, `keyless`, `sympozium`, `open` | That variant of the world |
 //!
 //! A value is JSON, or a `/path` to copy. `<x*9>` in it is nine of `x`, and `<"a",*2>` a list's items.
 //!
@@ -117,6 +117,8 @@ fn apply(world: World, edit: &str) -> (World, &str) {
         ("direct", _) => (world.direct(), ""),
         ("enduring", _) => (world.enduring(), ""),
         ("keyless", _) => (world.keyless(), ""),
+        ("sympozium", _) => (world.sympozium(), ""),
+        ("open", _) => (world.open(), ""),
         (_, None) => (world.without(&edit[1..]), &edit[1..]),
         (_, Some((path, text))) => {
             let value = if text.starts_with('/') { world.get(text).clone() } else { json(text) };

@@ -115,6 +115,16 @@ impl World {
             .with("/tier/spec/routes/0/auth", "none")
     }
 
+    /// Under the dialect `sympozium-0.12`.
+    pub fn sympozium(self) -> Self {
+        self.with("/request/dialect", "sympozium-0.12")
+    }
+
+    /// Under that dialect, and neither policy has `routes`.
+    pub fn open(self) -> Self {
+        self.sympozium().without("/base/spec/routes").without("/tier/spec/routes")
+    }
+
     /// The same objects in a namespace of another name and UID.
     pub fn in_namespace(self, name: &str) -> Self {
         let moved = ["run", "agent", "wrapper", "connection"].into_iter();
@@ -221,6 +231,17 @@ macro_rules! arguments {
         };
         (cluster, request)
     }};
+}
+
+/// The [`World`]'s dialect, as the type of the interface in the module `$api`.
+#[macro_export]
+macro_rules! dialect {
+    ($api:ident, $world:expr) => {
+        match $world.get("/request/dialect").as_str() {
+            Some("sympozium-0.12") => $api::Dialect::Sympozium012,
+            _ => $api::Dialect::ContractV1,
+        }
+    };
 }
 
 fn reference(name: &str) -> Value {

@@ -1,7 +1,7 @@
 //! The gateway's HTTP client goes to the origin that the rules judged, or nowhere.
 #![no_main]
 
-use celln_authz_rules::parsers::Origin;
+use celln_authz_rules::parsers::{Origin, OriginPattern};
 use url::Url;
 
 libfuzzer_sys::fuzz_target!(|endpoint: &str| {
@@ -15,7 +15,8 @@ libfuzzer_sys::fuzz_target!(|endpoint: &str| {
         origin.port.or(Some(if origin.is_https { 443 } else { 80 })),
         url.port_or_known_default()
     );
-    if let Some(name) = url.domain().filter(|name| origin.is_allowed_by(name)) {
-        assert!(origin.is_denied_by(name));
+    let own = url.domain().and_then(OriginPattern::parse);
+    if let Some(pattern) = own.filter(|pattern| origin.is_allowed_by(pattern)) {
+        assert!(origin.is_denied_by(&pattern));
     }
 });

@@ -3,7 +3,7 @@
 #![no_main]
 
 use arbitrary::Arbitrary;
-use celln_authz_rules::api::{self, Answer, Detail, Kind, Resolution, Scope};
+use celln_authz_rules::api::{self, Answer, Detail, Dialect, Kind, Resolution, Scope};
 use celln_authz_rules::{check_decision, effective, resolve, survey_objects};
 use celln_authz_testing::mutation::Edit;
 use celln_authz_testing::{World, arguments};
@@ -34,7 +34,7 @@ libfuzzer_sys::fuzz_target!(|input: (u8, Vec<(u16, Change<'_>)>)| {
     });
     let world = World::edited(input.0.into(), edits);
     let objects = world.objects();
-    let _ = survey_objects(&objects);
+    let _ = survey_objects(&objects, Dialect::Sympozium012);
     let Some(accepted) = accept(&world) else { return };
     assert_eq!(check_decision(accepted.canonical.as_bytes()).as_ref(), Ok(&accepted.decision));
 
@@ -48,6 +48,7 @@ libfuzzer_sys::fuzz_target!(|input: (u8, Vec<(u16, Change<'_>)>)| {
         &objects,
         &[Scope::Policies(policies.clone())],
         Detail { sources: true, removals: true },
+        Dialect::Sympozium012,
     )
     .unwrap()
     .remove(0);
@@ -79,7 +80,9 @@ libfuzzer_sys::fuzz_target!(|input: (u8, Vec<(u16, Change<'_>)>)| {
 
 fn accept(world: &World) -> Option<Resolution> {
     let (cluster, request) = arguments!(api, world);
-    if let Answer::Accepted(resolution) = resolve(&cluster, &[request]).ok()?.pop()? {
+    if let Answer::Accepted(resolution) =
+        resolve(&cluster, &[request], Dialect::Sympozium012).ok()?.pop()?
+    {
         Some(resolution)
     } else {
         None

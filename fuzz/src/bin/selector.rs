@@ -1,14 +1,15 @@
 //! A selector chooses the namespaces that its requirements describe, which `diff` relies on.
 #![no_main]
 
-use celln_authz_rules::api::{Detail, Label, Requirement, Scope};
+use celln_authz_rules::api::{Detail, Dialect, Label, Requirement, Scope};
 use celln_authz_rules::{effective, survey_objects};
 
 libfuzzer_sys::fuzz_target!(|selector: &str| {
     let header = r#""apiVersion":"sympozium.ai/v1alpha1","kind":"CellnExecutionPolicy","metadata":{"name":"p","uid":"p","generation":1}"#;
     let objects = [format!(r#"{{{header},"spec":{{"namespaceSelector":{selector}}}}}"#).into()];
-    let Some(selection) =
-        survey_objects(&objects).ok().and_then(|mut survey| survey.selections.pop())
+    let Some(selection) = survey_objects(&objects, Dialect::ContractV1)
+        .ok()
+        .and_then(|mut survey| survey.selections.pop())
     else {
         return;
     };
@@ -28,6 +29,7 @@ libfuzzer_sys::fuzz_target!(|selector: &str| {
                 &objects,
                 &[Scope::Labels(labels.collect())],
                 Detail { sources: false, removals: false },
+                Dialect::ContractV1,
             )
             .unwrap();
             assert_eq!(

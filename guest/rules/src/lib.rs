@@ -23,6 +23,7 @@ mod resolve;
 
 pub use admission::{
     SignedDescriptors, check_access, check_closure_policy, check_prepared, check_start, check_turn,
+    check_work,
 };
 pub use bindings::exports::celln::authz::rules as api;
 pub use credential::{Verifier, check_keys, inspect, signing_input};
@@ -33,12 +34,12 @@ pub use gateway::{
 pub use json::canonicalize;
 pub use ledger::reserve;
 pub use recheck::recheck;
-pub use resolve::{effective, resolve, revalidate, survey_objects};
+pub use resolve::{classify_origins, effective, resolve, revalidate, survey_objects};
 
 #[cfg(feature = "parsers")]
 pub mod parsers {
     pub use crate::objects::duration::whole_seconds;
-    pub use crate::objects::origin::Origin;
+    pub use crate::objects::origin::{Origin, OriginPattern};
 }
 
 #[cfg(feature = "trace")]

@@ -20,7 +20,7 @@ fn verdict<T>(result: Result<T, Failure>) -> String {
 
 fn resolved(world: &World) -> Resolution {
     let (cluster, request) = arguments!(api, world);
-    match resolve(&cluster, &[request]).unwrap().remove(0) {
+    match resolve(&cluster, &[request], Dialect::ContractV1).unwrap().remove(0) {
         Answer::Accepted(resolution) => resolution,
         other => panic!("{other:?}"),
     }
@@ -293,8 +293,15 @@ fn the_live_objects_must_be_the_signed_ones() {
             with("/secret/origin", json!("https://b.example")),
             "ModelCredentialSourceChanged /origin",
         ),
-        (annotated().without("/secret/origin"), "ModelCredentialSourceChanged /origin"),
-        (annotated().without("/secret/owner"), "ModelCredentialSourceChanged /owner"),
+        (
+            annotated().without("/secret/origin"),
+            "ModelCredentialSourceChanged /metadata/annotations",
+        ),
+        (annotated().with("/secret/origin", "HTTPS://A.example"), "accept"),
+        (
+            annotated().without("/secret/owner"),
+            "ModelCredentialSourceChanged /metadata/annotations",
+        ),
         (
             annotated().with("/agent/metadata/uid", "new"),
             "ModelCredentialSourceChanged /metadata/uid",
@@ -346,10 +353,9 @@ fn a_connection_that_the_resolver_would_refuse_is_no_route_under_any_digest() {
     for (world, expected) in [
         (with("maxOutputTokens", json!(5000)), "ModelRouteChanged /spec/maxOutputTokens"),
         (with("endpoint", json!("https://a.example/v1?a")), "ModelRouteChanged /spec/endpoint"),
-        (
-            with("endpoint", json!("https://a.example:8443/v1")),
-            "ModelRouteChanged /spec/allowInsecure",
-        ),
+        // The dialect allows a port, and the gateway has no dialect.
+        (with("endpoint", json!("https://a.example:8443/v1")), "accept"),
+        (with("endpoint", json!("http://a.example/v1")), "ModelRouteChanged /spec/allowInsecure"),
         (
             with("endpoint", json!("http://a.example/v1"))
                 .with("/connection/spec/allowInsecure", true),

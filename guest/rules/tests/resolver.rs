@@ -1,21 +1,25 @@
 //! The resolver, natively: the rule tables, and what a table cannot say.
 
 use celln_authz_rules::api::{
-    self, Answer, Cluster, FindingCode, Kind, Lookup, ObjectKey, Request, Resolution,
+    self, Answer, Cluster, Dialect, FindingCode, Kind, Lookup, ObjectKey, Request, Resolution,
 };
 use celln_authz_rules::{canonicalize, resolve};
 use celln_authz_testing::table::{self, Outcome};
-use celln_authz_testing::{World, arguments, outcome};
+use celln_authz_testing::{World, arguments, dialect, outcome};
 use serde_json::{Value, json};
 
 fn answer(cluster: &Cluster, request: &Request) -> Answer {
-    resolve(cluster, std::slice::from_ref(request))
+    answer_under(Dialect::ContractV1, cluster, request)
+}
+
+fn answer_under(dialect: Dialect, cluster: &Cluster, request: &Request) -> Answer {
+    resolve(cluster, std::slice::from_ref(request), dialect)
         .map_or_else(Answer::Mistake, |mut answers| answers.remove(0))
 }
 
 fn answer_in(world: &World) -> Answer {
     let (cluster, request) = arguments!(api, world);
-    answer(&cluster, &request)
+    answer_under(dialect!(api, world), &cluster, &request)
 }
 
 fn accepted(answer: Answer) -> Resolution {
@@ -230,7 +234,7 @@ fn a_requests_changes_count_for_that_request_alone() {
     .into_iter()
     .unzip();
     assert_eq!(
-        resolve(&cluster, &requests).unwrap(),
+        resolve(&cluster, &requests, Dialect::ContractV1).unwrap(),
         worlds.iter().map(answer_in).collect::<Vec<_>>()
     );
 }
@@ -251,7 +255,9 @@ fn a_mistake_names_the_object_and_the_field() {
 fn too_much_input_is_a_mistake() {
     let (cluster, request) = arguments!(api, &World::default());
     let blame = |cluster: Cluster, requests: usize| {
-        resolve(&cluster, &vec![request.clone(); requests]).unwrap_err().argument
+        resolve(&cluster, &vec![request.clone(); requests], Dialect::ContractV1)
+            .unwrap_err()
+            .argument
     };
     let padded = |length| {
         [cluster.objects[0].clone(), vec![b' '; length - cluster.objects[0].len()]].concat()
@@ -261,7 +267,14 @@ fn too_much_input_is_a_mistake() {
         blame(Cluster { objects: vec![padded((2 << 20) + 1)], ..cluster.clone() }, 1),
         "objects"
     );
-    assert!(resolve(&Cluster { objects: vec![padded(2 << 20)], ..cluster.clone() }, &[]).is_ok());
+    assert!(
+        resolve(
+            &Cluster { objects: vec![padded(2 << 20)], ..cluster.clone() },
+            &[],
+            Dialect::ContractV1
+        )
+        .is_ok()
+    );
     assert_eq!(
         blame(Cluster { secrets: vec![cluster.secrets[0].clone(); 2], ..cluster.clone() }, 1),
         "secrets"

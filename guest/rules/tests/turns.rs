@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 fn answer(world: &World, change: impl FnOnce(&mut Request)) -> Answer {
     let (cluster, mut request) = arguments!(api, world);
     change(&mut request);
-    resolve(&cluster, &[request]).unwrap().remove(0)
+    resolve(&cluster, &[request], Dialect::ContractV1).unwrap().remove(0)
 }
 
 fn accepted(answer: Answer) -> Resolution {

@@ -4,7 +4,7 @@ use celln_authz::{CLOCK_SKEW_SECONDS, Context, Escaped, ExpectedRun, Operation, 
 use celln_authz_executor::Executor;
 
 use crate::rows::{Entry, OperationRow, Rows};
-use crate::{Admission, Call, Error, Phase, Status};
+use crate::{Admission, Backend, Call, Error, Phase, Status};
 
 pub struct Access<'a> {
     pub id: &'a str,
@@ -63,14 +63,24 @@ impl<E: Executor> Admission<E> {
         let own = operation.clone();
         let commit = move |rows: &mut Rows| {
             let is_final = rows.status(&own)?.cleanup_confirmed;
-            let entry = (!is_final)
-                .then(|| change(rows.journal.get(&own.identity.key()).cloned(), &own))
-                .flatten();
+            let known = rows.journal.get(&own.identity.key()).filter(|entry| !entry.is_released());
+            let entry = (!is_final).then(|| change(known.cloned(), &own)).flatten();
             entry.iter().for_each(|entry| rows.record(&own, entry.clone()));
             Ok::<_, Error>((entry.filter(|entry| entry.confirmed_at.is_none()), rows.status(&own)?))
         };
         let (unconfirmed, recorded) = self.store.transact(operation.wanted(), commit).await?;
-        let Some(entry) = unconfirmed else { return Ok(recorded) };
+        let entry = match (&self.backend, unconfirmed) {
+            (Backend::Celln(celln), _) if endpoint == Operation::Cleanup => {
+                return self.forward_cleanup(celln, &access, operation, call.now).await;
+            }
+            (_, None) => return Ok(recorded),
+            (Backend::Celln(celln), Some(entry)) => {
+                return self
+                    .forward_read(celln, &access, operation, &entry, recorded, call.now)
+                    .await;
+            }
+            (Backend::Executor(_), Some(entry)) => entry,
+        };
         match self.refresh(&operation, &entry, call.now).await {
             // These are true whatever the executor would have said.
             Err(error)

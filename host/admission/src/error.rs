@@ -41,6 +41,10 @@ impl Error {
         Self::outage("the executor is unavailable", cause)
     }
 
+    pub(crate) fn no_celln(cause: impl Display) -> Self {
+        Self::outage("Celln is unavailable", cause)
+    }
+
     pub(crate) fn corrupt(id: &str) -> Self {
         Self::outage("the journal is unavailable", format!("the record of {id} is corrupt"))
     }

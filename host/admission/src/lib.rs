@@ -1,11 +1,14 @@
 //! Celln admission as a library: it verifies each operation, records it durably, and hands it to an
-//! [`Executor`] at most once. `serve admission` is this behind HTTP.
+//! [`Executor`] at most once. It can also stand in front of an unmodified [`Celln`], and forward
+//! each operation there. `serve admission` is this behind HTTP.
 //!
 //! Let every call run to its end, even if its caller has gone: a start that is dropped after its
 //! commit is never handed off. Call [`Admission::sweep`] at start-up and then every half minute.
 
 mod access;
+mod claim;
 mod error;
+mod front;
 mod prepare;
 mod progress;
 mod rows;
@@ -23,9 +26,11 @@ use celln_authz_executor::{Description, Executor, is_hash};
 pub use celln_authz_store::Location;
 use celln_authz_store::{Store, Wanted};
 use quick_cache::sync::Cache;
+use serde_json::{Value, json};
 
 pub use access::Access;
 pub use error::Error;
+pub use front::Celln;
 pub use prepare::Enrolled;
 use rows::{MaterialRow, OperationRow, Rows};
 pub use start::{Start, Started};
@@ -33,6 +38,8 @@ pub use status::{Phase, Status};
 
 /// The controller waits 15 seconds for an answer.
 const EXECUTOR_PATIENCE: Duration = Duration::from_secs(5);
+
+const MAX_ID_BYTES: usize = 256;
 
 pub struct Options {
     pub cluster_id: String,
@@ -63,10 +70,16 @@ pub struct Call<'a> {
     pub verified: Option<Decision>,
 }
 
+/// What runs the work.
+pub enum Backend<E> {
+    Executor(E),
+    Celln(Celln),
+}
+
 pub struct Admission<E> {
     component: Component,
     store: Store<Rows>,
-    executor: E,
+    backend: Backend<E>,
     options: Options,
     preparing: AtomicUsize,
     /// By hash, of those that have passed the closure check. They are judged again at every start.
@@ -82,10 +95,20 @@ impl<E: Executor> Admission<E> {
         executor: E,
         options: Options,
     ) -> anyhow::Result<Self> {
+        Self::with_backend(journal, component, Backend::Executor(executor), options)
+    }
+
+    /// Like [`Self::open`]. A journal serves one back end for all its life.
+    pub fn with_backend(
+        journal: Location,
+        component: Component,
+        backend: Backend<E>,
+        options: Options,
+    ) -> anyhow::Result<Self> {
         Ok(Self {
             component,
             store: Store::open(journal)?,
-            executor,
+            backend,
             options,
             preparing: AtomicUsize::new(0),
             descriptors: Cache::new(128),
@@ -97,12 +120,37 @@ impl<E: Executor> Admission<E> {
         Ok(self.store.ping().await?)
     }
 
+    /// The body of `GET /v1/capabilities`.
+    pub async fn capabilities(&self) -> Result<Value, Error> {
+        if let Backend::Celln(celln) = &self.backend {
+            return celln.relay_capabilities().await;
+        }
+        let contracts = self.describe().await?.contracts;
+        let has = |name: &str| contracts.iter().any(|contract| contract == name);
+        let [v1, v2, https] =
+            ["celln.scoped-artifacts/v1", "celln.scoped-artifacts/v2", "celln.scoped-https/v1"];
+        let artifacts = [(has(v1) || has(v2)).then_some(v1), has(v2).then_some(v2)];
+        Ok(json!({
+            "apiVersion": "celln.dev/capabilities-v1alpha1",
+            "preflightOnly": true,
+            "scopedArtifactContracts": Vec::from_iter(artifacts.into_iter().flatten()),
+            "scopedHttpsContracts": Vec::from_iter(has(https).then_some(https)),
+        }))
+    }
+
     pub async fn describe(&self) -> Result<Description, Error> {
-        let description = ask(self.executor.describe()).await?;
+        let description = ask(self.executor()?.describe()).await?;
         if is_hash("sha256:", &description.owner) {
             Ok(description)
         } else {
             Err(Error::no_executor("its owner is no `sha256:` value"))
+        }
+    }
+
+    fn executor(&self) -> Result<&E, Error> {
+        match &self.backend {
+            Backend::Executor(executor) => Ok(executor),
+            Backend::Celln(_) => Err(Error::no_executor("this admission stands in front of Celln")),
         }
     }
 
@@ -120,7 +168,7 @@ impl<E: Executor> Admission<E> {
         let read = move |rows: &mut Rows| {
             Ok::<_, Error>((rows.operations.get(&key).cloned(), rows.materials.get(&key).cloned()))
         };
-        let found = if is_hash("sha256:", id) {
+        let found = if id.len() <= MAX_ID_BYTES && !id.contains('\0') {
             self.store.transact(wanted, read).await?
         } else {
             (None, None)

@@ -2,13 +2,14 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use celln_authz::{CLOCK_SKEW_SECONDS, MAX_ADMISSION_WINDOW_SECONDS, Prepared};
+use celln_authz::{CLOCK_SKEW_SECONDS, MAX_ADMISSION_WINDOW_SECONDS, Prepared, sha256};
 use celln_authz_executor::Executor;
 use celln_authz_store::Wanted;
 use serde::Serialize;
 
+use crate::front::Placement;
 use crate::rows::{Entry, Identity, MaterialRow, OperationRow, Rows};
-use crate::{Admission, Error};
+use crate::{Admission, Backend, Error, Phase};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Enrolled {
@@ -36,22 +37,42 @@ impl<E: Executor> Admission<E> {
         }
 
         let _place = self.take_place(&operation, now).await?;
-        operation.owner = match start.filter(|_| operation.identity.is_turn()) {
+        let parent = match start.filter(|_| operation.identity.is_turn()) {
+            Some(parent) => Some(self.recorded(&parent.operation_id).await?.0),
+            None => None,
+        };
+        let mut refusal = None;
+        operation.owner = match (&self.backend, parent) {
             // Also after the executor has changed: the turn's start then finds its parent lost.
-            Some(parent) => self.recorded(&parent.operation_id).await?.0.owner,
-            None => self.describe().await?.owner,
+            (Backend::Executor(_), Some(parent)) => parent.owner,
+            (Backend::Executor(_), None) => self.describe().await?.owner,
+            (Backend::Celln(celln), parent) => match celln.prepare(body).await? {
+                Placement::Bound(Enrolled { id, owner }) => {
+                    operation.id = id;
+                    owner
+                }
+                Placement::Unsupported(reason) => {
+                    refusal = Some(operation.admitted(now).never_run(Phase::Refused, reason, now));
+                    parent.map_or_else(|| sha256("no node"), |parent| parent.owner)
+                }
+            },
         };
         let material = MaterialRow {
-            id: prepared.id,
+            id: operation.id.clone(),
             decision: prepared.decision_text,
             body: Some(prepared.body.text),
         };
-        let store = |rows: &mut Rows, operation: OperationRow| {
+        let store = move |rows: &mut Rows, operation: OperationRow| {
             if let Some(known) = rows.operations.get(&operation.key()) {
                 return enrolled(known, &operation);
             }
             rows.materials.put(operation.key(), material);
             rows.operations.put(operation.key(), operation.clone());
+            if let Some(refusal) =
+                refusal.filter(|_| rows.journal.get(&operation.identity.key()).is_none())
+            {
+                rows.record(&operation, refusal);
+            }
             enrolled(&operation, &operation)
         };
         self.store.transact(operation.wanted(), move |rows| store(rows, operation)).await

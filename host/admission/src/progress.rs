@@ -39,8 +39,8 @@ impl<E: Executor> Admission<E> {
             Entry { confirmed_at: Some(_), .. } => {
                 return self.change(operation.clone(), |entry, _| entry).await;
             }
-            Entry { fenced_at: Some(_), .. } => ask(self.executor.stop(&name)).await?,
-            _ => ask(self.executor.report(&name)).await?,
+            Entry { fenced_at: Some(_), .. } => ask(self.executor()?.stop(&name)).await?,
+            _ => ask(self.executor()?.report(&name)).await?,
         };
         let own = operation.clone();
         self.change(operation.clone(), move |entry, rows| apply(entry, report, &own, rows, now))

@@ -56,7 +56,8 @@ pub struct Entry {
     pub parent_id: Option<String>,
     pub output_bytes: i64,
     pub recorded_at: i64,
-    /// `Admitted`, `Running` or `Uncertain`.
+    /// `Admitted`, `Running` or `Uncertain`. In front of Celln it may also be `Prepared`, for a start
+    /// that Celln did not take, or Celln's final phase.
     pub progress: Phase,
     /// A final phase, written once. For a parent, of its initial task.
     pub outcome: Option<Phase>,
@@ -132,6 +133,11 @@ impl OperationRow {
 }
 
 impl Entry {
+    /// Whether it stands for no start, so that another may take its place.
+    pub fn is_released(&self) -> bool {
+        self.progress == Phase::Prepared && self.outcome.is_none()
+    }
+
     /// The end of an operation of which nothing ran.
     pub fn never_run(self, outcome: Phase, reason: Option<&str>, now: i64) -> Self {
         Self {

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use celln_authz::{Context, Decision, EffectiveLimits, Host, Operation, Reason};
 use celln_authz_executor::{
-    ArtifactLimits, Declined, Description, Executor, HttpsLimits, Limits, Work,
+    ArtifactLimits, Declined, Description, Executor, HttpsLimits, Limits, PostLimits, Work,
 };
 use serde_json::value::RawValue;
 
+use crate::claim::{Claim, Judged, claim};
 use crate::rows::{Entry, MaterialRow, OperationRow, Rows};
-use crate::{Admission, Call, Error, Phase, Status, ask};
+use crate::{Admission, Backend, Call, Error, Phase, Status, ask};
 
 /// For all the questions that come before the claim, so that nothing is handed off long after the
 /// controller has given up.
@@ -21,7 +22,7 @@ pub struct Start<'a> {
     pub owner: &'a str,
     pub execution_permit: &'a str,
     pub model_permit: Option<&'a str>,
-    /// The host's publishers and revocations, as they are now.
+    /// The host's publishers and revocations, as they are now. Celln has its own, and ignores this.
     pub closure_policy: &'a [u8],
 }
 
@@ -31,26 +32,23 @@ pub struct Started {
     pub is_replay: bool,
 }
 
-/// The verdicts that need no lock. They count in the contract's order once it is held.
-struct Judged {
-    same_run: Result<(), Error>,
-    fitness: Result<EffectiveLimits, Error>,
-}
-
-/// Leave to hand off once. Only the call that made an entry, and saw it commit, has one.
-struct Claim {
-    entry: Entry,
-    limits: EffectiveLimits,
-}
-
 impl<E: Executor> Admission<E> {
     /// Of any number of calls for one start or turn, in any number of processes, at most one hands off.
     pub async fn start(&self, start: Start<'_>, call: &mut Call<'_>) -> Result<Started, Error> {
-        let (prepared, executor) = tokio::join!(self.prepared(start.id), self.describe());
+        let describe = async {
+            match self.backend {
+                Backend::Executor(_) => self.describe().await.map(Some),
+                Backend::Celln(_) => Ok(None),
+            }
+        };
+        let (prepared, executor) = tokio::join!(self.prepared(start.id), describe);
         let (operation, material) = prepared?;
         let decision = self.verify_permits(&start, &operation, &material, call)?;
         let executor = executor?;
-        if start.owner != operation.owner || start.owner != executor.owner {
+        let is_forwarded = executor.is_none();
+        if start.owner != operation.owner
+            || executor.as_ref().is_some_and(|executor| start.owner != executor.owner)
+        {
             return Err(Error::context_lost(
                 "the executor that it was prepared for is no longer there",
             ));
@@ -64,11 +62,18 @@ impl<E: Executor> Admission<E> {
         .map_err(|_| Error::no_executor("the start could not be judged in time"))??;
         let (own, now) = (operation.clone(), call.now);
         let commit = move |rows: &mut Rows| {
-            Ok::<_, Error>((claim(rows, &own, judged, now)?, rows.status(&own)?))
+            Ok::<_, Error>((claim(rows, &own, judged, is_forwarded, now)?, rows.status(&own)?))
         };
         let (claim, status) = self.store.transact(operation.wanted(), commit).await?;
         let Some(Claim { entry, limits }) = claim else {
             return Ok(Started { status, is_replay: true });
+        };
+        let executor = match &self.backend {
+            Backend::Executor(executor) => executor,
+            Backend::Celln(celln) => {
+                let status = self.forward_start(celln, &start, operation, status, now).await?;
+                return Ok(Started { status, is_replay: false });
+            }
         };
         let work = Work {
             name: entry.name(&operation),
@@ -82,7 +87,7 @@ impl<E: Executor> Admission<E> {
             parent_deadline: decision.parent.map(|_| operation.parent_deadline),
             model_permit: start.model_permit.map(Into::into),
         };
-        let status = match ask(self.executor.start(work)).await {
+        let status = match ask(executor.start(work)).await {
             Ok(None) => status,
             Ok(Some(declined)) => self.record_decline(operation, declined, now).await?,
             Err(error) => self.record_doubt(operation, &error).await?,
@@ -130,7 +135,7 @@ impl<E: Executor> Admission<E> {
         &self,
         operation: &OperationRow,
         material: &MaterialRow,
-        executor: Description,
+        executor: Option<Description>,
         policy: &[u8],
         now: i64,
     ) -> Result<Judged, Error> {
@@ -147,9 +152,31 @@ impl<E: Executor> Admission<E> {
         } else {
             Ok(())
         };
+        let fitness = match executor {
+            Some(executor) => self.check_for_executor(operation, body, executor, policy, now).await,
+            None => {
+                self.component.check_work(body, now, &self.options.ceilings).map_err(Error::from)
+            }
+        };
+        let outage = [same_run.as_ref().err(), fitness.as_ref().err()]
+            .into_iter()
+            .flatten()
+            .find(|error| error.is_outage())
+            .cloned();
+        outage.map_or(Ok(Judged { same_run, fitness }), Err)
+    }
+
+    async fn check_for_executor(
+        &self,
+        operation: &OperationRow,
+        body: &str,
+        executor: Description,
+        policy: &[u8],
+        now: i64,
+    ) -> Result<EffectiveLimits, Error> {
         let descriptor = match self.descriptors.get(&operation.closure_hash) {
             Some(known) => Some(known),
-            None => ask(self.executor.closure(&operation.closure_hash)).await?.map(Arc::from),
+            None => ask(self.executor()?.closure(&operation.closure_hash)).await?.map(Arc::from),
         };
         let host = Host {
             now,
@@ -158,16 +185,11 @@ impl<E: Executor> Admission<E> {
             closure_policy: policy.into(),
             descriptor: descriptor.as_ref().map(|text| text.as_bytes().into()),
         };
-        let fitness = self.component.check_start(body, &host).map_err(Error::from);
-        if let (Ok(_), Some(descriptor)) = (&fitness, descriptor) {
+        let limits = self.component.check_start(body, &host)?;
+        if let Some(descriptor) = descriptor {
             self.descriptors.insert(operation.closure_hash.clone(), descriptor);
         }
-        let outage = [same_run.as_ref().err(), fitness.as_ref().err()]
-            .into_iter()
-            .flatten()
-            .find(|error| error.is_outage())
-            .cloned();
-        outage.map_or(Ok(Judged { same_run, fitness }), Err)
+        Ok(limits)
     }
 
     /// Also brings the parent's entry up to date, so that work which nobody has read is not busy.
@@ -183,11 +205,13 @@ impl<E: Executor> Admission<E> {
         if !parent.is_parent() || parent.owner != turn.owner {
             return Err(lost());
         }
-        if let Some(active) = &entry.active_turn {
-            self.refresh_by_id(active, now).await?;
-        }
-        if (entry.outcome, entry.progress) != (Some(Phase::Succeeded), Phase::Running) {
-            self.refresh(&parent, &entry, now).await?;
+        if matches!(self.backend, Backend::Executor(_)) {
+            if let Some(active) = &entry.active_turn {
+                self.refresh_by_id(active, now).await?;
+            }
+            if (entry.outcome, entry.progress) != (Some(Phase::Succeeded), Phase::Running) {
+                self.refresh(&parent, &entry, now).await?;
+            }
         }
         Ok(self.component.check_turn(material.body.ok_or_else(lost)?, body)?)
     }
@@ -233,70 +257,9 @@ impl<E: Executor> Admission<E> {
     }
 }
 
-/// None if it was recorded before.
-fn claim(
-    rows: &mut Rows,
-    operation: &OperationRow,
-    judged: Judged,
-    now: i64,
-) -> Result<Option<Claim>, Error> {
-    let identity = &operation.identity;
-    // It fails for a record that is not whole.
-    rows.status(operation)?;
-    match rows.journal.get(&identity.key()) {
-        Some(entry) if entry.operation_id == operation.id => return Ok(None),
-        Some(_) => return Err(Error::conflict("this run was started with another decision")),
-        None => {}
-    }
-    let parent = rows.journal.get(&identity.start_key()).cloned();
-    if parent.as_ref().is_some_and(is_over) {
-        return Err(Error::context_lost("the turn's parent is closed, refused or lost"));
-    }
-    judged.same_run?;
-
-    // A start is sent once, so a refusal from here on is recorded for the read that follows.
-    let verdict =
-        parent.as_ref().map_or(Ok(()), |parent| check_room(parent, operation)).and(judged.fitness);
-    let limits = verdict.inspect_err(|refusal| {
-        rows.record(
-            operation,
-            operation.admitted(now).never_run(Phase::Refused, refusal.reason, now),
-        )
-    })?;
-    let entry = Entry {
-        parent_id: parent.map(|parent| parent.operation_id),
-        output_bytes: limits.runtime.output_bytes,
-        ..operation.admitted(now)
-    };
-    if identity.is_turn() {
-        rows.journal.change(identity.start_key(), |parent| {
-            (parent.turns, parent.active_turn) = (parent.turns + 1, Some(operation.id.clone()))
-        });
-    }
-    rows.record(operation, entry.clone());
-    Ok(Some(Claim { entry, limits }))
-}
-
-fn is_over(parent: &Entry) -> bool {
-    parent.lost_at.or(parent.fenced_at).is_some()
-        || parent.outcome.is_some_and(|outcome| outcome != Phase::Succeeded)
-}
-
-fn check_room(parent: &Entry, turn: &OperationRow) -> Result<(), Error> {
-    if parent.outcome.is_none() || parent.active_turn.is_some() {
-        return Err(Error::new(409, "AUTH_BUSY", "the parent has unfinished work"));
-    }
-    if parent.turns >= turn.max_turns {
-        return Err(Error::new(
-            429,
-            Reason::BudgetExhausted.name(),
-            format!("the run has had its {} turns", turn.max_turns),
-        ));
-    }
-    Ok(())
-}
-
-fn for_executor(EffectiveLimits { runtime, artifacts, https, .. }: EffectiveLimits) -> Limits {
+fn for_executor(
+    EffectiveLimits { runtime, artifacts, https, https_post, .. }: EffectiveLimits,
+) -> Limits {
     let artifacts = artifacts.into_iter().map(
         |celln_authz::ArtifactLimits {
              operation,
@@ -308,21 +271,24 @@ fn for_executor(EffectiveLimits { runtime, artifacts, https, .. }: EffectiveLimi
             ArtifactLimits { operation, max_operations, max_files, max_file_bytes, max_total_bytes }
         },
     );
+    let convert = |celln_authz::HttpsLimits {
+                       allow_hosts,
+                       max_requests,
+                       max_response_bytes,
+                       timeout_millis,
+                   }| {
+        HttpsLimits { allow_hosts, max_requests, max_response_bytes, timeout_millis }
+    };
     Limits {
         timeout_millis: runtime.timeout_millis,
         memory_bytes: runtime.memory_bytes,
         task_bytes: runtime.task_bytes,
         output_bytes: runtime.output_bytes,
         artifacts: artifacts.collect(),
-        https: https.map(
-            |celln_authz::HttpsLimits {
-                 allow_hosts,
-                 max_requests,
-                 max_response_bytes,
-                 timeout_millis,
-             }| {
-                HttpsLimits { allow_hosts, max_requests, max_response_bytes, timeout_millis }
-            },
-        ),
+        https: https.map(convert),
+        https_post: https_post.map(|post| PostLimits {
+            https: convert(post.https),
+            max_body_bytes: post.max_body_bytes,
+        }),
     }
 }

@@ -10,6 +10,8 @@ use crate::rows::{Entry, OperationRow, Rows};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum Phase {
     Prepared,
+    /// Only Celln reports this.
+    Admitting,
     Admitted,
     Running,
     Cancelling,
@@ -21,13 +23,14 @@ pub enum Phase {
 }
 
 /// Answer 200 if `cleanup_confirmed`, and else 202.
-#[derive(Clone, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     pub id: String,
     pub owner: String,
     pub phase: Phase,
     /// Nothing of this operation runs or ever can.
+    #[serde(default)]
     pub cleanup_confirmed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
@@ -84,6 +87,8 @@ impl Rows {
 /// A parent's outcome is only that of its initial task.
 fn phase(entry: &Entry, is_parent: bool) -> Phase {
     match entry.outcome {
+        // Celln's own final word.
+        Some(outcome) if outcome == entry.progress => outcome,
         Some(Phase::Succeeded | Phase::Failed) if is_parent && entry.confirmed_at.is_some() => {
             Phase::Cancelled
         }

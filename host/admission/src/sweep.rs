@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::rows::{Entry, MaterialRow, OperationRow, Rows};
-use crate::{Admission, Error};
+use crate::{Admission, Backend, Error};
 
 const PAGE: usize = 256;
 
@@ -34,7 +34,11 @@ impl Row for Idle {
 impl<E: Executor> Admission<E> {
     pub async fn sweep(&self, now: i64) -> Result<(), Error> {
         let erased = self.erase_idle(now - self.options.retention_seconds).await;
-        self.catch_up(now).await.and(erased)
+        match self.backend {
+            Backend::Executor(_) => self.catch_up(now).await.and(erased),
+            // Celln answers only to a permit, and none is ever stored.
+            Backend::Celln(_) => erased,
+        }
     }
 
     /// Asks about each operation that is not over. It never hands one off.

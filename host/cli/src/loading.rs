@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use celln_authz::Component;
+use celln_authz::{Component, Dialect};
 
 use crate::input;
 
@@ -13,6 +13,9 @@ const MAX_COMPONENT_BYTES: usize = 64 << 20;
 #[command(next_help_heading = "Global options")]
 #[group(skip)]
 pub struct Arguments {
+    /// The rules for resolving and admitting: contract-v1, or sympozium-0.12 for what that release adds
+    #[arg(long, global = true, value_name = "NAME", default_value_t = Dialect::ContractV1)]
+    dialect: Dialect,
     /// Run this .wasm in place of the built-in one
     #[arg(long, global = true, value_name = "FILE")]
     component: Option<PathBuf>,
@@ -23,7 +26,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn load(self) -> Result<Component> {
-        let mut builder = Component::builder();
+        let mut builder = Component::builder().dialect(self.dialect);
         if let Some(file) = &self.component {
             builder = builder.bytes(input::whole(file, MAX_COMPONENT_BYTES)?);
         }

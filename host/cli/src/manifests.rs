@@ -1,6 +1,7 @@
 //! The manifests that a command is pointed at.
 
 use anyhow::Result;
+use celln_authz::Component;
 use celln_authz_manifests::{Manifests, Options, Sources};
 
 use crate::output::note;
@@ -18,8 +19,13 @@ impl Namespace {
     }
 }
 
-pub fn load<'s>(sources: &'s Sources, options: &Options) -> Result<Manifests<'s>> {
+pub fn load<'s>(
+    sources: &'s Sources,
+    options: &Options,
+    component: &Component,
+) -> Result<Manifests<'s>> {
     let manifests = Manifests::load(sources, options)?;
+    manifests.check_dialect(component.dialect())?;
     for file in manifests.foreign_files() {
         note(&format!("passed over `{file}`, which holds no Kubernetes object"));
     }

@@ -59,7 +59,20 @@ pub struct Limits {
     pub output_bytes: i64,
     /// One for each tool that has the broker, all with the same numbers: those of the whole operation.
     pub artifacts: Vec<ArtifactLimits>,
+    /// For GET requests.
     pub https: Option<HttpsLimits>,
+    /// For POST requests, which only the dialect `sympozium-0.12` allows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub https_post: Option<PostLimits>,
+}
+
+/// An allowance apart from that for GET. A POST is never redirected.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PostLimits {
+    #[serde(flatten)]
+    pub https: HttpsLimits,
+    pub max_body_bytes: i64,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -72,7 +85,6 @@ pub struct ArtifactLimits {
     pub max_total_bytes: i64,
 }
 
-/// For GET requests only.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HttpsLimits {

@@ -1,7 +1,7 @@
 //! The rules of admission. The caller keeps the journal, and runs the work.
 
 use crate::component::clip;
-use crate::{Component, EffectiveLimits, Error, Host, MAX_DOCUMENT_BYTES, Prepared};
+use crate::{Ceiling, Component, EffectiveLimits, Error, Host, MAX_DOCUMENT_BYTES, Prepared};
 
 impl Component {
     /// Judges the body of a prepare call. That grants nothing.
@@ -45,6 +45,19 @@ impl Component {
         self.call(policy.len(), |rules, store| rules.call_check_closure_policy(store, policy))
     }
 
+    /// The part of [`Self::check_start`] that needs nothing of the machine that runs the work.
+    pub fn check_work(
+        &self,
+        body: impl AsRef<[u8]>,
+        now: i64,
+        ceilings: &[Ceiling],
+    ) -> Result<EffectiveLimits, Error> {
+        let body = clip(body.as_ref(), MAX_DOCUMENT_BYTES);
+        self.call(body.len(), |rules, store| {
+            rules.call_check_work(store, body, now, ceilings, self.dialect())
+        })
+    }
+
     /// Judges a prepare body, whose permits have been verified, by the host's own rules.
     pub fn check_start(
         &self,
@@ -54,6 +67,6 @@ impl Component {
         let body = clip(body.as_ref(), MAX_DOCUMENT_BYTES);
         let bytes =
             body.len() + host.closure_policy.len() + host.descriptor.as_ref().map_or(0, Vec::len);
-        self.call(bytes, |rules, store| rules.call_check_start(store, body, host))
+        self.call(bytes, |rules, store| rules.call_check_start(store, body, host, self.dialect()))
     }
 }

@@ -8,7 +8,7 @@ use wasmtime::{Config, Engine};
 
 use crate::bindings::AuthzPre;
 use crate::pool::{Limits, Pool};
-use crate::{Component, LoadError, sha256};
+use crate::{Component, Dialect, LoadError, sha256};
 
 const BUNDLED: &[u8] = include_bytes!("../component.wasm");
 
@@ -26,11 +26,18 @@ pub struct Builder {
     pins: Vec<String>,
     cache_dir: Option<PathBuf>,
     limits: Limits,
+    dialect: Dialect,
 }
 
 impl Builder {
     pub(crate) fn new() -> Self {
-        Self { bytes: BUNDLED.into(), pins: Vec::new(), cache_dir: None, limits: Limits::default() }
+        Self {
+            bytes: BUNDLED.into(),
+            pins: Vec::new(),
+            cache_dir: None,
+            limits: Limits::default(),
+            dialect: Dialect::ContractV1,
+        }
     }
 
     /// Loads these bytes in place of the ones in this crate.
@@ -42,6 +49,12 @@ impl Builder {
     pub fn pin(mut self, digest: impl Into<String>) -> Self {
         self.pins.push(digest.into());
         self
+    }
+
+    /// Chooses the rules for resolving and admitting. The default is [`Dialect::ContractV1`]. A dialect
+    /// is an argument of each call, so it does not change the component's digest.
+    pub fn dialect(self, dialect: Dialect) -> Self {
+        Self { dialect, ..self }
     }
 
     /// Keeps compiled code in this folder, on Unix. It is used only if this user owns it and nobody
@@ -82,7 +95,7 @@ impl Builder {
             .and_then(AuthzPre::new)
             .map_err(invalid)?;
         let pool = Pool::new(linked, self.limits).map_err(invalid)?;
-        Ok(Component::from_parts(self.bytes, digest, pool))
+        Ok(Component::from_parts(self.bytes, digest, pool).with_dialect(self.dialect))
     }
 
     fn check_pins(&self, digest: &str) -> Result<(), LoadError> {

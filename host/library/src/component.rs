@@ -10,14 +10,14 @@ use wasmtime::component::types::ComponentItem;
 use crate::bindings::exports::celln::authz::rules::{Failure, Guest};
 use crate::pool::{Pool, Store};
 use crate::{
-    Builder, Canonical, Charge, Decision, Error, LivePolicy, LoadError, MAX_CREDENTIAL_BYTES,
-    MAX_DOCUMENT_BYTES, Operation, Parent, Reservation, Unverified,
+    Builder, Canonical, Charge, Decision, Dialect, Error, LivePolicy, LoadError,
+    MAX_CREDENTIAL_BYTES, MAX_DOCUMENT_BYTES, Operation, Parent, Reservation, Unverified,
 };
 
 /// The compiled component and its pool of instances. Load it once: clones share both, and any
 /// number of threads may call at once.
 #[derive(Clone)]
-pub struct Component(Arc<Loaded>);
+pub struct Component(Arc<Loaded>, Dialect);
 
 struct Loaded {
     bytes: Cow<'static, [u8]>,
@@ -36,7 +36,17 @@ impl Component {
     }
 
     pub(crate) fn from_parts(bytes: Cow<'static, [u8]>, digest: String, pool: Pool) -> Self {
-        Self(Arc::new(Loaded { bytes, digest, pool }))
+        Self(Arc::new(Loaded { bytes, digest, pool }), Dialect::ContractV1)
+    }
+
+    /// The same compiled component and pool, answering under another dialect.
+    #[must_use]
+    pub fn with_dialect(&self, dialect: Dialect) -> Self {
+        Self(Arc::clone(&self.0), dialect)
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        self.1
     }
 
     /// `sha256:` and the hex digest of [`Self::bytes`].

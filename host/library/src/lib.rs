@@ -30,6 +30,8 @@
 //! | Pin the component's digest, cache its compiled code or lower its limits | [`Component::builder`] |
 //! | Rotate keys | [`Verifier::reload`] |
 //! | Turn Kubernetes objects into a decision | [`Component::resolve`] |
+//! | Do that on a live cluster, through your own client | [`Component::resolve_live`] |
+//! | Follow Sympozium 0.12 where it goes beyond the contract | [`Builder::dialect`] |
 //! | Sign a decision | [`Component::issue`] |
 //! | Charge a model request to a budget | [`Component::reserve`] |
 //!
@@ -57,6 +59,7 @@ mod constructors;
 mod error;
 mod gateway;
 mod issue;
+mod live;
 mod pool;
 mod resolve;
 mod verifier;
@@ -65,13 +68,14 @@ mod words;
 pub use bindings::exports::celln::authz::rules::{
     Agent, AllowedProfile, AllowedRoute, AllowedTool, Amount, ArtifactLimits, Binding, BodyRules,
     Bounds, Budget, Canonical, Ceiling, Charge, Check, Cluster, Connection, Context,
-    CredentialSource, Decision, Denial, Destination, Detail, EffectiveLimits, EntryKind,
+    CredentialSource, Decision, Denial, Destination, Detail, Dialect, EffectiveLimits, EntryKind,
     Expectation, ExpectedRun, Finding, FindingCode, Form, Granted, Host, HttpsLimits, KeySecret,
     Kind, Label, Lifecycle, Limit, LimitSource, LivePolicy, LiveRoute, Lookup, Mistake,
-    ModelRequest, Need, ObjectKey, ObjectRead, Operation, Parent, Permissions, Permit, Pin,
-    PinRequest, Place, Prepared, PublicKey, Reason, Reference, Refusal, Removal, Request,
-    Requirement, Reservation, Resolution, Route, Run, RunClass, RuntimeLimits, Saved, Scope,
-    Secret, SecretPin, Selection, Survey, Tool, ToolLimits, Turn, Unverified, Windows,
+    ModelRequest, Need, ObjectKey, ObjectRead, OpenRoute, Operation, OriginClass, OriginPattern,
+    OriginVerdicts, Parent, Permissions, Permit, Pin, PinRequest, Place, PostLimits, Prepared,
+    PublicKey, Reason, Reference, Refusal, Removal, Request, Requirement, Reservation, Resolution,
+    Route, Run, RunClass, RuntimeLimits, Saved, Scope, Secret, SecretPin, Selection, Survey, Tool,
+    ToolLimits, Turn, Unverified, Windows,
 };
 pub use builder::Builder;
 pub use component::{Component, sha256};
@@ -79,6 +83,7 @@ pub use component::{Component, sha256};
 pub use ed25519::{Signature, signature::Signer};
 pub use error::{Error, Fault, LoadError, ResolveError};
 pub use issue::Issue;
+pub use live::{ClusterReader, LiveError};
 pub use verifier::Verifier;
 pub use words::{Escaped, Explanation, field_name};
 

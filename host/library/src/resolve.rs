@@ -79,8 +79,9 @@ impl Component {
             .iter()
             .map(|request| shared + own_bytes(request))
             .fold(0, usize::saturating_add);
-        let answers =
-            self.pool().call(work, |rules, store| rules.call_resolve(store, cluster, requests))?;
+        let answers = self.pool().call(work, |rules, store| {
+            rules.call_resolve(store, cluster, requests, self.dialect())
+        })?;
         let answers = answers.map_err(ResolveError::Mistake)?;
         if (1..=requests.len()).contains(&answers.len()) {
             Ok(answers)

@@ -4,10 +4,10 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::OnceLock;
 
-use celln_authz::{Cluster, Expectation, Form, Kind, Mistake, ObjectKey, Place};
+use celln_authz::{Cluster, Dialect, Expectation, Form, Kind, Mistake, ObjectKey, Place};
 
 use crate::documents::Picked;
-use crate::node::Node;
+use crate::node::{Node, Value};
 use crate::object::{Object, StandIn};
 use crate::{Position, Problem, Sources, TestFile, yaml};
 
@@ -56,6 +56,30 @@ impl<'s> Manifests<'s> {
             }
         }
         Ok(manifests)
+    }
+
+    /// Under `sympozium-0.12`, a policy's `routes:` with no value could mean every model or none.
+    pub fn check_dialect(&self, dialect: Dialect) -> Result<(), Problem> {
+        let is_ambiguous = |placed: &&Placed<'_>| {
+            placed
+                .object
+                .node
+                .at("/spec/routes")
+                .is_some_and(|routes| matches!(routes.value, Value::Null))
+        };
+        let mut policies = self.keys(Kind::CellnExecutionPolicy).map(|key| &self.objects[key]);
+        let Some(placed) = policies.find(is_ambiguous).filter(|_| dialect == Dialect::Sympozium012)
+        else {
+            return Ok(());
+        };
+        Err(Problem::new(
+            format!(
+                "`spec.routes` of {} has no value, which the cluster would read as any model",
+                placed.object.key
+            ),
+            "write `routes: []` to allow no model, or remove the line to allow any",
+        )
+        .at(self.position(placed, "/spec/routes"), "ambiguous"))
     }
 
     /// Every object, as the component takes it. What is not in it does not exist.

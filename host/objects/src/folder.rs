@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use celln_authz::ObjectKey;
+use celln_authz::{Dialect, ObjectKey};
 use celln_authz_manifests::{Manifests, Options, Sources, Stamp};
 use tokio::sync::Mutex;
 
@@ -20,6 +20,7 @@ pub type Objects = HashMap<ObjectKey, Vec<u8>>;
 
 pub struct Folder {
     path: PathBuf,
+    dialect: Dialect,
     last: Arc<Mutex<Option<Look>>>,
 }
 
@@ -31,8 +32,8 @@ struct Look {
 }
 
 impl Folder {
-    pub fn new(path: PathBuf) -> Self {
-        Self { path, last: Arc::default() }
+    pub fn new(path: PathBuf, dialect: Dialect) -> Self {
+        Self { path, dialect, last: Arc::default() }
     }
 
     pub(crate) async fn objects(&self) -> Result<Arc<Objects>> {
@@ -45,9 +46,9 @@ impl Folder {
         let objects = match current {
             Some(objects) => objects,
             None => {
-                let path = self.path.clone();
+                let (path, dialect) = (self.path.clone(), self.dialect);
                 let refresh = move || {
-                    let look = look(&path, last.take());
+                    let look = look(&path, dialect, last.take());
                     last.insert(look).objects.clone()
                 };
                 tokio::task::spawn_blocking(refresh).await?
@@ -69,7 +70,7 @@ impl Look {
     }
 }
 
-fn look(path: &Path, last: Option<Look>) -> Look {
+fn look(path: &Path, dialect: Dialect, last: Option<Look>) -> Look {
     let (started, now) = (Instant::now(), SystemTime::now());
     let stamp = match Stamp::of(path) {
         Ok(stamp) => stamp,
@@ -80,13 +81,13 @@ fn look(path: &Path, last: Option<Look>) -> Look {
     {
         return Look { started, ..last };
     }
-    let objects = load(path, &stamp).map(Arc::new).map_err(|error| format!("{error:#}"));
+    let objects = load(path, dialect, &stamp).map(Arc::new).map_err(|error| format!("{error:#}"));
     let is_settled = stamp.last_change().is_some_and(|change| change + CLOCK_TICK < now);
     Look { started, stamp: is_settled.then_some(stamp), objects }
 }
 
 /// A folder that is being written or was never mounted must not pass for a cluster with less in it.
-fn load(path: &Path, stamp: &Stamp) -> Result<Objects> {
+fn load(path: &Path, dialect: Dialect, stamp: &Stamp) -> Result<Objects> {
     stamp.last_change().with_context(|| format!("`{}` holds no manifest", path.display()))?;
     if let Some(file) = stamp.empty_file() {
         bail!("`{}` is empty", file.display());
@@ -94,6 +95,7 @@ fn load(path: &Path, stamp: &Stamp) -> Result<Objects> {
     let sources = Sources::read(&[path])?;
     ensure!(Stamp::of(path)? == *stamp, "the folder changed while it was read");
     let manifests = Manifests::load(&sources, &Options::exact())?;
+    manifests.check_dialect(dialect)?;
     Ok(manifests.objects().map(|(key, json)| (key.clone(), json)).collect())
 }
 
@@ -116,15 +118,15 @@ mod tests {
         let objects = |look: &Look| look.objects.clone().unwrap();
         write("u1");
         thread::sleep(2 * CLOCK_TICK);
-        let first = look(folder.path(), None);
+        let first = look(folder.path(), Dialect::ContractV1, None);
         let parsed = objects(&first);
-        let mut last = look(folder.path(), Some(first));
+        let mut last = look(folder.path(), Dialect::ContractV1, Some(first));
         assert!(Arc::ptr_eq(&parsed, &objects(&last)));
 
         // Edits of one size, as close together as they can be.
         for uid in ["u2", "u3", "u4", "u5"] {
             write(uid);
-            last = look(folder.path(), Some(last));
+            last = look(folder.path(), Dialect::ContractV1, Some(last));
             assert!(
                 objects(&last).values().all(|json| str::from_utf8(json).unwrap().contains(uid))
             );

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use celln_authz::{Kind, ObjectKey};
+use futures_util::future::try_join_all;
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
 };
@@ -14,7 +15,7 @@ use kube::{Api, Client, Config};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::{in_time, is_namespace_name, is_object_name};
+use crate::{MAX_READS_AT_ONCE, in_time, is_namespace_name, is_object_name};
 
 const PAGE: &str = "500";
 
@@ -107,35 +108,46 @@ impl Kubernetes {
 
     pub(crate) async fn check_access(&self, kinds: &[Kind], namespaces: &[String]) -> Result<()> {
         let everywhere = [String::new()];
-        for namespace in if namespaces.is_empty() { &everywhere } else { namespaces } {
-            for kind in kinds {
-                let verb = if *kind == Kind::CellnExecutionPolicy { "list" } else { "get" };
-                let attributes = ResourceAttributes {
-                    verb: Some(verb.into()),
-                    group: Some(group(*kind).into()),
-                    resource: Some(kind.plural()),
-                    namespace: Some(namespace.clone()),
-                    name: (*kind == Kind::Namespace).then(|| namespace.clone()),
-                    ..Default::default()
-                };
-                let spec = SelfSubjectAccessReviewSpec {
-                    resource_attributes: Some(attributes),
-                    ..Default::default()
-                };
-                let review = Api::all(self.0.clone())
-                    .create(
-                        &Default::default(),
-                        &SelfSubjectAccessReview { spec, ..Default::default() },
-                    )
-                    .await
-                    .map_err(without_body)?;
-                ensure!(
-                    review.status.is_some_and(|status| status.allowed),
-                    "it may not {verb} {}",
-                    kind.plural()
-                );
-            }
+        let namespaces = if namespaces.is_empty() { &everywhere } else { namespaces };
+        let pairs = Vec::from_iter(
+            namespaces
+                .iter()
+                .flat_map(|namespace| kinds.iter().map(move |kind| (*kind, namespace))),
+        );
+        // A readiness probe waits one second by default, which is too short to ask in turn.
+        for pairs in pairs.chunks(MAX_READS_AT_ONCE) {
+            try_join_all(
+                pairs.iter().map(|(kind, namespace)| self.check_may_read(*kind, namespace)),
+            )
+            .await?;
         }
+        Ok(())
+    }
+
+    async fn check_may_read(&self, kind: Kind, namespace: &str) -> Result<()> {
+        let verb = if kind == Kind::CellnExecutionPolicy { "list" } else { "get" };
+        let attributes = ResourceAttributes {
+            verb: Some(verb.into()),
+            group: Some(group(kind).into()),
+            resource: Some(kind.plural()),
+            namespace: Some(namespace.into()),
+            name: (kind == Kind::Namespace).then(|| namespace.into()),
+            ..Default::default()
+        };
+        let spec = SelfSubjectAccessReviewSpec {
+            resource_attributes: Some(attributes),
+            ..Default::default()
+        };
+        let review = SelfSubjectAccessReview { spec, ..Default::default() };
+        let review = Api::all(self.0.clone())
+            .create(&Default::default(), &review)
+            .await
+            .map_err(without_body)?;
+        ensure!(
+            review.status.is_some_and(|status| status.allowed),
+            "it may not {verb} {}",
+            kind.plural()
+        );
         Ok(())
     }
 }

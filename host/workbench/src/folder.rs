@@ -69,10 +69,12 @@ impl<'a> Folder<'a> {
                         profiles,
                         tools,
                         routes,
+                        open_route,
                         removed,
                     } = &mut all[index];
                     blockers.insert(0, fault);
-                    (*ceilings, *profiles, *tools, *routes, *removed) = Default::default();
+                    (*ceilings, *profiles, *tools, *routes, *open_route, *removed) =
+                        Default::default();
                 }
             }
         }

@@ -15,7 +15,7 @@ use crate::{Process, eventually, free_port};
 pub struct ApiServer {
     pub server: Process,
     _etcd: Process,
-    url: String,
+    pub url: String,
     client: reqwest::Client,
     folder: TempDir,
 }

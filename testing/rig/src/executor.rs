@@ -22,6 +22,8 @@ pub struct ScriptedExecutor {
 #[derive(Default)]
 pub struct Script {
     pub contracts: Vec<String>,
+    /// Work keeps its model permit, and is relayed to the gateway.
+    is_relaying: bool,
     pub is_down: bool,
     /// A hand-off that has arrived waits while this is set.
     pub delays_hand_offs: bool,
@@ -47,7 +49,7 @@ impl ScriptedExecutor {
             contracts: vec!["celln.scoped-artifacts/v2".into(), "celln.scoped-https/v1".into()],
             ..Script::default()
         };
-        serve(site, Self { inner: example(&closures).into(), closures, script: script.into() })
+        serve(site, Self { inner: example(&closures, "").into(), closures, script: script.into() })
             .await
     }
 
@@ -57,7 +59,13 @@ impl ScriptedExecutor {
 
     /// It forgets all, and has a new owner. What lingers still does.
     pub fn restart(&self) {
-        *self.inner.lock().unwrap() = example(&self.closures);
+        *self.inner.lock().unwrap() = example(&self.closures, "");
+    }
+
+    /// Like [`Self::restart`], and from then on each task is a real call of this gateway.
+    pub fn relay_to(&self, gateway_url: &str) {
+        *self.inner.lock().unwrap() = example(&self.closures, gateway_url);
+        self.script().is_relaying = true;
     }
 
     fn inner(&self) -> Result<Arc<ExampleExecutor>> {
@@ -95,9 +103,10 @@ impl Executor for ScriptedExecutor {
         }
         let (id, inner, mut script) = (work.name.id.clone(), self.inner()?, self.script());
         // With no model permit it calls no gateway. It is ready at once, so no stop comes in between.
+        let model_permit = work.model_permit.clone().filter(|_| script.is_relaying);
         let declined = script
             .declines
-            .or_else(|| at_once(inner.start(Work { model_permit: None, ..work })).unwrap());
+            .or_else(|| at_once(inner.start(Work { model_permit, ..work })).unwrap());
         if declined.is_none() {
             let stops = script.stops_needed;
             script.lingering.extend((stops > 0).then(|| (id.clone(), stops)));
@@ -136,12 +145,12 @@ pub async fn serve<E: Executor>(site: &mut Site, executor: E) -> Arc<E> {
     executor
 }
 
-fn example(closures: &std::path::Path) -> Arc<ExampleExecutor> {
+fn example(closures: &std::path::Path, gateway_url: &str) -> Arc<ExampleExecutor> {
     Arc::new(
         ExampleExecutor::new(
             closures.into(),
             closures.with_file_name("owners"),
-            Relay { client: tls::client(), gateway_url: String::new() },
+            Relay { client: tls::client(), gateway_url: gateway_url.into() },
         )
         .unwrap(),
     )

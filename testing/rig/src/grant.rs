@@ -1,7 +1,7 @@
 use std::sync::LazyLock;
 
 use celln_authz::{Component, Issue, Operation, Request, Saved, sha256};
-use celln_authz_testing::{World, arguments, repository};
+use celln_authz_testing::{World, arguments, dialect, repository};
 use ed25519_dalek::SigningKey;
 use serde_json::{Value, json};
 
@@ -36,6 +36,7 @@ impl Grant {
     fn ask(world: &World, change: impl FnOnce(Request) -> Request) -> Self {
         let (cluster, start) = arguments!(celln_authz, world);
         let resolution = COMPONENT
+            .with_dialect(dialect!(celln_authz, world))
             .resolve(&cluster, &change(Request { now: now(), with_operation: true, ..start }))
             .unwrap();
         let saved = Some(Saved::from(&resolution));

@@ -3,6 +3,7 @@
 
 mod admission;
 mod api_server;
+mod celln;
 mod executor;
 mod gateway;
 mod grant;
@@ -19,6 +20,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 pub use admission::Enrolled;
 pub use api_server::ApiServer;
+pub use celln::{Forwarded, Say, ScriptedCelln};
 pub use executor::{Script, ScriptedExecutor};
 pub use grant::{COMPONENT, Grant};
 pub use postgres::{Cutter, Postgres};
@@ -26,7 +28,7 @@ pub use process::{Process, free_port};
 pub use provider::{Provider, Received};
 pub use rustix::process::Signal;
 pub use service::{Reply, Service};
-pub use site::{PROVIDER_KEY, Site, Store, TOKEN};
+pub use site::{CELLN_TOKEN, PROVIDER_KEY, Site, Store, TOKEN};
 pub use steady_executor::SteadyExecutor;
 
 pub fn now() -> i64 {

@@ -18,6 +18,7 @@ use crate::tls::IDENTITY;
 use crate::{Grant, Postgres, Service};
 
 pub const TOKEN: &str = "transport-token-marker";
+pub const CELLN_TOKEN: &str = "celln-token-marker";
 pub const PROVIDER_KEY: &str = "provider-key-marker";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,6 +36,8 @@ pub struct Site {
     pub admission: Value,
     pub resolver: Value,
     pub postgres: Option<Postgres>,
+    /// The provider's.
+    pub origin: String,
     binary: PathBuf,
     folder: TempDir,
 }
@@ -78,6 +81,7 @@ impl Site {
             admission,
             resolver,
             postgres,
+            origin: origin.into(),
             binary: binary.into(),
             folder: TempDir::new().unwrap(),
         };
@@ -99,6 +103,7 @@ impl Site {
             );
         }
         site.write("token", format!("{TOKEN}\n"));
+        site.write("celln-token", CELLN_TOKEN);
         site.write("cert.pem", IDENTITY.cert.pem());
         site.write("key.pem", IDENTITY.signing_key.serialize_pem());
         site.trust(&[1]);
@@ -146,8 +151,7 @@ impl Site {
         let namespace = world.get("/request/namespace").as_str().unwrap_or("team");
         let mut items: Vec<_> = world.named_objects().map(|(_, object)| object.clone()).collect();
         if world.get("/secret").is_object() {
-            let metadata =
-                json!({"name": "key", "namespace": namespace, "uid": world.get("/secret/uid")});
+            let metadata = json!({"name": "key", "namespace": namespace, "uid": world.get("/secret/uid"), "annotations": self.key_pins()});
             let data = json!({"OPENAI_API_KEY": PROVIDER_KEY, "ANTHROPIC_API_KEY": PROVIDER_KEY});
             let secret = World(
                 json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}),
@@ -161,6 +165,11 @@ impl Site {
             &format!("objects/{namespace}.json"),
             json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string(),
         );
+    }
+
+    /// The annotations that pin the key to the site's provider and its Agent.
+    pub fn key_pins(&self) -> Value {
+        json!({"sympozium.ai/model-key-origin": self.origin, "sympozium.ai/model-key-owner": "Agent/agent"})
     }
 
     /// The start of a one-shot with this UID, resolved just now.
@@ -204,6 +213,30 @@ impl Site {
 
     pub fn serve(&self, service: &str) -> Service {
         Service::start(self.command(&format!("serve {service}")))
+    }
+
+    /// An admission in front of the Celln at `url`. Every such front shares one journal.
+    pub fn serve_front(&self, url: &str) -> Service {
+        self.write("front.json", self.front_config(url).to_string());
+        Service::start(self.command_with("serve admission", "front.json"))
+    }
+
+    pub fn front_config(&self, url: &str) -> Value {
+        let mut config = self.admission.clone();
+        let members = config.as_object_mut().unwrap();
+        members.retain(|key, _| !key.starts_with("executor") && key != "closurePolicyFile");
+        (config["cellnUrl"], config["cellnTokenFile"]) = (url.into(), "celln-token".into());
+        config
+    }
+
+    /// Our own admission in the place of Celln, with a token and a journal of its own.
+    pub fn serve_back_end(&self) -> Service {
+        let mut config = self.admission.clone();
+        config.as_object_mut().unwrap().remove("databaseUrlFile");
+        (config["stateDir"], config["transportTokenFile"]) =
+            ("back-end".into(), "celln-token".into());
+        self.write("back-end.json", config.to_string());
+        Service::start(self.command_with("serve admission", "back-end.json"))
     }
 
     /// The run as `ledger show` prints it.

@@ -54,6 +54,11 @@ fn method(index: usize, function: &Function) -> Result<String> {
     for (param, offset) in function.params.iter().zip(offsets) {
         // `context` would hide the package of that name.
         let variable = unexported(&param.name).replace("context", "expected");
+        if param.name == "dialect" {
+            // It is chosen once, with `WithDialect`.
+            lowers += &lower(&param.ty, layout, offset, "&c.dialect");
+            continue;
+        }
         params += &format!(", {variable} {}", param.ty.go());
         if let (Type::Bytes, Some((_, limit))) =
             (&param.ty, LIMITS.iter().find(|(name, _)| *name == param.name))

@@ -68,7 +68,7 @@ fn spelling(enumeration: &str, case: &Case) -> String {
         "reason" => format!("AUTH_{}", case.name.to_uppercase().replace('-', "_"))
             .replace("AUTH_MODEL_", "MODEL_"),
         "kind" => exported(&case.name),
-        "operation" => documented().unwrap_or(&case.name).into(),
+        "operation" | "dialect" => documented().unwrap_or(&case.name).into(),
         _ => case.name.clone(),
     }
 }

@@ -67,13 +67,17 @@ fn is_of_the_kind(finding: &Finding) -> bool {
 
 fn findings(world: &World) -> Vec<Finding> {
     let (cluster, request) = arguments!(api, world);
-    let refused = resolve(&cluster, &[request]).into_iter().flatten().filter_map(|answer| {
-        if let Answer::Refused(denial) = answer { Some(denial.findings) } else { None }
-    });
+    let refused = resolve(&cluster, &[request], api::Dialect::ContractV1)
+        .into_iter()
+        .flatten()
+        .filter_map(|answer| {
+            if let Answer::Refused(denial) = answer { Some(denial.findings) } else { None }
+        });
     let permissions = effective(
         &cluster.objects,
         &[Scope::Policies(vec!["base".into()])],
         Detail { sources: false, removals: true },
+        api::Dialect::ContractV1,
     );
     let removed = permissions
         .into_iter()

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use celln_authz_rules::api::{Expectation, FindingCode, Form};
+use celln_authz_rules::api::{Dialect, Expectation, FindingCode, Form};
 use celln_authz_rules::{TRACE, survey_objects};
 use celln_authz_testing::World;
 use serde_json::{Map, Value, json};
@@ -61,9 +61,10 @@ impl Probe {
             schema["additionalProperties"] = self.value(&object, &other);
         } else {
             schema["properties"] = members.into();
-            let faults = survey_objects(&[object.with(&other, 1).0.to_string().into()])
-                .map(|survey| survey.faults)
-                .unwrap_or_default();
+            let faults =
+                survey_objects(&[object.with(&other, 1).0.to_string().into()], Dialect::ContractV1)
+                    .map(|survey| survey.faults)
+                    .unwrap_or_default();
             if faults.iter().any(|fault| fault.code == FindingCode::PolicyKeyUnknown) {
                 schema["additionalProperties"] = false.into();
             }
@@ -73,7 +74,7 @@ impl Probe {
 }
 
 fn wanted(object: &World, path: &str) -> Option<Form> {
-    let mistake = survey_objects(&[object.0.to_string().into()])
+    let mistake = survey_objects(&[object.0.to_string().into()], Dialect::ContractV1)
         .err()
         .filter(|mistake| mistake.path == path)?;
     if let Expectation::Form(form) = mistake.expected { Some(form) } else { None }
@@ -81,6 +82,6 @@ fn wanted(object: &World, path: &str) -> Option<Form> {
 
 fn trace(object: &World) -> BTreeSet<String> {
     TRACE.take();
-    let _ = survey_objects(&[object.0.to_string().into()]);
+    let _ = survey_objects(&[object.0.to_string().into()], Dialect::ContractV1);
     TRACE.take()
 }

@@ -1,23 +1,22 @@
 //! The limits under which the host acts for a tool: on artifacts, or over HTTPS.
 
-use bumpalo::Bump;
-
 use super::ceilings::{Ceilings, in_range, supported};
+use super::https::Method;
 use super::material::{Body, EXECUTION};
-use crate::api::{ArtifactLimits, Check, Failure, HttpsLimits, Reason};
+use crate::api::{ArtifactLimits, Check, Dialect, Failure, Reason};
 use crate::decision::Decision;
-use crate::flaw::{
-    Checked, Flaw, Verdict, absent, any_of, at_most, equal, equal_or_null, flag, items, lists,
-};
-use crate::limits::{Block, ToolLimits, common_hosts};
+use crate::flaw::{Checked, Flaw, Verdict, absent, any_of, at_most, equal_or_null, flag, lists};
+use crate::limits::{Block, ToolLimits};
 
-/// It means GET, which is all that the contract allows.
-pub const HTTPS_ENTRY_POINT: &str = "/https-fetch";
 const ARTIFACTS_V1: &str = "celln.scoped-artifacts/v1";
 const ARTIFACTS_V2: &str = "celln.scoped-artifacts/v2";
 const HTTPS_V1: &str = "celln.scoped-https/v1";
 
-pub fn check_brokers(body: &Body<'_>, ceilings: Ceilings<'_>) -> Result<(), Failure> {
+pub fn check_brokers(
+    body: &Body<'_>,
+    ceilings: Ceilings<'_>,
+    dialect: Dialect,
+) -> Result<(), Failure> {
     let decision = &body.decision.members;
     for (index, (signed, (_, spec))) in decision.tools.iter().zip(&body.material.tools).enumerate()
     {
@@ -33,9 +32,12 @@ pub fn check_brokers(body: &Body<'_>, ceilings: Ceilings<'_>) -> Result<(), Fail
         supported(signed.check_broker_shape().map_err(in_decision))?;
         supported(declared.check_broker_shape().map_err(|flaw| in_spec(flaw.under("/limits"))))?;
         if declared.hosts.is_some() {
-            supported(
-                equal("/entryPoint", spec.artifact.entry_point, HTTPS_ENTRY_POINT).map_err(in_spec),
-            )?;
+            Method::of(spec.artifact.entry_point)
+                .map_err(in_spec)
+                .or_refuse(Check::HostCeiling, Reason::ProtocolUnsupported)?
+                .check_allowed(dialect)
+                .map_err(in_spec)
+                .or_refuse(Check::Dialect, Reason::ProtocolUnsupported)?;
         }
         in_range(signed.broker_flaws().first().map_err(in_decision))?;
         let mut numbers = declared.bounded().filter(|(bound, _)| bound.block != Block::Own);
@@ -85,35 +87,16 @@ pub fn check_contracts(decision: &Decision<'_>, contracts: &[String]) -> Checked
     })
 }
 
-/// Several tools combine by minimum, never by sum.
-pub fn combine<'a>(
-    decision: &Decision<'a>,
-    arena: &'a Bump,
-) -> Result<(Vec<ArtifactLimits>, Option<HttpsLimits>), Flaw> {
-    let with = |block| {
-        decision.tools.iter().map(|tool| tool.limits).filter(move |limits| limits.has(block))
-    };
-    let least = |block, mut limits: ToolLimits<'a>| {
-        for other in with(block) {
-            limits
-                .numbers
-                .iter_mut()
-                .zip(other.numbers)
-                .for_each(|(number, other)| *number = other.min(*number));
-        }
-        limits
-    };
-    let artifacts = with(Block::Artifacts)
-        .filter_map(|limits| least(Block::Artifacts, limits).to_api().artifacts)
-        .collect();
-    let hosts = with(Block::Https)
-        .filter_map(|limits| limits.hosts)
-        .reduce(|left, right| common_hosts(left, right, arena));
-    hosts.map_or(Ok(()), |hosts| items("/decision/tools", hosts.len(), 1..=16))?;
-    Ok((
-        artifacts,
-        with(Block::Https)
-            .next()
-            .and_then(|first| ToolLimits { hosts, ..least(Block::Https, first) }.to_api().https),
-    ))
+/// One for each tool that has the broker, all with the same numbers.
+pub fn artifact_allowances(decision: &Decision<'_>) -> Vec<ArtifactLimits> {
+    let all = decision.tools.iter().map(|tool| tool.limits);
+    let all = all.filter(|limits| limits.has(Block::Artifacts));
+    all.clone().filter_map(|own| all.clone().fold(own, least).to_api().artifacts).collect()
+}
+
+/// Several tools combine by minimum, never by sum. All but the numbers is `own`'s.
+pub fn least<'a>(mut own: ToolLimits<'a>, other: ToolLimits<'a>) -> ToolLimits<'a> {
+    let pairs = own.numbers.iter_mut().zip(other.numbers);
+    pairs.for_each(|(number, other)| *number = other.min(*number));
+    own
 }

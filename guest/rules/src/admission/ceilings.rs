@@ -11,8 +11,6 @@ pub const HOST_TOOL_MILLIS: i64 = 30_000;
 pub struct Ceilings<'h>(pub &'h [Ceiling]);
 
 impl Ceilings<'_> {
-    pub const DEFAULT: Self = Self(&[]);
-
     pub fn check_declared(self, bound: &Bound, declared: i64) -> Checked {
         let default = if bound.limit == Limit::ToolTimeout { HOST_TOOL_MILLIS } else { bound.max };
         let set =

@@ -4,6 +4,7 @@ use bumpalo::Bump;
 use ed25519_dalek::{Signature, VerifyingKey};
 
 use crate::api::Form;
+use crate::decision::MAX_TOOLS;
 use crate::flaw::{Checked, Flaw, bytes, equal, equal_or_null, items, one_of};
 use crate::json::{Fields, MAX_DOCUMENT_BYTES, Parser, Path, Reading, Shape, Texts, Value};
 use crate::objects::catalogue::Artifact;
@@ -54,7 +55,7 @@ impl<'a> Descriptor<'a> {
         items(
             "/closure/sources",
             descriptor.sources.len(),
-            if descriptor.version == SIMPLE { 0..=0 } else { 1..=17 },
+            if descriptor.version == SIMPLE { 0..=0 } else { 1..=1 + MAX_TOOLS },
         )?;
         for &(path, member) in members {
             let file = Reading::of(member, Shape::Closed, |file| File {

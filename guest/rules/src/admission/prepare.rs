@@ -2,17 +2,15 @@
 
 use bumpalo::Bump;
 
-use super::brokers::check_brokers;
-use super::ceilings::Ceilings;
 use super::material::{Body, EXECUTION, Material};
 use crate::api::{Canonical, Check, Failure, Operation, Prepared, Reason};
 use crate::decision::{Decision, execution_request, operation_id, runtime_digest};
 use crate::digest::sha256;
 use crate::flaw::{
-    Checked, Flaw, Verdict, absent, at_least, between, equal, equal_or_null, items, one_of, signed,
+    Checked, Flaw, Verdict, absent, between, equal, equal_or_null, items, one_of, signed,
 };
 use crate::json::{Path, Value, object};
-use crate::objects::connection::{DEFAULT_REQUEST_TOKENS, REQUEST_TOKENS};
+use crate::objects::connection::REQUEST_TOKENS;
 
 const CREDENTIAL_NAMES: [&str; 6] =
     ["token", "bearer", "password", "apiKey", "secretValue", "credentialFile"];
@@ -51,7 +49,6 @@ impl<'a> Body<'a> {
         binding(check_resolved(json, decision, arena))?;
         binding(check_runtime(decision, material))?;
         binding(check_tools(decision, material).map_err(in_material))?;
-        check_brokers(&body, Ceilings::DEFAULT)?;
         let request = execution_request(
             decision.operation,
             decision.run.uid,
@@ -65,7 +62,7 @@ impl<'a> Body<'a> {
 }
 
 /// The record is stored, and permits never are.
-fn check_no_credential(value: Value<'_>, path: &Path<'_>) -> Checked {
+pub fn check_no_credential(value: Value<'_>, path: &Path<'_>) -> Checked {
     if let Value::Array(items) = value {
         return items
             .iter()
@@ -159,20 +156,11 @@ fn check_tools(decision: &Decision<'_>, material: &Material<'_>) -> Checked {
     )
 }
 
+/// No connection can give another value. Whether the turn can pay for it is judged at the start.
 fn check_request_tokens(decision: &Decision<'_>, material: &Material<'_>) -> Result<(), Failure> {
     let path = format_args!("{EXECUTION}/requestOutputTokens");
-    if decision.route.provider == "none" {
-        return absent(path, material.request_tokens.is_some())
-            .or_refuse(Check::PreparedForm, Reason::RouteMismatch);
-    }
-    let (each, cap) =
-        (material.request_tokens.unwrap_or(DEFAULT_REQUEST_TOKENS), decision.budget.turn_cap);
-    let tool_loop = decision.parent.and(material.profile.json);
-    let calls = tool_loop.map_or(1, |json| json.max_turns.min(cap.requests)).max(1);
-    // D5 holds the turn cap within the run cap.
-    between(path, each, REQUEST_TOKENS)
-        .and_then(|()| {
-            at_least("/decision/budget/turnCap/outputTokens", cap.output_tokens, calls * each)
-        })
-        .or_refuse(Check::HostCeiling, Reason::LimitOutOfRange)
+    let Some(tokens) = material.request_tokens else { return Ok(()) };
+    absent(path, decision.route.provider == "none")
+        .or_refuse(Check::PreparedForm, Reason::RouteMismatch)?;
+    between(path, tokens, REQUEST_TOKENS).or_refuse(Check::PreparedForm, Reason::LimitOutOfRange)
 }

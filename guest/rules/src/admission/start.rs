@@ -2,37 +2,67 @@
 
 use bumpalo::Bump;
 
-use super::brokers::{check_brokers, check_contracts, combine};
+use super::brokers::{artifact_allowances, check_brokers, check_contracts};
 use super::ceilings::{Ceilings, in_range, supported};
 use super::closure::{SignedDescriptors, Trust};
+use super::https;
 use super::material::{Body, EXECUTION, Material};
-use crate::api::{self, Check, EffectiveLimits, Failure, Form, Host, Limit, Reason};
+use crate::api::{
+    self, Ceiling, Check, Dialect, EffectiveLimits, Failure, Form, Host, Limit, Reason,
+};
 use crate::decision::{Decision, incarnation};
-use crate::flaw::{Checked, Flaw, Verdict, at_most, between, bytes, equal, items, lists, one_of};
+use crate::flaw::{
+    Checked, Flaw, Verdict, at_least, at_most, between, bytes, equal, items, lists, one_of,
+};
 use crate::limits::{Block, RUNTIME_BOUNDS, check_workspace};
-use crate::objects::catalogue::JSON_STDIO;
+use crate::objects::connection::DEFAULT_REQUEST_TOKENS;
 use crate::objects::run::Class;
+
+pub fn check_work(
+    text: &[u8],
+    now: i64,
+    ceilings: &[Ceiling],
+    dialect: Dialect,
+) -> Result<EffectiveLimits, Failure> {
+    items("", ceilings.len(), 0..=64).or_blame("ceilings")?;
+    let arena = Bump::new();
+    judge(&Body::checked(text, &arena)?, now, Ceilings(ceilings), dialect, &arena)
+}
 
 pub fn check_start(
     text: &[u8],
     host: &Host,
+    dialect: Dialect,
     signed: &SignedDescriptors,
 ) -> Result<EffectiveLimits, Failure> {
     items("/ceilings", host.ceilings.len(), 0..=64)
         .and_then(|()| items("/contracts", host.contracts.len(), 0..=64))
         .or_blame("host")?;
-    let (arena, ceilings) = (Bump::new(), Ceilings(&host.ceilings));
+    let arena = Bump::new();
     let trust = Trust::parse(&host.closure_policy, signed, &arena)?;
     let body = Body::checked(text, &arena)?;
-    let (decision, material) = (&body.decision.members, &body.material);
+    let limits = judge(&body, host.now, Ceilings(&host.ceilings), dialect, &arena)?;
+    supported(check_contracts(&body.decision.members, &host.contracts))?;
+    trust
+        .check(&body.material, host.descriptor.as_deref(), &arena)
+        .or_refuse(Check::Closure, Reason::ArtifactUntrusted)?;
+    Ok(limits)
+}
 
+fn judge<'a>(
+    body: &Body<'a>,
+    now: i64,
+    ceilings: Ceilings<'_>,
+    dialect: Dialect,
+    arena: &'a Bump,
+) -> Result<EffectiveLimits, Failure> {
+    let (decision, material) = (&body.decision.members, &body.material);
     check_incarnation(decision).or_refuse(Check::Incarnation, Reason::ParentTurnMismatch)?;
-    at_most("/now", host.now, decision.budget.turn_deadline - 1)
+    at_most("/now", now, decision.budget.turn_deadline - 1)
         .or_refuse(Check::StartDeadline, Reason::WorkDeadlineExpired)?;
+    check_brokers(body, ceilings, dialect)?;
     check_runtime(decision, material, ceilings)?;
     check_tools(decision, material, ceilings)?;
-    check_brokers(&body, ceilings)?;
-    supported(check_contracts(decision, &host.contracts))?;
     if decision.route.provider == "none" {
         supported(equal(
             "/decision/lifecycle",
@@ -40,13 +70,12 @@ pub fn check_start(
             api::Lifecycle::OneShot.name(),
         ))?;
         supported(items("/decision/tools", decision.tools.len(), 1..=1))?;
+    } else {
+        in_range(check_turn_cap(decision, material))?;
     }
-    trust
-        .check(material, host.descriptor.as_deref(), &arena)
-        .or_refuse(Check::Closure, Reason::ArtifactUntrusted)?;
 
-    let (artifacts, https) =
-        combine(decision, &arena).or_refuse(Check::HostCeiling, Reason::LimitOutOfRange)?;
+    let (https, https_post) = https::allowances(body, arena)
+        .or_refuse(Check::HostCeiling, Reason::RequestBindingMismatch)?;
     let [timeout_millis, memory_bytes, task_bytes, output_bytes] = material.limits.numbers;
     let memory_bytes = decision
         .tools
@@ -64,10 +93,21 @@ pub fn check_start(
         deadline: decision
             .budget
             .turn_deadline
-            .min(host.now.saturating_add((timeout_millis + 999) / 1000)),
-        artifacts,
+            .min(now.saturating_add((timeout_millis + 999) / 1000)),
+        artifacts: artifact_allowances(decision),
         https,
+        https_post,
     })
+}
+
+/// A turn must pay for one request, or for an enduring run's whole tool loop.
+fn check_turn_cap(decision: &Decision<'_>, material: &Material<'_>) -> Checked {
+    let (each, cap) =
+        (material.request_tokens.unwrap_or(DEFAULT_REQUEST_TOKENS), decision.budget.turn_cap);
+    let tool_loop = decision.parent.and(material.profile.json);
+    let calls = tool_loop.map_or(1, |json| json.max_turns.min(cap.requests)).max(1);
+    // D5 holds the turn cap within the run cap.
+    at_least("/decision/budget/turnCap/outputTokens", cap.output_tokens, calls.saturating_mul(each))
 }
 
 fn check_incarnation(Decision { cluster_id, run, parent, .. }: &Decision<'_>) -> Checked {
@@ -127,11 +167,7 @@ fn check_tools(
             )?;
             in_range(at_most(bound.path, signed.get(bound.limit), number).map_err(in_decision))?;
         }
-        supported(
-            equal("/invocationABI", spec.abi, JSON_STDIO)
-                .and_then(|()| spec.flaws().first())
-                .map_err(in_spec),
-        )?;
+        supported(spec.flaws().first().map_err(in_spec))?;
         in_range(
             one_of("/effects", signed.effects, &[declared.effects, "none"]).map_err(in_decision),
         )?;

@@ -3,8 +3,8 @@
 use bumpalo::Bump;
 
 use crate::api::{
-    self, Check, Decision, Failure, Form, KeySecret, Kind, LiveRoute, Pin, PinRequest, Reason,
-    Route,
+    self, Check, Decision, Expectation, Failure, Form, KeySecret, Kind, LiveRoute, Pin, PinRequest,
+    Reason, Route,
 };
 use crate::flaw::{
     Checked, Flaw, Verdict, absent, equal, equal_or_null, flag, lists, other_than, present,
@@ -43,13 +43,17 @@ pub fn check_route(decision: &Decision, live: &LiveRoute) -> Result<api::Connect
         }
         let secret =
             key_secret(spec, &source.secret_name, &source.secret_key, live.secret.as_ref())?;
-        same_secret(secret, &source.secret_uid, &origin, live.require_key_annotations)
+        same_secret(secret, &source.secret_uid, &origin)
             .or_refuse(Check::LiveSecret, Reason::ModelCredentialSourceChanged)?;
-        if let Some(owner) = &secret.owner {
+        if live.require_key_annotations || secret.owner.is_some() {
             let agent = parse(live.agent.as_deref(), Kind::Agent, &arena)?;
-            same_object(agent.as_ref(), &decision.agent.uid)
-                .and_then(|agent| unshown(equal("/owner", owner, &key_owner(agent))))
+            let owner = same_object(agent.as_ref(), &decision.agent.uid)
+                .and_then(|agent| same_owner(secret, key_owner(agent)))
                 .or_refuse(Check::KeyOwner, Reason::ModelCredentialSourceChanged)?;
+            if live.require_key_annotations {
+                both_pins(secret, &origin, &owner)
+                    .or_refuse(Check::KeyPins, Reason::ModelCredentialSourceChanged)?;
+            }
         }
     } else {
         absent("/spec/secretRef", spec.uses_secret())
@@ -100,7 +104,8 @@ fn usable_connection<'a>(
         equal("/spec", &spec.spec_digest(), spec_digest)?;
         spec.flaws().first().map_err(|flaw| flaw.under("/spec"))?;
         let origin = Origin::of(spec.endpoint).map_err(|flaw| flaw.under("/spec"))?;
-        spec.check_insecure(&origin)?;
+        // The signed origin names the port, so the gateway needs no dialect to allow one.
+        spec.check_plain_http(&origin)?;
         Ok((connection, origin))
     };
     usable().or_refuse(Check::LiveConnection, Reason::ModelRouteChanged)
@@ -139,19 +144,28 @@ fn key_secret<'s>(
     usable().or_refuse(Check::LiveSecret, Reason::ModelCredentialSourceChanged)
 }
 
-fn same_secret(
-    secret: &KeySecret,
-    uid: &str,
-    origin: &Origin,
-    require_annotations: bool,
-) -> Checked {
+fn same_secret(secret: &KeySecret, uid: &str, origin: &Origin) -> Checked {
     equal("/metadata/uid", &secret.uid, uid)?;
-    if require_annotations {
-        present("/origin", secret.origin.is_some())?;
-        present("/owner", secret.owner.is_some())?;
+    let pinned = secret.origin.as_ref().map(|pinned| pinned.to_ascii_lowercase());
+    unshown(equal("/origin", pinned.as_ref().unwrap_or(&origin.text), &origin.text))
+}
+
+fn same_owner(secret: &KeySecret, owner: String) -> Result<String, Flaw> {
+    unshown(equal("/owner", secret.owner.as_ref().unwrap_or(&owner), &owner)).map(|()| owner)
+}
+
+/// Without them, whoever may edit a connection could send this key to another provider.
+fn both_pins(secret: &KeySecret, origin: &Origin, owner: &str) -> Checked {
+    let pins = [("origin", &secret.origin, &*origin.text), ("owner", &secret.owner, owner)];
+    let missing = Vec::from_iter(
+        pins.into_iter()
+            .filter(|(_, pinned, _)| pinned.is_none())
+            .map(|(name, _, value)| format!("sympozium.ai/model-key-{name}={value}")),
+    );
+    if missing.is_empty() {
+        return Ok(());
     }
-    let pinned = secret.origin.as_deref().unwrap_or(&origin.text);
-    unshown(equal("/origin", pinned, &origin.text))
+    Err(Flaw::new("/metadata/annotations", Expectation::OneOf(missing), None))
 }
 
 /// A Secret's annotation is never shown.

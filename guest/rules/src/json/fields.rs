@@ -106,6 +106,11 @@ impl<'a> Fields<'a, '_> {
         Value::Null
     }
 
+    /// Whether the member is there, even as null.
+    pub fn has(&self, name: &str) -> bool {
+        self.members.iter().any(|(other, _)| same_text(other, name))
+    }
+
     pub fn text(&mut self, name: &str) -> &'a str {
         match self.any(name) {
             Value::String(text) => text,

@@ -11,7 +11,7 @@ use std::cmp::Ordering;
 use bumpalo::Bump;
 
 pub use fields::{Fields, Reading, Shape};
-pub use parse::{Document, Parser};
+pub use parse::{Document, MAX_DEPTH, Parser};
 pub use path::Path;
 
 use crate::api::{Canonical, Check, Failure, Reason};
@@ -88,6 +88,16 @@ impl<'a> Value<'a> {
     pub fn with(self, arena: &'a Bump, name: &'a str, value: Self) -> Self {
         let others = self.members().iter().copied().filter(|(other, _)| *other != name);
         Self::object(arena, others.chain([(name, value)]))
+    }
+
+    /// The levels of objects and lists in it, itself included.
+    pub fn depth(self) -> usize {
+        let below = match self {
+            Self::Array(items) => items.iter().map(|item| item.depth()).max(),
+            Self::Object(members) => members.iter().map(|(_, value)| value.depth()).max(),
+            _ => return 0,
+        };
+        1 + below.unwrap_or(0)
     }
 
     pub fn is_null(self) -> bool {

@@ -11,7 +11,7 @@ use super::{MAX_SAFE_INTEGER, Member, Value, utf16_order};
 use crate::api::{Expectation, Form};
 use crate::flaw::{Flaw, repeated};
 
-const MAX_DEPTH: usize = 64;
+pub const MAX_DEPTH: usize = 64;
 
 /// Strict JSON.
 pub struct Document<'a> {

@@ -12,7 +12,7 @@ use crate::limits::{
 };
 use crate::pattern::{BLAKE3, ENTRY_POINT, HOST_NAME, PUBLISHER_KEY};
 
-pub const JSON_STDIO: &str = "celln.json-stdio/v1";
+const JSON_STDIO: &str = "celln.json-stdio/v1";
 
 /// The fields that a profile and a tool share.
 pub struct Artifact<'a> {
@@ -148,7 +148,7 @@ pub struct Tool<'a> {
     pub artifact: Artifact<'a>,
     arguments_schema: &'a str,
     result_schema: &'a str,
-    pub abi: &'a str,
+    abi: &'a str,
     pub declared: DeclaredLimits<'a>,
 }
 

@@ -79,12 +79,14 @@ impl<'a> Connection<'a> {
         flaws
     }
 
-    /// Plain HTTP or an explicit port, even 443, needs `allowInsecure`.
-    pub fn check_insecure(&self, origin: &Origin) -> Checked {
-        if origin.is_https && origin.port.is_none() {
-            return Ok(());
-        }
-        flag("/spec/allowInsecure", self.allow_insecure, true)
+    pub fn check_plain_http(&self, origin: &Origin) -> Checked {
+        flag("/spec/allowInsecure", self.allow_insecure || origin.is_https, true)
+    }
+
+    /// Under the contract an explicit HTTPS port, even 443, needs `allowInsecure` too.
+    pub fn check_https_port(&self, origin: &Origin) -> Checked {
+        let has_port = origin.is_https && origin.port.is_some();
+        flag("/spec/allowInsecure", self.allow_insecure || !has_port, true)
     }
 
     pub fn uses_secret(&self) -> bool {

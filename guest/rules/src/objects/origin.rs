@@ -62,33 +62,33 @@ impl Origin {
     }
 
     /// `host.` is the same server as `host`, so a denial covers both. An allowance does not.
-    pub fn is_denied_by(&self, pattern: &str) -> bool {
-        self.matches(self.host.trim_end_matches('.'), pattern)
+    pub fn is_denied_by(&self, pattern: &OriginPattern<'_>) -> bool {
+        pattern.covers(self.host.trim_end_matches('.')) && self.has_port_of(pattern)
     }
 
-    pub fn is_allowed_by(&self, pattern: &str) -> bool {
-        self.matches(&self.host, pattern)
+    pub fn is_allowed_by(&self, pattern: &OriginPattern<'_>) -> bool {
+        pattern.covers(&self.host) && self.has_port_of(pattern)
     }
 
-    fn matches(&self, host: &str, pattern: &str) -> bool {
+    fn has_port_of(&self, pattern: &OriginPattern<'_>) -> bool {
         let port = self.port.unwrap_or(if self.is_https { 443 } else { 80 });
-        OriginPattern::parse(pattern).is_some_and(|pattern| {
-            let is_below =
-                || host.strip_suffix(pattern.host).is_some_and(|rest| rest.ends_with('.'));
-            (host == pattern.host || (pattern.covers_subdomains && is_below()))
-                && pattern.port.is_none_or(|wanted| wanted == u32::from(port))
-        })
+        pattern.port.is_none_or(|wanted| wanted == u32::from(port))
     }
 }
 
-struct OriginPattern<'a> {
-    host: &'a str,
-    covers_subdomains: bool,
-    port: Option<u32>,
+pub struct OriginPattern<'a> {
+    pub host: &'a str,
+    pub covers_subdomains: bool,
+    pub port: Option<u32>,
 }
 
 impl<'a> OriginPattern<'a> {
-    fn parse(text: &'a str) -> Option<Self> {
+    pub fn covers(&self, host: &str) -> bool {
+        let is_below = || host.strip_suffix(self.host).is_some_and(|rest| rest.ends_with('.'));
+        host == self.host || (self.covers_subdomains && is_below())
+    }
+
+    pub fn parse(text: &'a str) -> Option<Self> {
         let (name, port) = match text.split_once(':') {
             Some((name, port)) => (name, Some(digits(port)?.parse().ok()?)),
             None => (text, None),

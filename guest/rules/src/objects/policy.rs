@@ -14,6 +14,7 @@ pub struct Policy<'a> {
     pub tools: Entries<'a, DeclaredLimits<'a>>,
     pub lifecycles: Texts<'a>,
     pub routes: Vec<AllowedRoute<'a>>,
+    pub omits_routes: bool,
     pub ceilings: Ceilings,
     pub allowed_origins: Texts<'a>,
     pub denied_origins: Texts<'a>,
@@ -66,6 +67,7 @@ impl<'a> Spec<'a> for Policy<'a> {
                 origins: route.texts("endpointOrigins"),
                 allow_insecure: route.flag("allowInsecure"),
             }),
+            omits_routes: !spec.has("routes"),
             ceilings: spec.object("ceilings", |ceilings| Ceilings {
                 turns: ceilings.integer("maxTurns"),
                 requests: ceilings.integer("maxModelRequests"),

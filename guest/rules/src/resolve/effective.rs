@@ -18,9 +18,10 @@ use super::survey::{check_profile, check_tool};
 use super::view::Policies;
 use super::workload::check_work;
 use super::{MAX_REQUESTS, RECORD, check_objects, enough_output, findings_weight};
+use crate::admission::Method;
 use crate::api::FindingCode::*;
 use crate::api::{
-    self, AllowedProfile, AllowedTool, Detail, EntryKind, Granted, Kind, Limit, Mistake,
+    self, AllowedProfile, AllowedTool, Detail, Dialect, EntryKind, Granted, Kind, Limit, Mistake,
     Permissions, Removal, RunClass, Scope,
 };
 use crate::decision::{MAX_MODEL_REQUESTS, MAX_OUTPUT_TOKENS, MAX_TURNS};
@@ -37,6 +38,7 @@ pub fn effective(
     objects: &[Vec<u8>],
     scopes: &[Scope],
     detail: Detail,
+    dialect: Dialect,
 ) -> Result<Vec<Permissions>, Mistake> {
     check_objects(objects.iter())?;
     items("", scopes.len(), 0..=MAX_REQUESTS).map_err(|flaw| flaw.mistake("scopes", None))?;
@@ -49,9 +51,15 @@ pub fn effective(
         let arena = Bump::new();
         let policies = select(scope, &store, &index, &arena)
             .map_err(|flaw| flaw.mistake("scopes", Some(position)))?;
-        let permissions =
-            intersect(policies, matches!(scope, Scope::Policies(_)), &store, detail, &arena)
-                .map_err(|flaw| flaw.mistake("scopes", Some(position)))?;
+        let permissions = intersect(
+            policies,
+            matches!(scope, Scope::Policies(_)),
+            &store,
+            detail,
+            dialect,
+            &arena,
+        )
+        .map_err(|flaw| flaw.mistake("scopes", Some(position)))?;
         output_bytes += weight(&permissions);
         answers.push(permissions);
         if output_bytes > enough {
@@ -100,6 +108,7 @@ fn intersect<'a>(
     only_first: bool,
     store: &'a Store<'a>,
     detail: Detail,
+    dialect: Dialect,
     arena: &'a Bump,
 ) -> Result<Permissions, Flaw> {
     let (listers, mut findings) = (
@@ -110,8 +119,9 @@ fn intersect<'a>(
         })),
         Findings::default(),
     );
-    check_work(&listers, &policies.selected)?;
-    let policies = Intersection::of(policies, None, &mut findings);
+    let policies = Intersection::of(policies, None, dialect, &mut findings);
+    let route_listers = policies.route_listers(&listers);
+    check_work(&listers, &route_listers, policies.policies())?;
     policies.check_ceilings(Class::Direct, &mut findings);
     for meta in policies.policies().map(|policy| &policy.meta) {
         findings.check(
@@ -128,13 +138,15 @@ fn intersect<'a>(
         profiles: Vec::new(),
         tools: Vec::new(),
         routes: Vec::new(),
+        open_route: None,
         removed: Vec::new(),
     };
     let mut trial = Trial { policies, listers, store, detail, arena, permissions };
     if trial.permissions.blockers.is_empty() {
         trial.add_ceilings();
         trial.add_tools();
-        trial.add_routes();
+        trial.add_routes(&route_listers);
+        trial.add_open_route()?;
         trial.add_profiles();
     }
     Ok(trial.permissions)
@@ -145,7 +157,7 @@ pub struct Trial<'a> {
     /// Whose entries are tried.
     pub listers: Vec<PolicyRef<'a>>,
     store: &'a Store<'a>,
-    detail: Detail,
+    pub detail: Detail,
     arena: &'a Bump,
     pub permissions: Permissions,
 }
@@ -162,7 +174,9 @@ impl<'a> Trial<'a> {
     ) -> bool {
         let (mut causes, _) = findings.into_lists();
         let is_allowed = causes.is_empty();
-        if !is_allowed && self.detail.removals && self.permissions.removed.len() < MAX_REMOVALS {
+        let is_wanted =
+            || self.detail.removals && self.listers.iter().any(|lister| lister.meta.key == policy);
+        if !is_allowed && self.permissions.removed.len() < MAX_REMOVALS && is_wanted() {
             causes.truncate(MAX_CAUSES);
             causes.shrink_to_fit();
             self.permissions.removed.push(Removal {
@@ -231,6 +245,8 @@ impl<'a> Trial<'a> {
                     has_side_effects: limits.effects == SIDE_EFFECTS,
                     artifact_operation: limits.artifact_operation.map(Into::into),
                     hosts: limits.hosts.map(|hosts| hosts.iter().map(Into::into).collect()),
+                    posts: limits.hosts.is_some()
+                        && granted.tool.spec.artifact.entry_point == Method::Post.entry_point(),
                     limits: granted
                         .sources()
                         .into_iter()
@@ -295,6 +311,8 @@ impl<'a> Trial<'a> {
     /// Those that the policies, their ceilings and their routes allow.
     fn classes(&mut self) -> Vec<Class> {
         let (mut seen, mut classes) = (BTreeSet::new(), Vec::new());
+        let has_route =
+            !self.permissions.routes.is_empty() || self.permissions.open_route.is_some();
         for policy in self.listers.clone() {
             for (index, name) in
                 policy.spec.lifecycles.iter().enumerate().filter(|(_, name)| seen.insert(*name))
@@ -308,7 +326,7 @@ impl<'a> Trial<'a> {
                     self.check_class(class, About::NOTHING.asked_at(key, &path), &mut findings)
                 });
                 if self.passes(EntryKind::Lifecycle, name, key, &path, findings)
-                    && (class == Some(Class::Direct) || !self.permissions.routes.is_empty())
+                    && (class == Some(Class::Direct) || has_route)
                 {
                     classes.extend(class);
                 }
@@ -364,11 +382,14 @@ fn class_to_api(class: Class) -> RunClass {
 }
 
 fn weight(
-    Permissions { policies, blockers, profiles, tools, routes, removed, .. }: &Permissions,
+    Permissions { policies, blockers, profiles, tools, routes, open_route, removed, .. }: &Permissions,
 ) -> usize {
     let causes: usize = removed.iter().map(|removal| findings_weight(&removal.causes)).sum();
+    let patterns =
+        open_route.iter().flat_map(|open| open.allowed.iter().flatten().chain(&open.denied));
     RECORD
-        * (1 + policies.len() / 8
+        * (1 + patterns.count()
+            + policies.len() / 8
             + 2 * (profiles.len() + tools.len())
             + routes.len()
             + removed.len())

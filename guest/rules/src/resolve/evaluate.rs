@@ -8,13 +8,12 @@ use bumpalo::Bump;
 use super::findings::{About, Findings};
 use super::finish::Granted;
 use super::gather::{Gathered, TOOL_REFS, gather};
-use super::tools::warn_of_host;
 use super::turn::Original;
 use super::view::View;
 use crate::api::FindingCode::*;
-use crate::api::{Answer, Form, Kind, Operation, Request, Resolution, SecretPin};
+use crate::api::{Answer, Dialect, Form, Kind, Operation, Request, Resolution, SecretPin};
 use crate::decision::{self, MAX_ADMISSION_WINDOW};
-use crate::flaw::{Flaw, absent, between, equal, items, matches, present};
+use crate::flaw::{Flaw, absent, between, equal, matches, present};
 use crate::objects::run::Class;
 use crate::objects::{Key, check_name};
 use crate::pattern::BLAKE3;
@@ -23,11 +22,13 @@ pub fn evaluate<'a>(
     mut view: View<'a>,
     request: &'a Request,
     original: Option<&Original<'a>>,
+    dialect: Dialect,
     arena: &'a Bump,
 ) -> Answer {
     let mut findings = Findings::default();
     check_request(request, &mut findings);
-    let gathered = gather(&mut view, request, &mut findings).filter(|_| view.needs.is_empty());
+    let gathered =
+        gather(&mut view, request, dialect, &mut findings).filter(|_| view.needs.is_empty());
     let resolution = gathered
         .as_ref()
         .filter(|gathered| {
@@ -99,12 +100,7 @@ impl<'a> Gathered<'a> {
 
         let granted =
             Granted { runtime: runtime?, tools, origin, incarnation, budget: budget?, secret_uid };
-        if !uses_model {
-            let count = items(TOOL_REFS, granted.tools.len(), 1..=1);
-            findings.check(HostNeedsOneTool, self.run.meta.key, About::NOTHING, count);
-        }
-        self.warn_of_small_turn_cap(&granted.budget, findings);
-        granted.tools.iter().for_each(|granted| warn_of_host(granted.tool, findings));
+        self.warn_of_host(&granted, request, arena, findings);
         self.finish(&granted, request, original, arena, findings)
     }
 

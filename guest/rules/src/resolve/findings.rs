@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use super::reasons::reason;
-use crate::api::{Denial, Finding, FindingCode, ObjectKey, Place};
+use crate::api::{Denial, Dialect, Finding, FindingCode, ObjectKey, Place};
 use crate::flaw::{Checked, Flaw, Flaws, shown};
 use crate::objects::Key;
 
@@ -22,17 +22,22 @@ pub struct Findings {
 pub struct About<'a> {
     subject: &'a dyn Display,
     related: Option<(Key<'a>, &'a dyn Display)>,
+    allowed_in: Option<Dialect>,
 }
 
 impl<'a> About<'a> {
-    pub const NOTHING: Self = Self { subject: &"", related: None };
+    pub const NOTHING: Self = Self { subject: &"", related: None, allowed_in: None };
 
     pub fn subject(subject: &'a dyn Display) -> Self {
-        Self { subject, related: None }
+        Self { subject, ..Self::NOTHING }
     }
 
     pub fn asked_at(self, object: Key<'a>, path: &'a dyn Display) -> Self {
         Self { related: Some((object, path)), ..self }
+    }
+
+    pub fn allowed_in(self, dialect: Dialect) -> Self {
+        Self { allowed_in: Some(dialect), ..self }
     }
 }
 
@@ -76,6 +81,7 @@ impl Findings {
             subject: shown(&about.subject.to_string()),
             found: flaw.found,
             expected: flaw.expected,
+            allowed_in: about.allowed_in,
         });
     }
 

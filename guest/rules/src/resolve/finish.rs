@@ -53,10 +53,9 @@ impl<'a> Gathered<'a> {
                 return self.refuse_decision(flaw, granted, findings);
             }
         };
-        let operation = request
-            .with_operation
-            .then(|| self.operation(granted, &decision.members, json, &read_set, arena))
-            .flatten();
+        let operation = || self.operation(granted, &decision.members, json, &read_set, arena);
+        self.warn_of_size(granted, &canonical, operation, findings);
+        let operation = request.with_operation.then(operation).flatten();
         let [timeout_millis, memory_bytes, task_bytes, output_bytes] =
             granted.runtime.map(|limit| limit.value);
         let tools = decision.members.tools.iter().map(|tool| api::Tool {

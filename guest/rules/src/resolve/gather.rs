@@ -9,7 +9,7 @@ use super::intersection::Intersection;
 use super::store::Stored;
 use super::view::View;
 use crate::api::FindingCode::{self, *};
-use crate::api::{Expectation, Form, Kind, Request};
+use crate::api::{Dialect, Expectation, Form, Kind, Request};
 use crate::decision::MAX_TOOLS;
 use crate::flaw::{Checked, Flaw, absent, equal, items, present, repeated};
 use crate::objects::agent::{Agent, Wrapper};
@@ -46,6 +46,7 @@ pub struct AskedTool<'a> {
 pub fn gather<'a>(
     view: &mut View<'a>,
     request: &'a Request,
+    dialect: Dialect,
     findings: &mut Findings,
 ) -> Option<Gathered<'a>> {
     let run_key = Key::new(Kind::AgentRun, &request.namespace, &request.run);
@@ -76,7 +77,7 @@ pub fn gather<'a>(
     let wrapper = finder.wrapper(&run.spec, agent);
     let profile = wrapper.and_then(|wrapper| finder.profile(wrapper));
     let tools = finder.tools(&run.spec);
-    let policies = Intersection::of(policies, namespace, finder.findings);
+    let policies = Intersection::of(policies, namespace, dialect, finder.findings);
     let connection =
         Some(run.spec.model.connection_ref).filter(|name| !name.is_empty()).and_then(|name| {
             finder.follow(

@@ -10,7 +10,7 @@ use super::selection::PolicyRef;
 use super::source::{Site, Sourced};
 use super::view::Policies;
 use crate::api::FindingCode::{self, *};
-use crate::api::{Expectation, Form};
+use crate::api::{Dialect, Expectation, Form};
 use crate::digest;
 use crate::flaw::{Flaw, any_of, lists, matches, repeated, repeats};
 use crate::json::Value;
@@ -19,8 +19,11 @@ use crate::objects::policy::{Ceilings, Entries, Policy};
 use crate::objects::run::Class;
 use crate::objects::{Meta, Reference};
 
-/// Sorted by name. Empty only where a finding already says why.
-pub struct Intersection<'a>(Vec<PolicyRef<'a>>);
+pub struct Intersection<'a> {
+    /// Sorted by name. Empty only where a finding already says why.
+    selected: Vec<PolicyRef<'a>>,
+    pub dialect: Dialect,
+}
 
 /// One member of a policy's `ceilings`.
 #[derive(Clone, Copy)]
@@ -39,6 +42,7 @@ impl<'a> Intersection<'a> {
     pub fn of(
         policies: Policies<'a>,
         namespace: Option<&Meta<'a>>,
+        dialect: Dialect,
         findings: &mut Findings,
     ) -> Self {
         for policy in &policies.deleting {
@@ -67,15 +71,20 @@ impl<'a> Intersection<'a> {
             findings.add(NoPolicySelects, namespace.key, About::subject(&namespace.key.name), flaw);
         }
         policies.selected.iter().for_each(|policy| check_readable(policy, findings));
-        Self(policies.selected)
+        Self { selected: policies.selected, dialect }
     }
 
-    pub fn alone(policy: PolicyRef<'a>) -> Self {
-        Self(vec![policy])
+    pub fn alone(policy: PolicyRef<'a>, dialect: Dialect) -> Self {
+        Self { selected: vec![policy], dialect }
+    }
+
+    /// Whether the policy leaves the choice of provider and model to the connection.
+    pub fn is_open(&self, policy: PolicyRef<'_>) -> bool {
+        policy.spec.omits_routes && self.dialect == Dialect::Sympozium012
     }
 
     pub fn policies(&self) -> impl Iterator<Item = PolicyRef<'a>> {
-        self.0.iter().copied()
+        self.selected.iter().copied()
     }
 
     /// Rule 16.

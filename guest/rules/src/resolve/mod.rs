@@ -6,9 +6,12 @@ mod evaluate;
 mod findings;
 mod finish;
 mod gather;
+mod host_warnings;
 mod intersection;
 mod layers;
+mod open_route;
 mod operation;
+mod origin_classes;
 mod permitted_routes;
 mod reads;
 mod reasons;
@@ -26,10 +29,11 @@ mod workload;
 use bumpalo::Bump;
 
 pub use effective::effective;
+pub use origin_classes::classify_origins;
 pub use reads::revalidate;
 pub use survey::survey_objects;
 
-use crate::api::{Answer, Cluster, Expectation, Finding, Mistake, Request};
+use crate::api::{Answer, Cluster, Dialect, Expectation, Finding, Mistake, Request};
 use crate::flaw::{bytes, items};
 use crate::objects::check_name;
 use store::Store;
@@ -39,7 +43,11 @@ const MAX_REQUESTS: i64 = 4096;
 const MAX_OBJECTS: i64 = 200_000;
 const MAX_INPUT_BYTES: i64 = 32 << 20;
 
-pub fn resolve(cluster: &Cluster, requests: &[Request]) -> Result<Vec<Answer>, Mistake> {
+pub fn resolve(
+    cluster: &Cluster,
+    requests: &[Request],
+    dialect: Dialect,
+) -> Result<Vec<Answer>, Mistake> {
     check_limits(cluster, requests)?;
     let arena = Bump::new();
     let store = Store::parse(&cluster.objects, "objects", &arena)?;
@@ -48,7 +56,7 @@ pub fn resolve(cluster: &Cluster, requests: &[Request]) -> Result<Vec<Answer>, M
     let mut answers = Vec::new();
     let (mut output_bytes, enough) = (0, enough_output(&cluster.objects));
     for request in requests {
-        let answer = answer(&known, request).unwrap_or_else(Answer::Mistake);
+        let answer = answer(&known, request, dialect).unwrap_or_else(Answer::Mistake);
         output_bytes += weight(&answer);
         answers.push(answer);
         if output_bytes > enough {
@@ -58,7 +66,7 @@ pub fn resolve(cluster: &Cluster, requests: &[Request]) -> Result<Vec<Answer>, M
     Ok(answers)
 }
 
-fn answer(known: &Known<'_>, request: &Request) -> Result<Answer, Mistake> {
+fn answer(known: &Known<'_>, request: &Request, dialect: Dialect) -> Result<Answer, Mistake> {
     check_name("/namespace", &request.namespace)
         .and_then(|()| check_name("/run", &request.run))
         .map_err(|flaw| flaw.mistake("request", None))?;
@@ -67,7 +75,7 @@ fn answer(known: &Known<'_>, request: &Request) -> Result<Answer, Mistake> {
     let original = request.turn.as_ref().and_then(|turn| turn.original.as_ref());
     let original = original.map(|saved| turn::Original::parse(saved, &arena)).transpose()?;
     let view = View::new(known, &replacements, &request.removals);
-    Ok(evaluate::evaluate(view, request, original.as_ref(), &arena))
+    Ok(evaluate::evaluate(view, request, original.as_ref(), dialect, &arena))
 }
 
 fn check_limits(cluster: &Cluster, requests: &[Request]) -> Result<(), Mistake> {

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use super::effective::Trial;
 use super::findings::{About, Findings};
+use super::intersection::Intersection;
 use super::route::Wanted;
+use super::selection::PolicyRef;
 use crate::api::{self, EntryKind, Expectation, FindingCode, Form};
 use crate::flaw::{Flaw, equal, matches, one_of, other_than, shown};
 use crate::objects::connection::provider_checks;
@@ -12,10 +14,21 @@ use crate::objects::origin::Origin;
 use crate::objects::policy::AllowedRoute;
 use crate::pattern::MODEL_NAME;
 
+impl<'a> Intersection<'a> {
+    /// Whose routes to try. A policy that allows any model leaves it to the others to name one.
+    pub fn route_listers(&self, listers: &[PolicyRef<'a>]) -> Vec<PolicyRef<'a>> {
+        let names_no_model = |policy: &PolicyRef<'a>| {
+            self.is_open(policy)
+                || policy.spec.routes.iter().any(|route| route.models.is_wildcard())
+        };
+        if listers.iter().any(names_no_model) { self.policies().collect() } else { listers.into() }
+    }
+}
+
 impl Trial<'_> {
-    pub fn add_routes(&mut self) {
+    pub fn add_routes(&mut self, listers: &[PolicyRef<'_>]) {
         let mut seen = BTreeSet::new();
-        for policy in self.listers.clone() {
+        for policy in listers {
             for (index, route) in policy.spec.routes.iter().enumerate() {
                 let (key, path) = (policy.meta.key, format_args!("/spec/routes/{index}"));
                 let AllowedRoute { provider, protocol, auth, .. } = *route;

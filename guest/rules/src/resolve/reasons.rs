@@ -84,7 +84,14 @@ pub fn reason(code: FindingCode) -> Option<Reason> {
 
         ParentExpired => Reason::WorkDeadlineExpired,
 
-        PolicyBeingDeleted | HostNeedsOneTool | HostNeedsLargerTurnCap | HostRefusesTool => {
+        PolicyBeingDeleted
+        | HostNeedsOneTool
+        | HostNeedsLargerTurnCap
+        | HostRefusesTool
+        | HostNeedsCommonHost
+        | HostRefusesIncarnation
+        | HostRefusesSpec
+        | HostRefusesSize => {
             return None;
         }
     })

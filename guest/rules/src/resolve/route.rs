@@ -4,11 +4,11 @@ use super::findings::{About, Findings};
 use super::gather::Gathered;
 use super::intersection::Intersection;
 use super::selection::PolicyRef;
-use crate::api::Expectation;
 use crate::api::FindingCode::*;
+use crate::api::{Dialect, Expectation};
 use crate::flaw::{Checked, Flaw, absent, any_of, equal, flag, lists, other_than, present, shown};
 use crate::objects::connection::Connection;
-use crate::objects::origin::Origin;
+use crate::objects::origin::{Origin, OriginPattern};
 use crate::objects::policy::AllowedRoute;
 use crate::objects::run::Model;
 use crate::objects::{Key, Object};
@@ -71,7 +71,7 @@ impl<'a> Gathered<'a> {
             );
         }
         self.check_secret_granted(connection, findings);
-        let origin = check_endpoint(connection, findings);
+        let origin = check_endpoint(connection, self.policies.dialect, findings);
         self.policies.admit_route(
             &Wanted {
                 run,
@@ -134,7 +134,11 @@ fn inline_overrides(
 }
 
 /// Step e.
-pub fn check_endpoint(connection: ConnectionRef<'_>, findings: &mut Findings) -> Option<Origin> {
+pub fn check_endpoint(
+    connection: ConnectionRef<'_>,
+    dialect: Dialect,
+    findings: &mut Findings,
+) -> Option<Origin> {
     let (key, spec) = (connection.meta.key, &connection.spec);
     let origin = Origin::of(spec.endpoint)
         .map_err(|flaw| {
@@ -142,7 +146,11 @@ pub fn check_endpoint(connection: ConnectionRef<'_>, findings: &mut Findings) ->
         })
         .ok()?;
     let about = About::subject(&origin.text).asked_at(key, &"/spec/endpoint");
-    findings.check(EndpointInsecure, key, about, spec.check_insecure(&origin));
+    findings.check(EndpointInsecure, key, about, spec.check_plain_http(&origin));
+    if dialect == Dialect::ContractV1 {
+        let about = about.allowed_in(Dialect::Sympozium012);
+        findings.check(EndpointInsecure, key, about, spec.check_https_port(&origin));
+    }
     if !origin.is_https {
         findings.check(SecretNeedsHttps, key, about, absent("/spec/secretRef", spec.uses_secret()));
     }
@@ -153,7 +161,9 @@ impl Intersection<'_> {
     /// Step f.
     pub fn admit_route(&self, wanted: &Wanted<'_>, findings: &mut Findings) {
         for policy in self.policies() {
-            wanted.check_routes(policy, findings);
+            if !self.is_open(policy) {
+                wanted.check_routes(policy, findings);
+            }
             if let Some(origin) = wanted.origin {
                 wanted.check_origin_lists(origin, policy, findings);
             }
@@ -180,6 +190,11 @@ impl Wanted<'_> {
                 any_of(routes.iter().map(|route| route.provider)),
                 Some(provider),
             );
+            let about = if policy.spec.omits_routes {
+                about.allowed_in(Dialect::Sympozium012)
+            } else {
+                about
+            };
             return findings.add(
                 RouteNotInPolicy,
                 key,
@@ -227,7 +242,7 @@ impl Wanted<'_> {
         let (key, spec) = (policy.meta.key, &policy.spec);
         let about = About::subject(&origin.text).asked_at(self.connection, &"/spec/endpoint");
         for (index, pattern) in spec.denied_origins.iter().enumerate() {
-            if origin.is_denied_by(pattern) {
+            if OriginPattern::parse(pattern).is_some_and(|pattern| origin.is_denied_by(&pattern)) {
                 let expected = Expectation::OtherThan(shown(pattern));
                 let flaw = Flaw::new(
                     format_args!("/spec/deniedOrigins/{index}"),
@@ -238,7 +253,8 @@ impl Wanted<'_> {
             }
         }
         let allowed = spec.allowed_origins;
-        if !allowed.is_empty() && !allowed.iter().any(|pattern| origin.is_allowed_by(pattern)) {
+        let mut patterns = allowed.iter().filter_map(OriginPattern::parse);
+        if !allowed.is_empty() && !patterns.any(|pattern| origin.is_allowed_by(&pattern)) {
             let flaw =
                 Flaw::new("/spec/allowedOrigins", any_of(allowed.iter()), Some(&origin.text));
             findings.add(OriginNotAllowed, key, about, flaw);

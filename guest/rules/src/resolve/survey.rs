@@ -4,22 +4,22 @@ use bumpalo::Bump;
 
 use super::check_objects;
 use super::findings::{About, Findings};
+use super::host_warnings::warn_of_tool;
 use super::intersection::{Intersection, check_readable};
 use super::layers::Layers;
 use super::route::check_endpoint;
 use super::runtime::toolbox;
 use super::selection::PolicyIndex;
 use super::store::Store;
-use super::tools::warn_of_host;
 use super::view::Policies;
 use crate::api::FindingCode::*;
-use crate::api::{Kind, Mistake, Selection, Survey};
+use crate::api::{Dialect, Kind, Mistake, Selection, Survey};
 use crate::flaw::present;
 use crate::objects::catalogue::{Profile, Tool};
 use crate::objects::run::Class;
 use crate::objects::{Key, Object, Reference};
 
-pub fn survey_objects(objects: &[Vec<u8>]) -> Result<Survey, Mistake> {
+pub fn survey_objects(objects: &[Vec<u8>], dialect: Dialect) -> Result<Survey, Mistake> {
     check_objects(objects.iter())?;
     let (arena, mut findings) = (Bump::new(), Findings::default());
     let store = Store::parse(objects, "objects", &arena)?;
@@ -31,6 +31,7 @@ pub fn survey_objects(objects: &[Vec<u8>]) -> Result<Survey, Mistake> {
             selected: Vec::new(),
         },
         None,
+        dialect,
         &mut findings,
     );
 
@@ -56,7 +57,7 @@ pub fn survey_objects(objects: &[Vec<u8>]) -> Result<Survey, Mistake> {
             About::NOTHING,
             present("/spec/runtimeProfiles", !spec.profiles.is_empty()),
         );
-        Intersection::alone(policy).check_ceilings(Class::Direct, &mut findings);
+        Intersection::alone(policy, dialect).check_ceilings(Class::Direct, &mut findings);
         if spec.selector.flaws().is_empty() {
             selections.push(Selection {
                 policy: key.name.into(),
@@ -74,7 +75,7 @@ pub fn survey_objects(objects: &[Vec<u8>]) -> Result<Survey, Mistake> {
     for tool in store.tools.values() {
         findings.check_all(ToolInvalid, tool.meta.key, About::NOTHING, "/spec", &tool.spec.flaws());
         check_tool(tool, &mut findings);
-        warn_of_host(tool, &mut findings);
+        warn_of_tool(tool, dialect, &mut findings);
     }
     for connection in store.connections.values() {
         findings.check_all(
@@ -84,7 +85,7 @@ pub fn survey_objects(objects: &[Vec<u8>]) -> Result<Survey, Mistake> {
             "/spec",
             &connection.spec.flaws(),
         );
-        check_endpoint(connection, &mut findings);
+        check_endpoint(connection, dialect, &mut findings);
     }
     // One with no profile is for another backend.
     for (wrapper, wanted) in

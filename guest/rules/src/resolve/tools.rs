@@ -6,13 +6,12 @@ use super::findings::{About, Findings};
 use super::gather::{AskedTool, Found, Gathered, TOOL_REFS};
 use super::intersection::{EntryList, Intersection};
 use super::source::{Site, Sources};
-use crate::admission::{HOST_TOOL_MILLIS, HTTPS_ENTRY_POINT};
 use crate::api::FindingCode::*;
 use crate::api::Limit;
-use crate::flaw::{Checked, Flaw, absent, any_of, at_most, equal, equal_or_null, present};
+use crate::flaw::{Checked, Flaw, absent, any_of, equal, equal_or_null, present};
 use crate::json::{Texts, Value};
 use crate::limits::{SIDE_EFFECTS, TOOL_BOUNDS, ToolLimits, common_hosts};
-use crate::objects::catalogue::{JSON_STDIO, Tool};
+use crate::objects::catalogue::Tool;
 use crate::objects::{Object, Reference};
 
 pub struct GrantedTool<'a> {
@@ -21,7 +20,7 @@ pub struct GrantedTool<'a> {
     /// Where each of `limits.numbers` was set.
     sites: [Site<'a>; 11],
     /// Each list that narrowed the hosts.
-    host_sites: Vec<Site<'a>>,
+    pub host_sites: Vec<Site<'a>>,
 }
 
 impl<'a> Gathered<'a> {
@@ -166,19 +165,5 @@ impl<'a> GrantedTool<'a> {
             TOOL_BOUNDS.iter().zip(self.sites).filter(|(bound, _)| self.limits.has(bound.block));
         let hosts = self.host_sites.iter().map(|site| (Limit::HttpsHosts, *site));
         numbers.map(|(bound, site)| (bound.limit, site)).chain(hosts).collect()
-    }
-}
-
-pub fn warn_of_host(tool: &Object<'_, Tool<'_>>, findings: &mut Findings) {
-    let (key, spec, about) = (tool.meta.key, &tool.spec, About::subject(&tool.meta.key.name));
-    let mut warn = |checked| findings.check(HostRefusesTool, key, about, checked);
-    warn(equal("/spec/invocationABI", spec.abi, JSON_STDIO));
-    warn(at_most(
-        "/spec/limits/timeoutMillis",
-        spec.declared.limits.get(Limit::ToolTimeout),
-        HOST_TOOL_MILLIS,
-    ));
-    if spec.declared.limits.hosts.is_some() {
-        warn(equal("/spec/entryPoint", spec.artifact.entry_point, HTTPS_ENTRY_POINT));
     }
 }

@@ -12,12 +12,19 @@ const MAX_STEPS: usize = 1 << 26;
 /// What a policy's finding costs, beside one item of its lists.
 const STEPS_PER_POLICY: usize = 64;
 
-pub fn check_work(listers: &[PolicyRef<'_>], selected: &[PolicyRef<'_>]) -> Checked {
-    let steps: usize = selected.iter().map(|policy| STEPS_PER_POLICY + listed(&policy.spec)).sum();
+pub fn check_work<'a>(
+    listers: &[PolicyRef<'a>],
+    route_listers: &[PolicyRef<'a>],
+    selected: impl Iterator<Item = PolicyRef<'a>>,
+) -> Checked {
+    let steps: usize = selected.map(|policy| STEPS_PER_POLICY + listed(&policy.spec)).sum();
     let fits = |tried: usize| {
         items("/entries", tried, 0..=signed(MAX_TRIED.min(MAX_STEPS / steps.max(1))))
     };
-    let all = || listers.iter().flat_map(|policy| entries(&policy.spec));
+    let all = || {
+        let routes = route_listers.iter().flat_map(|policy| routes(&policy.spec));
+        listers.iter().flat_map(|policy| entries(&policy.spec)).chain(routes)
+    };
     let with_repeats = all().take(16 * MAX_TRIED + 1).count();
     items("/entries", with_repeats, 0..=signed(16 * MAX_TRIED))?;
     fits(with_repeats).or_else(|_| fits(BTreeSet::from_iter(all()).len()))
@@ -29,21 +36,24 @@ fn listed(spec: &Policy<'_>) -> usize {
     in_routes.chain(lists).chain([spec.profiles.len(), spec.tools.len()]).sum()
 }
 
-/// A route has one for each model at each origin.
 fn entries<'a>(spec: &'a Policy<'a>) -> impl Iterator<Item = [&'a str; 5]> {
     let references = spec
         .profiles
         .iter()
         .map(|entry| entry.reference)
         .chain(spec.tools.iter().map(|entry| entry.reference));
-    let routes = spec.routes.iter().flat_map(|route| {
+    let named = references.map(|wanted| [wanted.name, wanted.revision, "", "", ""]);
+    named.chain(spec.lifecycles.iter().map(|name| [name, "", "", "", ""]))
+}
+
+/// A route has an entry for each model at each origin.
+fn routes<'a>(spec: &'a Policy<'a>) -> impl Iterator<Item = [&'a str; 5]> {
+    spec.routes.iter().flat_map(|route| {
         route.origins.iter().flat_map(move |origin| {
             route
                 .models
                 .iter()
                 .map(move |model| [model, origin, route.provider, route.protocol, route.auth])
         })
-    });
-    let named = references.map(|wanted| [wanted.name, wanted.revision, "", "", ""]);
-    named.chain(spec.lifecycles.iter().map(|name| [name, "", "", "", ""])).chain(routes)
+    })
 }

@@ -31,7 +31,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, component: &Component, output: &mut Output) -> Result<Status> {
         let sources = Sources::read(&self.paths)?;
-        let manifests = manifests::load(&sources, &self.default.options())?;
+        let manifests = manifests::load(&sources, &self.default.options(), component)?;
         let objects: usize = Kind::ALL.map(|kind| manifests.keys(kind).count()).iter().sum();
         ensure!(
             objects > 0,

@@ -51,7 +51,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, component: &Component, output: &mut Output) -> Result<Status> {
         let (sources, options) = (Sources::read(&self.paths)?, self.default.options());
-        let manifests = manifests::load(&sources, &options)?;
+        let manifests = manifests::load(&sources, &options, component)?;
         let cases = self.select(cases::load(component, &manifests, &options)?)?;
         ensure!(
             !self.coverage || manifests.keys(Kind::CellnExecutionPolicy).next().is_some(),

@@ -122,13 +122,16 @@ fn mutated_clusters() {
             let ((cluster, request), (native_cluster, native_request)) =
                 (arguments!(celln_authz, &world), arguments!(api, &world));
             let hosted = go.borrow_mut().resolve(&component, &cluster, &request);
-            let native = match rules::resolve(&native_cluster, &[native_request])
-                .map(|mut answers| answers.remove(0))
-            {
-                Ok(api::Answer::Accepted(resolution)) => outcome!(Ok::<_, api::Denial>(resolution)),
-                Ok(api::Answer::Refused(denial)) => outcome!(Err::<api::Resolution, _>(denial)),
-                _ => Outcome::mistake(),
-            };
+            let native =
+                match rules::resolve(&native_cluster, &[native_request], api::Dialect::ContractV1)
+                    .map(|mut answers| answers.remove(0))
+                {
+                    Ok(api::Answer::Accepted(resolution)) => {
+                        outcome!(Ok::<_, api::Denial>(resolution))
+                    }
+                    Ok(api::Answer::Refused(denial)) => outcome!(Err::<api::Resolution, _>(denial)),
+                    _ => Outcome::mistake(),
+                };
             assert_eq!(format!("{hosted:?}"), format!("{native:?}"));
             hosted.verdict == "accept"
         },

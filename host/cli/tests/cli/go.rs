@@ -10,7 +10,9 @@ use celln_authz::{
 };
 use celln_authz_manifests::{Manifests, Options, Sources};
 use celln_authz_testing::table::{self, Outcome};
-use celln_authz_testing::{arguments, is_subset, outcome, outside, read_json, text, vectors};
+use celln_authz_testing::{
+    arguments, dialect, is_subset, outcome, outside, read_json, text, vectors,
+};
 use serde_json::{Value, json};
 
 use crate::*;
@@ -126,6 +128,7 @@ impl Harness {
         let secrets = cluster.secrets.iter().map(|it| json!({"namespace": it.namespace, "name": it.name, "uid": it.uid, "deleting": it.deleting}));
         let go = self.call(json!({
             "objects": Value::from_iter(cluster.objects.iter().map(|object| str::from_utf8(object).unwrap())),
+            "dialect": component.dialect().name(),
             "secrets": Value::from_iter(secrets),
             "request": {
                 "namespace": namespace, "run": run, "clusterId": cluster_id, "now": now,
@@ -183,7 +186,7 @@ fn the_rule_tables_and_the_scenarios_resolve_alike() {
     let mut go = Harness::start(&desk);
     table::run(|world| {
         let (cluster, request) = arguments!(celln_authz, world);
-        go.resolve(&component, &cluster, &request)
+        go.resolve(&component.with_dialect(dialect!(celln_authz, world)), &cluster, &request)
     });
     for folder in fs::read_dir(outside("scenarios"))
         .unwrap()

@@ -16,6 +16,23 @@ pub struct Explanation {
 
 impl Finding {
     pub fn explain(&self) -> Explanation {
+        let explanation = self.explain_code();
+        let Some(dialect) = self.allowed_in else { return explanation };
+        let advice =
+            format!("choose the dialect `{dialect}`, with `--dialect` or the setting `dialect`");
+        let help = match self.code {
+            FindingCode::RouteNotInPolicy => format!(
+                "under the contract, a policy with no `routes` allows no model. If your Sympozium has dropped that field, {advice}"
+            ),
+            FindingCode::HostRefusesTool => {
+                format!("the contract allows only GET. To allow POST, {advice}")
+            }
+            _ => format!("{}; or {advice}, where an HTTPS port is allowed", explanation.help),
+        };
+        explanation.help(help)
+    }
+
+    fn explain_code(&self) -> Explanation {
         use FindingCode::*;
         let Self { expected, .. } = self;
         let object = &self.at.object;
@@ -168,10 +185,15 @@ impl Finding {
                 &format!("grants {} for this provider", expected.listing()),
                 &format!("add `- secret: {raw}` to {field} of {object}, or set its `spec.execution.modelConnectionRef` to {subject}"),
             ),
-            EndpointInsecure => say(
-                format!("{object} has the origin {subject}, and plain HTTP or an explicit port needs `allowInsecure`"),
+            EndpointInsecure if self.subject.starts_with("https") => say(
+                format!("{object} has the origin {subject}, and an explicit port needs `allowInsecure`"),
                 "`allowInsecure` is not set",
-                "use HTTPS with no port, or set `allowInsecure: true` in the connection",
+                "leave the port out, or set `allowInsecure: true` in the connection",
+            ),
+            EndpointInsecure => say(
+                format!("{object} has the origin {subject}, and plain HTTP needs `allowInsecure`"),
+                "`allowInsecure` is not set",
+                "use HTTPS, or set `allowInsecure: true` in the connection",
             ),
             SecretNeedsHttps => say(format!("{object} would send a key over plain HTTP to {subject}"), "the key", "use an HTTPS endpoint, or remove `secretRef`"),
             RouteNotInPolicy => {
@@ -213,6 +235,26 @@ impl Finding {
                 format!("Celln will refuse this run: a turn may use {raw} output tokens, and it needs {expected} ({} tokens a request)", self.subject),
                 "this sizes a turn",
                 &format!("raise {field} of {object}, or have fewer turns or a lower `maxOutputTokens` in the connection"),
+            ),
+            HostNeedsCommonHost => say(
+                format!("Celln will refuse this run: tool {subject} may reach {raw}, and the tools before it with the same HTTP method leave {}", expected.listing()),
+                "shares no host",
+                "give these tools a host in common, or drop one of them: they share one allowance",
+            ),
+            HostRefusesIncarnation => say(
+                format!("Celln will refuse this run: {}", expected.unmet("its incarnation", self.found.as_deref())),
+                "",
+                "leave the incarnation out, so that it is derived from the run",
+            ),
+            HostRefusesSpec => say(
+                format!("Celln will refuse any run that uses {object}: {}", expected.unmet(&field, None)),
+                "cannot be stored",
+                "a spec is stored with the run, so it may not nest deeply or have a key named `token`, `bearer`, `password`, `apiKey`, `secretValue` or `credentialFile`",
+            ),
+            HostRefusesSize => say(
+                format!("Celln will refuse this run: {}", expected.unmet("its prepared operation", self.found.as_deref())),
+                "the largest spec in it",
+                "shorten the specs of the run's profile, AgentRuntime and tools",
             ),
             HostRefusesTool => {
                 let explanation = broken();

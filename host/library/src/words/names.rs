@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::{
-    EntryKind, Escaped, FindingCode, Kind, Lifecycle, Limit, ObjectKey, Operation, Reason,
+    Dialect, EntryKind, Escaped, FindingCode, Kind, Lifecycle, Limit, ObjectKey, Operation, Reason,
     Reference, RunClass,
 };
 
@@ -150,6 +150,10 @@ impl FindingCode {
             Self::HostNeedsOneTool => "host-needs-one-tool",
             Self::HostNeedsLargerTurnCap => "host-needs-larger-turn-cap",
             Self::HostRefusesTool => "host-refuses-tool",
+            Self::HostNeedsCommonHost => "host-needs-common-host",
+            Self::HostRefusesIncarnation => "host-refuses-incarnation",
+            Self::HostRefusesSpec => "host-refuses-spec",
+            Self::HostRefusesSize => "host-refuses-size",
         }
     }
 }
@@ -184,6 +188,27 @@ impl FromStr for Operation {
     fn from_str(name: &str) -> Result<Self, String> {
         let known = || format!("an operation is one of {}", Self::ALL.map(Self::name).join(", "));
         Self::ALL.into_iter().find(|operation| operation.name() == name).ok_or_else(known)
+    }
+}
+
+impl Dialect {
+    pub const ALL: [Self; 2] = [Self::ContractV1, Self::Sympozium012];
+
+    /// As in `--dialect` and the setting `dialect`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ContractV1 => "contract-v1",
+            Self::Sympozium012 => "sympozium-0.12",
+        }
+    }
+}
+
+impl FromStr for Dialect {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let known = || format!("a dialect is {}", Self::ALL.map(Self::name).join(" or "));
+        Self::ALL.into_iter().find(|dialect| dialect.name() == name).ok_or_else(known)
     }
 }
 
@@ -330,7 +355,7 @@ macro_rules! display_name {
     };
 }
 
-display_name!(Reason, FindingCode, Operation, Lifecycle, Kind, RunClass, EntryKind, Limit);
+display_name!(Dialect, Reason, FindingCode, Operation, Lifecycle, Kind, RunClass, EntryKind, Limit);
 
 /// As a sentence names it, such as ``policy `baseline` ``.
 impl fmt::Display for ObjectKey {

@@ -7,6 +7,9 @@ impl Refusal {
     /// Which check failed, with the two values. It holds no secret and is safe to log.
     pub fn message(&self) -> String {
         let (summary, document) = describe(self.check);
+        if self.check == Check::KeyPins {
+            return format!("{summary}: its Secret lacks {}", self.expected.listing());
+        }
         let field = match self.path.as_str() {
             "" if self.check == Check::Framing => "its list of segments".into(),
             "" => format!("the {document}"),
@@ -21,10 +24,12 @@ impl Refusal {
 impl Denial {
     /// The blocker that gave the reason, and how many more there are.
     pub fn message(&self) -> String {
-        let first =
-            self.findings.first().map(|finding| finding.explain().message).unwrap_or_default();
+        let Some(finding) = self.findings.first() else { return String::new() };
+        let allowed =
+            finding.allowed_in.map(|dialect| format!("; the dialect `{dialect}` allows this"));
+        let first = finding.explain().message + &allowed.unwrap_or_default();
         match self.findings.len() {
-            0 | 1 => first,
+            1 => first,
             count => format!("{first} (and {} more)", count - 1),
         }
     }
@@ -103,6 +108,7 @@ fn describe(check: Check) -> (&'static str, &'static str) {
         LiveNamespace => ("the namespace is not the signed one", "Namespace"),
         LiveConnection => ("the connection has changed", "ModelConnection"),
         LiveSecret => ("the key's source has changed", "Secret"),
+        KeyPins => ("the key is not pinned to its origin and its owner", "Secret"),
         KeyOwner => ("the key belongs to another agent", "Agent"),
         FollowUp => ("the turn departs from its run's start", "decision"),
         BodySize => ("too large", "request"),
@@ -118,6 +124,7 @@ fn describe(check: Check) -> (&'static str, &'static str) {
         Incarnation => ("the parent is not this run's", "body"),
         StartDeadline => ("the work deadline has been reached", "body"),
         HostCeiling => ("this host does not run it", "body"),
+        Dialect => ("only the dialect `sympozium-0.12` allows it", "body"),
         Closure => ("this host does not trust the closure", "operation"),
         Allowance => ("the budget is spent", "new total"),
     }

@@ -3,6 +3,7 @@
 mod cache;
 mod explanations;
 mod limits;
+mod live;
 mod loading;
 mod properties;
 mod remembering;
@@ -15,7 +16,7 @@ use std::sync::LazyLock;
 use celln_authz::{
     Component, Context, Error, ExpectedRun, Operation, Reason, Resolution, ResolveError,
 };
-use celln_authz_testing::{NOW, World, arguments, read_json, repository, text};
+use celln_authz_testing::{NOW, World, arguments, dialect, read_json, repository, text};
 use ed25519_dalek::SigningKey;
 use serde_json::Value;
 
@@ -46,7 +47,7 @@ fn key_from(private: &Value) -> SigningKey {
 
 fn resolve(world: &World) -> Result<Resolution, ResolveError> {
     let (cluster, request) = arguments!(celln_authz, world);
-    COMPONENT.resolve(&cluster, &request)
+    COMPONENT.with_dialect(dialect!(celln_authz, world)).resolve(&cluster, &request)
 }
 
 fn reason<T: std::fmt::Debug>(result: Result<T, Error>) -> Reason {

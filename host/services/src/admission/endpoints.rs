@@ -41,7 +41,8 @@ impl AdmissionService {
             Self::parse(&self.authorized_body(exchange).await?, "id and owner")?;
         let (model_permit, execution_permit) =
             (permit(exchange, "x-celln-model-permit")?, execution_permit(exchange)?);
-        let closure_policy = read_up_to(&self.closure_policy_file, MAX_DOCUMENT_BYTES)
+        let closure_policy = (self.closure_policy_file.as_ref())
+            .map_or(Ok(Vec::new()), |file| read_up_to(file, MAX_DOCUMENT_BYTES))
             .map_err(|error| Self::unavailable("the closure policy cannot be read", error))?;
         let start = Start {
             id: &id,
@@ -75,21 +76,7 @@ impl AdmissionService {
 
     pub async fn capabilities(&self, exchange: &mut Exchange) -> Result<Response, Refusal> {
         Self::check_token(self.token()?, exchange)?;
-        let contracts = self.admission.describe().await?.contracts;
-        let has = |name: &str| contracts.iter().any(|contract| contract == name);
-        let [v1, v2, https] =
-            ["celln.scoped-artifacts/v1", "celln.scoped-artifacts/v2", "celln.scoped-https/v1"];
-        let listed = |pairs: &[(&'static str, bool)]| {
-            Vec::from_iter(
-                pairs.iter().filter(|(_, is_enforced)| *is_enforced).map(|(name, _)| *name),
-            )
-        };
-        let capabilities = json!({
-            "apiVersion": "celln.dev/capabilities-v1alpha1",
-            "preflightOnly": true,
-            "scopedArtifactContracts": listed(&[(v1, has(v1) || has(v2)), (v2, has(v2))]),
-            "scopedHttpsContracts": listed(&[(https, has(https))]),
-        });
+        let capabilities = self.admission.capabilities().await?;
         Ok(json_reply(StatusCode::OK, capabilities.to_string()))
     }
 

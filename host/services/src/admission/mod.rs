@@ -1,4 +1,4 @@
-//! Admission behind upstream's wire, with its executor at a URL.
+//! Admission behind upstream's wire, with an executor or Celln itself behind it.
 
 mod ceilings;
 mod endpoints;
@@ -7,16 +7,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use axum::Router;
 use celln_authz::{Component, Escaped, MAX_DOCUMENT_BYTES};
-use celln_authz_admission::{Admission, Options};
+use celln_authz_admission::{Admission, Backend, Celln, Options};
 use celln_authz_executor::http::Remote;
 use celln_authz_executor::{Work, suite};
 
 use crate::shell::{
     self, Buffers, Peer, Service, Settings, Shell, TransportToken, TrustedKeys, endpoint, now,
-    read_up_to,
+    read_secret, read_up_to,
 };
 
 const SWEEP_EVERY: Duration = Duration::from_secs(30);
@@ -54,12 +54,14 @@ struct AdmissionService {
     admission: Admission<Remote>,
     token: TransportToken,
     keys: TrustedKeys,
-    closure_policy_file: PathBuf,
+    /// None in front of Celln, whose nodes have their own.
+    closure_policy_file: Option<PathBuf>,
     buffers: Buffers,
 }
 
 impl AdmissionService {
     fn configure(mut settings: Settings, component: &Component) -> Result<Self> {
+        let component = &settings.dialect(component)?;
         let defaults = Options::new(settings.cluster_id()?);
         let options = Options {
             ceilings: ceilings::configure(&mut settings)?,
@@ -71,16 +73,19 @@ impl AdmissionService {
         };
         let token = TransportToken::configure(&mut settings, "transportTokenFile")?;
         let keys = TrustedKeys::configure(&mut settings, component)?;
-        let closure_policy_file = settings.required_path("closurePolicyFile")?;
-        read_up_to(&closure_policy_file, MAX_DOCUMENT_BYTES)
-            .and_then(|policy| Ok(component.check_closure_policy(policy)?))
-            .context("`closurePolicyFile`")?;
-        let (executor, buffers) = (executor(&mut settings)?, Buffers::configure(&mut settings)?);
+        let (backend, closure_policy_file) = match celln(&mut settings)? {
+            Some(celln) => (Backend::Celln(celln), None),
+            None => (
+                Backend::Executor(executor(&mut settings)?),
+                Some(closure_policy_file(&mut settings, component)?),
+            ),
+        };
+        let buffers = Buffers::configure(&mut settings)?;
         let (store_key, journal) = shell::store(&mut settings)?;
         // It reads no objects, but its file may have the keys that all three services share.
         let _unused = [settings.path("objectsDir")?, settings.path("kubeconfig")?];
         settings.finish()?;
-        let admission = Admission::open(journal, component.clone(), executor, options)
+        let admission = Admission::with_backend(journal, component.clone(), backend, options)
             .with_context(|| format!("`{store_key}`"))?;
         Ok(Self { admission, token, keys, closure_policy_file, buffers })
     }
@@ -108,6 +113,34 @@ impl Service for AdmissionService {
 
 fn executor(settings: &mut Settings) -> Result<Remote> {
     let Peer { client, url } = Peer::configure(settings, "executorUrl", "executorCaFile")?
-        .context("`executorUrl` is required: admission runs nothing itself")?;
+        .context("`executorUrl` or `cellnUrl` is required: admission runs nothing itself")?;
     Ok(Remote { client, url, token: settings.required_secret("executorTokenFile")? })
+}
+
+fn closure_policy_file(settings: &mut Settings, component: &Component) -> Result<PathBuf> {
+    let file = settings.required_path("closurePolicyFile")?;
+    read_up_to(&file, MAX_DOCUMENT_BYTES)
+        .and_then(|policy| Ok(component.check_closure_policy(policy)?))
+        .context("`closurePolicyFile`")?;
+    Ok(file)
+}
+
+fn celln(settings: &mut Settings) -> Result<Option<Celln>> {
+    let Some(Peer { client, url }) = Peer::configure(settings, "cellnUrl", "cellnCaFile")? else {
+        return Ok(None);
+    };
+    // An operator who sets one of these must not believe that it is enforced.
+    for key in ["executorUrl", "executorTokenFile", "executorCaFile", "closurePolicyFile"] {
+        ensure!(
+            settings.path(key)?.is_none(),
+            "`{key}` cannot be set with `cellnUrl`: Celln's own nodes run the work and judge its closure"
+        );
+    }
+    let file = settings.required_path("cellnTokenFile")?;
+    let token = move || {
+        read_secret(&file)
+            .with_context(|| format!("`cellnTokenFile`: cannot use `{}`", file.display()))
+    };
+    token()?;
+    Ok(Some(Celln { client, url, token: Box::new(token) }))
 }

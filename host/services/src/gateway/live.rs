@@ -1,6 +1,6 @@
 //! Fetches what the live route check needs, on every call.
 
-use celln_authz::{Connection, Decision, KeySecret, Kind, LiveRoute};
+use celln_authz::{Check, Connection, Decision, Expectation, KeySecret, Kind, LiveRoute};
 use celln_authz_objects::Secret;
 
 use super::Gateway;
@@ -22,7 +22,8 @@ impl Gateway {
     ) -> Result<Live, Refusal> {
         let (live, key) =
             self.fetch(decision, connection_name).await.map_err(unreadable_objects)?;
-        Ok(Live { connection: self.component.check_route(decision, &live)?, key })
+        let connection = self.component.check_route(decision, &live);
+        Ok(Live { connection: connection.map_err(|error| with_remedy(error, decision))?, key })
     }
 
     async fn fetch(
@@ -38,18 +39,18 @@ impl Gateway {
                 .await?
                 .map(|secret| key_facts(&secret, &source.secret_key)))
         };
-        let (live_namespace, connection, secret) = tokio::try_join!(
+        let agent = || reader.get(Kind::Agent, namespace, &decision.agent.name);
+        let needs_owner =
+            self.require_key_annotations && decision.route.credential_source.is_some();
+        let (live_namespace, connection, secret, owner) = tokio::try_join!(
             reader.get(Kind::Namespace, namespace, namespace),
             reader.get(Kind::ModelConnection, namespace, connection_name),
-            secret
+            secret,
+            async { if needs_owner { agent().await } else { Ok(None) } },
         )?;
         let (secret, key) = secret.unzip();
         let has_owner = secret.as_ref().is_some_and(|secret| secret.owner.is_some());
-        let agent = if has_owner {
-            reader.get(Kind::Agent, namespace, &decision.agent.name).await?
-        } else {
-            None
-        };
+        let agent = if has_owner && !needs_owner { agent().await? } else { owner };
         let live = LiveRoute {
             namespace: live_namespace,
             connection,
@@ -59,6 +60,30 @@ impl Gateway {
         };
         Ok((live, key.flatten()))
     }
+}
+
+/// For a key that is not pinned, adds the command that would pin it to this run's route.
+fn with_remedy(error: celln_authz::Error, decision: &Decision) -> Refusal {
+    use celln_authz::{Error::Refused, Refusal as Failed};
+    let (
+        Refused(Failed { check: Check::KeyPins, expected: Expectation::OneOf(pins), .. }),
+        Some(source),
+    ) = (&error, &decision.route.credential_source)
+    else {
+        return error.into();
+    };
+    let words = [
+        "kubectl",
+        "annotate",
+        "secret",
+        "--namespace",
+        &decision.run.namespace,
+        &source.secret_name,
+    ];
+    let command = shlex::try_join(words.into_iter().chain(pins.iter().map(String::as_str)));
+    let advice = command.map(|command| format!(". If the key is meant for that, run: {command}"));
+    let refusal = Refusal::from(error);
+    Refusal { error: refusal.error + &advice.unwrap_or_default(), ..refusal }
 }
 
 /// What the component may know of a Secret, and the key itself.

@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::Router;
-use celln_authz::{Component, Decision, Escaped, Kind, Operation};
+use celln_authz::{Component, Decision, Dialect, Escaped, Kind, Operation};
 use celln_authz_ledger::{Ledger, TurnRow};
 use celln_authz_objects::Source;
 use quick_cache::sync::Cache;
@@ -86,9 +86,9 @@ impl Gateway {
         let token = TransportToken::configure(&mut settings, "registrationTokenFile")?;
         let keys = TrustedKeys::configure(&mut settings, component)?;
         let (store_key, store) = shell::store(&mut settings)?;
-        let objects = shell::object_source(&mut settings).await?;
+        let objects = shell::object_source(&mut settings, Dialect::ContractV1).await?;
         let readiness_namespaces = settings.optional("readinessNamespaces")?.unwrap_or_default();
-        let require_key_annotations = settings.optional("requireKeyAnnotations")?.unwrap_or(false);
+        let require_key_annotations = settings.optional("requireKeyAnnotations")?.unwrap_or(true);
         let providers = Providers::configure(&mut settings)?;
         let buffers = Buffers::configure(&mut settings)?;
         let slots = Slots::configure(&mut settings)?;
@@ -162,7 +162,7 @@ impl Service for Gateway {
         self.ledger.ping().await?;
         self.objects
             .check_access(
-                &[Kind::Namespace, Kind::ModelConnection, Kind::Secret],
+                &[Kind::Namespace, Kind::ModelConnection, Kind::Secret, Kind::Agent],
                 &self.readiness_namespaces,
             )
             .await

@@ -8,7 +8,6 @@ use serde_json::value::RawValue;
 
 use super::Resolver;
 use super::decisions::Stored;
-use super::reading::Reading;
 use crate::shell::{Audit, Exchange, Intake, Refusal, json_reply, now};
 
 #[derive(Deserialize)]
@@ -79,56 +78,38 @@ impl Resolver {
     }
 
     async fn decide(&self, mut request: Request) -> Result<Stored, Refusal> {
-        let mut reading = Reading::begin(self, &request).await?;
-        let run_uid = reading.uid(Kind::AgentRun).unwrap_or_default();
+        let run_uid = self.uid(Kind::AgentRun, &request.namespace, &request.run).await?;
         let mut known = self.find(&run_uid, None).await?;
         if let Some(turn) = &mut request.turn {
             turn.original = known.map(|start| start.saved()).transpose().map_err(corrupt)?;
-            known = self
-                .find(&run_uid, Some(&reading.uid(Kind::AgentRunTurn).unwrap_or_default()))
-                .await?;
+            let turn_uid = self.uid(Kind::AgentRunTurn, &request.namespace, &turn.name).await?;
+            known = self.find(&run_uid, Some(&turn_uid)).await?;
         }
         if let Some(stored) = known {
-            return self.revalidate(stored, request, &mut reading).await;
+            return self.revalidate(stored, request).await;
         }
 
-        let first = reading.resolve(&request).await?;
-        reading.read_again().await?;
-        let second = reading
-            .resolve(&Request {
-                first_read: Some(first.read_set),
-                with_operation: true,
-                ..request.clone()
-            })
-            .await?;
-        let stored = self.decisions.keep_first(&second).await.map_err(no_store)?;
-        if stored.decision == second.canonical {
+        let with_operation = Request { with_operation: true, ..request.clone() };
+        let resolution = self.component.resolve_live(self, &with_operation).await?;
+        let stored = self.decisions.keep_first(&resolution).await.map_err(no_store)?;
+        if stored.decision == resolution.canonical {
             Ok(stored)
         } else {
-            self.revalidate(stored, request, &mut reading).await
+            self.revalidate(stored, request).await
         }
     }
 
     /// A stored decision is given again only while the live objects would give the same one.
-    async fn revalidate(
-        &self,
-        stored: Stored,
-        request: Request,
-        reading: &mut Reading<'_>,
-    ) -> Result<Stored, Refusal> {
+    async fn revalidate(&self, stored: Stored, request: Request) -> Result<Stored, Refusal> {
         let Decision { operation, windows, .. } =
             self.component.check_decision(&stored.decision).map_err(corrupt)?;
         self.component
             .check_issue(&stored.decision, Issue::new("unused", operation, now()))
             .map_err(refusal)?;
         let Windows { issued_at, admission_deadline, .. } = windows;
-        let fresh = reading
-            .resolve(&Request {
-                now: issued_at,
-                admission_window: admission_deadline - issued_at,
-                ..request
-            })
-            .await?;
+        let admission_window = admission_deadline - issued_at;
+        let as_issued = Request { now: issued_at, admission_window, ..request };
+        let fresh = self.component.resolve_live_once(self, &as_issued).await?;
         self.component
             .revalidate(&stored.saved().map_err(corrupt)?, &Saved::from(&fresh))
             .map_err(refusal)?;

@@ -55,6 +55,7 @@ impl Resolver {
         component: &Component,
     ) -> Result<Self> {
         let cluster_id = settings.cluster_id()?;
+        let component = &settings.dialect(component)?;
         let admission_window = settings
             .positive("admissionWindowSeconds", MAX_ADMISSION_WINDOW_SECONDS.try_into()?)?
             .try_into()?;
@@ -64,8 +65,10 @@ impl Resolver {
         );
         let token = TransportToken::configure(&mut settings, "transportTokenFile")?;
         let signer = Signer::configure(config, &mut settings, component)?;
-        let (objects, pinner) =
-            (shell::object_source(&mut settings).await?, Pinner::configure(&mut settings)?);
+        let (objects, pinner) = (
+            shell::object_source(&mut settings, component.dialect()).await?,
+            Pinner::configure(&mut settings)?,
+        );
         ensure!(
             pinner.is_some() || matches!(objects, Source::Folder(_)),
             "`gatewayUrl` is required with Kubernetes, where the resolver reads no Secret"

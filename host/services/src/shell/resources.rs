@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use celln_authz::Dialect;
 use celln_authz_objects::{Folder, Kubernetes, Source};
 use celln_authz_store::Location;
 
@@ -26,13 +27,13 @@ pub fn store(settings: &mut Settings) -> Result<(&'static str, Location)> {
     }
 }
 
-pub async fn object_source(settings: &mut Settings) -> Result<Source> {
+pub async fn object_source(settings: &mut Settings, dialect: Dialect) -> Result<Source> {
     match (settings.path("objectsDir")?, settings.path("kubeconfig")?) {
         (Some(_), Some(_)) => bail!("`objectsDir` and `kubeconfig` cannot both be set"),
         (Some(folder), None) if !folder.is_dir() => {
             bail!("`objectsDir`: `{}` is not a folder", folder.display())
         }
-        (Some(folder), None) => Ok(Source::Folder(Folder::new(folder))),
+        (Some(folder), None) => Ok(Source::Folder(Folder::new(folder, dialect))),
         (None, Some(file)) => Ok(Source::Kubernetes(
             Kubernetes::connect(Some(&file), None).await.context("`kubeconfig`")?,
         )),

@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use celln_authz::Component;
 use celln_authz_manifests::Sources;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -80,6 +81,13 @@ impl Settings {
         let id: String = self.required("clusterId")?;
         ensure!(!id.trim().is_empty(), "`clusterId` is blank");
         Ok(id)
+    }
+
+    /// The component, under the dialect that the file names. With none, the command line's stands.
+    pub fn dialect(&mut self, component: &Component) -> Result<Component> {
+        let named = self.optional::<String>("dialect")?.map(|name| name.parse()).transpose();
+        let named = named.map_err(anyhow::Error::msg).context("`dialect` is not valid")?;
+        Ok(component.with_dialect(named.unwrap_or(component.dialect())))
     }
 
     pub fn finish(self) -> Result<()> {

@@ -3,13 +3,14 @@
 //! A request is a lifecycle with a profile, some tools, a route and a budget. Given the first two, the
 //! rest are allowed independently of each other, so they are compared one at a time.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Result, ensure};
 use celln_authz::{
     AllowedProfile, AllowedRoute, AllowedTool, Granted, Limit, Permissions, Reference, RunClass,
 };
 
+use super::routes::{RouteComparer, Routes};
 use crate::selections::unmentioned;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,11 +58,16 @@ pub struct Probe {
 /// The probe is made only if it is wanted.
 pub type Report<'a> = &'a mut dyn FnMut(Difference, &dyn Fn() -> Probe);
 
-pub fn compare([before, after]: [&Permissions; 2], report: Report<'_>) -> Result<()> {
+pub fn compare(
+    [before, after]: [&Permissions; 2],
+    comparer: &mut RouteComparer<'_>,
+    report: Report<'_>,
+) -> Result<()> {
     if before == after {
         return Ok(());
     }
-    let [before, after] = [before, after].map(Indexed::new);
+    let [old_routes, new_routes] = comparer.both([before, after])?;
+    let (before, after) = (Indexed::new(before, old_routes), Indexed::new(after, new_routes));
     for (direction, more, less) in
         [(Direction::Wider, &after, &before), (Direction::Narrower, &before, &after)]
     {
@@ -92,22 +98,13 @@ pub fn compare([before, after]: [&Permissions; 2], report: Report<'_>) -> Result
 struct Indexed<'a> {
     all: &'a Permissions,
     tools: HashMap<&'a Reference, &'a AllowedTool>,
-    routes: HashSet<[&'a str; 5]>,
+    routes: Routes<'a>,
 }
 
 impl<'a> Indexed<'a> {
-    fn new(all: &'a Permissions) -> Self {
-        let tools = all.tools.iter().map(|tool| (&tool.tool, tool)).collect();
-        Self {
-            all,
-            tools,
-            routes: all.routes.iter().map(|route| route_key(route, &route.model)).collect(),
-        }
+    fn new(all: &'a Permissions, routes: Routes<'a>) -> Self {
+        Self { all, tools: all.tools.iter().map(|tool| (&tool.tool, tool)).collect(), routes }
     }
-}
-
-fn route_key<'a>(route: &'a AllowedRoute, model: &'a str) -> [&'a str; 5] {
-    [model, &route.origin, &route.provider, &route.protocol, &route.auth]
 }
 
 /// One side's permissions for one lifecycle with one profile.
@@ -148,13 +145,16 @@ impl<'a> Side<'a> {
             .collect()
     }
 
-    fn routes(self) -> &'a [AllowedRoute] {
-        if self.class == RunClass::DirectOneShot { &[] } else { &self.permissions.all.routes }
+    fn uses_model(self) -> bool {
+        self.class != RunClass::DirectOneShot
+    }
+
+    fn routes(self) -> impl Iterator<Item = &'a AllowedRoute> {
+        self.permissions.routes.iter().take_while(move |_| self.uses_model())
     }
 
     fn accepts_route(self, route: &AllowedRoute) -> bool {
-        let has = |model| self.permissions.routes.contains(&route_key(route, model));
-        self.class != RunClass::DirectOneShot && (has(&route.model) || has("*"))
+        self.uses_model() && self.permissions.routes.accepts(route)
     }
 }
 
@@ -172,13 +172,12 @@ impl<'a> Excess<'a, '_> {
             other.and_then(|other| lists.iter().copied().find(|tools| other.accepts_tools(tools)));
         let shared_route = other.and_then(|other| {
             own.routes()
-                .iter()
                 .chain(other.routes())
                 .find(|route| own.accepts_route(route) && other.accepts_route(route))
         });
         let (tools, route) = (
             shared_tools.or(lists.first().copied()).unwrap_or_default(),
-            shared_route.or(own.routes().first()),
+            shared_route.or(own.routes().next()),
         );
         let probe = |tools: &[Reference], route: Option<&AllowedRoute>, asks: &[(Limit, i64)]| {
             let named = |route: &AllowedRoute| AllowedRoute {
@@ -200,13 +199,10 @@ impl<'a> Excess<'a, '_> {
                 });
         };
 
-        for extra @ AllowedRoute { model, provider, protocol, origin, auth } in
-            own.routes().iter().filter(|route| !other.accepts_route(route))
-        {
-            self.whole(
-                format!("model {model} from {provider} at {origin} ({protocol}, auth {auth})"),
-                &|| probe(tools, Some(extra), &[]),
-            );
+        if own.uses_model() {
+            for (extra, words) in own.permissions.routes.beyond(&other.permissions.routes) {
+                self.whole(words, &|| probe(tools, Some(extra), &[]));
+            }
         }
         let shares_a_route = shared_route.is_some() || own.class == RunClass::DirectOneShot;
         for list in lists {
@@ -331,7 +327,7 @@ fn model_name(route: &AllowedRoute, other: Option<Side<'_>>) -> String {
         return route.model.clone();
     }
     unmentioned("any-model", |name| {
-        other.is_some_and(|other| other.routes().iter().any(|route| route.model == name))
+        other.is_some_and(|other| other.routes().any(|route| route.model == name))
     })
 }
 

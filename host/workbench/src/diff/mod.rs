@@ -7,6 +7,7 @@
 mod caveats;
 mod classes;
 mod compare;
+mod routes;
 mod turns;
 mod witness;
 
@@ -85,7 +86,7 @@ pub fn diff(old: &Folder<'_>, new: &Folder<'_>, progress: Progress<'_>) -> Resul
     }
     let surveys = [old.survey()?, new.survey()?];
     let places = places(sides, &surveys)?;
-    let mut found = BTreeMap::new();
+    let (mut found, mut comparer) = (BTreeMap::new(), routes::RouteComparer::new(new.component));
     for (batch, some) in places.chunks(Folder::BATCH).enumerate() {
         let [before, after] = [0, 1].map(|side| {
             let scopes: Vec<_> =
@@ -93,7 +94,7 @@ pub fn diff(old: &Folder<'_>, new: &Folder<'_>, progress: Progress<'_>) -> Resul
             sides[side].effective(&scopes, Detail { sources: false, removals: false })
         });
         for (place, (before, after)) in some.iter().zip(before?.iter().zip(&after?)) {
-            compare::compare([before, after], &mut |difference, probe| {
+            compare::compare([before, after], &mut comparer, &mut |difference, probe| {
                 let (_, namespaces) = found.entry(difference).or_insert_with(|| {
                     (Witness::new(place.labels.clone(), probe()), BTreeSet::new())
                 });

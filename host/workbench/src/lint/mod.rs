@@ -3,6 +3,7 @@
 //! An error is a fault for which the resolver refuses every run that uses the object or the entry. A
 //! warning is about something that works, but probably not as it was meant to.
 
+mod dialect;
 mod hazards;
 mod overlaps;
 
@@ -10,7 +11,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use celln_authz::{
-    Detail, Escaped, Explanation, Finding, FindingCode, Kind, ObjectKey, Place, Scope,
+    Detail, Escaped, Explanation, Finding, FindingCode, Kind, ObjectKey, Permissions, Place, Scope,
 };
 
 use crate::{Folder, Progress, Remark};
@@ -18,7 +19,7 @@ use crate::{Folder, Progress, Remark};
 /// An annotation whose value lists the warnings that its object should not get.
 const ALLOW_PATH: &str = "/metadata/annotations/celln-authz~1allow";
 
-pub const WARNINGS: [&str; 14] = [
+pub const WARNINGS: [&str; 18] = [
     "selector-matches-nothing",
     "reference-unpublished",
     "entry-unusable",
@@ -29,8 +30,12 @@ pub const WARNINGS: [&str; 14] = [
     "host-ip-address",
     "host-internal",
     "plain-http",
+    "key-to-any-origin",
+    "post-to-any-host",
+    "routes-not-kept",
     "limit-key-unknown",
     "host-refuses-tool",
+    "host-refuses-spec",
     "policy-being-deleted",
     "allow-unknown",
 ];
@@ -65,12 +70,13 @@ pub fn lint(folder: &Folder<'_>, progress: Progress<'_>) -> Result<Vec<Remark>> 
             });
             lint.check_can_run(&alone);
             lint.check_hosts_remain(&alone);
-            with_routes.extend((!alone.routes.is_empty()).then_some(selection.policy.as_str()));
+            with_routes.extend(has_route(&alone).then_some(selection.policy.as_str()));
         }
         progress(batch * Folder::BATCH, 2 * survey.selections.len());
     }
     lint.check_overlaps(&survey.selections, &with_routes, progress)?;
     lint.check_hazards();
+    lint.check_dialect(&survey.selections)?;
     Ok(lint.finish())
 }
 
@@ -163,6 +169,14 @@ impl Lint<'_> {
         });
         self.remarks
     }
+}
+
+fn has_route(permissions: &Permissions) -> bool {
+    !permissions.routes.is_empty() || permissions.open_route.is_some()
+}
+
+fn policy_key(name: &str) -> ObjectKey {
+    ObjectKey::new(Kind::CellnExecutionPolicy, "", name)
 }
 
 fn place(object: &ObjectKey, path: impl Into<String>) -> Place {

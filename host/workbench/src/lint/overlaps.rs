@@ -9,7 +9,7 @@ use celln_authz::{
 };
 use serde_json::Value;
 
-use super::{Lint, REMOVALS, place};
+use super::{Lint, REMOVALS, has_route, place, policy_key};
 use crate::selections::{implies, is_satisfiable};
 use crate::{Folder, Progress, Remark};
 
@@ -121,7 +121,7 @@ impl Lint<'_> {
             ),
             (
                 EntryKind::Route,
-                together.routes.is_empty()
+                !has_route(together)
                     && together.policies.iter().all(|policy| with_routes.contains(policy.as_str())),
             ),
         ]
@@ -189,7 +189,18 @@ impl Lint<'_> {
             && self.folder.manifests.length(&policy_key(&alone.policies[0]), "/spec/lifecycles") > 0
         {
             let policy = policy_key(&alone.policies[0]);
-            let words = [format!("no profile of {policy} can run any of its lifecycles, so every run is refused"), "none can run".into(), "a profile must list the lifecycle, a run with a model needs a route, and a toolbox needs its tools".into()];
+            let help = if self.omits_routes(&policy) && !has_route(alone) {
+                "under the contract, a policy with no `routes` allows no model. If your Sympozium has dropped that field, pass `--dialect sympozium-0.12`"
+            } else {
+                "a profile must list the lifecycle, a run with a model needs a route, and a toolbox needs its tools"
+            };
+            let words = [
+                format!(
+                    "no profile of {policy} can run any of its lifecycles, so every run is refused"
+                ),
+                "none can run".into(),
+                help.into(),
+            ];
             self.warn("nothing-in-common", place(&policy, "/spec/lifecycles"), words);
         }
     }
@@ -240,7 +251,7 @@ impl Lint<'_> {
 }
 
 /// For each policy that never applies alone: its name, and then those that apply wherever it does.
-fn always_together(selections: &[&Selection]) -> Vec<Vec<String>> {
+pub fn always_together(selections: &[&Selection]) -> Vec<Vec<String>> {
     // Under each value that a policy could not do without one of, so that teams are not compared in pairs.
     let mut by_value = HashMap::<_, Vec<&Selection>>::new();
     for selection in selections {
@@ -275,8 +286,4 @@ fn always_together(selections: &[&Selection]) -> Vec<Vec<String>> {
         (names.len() > 1).then_some(names)
     };
     selections.iter().filter_map(group).collect()
-}
-
-fn policy_key(name: &str) -> ObjectKey {
-    ObjectKey::new(Kind::CellnExecutionPolicy, "", name)
 }

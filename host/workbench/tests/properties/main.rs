@@ -1,5 +1,6 @@
 //! `diff` and `effective` beside brute force: every request of a small universe, put to the resolver.
 
+mod open_routes;
 mod universe;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -7,7 +8,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use celln_authz::{
-    Component, Detail, Label, Limit, Permissions, Request, Resolution, ResolveError, Scope,
+    Component, Detail, Dialect, Label, Limit, Permissions, Request, Resolution, ResolveError, Scope,
 };
 use celln_authz_manifests::{Manifests, Options, Sources};
 use celln_authz_testing::{NOW, World, check, items, paths, text};
@@ -163,12 +164,23 @@ fn foresee(permissions: &Permissions, ask: &Ask) -> Option<Grant> {
 }
 
 fn with_folder<T>(policies: &[Value], work: impl FnOnce(&Folder<'_>) -> T) -> T {
+    with_folder_under(Dialect::ContractV1, policies, work)
+}
+
+fn with_folder_under<T>(
+    dialect: Dialect,
+    policies: &[Value],
+    work: impl FnOnce(&Folder<'_>) -> T,
+) -> T {
     let world = World::default();
     let others = ["profile", "count", "fetch", "agent", "wrapper"].map(|name| &world.0[name]);
     let list = json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(others.into_iter().chain(policies))});
     let mut sources = Sources::read(&[] as &[&Path]).unwrap();
     sources.add(Path::new("cluster.json"), list.to_string().as_bytes()).unwrap();
-    work(&Folder::new(&COMPONENT, &Manifests::load(&sources, &Options::drafts("default")).unwrap()))
+    work(&Folder::new(
+        &COMPONENT.with_dialect(dialect),
+        &Manifests::load(&sources, &Options::drafts("default")).unwrap(),
+    ))
 }
 
 fn grants(folder: &Folder<'_>, requests: &[Request]) -> Vec<Option<Grant>> {
@@ -177,7 +189,7 @@ fn grants(folder: &Folder<'_>, requests: &[Request]) -> Vec<Option<Grant>> {
         Err(ResolveError::Refused(_)) => None,
         Err(other) => panic!("{other}"),
     };
-    AssumedSecrets::resolve_all(&COMPONENT, &folder.cluster, requests)
+    AssumedSecrets::resolve_all(folder.component, &folder.cluster, requests)
         .into_iter()
         .map(grant)
         .collect()

@@ -112,7 +112,7 @@ pub fn edits() -> impl Strategy<Value = (Vec<Value>, Vec<Value>)> {
     )
 }
 
-fn named(specs: Vec<Value>) -> Vec<Value> {
+pub fn named(specs: Vec<Value>) -> Vec<Value> {
     specs
         .into_iter()
         .zip(["p", "q", "r", "s"])

@@ -16,6 +16,7 @@ import (
 )
 
 type call struct {
+	Dialect authz.Dialect
 	Objects []string
 	Secrets []authz.Secret
 	Request *authz.Request
@@ -28,19 +29,23 @@ type call struct {
 
 func main() {
 	ctx := context.Background()
-	component, err := authz.Load(ctx)
-	if err != nil {
-		log.Fatal(err)
-	}
+	components := map[authz.Dialect]*authz.Component{}
 	in, out := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
 	for {
-		var next call
+		next := call{Dialect: authz.DialectContractV1}
 		if err := in.Decode(&next); errors.Is(err, io.EOF) {
 			return
 		} else if err != nil {
 			log.Fatal(err)
 		}
-		result, err := next.run(ctx, component)
+		if components[next.Dialect] == nil {
+			component, err := authz.Load(ctx, authz.WithDialect(next.Dialect))
+			if err != nil {
+				log.Fatal(err)
+			}
+			components[next.Dialect] = component
+		}
+		result, err := next.run(ctx, components[next.Dialect])
 		if err != nil {
 			result = err
 		}

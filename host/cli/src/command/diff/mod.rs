@@ -35,10 +35,13 @@ impl Arguments {
         input::ensure_one_stdin(&Vec::from_iter(all.map(PathBuf::as_path)))?;
         let read = |side| Sources::read(&Vec::from_iter([side].into_iter().chain(&self.with)));
         let (old, new) = (read(&self.old)?, read(&self.new)?);
-        let old = manifests::load(&old, &self.default.options())?;
+        let old = manifests::load(&old, &self.default.options(), component)?;
         // Applying a draft keeps the `uid` of the object that it replaces.
-        let new =
-            manifests::load(&new, &Options { uids: old.written_uids(), ..self.default.options() })?;
+        let new = manifests::load(
+            &new,
+            &Options { uids: old.written_uids(), ..self.default.options() },
+            component,
+        )?;
         let diff = diff(
             &Folder::new(component, &old),
             &Folder::new(component, &new),

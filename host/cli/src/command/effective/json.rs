@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use celln_authz::{Granted, Limit, ObjectKey, Permissions, Place, RunClass};
+use celln_authz::{Granted, Limit, ObjectKey, OriginPattern, Permissions, Place, RunClass};
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use crate::places::{Item, Places};
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Line<'a> {
     namespace: &'a str,
     policies: &'a [String],
@@ -18,6 +19,8 @@ pub struct Line<'a> {
     profiles: Vec<Profile<'a>>,
     tools: Vec<Tool<'a>>,
     routes: Vec<Route<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    open_route: Option<Open<'a>>,
     removed: Vec<Removed<'a>>,
 }
 
@@ -39,6 +42,8 @@ struct Tool<'a> {
     effects: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     artifact_operation: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    method: Option<&'static str>,
     limits: Limits<'a>,
 }
 
@@ -49,6 +54,20 @@ struct Route<'a> {
     model: &'a str,
     origin: &'a str,
     auth: &'a str,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Open<'a> {
+    allowed_origins: Vec<Vec<Pattern<'a>>>,
+    denied_origins: Vec<Pattern<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Pattern<'a> {
+    pattern: &'a str,
+    set_by: Option<Source<'a>>,
 }
 
 #[derive(Serialize)]
@@ -85,11 +104,17 @@ pub fn line<'a>(
     permissions: &'a Permissions,
     places: Places<'a>,
 ) -> Line<'a> {
-    let Permissions { policies, blockers, ceilings, profiles, tools, routes, removed } =
+    let Permissions { policies, blockers, ceilings, profiles, tools, routes, open_route, removed } =
         permissions;
     let limits = |granted, hosts| Limits { granted, hosts, places };
     let names = |classes: &mut dyn Iterator<Item = &RunClass>| {
         Vec::from_iter(BTreeSet::from_iter(classes).into_iter().map(|class| class.name()))
+    };
+    let patterns = |list: &'a Vec<OriginPattern>| {
+        Vec::from_iter(list.iter().map(|OriginPattern { text, at }| Pattern {
+            pattern: text,
+            set_by: at.as_ref().and_then(|at| source(at, places)),
+        }))
     };
     Line {
         namespace: &namespace.name,
@@ -114,6 +139,7 @@ pub fn line<'a>(
             revision: &tool.tool.revision,
             effects: if tool.has_side_effects { "external-side-effects" } else { "none" },
             artifact_operation: tool.artifact_operation.as_deref(),
+            method: tool.hosts.as_ref().map(|_| if tool.posts { "POST" } else { "GET" }),
             limits: limits(&tool.limits, tool.hosts.as_deref()),
         })),
         routes: Vec::from_iter(routes.iter().map(|route| Route {
@@ -123,6 +149,10 @@ pub fn line<'a>(
             origin: &route.origin,
             auth: &route.auth,
         })),
+        open_route: open_route.as_ref().map(|route| Open {
+            allowed_origins: route.allowed.iter().map(patterns).collect(),
+            denied_origins: patterns(&route.denied),
+        }),
         removed: Vec::from_iter(removed.iter().map(|removal| {
             Removed {
                 kind: removal.kind.name(),

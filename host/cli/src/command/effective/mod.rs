@@ -31,7 +31,7 @@ impl Arguments {
             Sources::read(&self.paths)?,
             manifests::Namespace { namespace: self.namespace.clone().unwrap_or("default".into()) },
         );
-        let manifests = manifests::load(&sources, &default.options())?;
+        let manifests = manifests::load(&sources, &default.options(), component)?;
         let all: Vec<_> = manifests.keys(Kind::Namespace).collect();
         ensure!(
             !all.is_empty(),

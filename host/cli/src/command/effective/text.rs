@@ -2,7 +2,8 @@
 
 use annotate_snippets::Level;
 use celln_authz::{
-    AllowedRoute, Escaped, FindingCode, Granted, Limit, ObjectKey, Permissions, Removal,
+    AllowedRoute, Escaped, FindingCode, Granted, Limit, ObjectKey, OpenRoute, OriginPattern,
+    Permissions, Removal,
 };
 
 use crate::output::{some_of, strong};
@@ -10,7 +11,7 @@ use crate::places::Places;
 use crate::table::Table;
 
 pub fn sheet(namespace: &ObjectKey, permissions: &Permissions, places: Places<'_>) -> String {
-    let Permissions { policies, blockers, ceilings, profiles, tools, routes, removed } =
+    let Permissions { policies, blockers, ceilings, profiles, tools, routes, open_route, removed } =
         permissions;
     let name = strong(Escaped(&namespace.name));
     if policies.is_empty()
@@ -59,6 +60,9 @@ pub fn sheet(namespace: &ObjectKey, permissions: &Permissions, places: Places<'_
             tool.has_side_effects,
             tool.artifact_operation.as_deref(),
         );
+        if tool.posts {
+            table.sourced("method", "POST".into(), None);
+        }
         add_limits(&mut table, &tool.limits, tool.hosts.as_deref());
     }
     for AllowedRoute { model, provider, protocol, origin, auth } in routes {
@@ -67,11 +71,27 @@ pub fn sheet(namespace: &ObjectKey, permissions: &Permissions, places: Places<'_
             Escaped(&format!("{model} from {provider}, {protocol} at {origin}, auth {auth}")),
         );
     }
+    open_route.iter().for_each(|route| add_open_route(&mut table, route));
     for Removal { kind, subject, causes, .. } in removed {
         table.heading("removed", format_args!("{kind} {}", Escaped(subject)));
         causes.iter().for_each(|cause| table.sourced("by", String::new(), Some(&cause.at)));
     }
     format!("{name}\n{}\n", table.render())
+}
+
+fn add_open_route(table: &mut Table<'_>, OpenRoute { allowed, denied, .. }: &OpenRoute) {
+    let origins = if allowed.is_empty() { "any origin" } else { "these origins" };
+    table.heading("model", format_args!("any, from any provider, at {origins}; a key needs HTTPS"));
+    let names = ["one of"].into_iter().chain(std::iter::repeat("and one of"));
+    for (name, patterns) in names.zip(allowed).chain([("except", denied)]) {
+        for (index, OriginPattern { text, at }) in patterns.iter().enumerate() {
+            table.sourced(
+                if index == 0 { name } else { "" },
+                Escaped(text).to_string(),
+                at.as_ref(),
+            );
+        }
+    }
 }
 
 fn add_limits(table: &mut Table<'_>, limits: &[Granted], hosts: Option<&[String]>) {

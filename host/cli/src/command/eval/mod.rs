@@ -74,7 +74,7 @@ impl Arguments {
         let options = Options { exact: self.exact, ..self.default.options() };
         #[cfg(feature = "services")]
         let (sources, options) = self.add_live_objects(component, sources, options)?;
-        let manifests = manifests::load(&sources, &options)?;
+        let manifests = manifests::load(&sources, &options, component)?;
         let runs = self.select_runs(&manifests)?;
         let (mut folder, mut assumed) =
             (Folder::new(component, &manifests), AssumedSecrets::default());

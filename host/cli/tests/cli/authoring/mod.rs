@@ -1,6 +1,7 @@
 //! The commands for policy authors.
 
 mod cases;
+mod dialect;
 mod diff;
 mod effective;
 mod lint;

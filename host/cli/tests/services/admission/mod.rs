@@ -2,6 +2,8 @@
 
 mod crashes;
 mod executors;
+mod front;
+mod front_answers;
 mod once;
 mod records;
 mod turns;

@@ -8,26 +8,28 @@ use super::*;
 const NAMESPACE: &str = "/api/v1/namespaces/team";
 const SECRET: &str = "/api/v1/namespaces/team/secrets/key";
 const CONNECTION: &str = "/apis/sympozium.ai/v1alpha1/namespaces/team/modelconnections/connection";
+const AGENT: &str = "/apis/sympozium.ai/v1alpha1/namespaces/team/agents/agent";
 const UNAVAILABLE: &str = "503 MODEL_GATEWAY_UNAVAILABLE";
 
-/// Creates one of the three objects, and gives the site's world its new UID.
+/// Creates one of the four objects, and gives the site's world its new UID.
 async fn create(api: &ApiServer, site: &mut Site, path: &str) {
     let (collection, name) = path.rsplit_once('/').unwrap();
     let (mut object, uid_path) = match path {
         NAMESPACE => (json!({}), "/namespace/metadata/uid"),
         SECRET => (json!({"stringData": {"OPENAI_API_KEY": PROVIDER_KEY}}), "/secret/uid"),
+        AGENT => (site.world.get("/agent").clone(), "/agent/metadata/uid"),
         _ => (site.world.get("/connection").clone(), "/connection/metadata/uid"),
     };
-    object["metadata"] = json!({"name": name});
+    object["metadata"] = json!({"name": name, "annotations": site.key_pins()});
     let uid = api.call(Method::POST, collection, &object).await["metadata"]["uid"].take();
     site.world = site.world.clone().with(uid_path, uid);
 }
 
-/// Lets the gateway get the three kinds, and nothing else.
-async fn grant_access(api: &ApiServer) {
-    let rule = |group: &str, resources: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": ["get"]});
-    let role = json!({"metadata": {"name": "gateway"}, "rules": [rule("", &["namespaces", "secrets"]), rule("sympozium.ai", &["modelconnections"])]});
-    let binding = json!({"metadata": {"name": "gateway"}, "roleRef": {"kind": "ClusterRole", "name": "gateway"}, "subjects": [{"kind": "User", "name": "gateway"}]});
+/// Lets the gateway get these kinds.
+async fn grant_access(api: &ApiServer, group: &str, resources: &[&str]) {
+    let name = resources[0];
+    let role = json!({"metadata": {"name": name}, "rules": [{"apiGroups": [group], "resources": resources, "verbs": ["get"]}]});
+    let binding = json!({"metadata": {"name": name}, "roleRef": {"kind": "ClusterRole", "name": name}, "subjects": [{"kind": "User", "name": "gateway"}]});
     api.call(Method::POST, "/apis/rbac.authorization.k8s.io/v1/clusterroles", &role).await;
     api.call(Method::POST, "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", &binding)
         .await;
@@ -48,11 +50,20 @@ async fn follow_the_live_objects(store: Store) {
     // Neither a read that is forbidden nor a kind that is not installed is an absence.
     gateway.get("/readyz").await.is(UNAVAILABLE);
     gateway.register(&site.grant("early")).await.is(UNAVAILABLE);
-    grant_access(&api).await;
+    grant_access(&api, "", &["namespaces", "secrets"]).await;
+    grant_access(&api, "sympozium.ai", &["modelconnections"]).await;
+    eventually("only the Agents are lacking", async || {
+        gateway.get("/readyz").await.is(UNAVAILABLE);
+        gateway.log().lines().last().unwrap().contains("may not get agents")
+    })
+    .await;
+    grant_access(&api, "sympozium.ai", &["agents"]).await;
     eventually("it is ready", async || gateway.get("/readyz").await.status == 204).await;
     gateway.register(&site.grant("early")).await.is(UNAVAILABLE);
     api.define(celln_authz::Kind::ModelConnection).await;
+    api.define(celln_authz::Kind::Agent).await;
     create(&api, &mut site, CONNECTION).await;
+    create(&api, &mut site, AGENT).await;
 
     let grant = site.grant("run");
     assert_eq!(
@@ -73,6 +84,7 @@ async fn follow_the_live_objects(store: Store) {
 
     for (run, (path, verdict)) in [
         (SECRET, "403 MODEL_CREDENTIAL_SOURCE_CHANGED"),
+        (AGENT, "403 MODEL_CREDENTIAL_SOURCE_CHANGED"),
         (CONNECTION, "403 MODEL_ROUTE_CHANGED"),
         (NAMESPACE, "403 MODEL_ROUTE_CHANGED"),
     ]
@@ -97,7 +109,7 @@ async fn follow_the_live_objects(store: Store) {
     api.server.signal(Signal::KILL);
     gateway.invoke(&grant, "1", chat("")).await.is(UNAVAILABLE);
     gateway.close(&grant).await.is("204");
-    assert!(provider.calls() == 5 && !gateway.log().contains("-marker"));
+    assert!(provider.calls() == 6 && !gateway.log().contains("-marker"));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -241,3 +241,36 @@ async fn buffered_bytes_have_one_limit() {
     held.await.unwrap().is("200");
     gateway.invoke(&grant, "2", large()).await.is("200");
 }
+
+/// Sympozium's chart gives the pod 512 MiB.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "slow"]
+async fn the_default_limits_keep_a_full_load_within_512_mib() {
+    let (provider, mut site) = set_up(Store::Sqlite).await;
+    (site.config["tlsCertificateFile"], site.config["tlsKeyFile"]) =
+        ("cert.pem".into(), "key.pem".into());
+    let worlds = ["a", "b", "c", "d"].map(|name| site.world.clone().in_namespace(name));
+    worlds.iter().for_each(|world| site.publish(world));
+    let gateway = site.start();
+    // These prompts fill every slot and nearly all of the callers' bytes, and the answers the rest.
+    let mut request = scripted(json!({"hold": true, "padding": 300_000}));
+    request["messages"][0]["content"] = "a".repeat(180_000).into();
+    let mut calls = Vec::new();
+    for world in &worlds {
+        let grant = Grant::resolve(world).with_caps([256, 2560], [256, 2560]);
+        gateway.register(&grant).await.is("204");
+        for call in 0..256 {
+            calls.push(tokio::spawn(gateway.invoke(&grant, &call.to_string(), request.clone())));
+            if call % 16 == 15 {
+                eventually("the calls are out", async || provider.calls() == calls.len()).await;
+            }
+        }
+    }
+    provider.release();
+    for call in calls {
+        call.await.unwrap().is("200");
+    }
+    let peak = gateway.memory("VmHWM");
+    println!("peak: {} MiB", peak >> 10);
+    assert!(peak < 512 << 10, "{peak} KiB");
+}

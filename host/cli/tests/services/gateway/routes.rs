@@ -32,7 +32,8 @@ async fn every_edit_counts_from_the_next_request(store: Store) {
         (secret("/stringData/OPENAI_API_KEY", "key-marker\n"), SOURCE),
         (annotated("origin", "https://annotation-marker.example"), SOURCE),
         (annotated("owner", "Agent/annotation-marker"), SOURCE),
-        (annotated("owner", "Agent/agent").with("/agent/metadata/uid", "again"), SOURCE),
+        (world().with("/agent/metadata/uid", "again"), SOURCE),
+        (world().without("/agent"), SOURCE),
     ] {
         site.publish(&changed);
         gateway.invoke(&grant, "refused", chat("")).await.is(verdict);
@@ -45,9 +46,8 @@ async fn every_edit_counts_from_the_next_request(store: Store) {
         json!({"/stringData": null, "/data/OPENAI_API_KEY": "cm90YXRlZA=="}),
     );
     for (call, (changed, key)) in [
-        (annotated("origin", &provider.origin), PROVIDER_KEY),
-        (annotated("owner", "Agent/agent"), PROVIDER_KEY),
-        (world().without("/base").without("/tier").without("/agent"), PROVIDER_KEY),
+        (annotated("origin", &provider.origin.to_uppercase()), PROVIDER_KEY),
+        (world().without("/base").without("/tier"), PROVIDER_KEY),
         (in_base64, "rotated"),
     ]
     .into_iter()
@@ -90,7 +90,7 @@ async fn a_broken_folder_is_an_outage_and_never_an_empty_cluster() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn pin_confirms_only_the_connections_own_key() {
-    let (_provider, mut site, gateway, grant) = running(Store::Sqlite).await;
+    let (_provider, _site, gateway, grant) = running(Store::Sqlite).await;
     assert_eq!(
         gateway.pin(&grant, json!({})).await.is("200").json(),
         json!({"modelConnectionUid": "connection", "secretUid": "key-uid"})
@@ -109,7 +109,23 @@ async fn pin_confirms_only_the_connections_own_key() {
     ] {
         gateway.pin(&grant, changes).await.is(verdict);
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_key_needs_both_pins_and_the_refusal_says_how_to_add_them() {
+    let (provider, mut site, gateway, grant) = running(Store::Sqlite).await;
+    let unpinned = site.world.clone().with("/secret/object", json!({"/metadata/annotations": {}}));
+    site.publish(&unpinned);
+    let command = format!(
+        "run: kubectl annotate secret --namespace team key 'sympozium.ai/model-key-origin={}' 'sympozium.ai/model-key-owner=Agent/agent'",
+        provider.origin
+    );
+    for reply in [gateway.register(&grant).await, gateway.invoke(&grant, "1", chat("")).await] {
+        let error = reply.is(SOURCE).json()["error"].take();
+        assert!(error.as_str().unwrap().ends_with(&command), "{error}");
+    }
     drop(gateway);
-    site.config["requireKeyAnnotations"] = true.into();
-    site.start().invoke(&grant, "1", chat("")).await.is(SOURCE);
+    site.config["requireKeyAnnotations"] = false.into();
+    site.publish(&unpinned.without("/agent"));
+    site.start().invoke(&grant, "1", chat("")).await.is("200");
 }

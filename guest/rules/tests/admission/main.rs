@@ -1,12 +1,15 @@
 //! Admission's rules, natively. Each line changes one thing in an operation that is admitted.
 
+mod closures;
+mod toolbox;
+
 use celln_authz_executor::example::{Publisher, blake3};
 use celln_authz_rules::api::{self, *};
 use celln_authz_rules::{
     canonicalize, check_access, check_closure_policy, check_prepared, check_start, check_turn,
-    resolve,
+    check_work, resolve,
 };
-use celln_authz_testing::{NOW, World, arguments};
+use celln_authz_testing::{NOW, World, arguments, dialect};
 use ed25519_dalek::SigningKey;
 use serde_json::{Value, json};
 
@@ -22,6 +25,7 @@ const CONTRACTS: [&str; 3] =
 struct Case {
     body: World,
     host: Host,
+    dialect: Dialect,
     saved: Saved,
 }
 
@@ -37,9 +41,11 @@ impl Case {
     fn resolved(mut world: World, turn: Option<Turn>) -> Self {
         let descriptor = world.sign_closure(|profile, tools| publisher(1).compose(profile, tools));
         let (cluster, request) = arguments!(api, &world);
-        let answer = resolve(&cluster, &[Request { with_operation: true, turn, ..request }])
-            .unwrap()
-            .remove(0);
+        let dialect = dialect!(api, world);
+        let answer =
+            resolve(&cluster, &[Request { with_operation: true, turn, ..request }], dialect)
+                .unwrap()
+                .remove(0);
         let Answer::Accepted(resolution) = answer else { panic!("{answer:?}") };
         let body = format!(
             r#"{{"decision":{},"operation":{}}}"#,
@@ -58,6 +64,7 @@ impl Case {
         Self {
             body: World(body.parse().unwrap()),
             host,
+            dialect,
             saved: Saved { decision: resolution.canonical.into(), read_set: resolution.read_set },
         }
     }
@@ -112,7 +119,7 @@ impl Case {
     fn start(&self) -> Result<EffectiveLimits, Failure> {
         // One test's cases share it, so each refusal comes right after a near twin was accepted.
         thread_local!(static SIGNED: celln_authz_rules::SignedDescriptors = Default::default());
-        SIGNED.with(|signed| check_start(&self.text(), &self.host, signed))
+        SIGNED.with(|signed| check_start(&self.text(), &self.host, self.dialect, signed))
     }
 }
 
@@ -194,6 +201,30 @@ fn each_prepare_check() {
         ("X/tools/0/name", json!("x"), BINDING, "/name"),
         ("X/tools/0/spec/revision", json!("r2"), BINDING, "/revision"),
         ("X/tools/0/spec/executable/hash", other_hash.clone(), BINDING, "/hash"),
+        ("X/requestOutputTokens", json!(255), RANGE, "/requestOutputTokens"),
+        ("X/requestOutputTokens", json!(4097), RANGE, "/requestOutputTokens"),
+        ("X/payload", json!("another task"), BINDING, "/requestDigest"),
+    ] {
+        refuses(prepare(&case.with(path, value)), reason, at);
+    }
+
+    let direct = Case::of(World::default().direct());
+    refuses(
+        prepare(&direct.with("X/requestOutputTokens", json!(512))),
+        "RouteMismatch",
+        "/requestOutputTokens",
+    );
+}
+
+#[test]
+fn unsupported_work_is_prepared_and_then_refused_at_its_start() {
+    let case = Case::of(World::default());
+    let start = |case: &Case| {
+        check_prepared(&case.text(), "c").unwrap();
+        assert_eq!(check_work(&case.text(), NOW, &[], case.dialect), case.start());
+        case.start()
+    };
+    for (path, value, reason, at) in [
         ("X/tools/1/spec/entryPoint", json!("/https-post-json"), UNSUPPORTED, "/entryPoint"),
         ("D/tools/1/limits/effects", json!("none"), UNSUPPORTED, "/effects"),
         ("X/tools/2/spec/limits/effects", json!("none"), UNSUPPORTED, "/effects"),
@@ -223,18 +254,15 @@ fn each_prepare_check() {
         ("D/tools/1/limits/https", json!(null), BINDING, "/https"),
         ("D/tools/2/limits/artifacts/operation", json!("delete"), BINDING, "/operation"),
         ("D/tools/2/limits/artifacts/maxFiles", json!(65), BINDING, "/maxFiles"),
-        ("X/payload", json!("another task"), BINDING, "/requestDigest"),
-        ("X/requestOutputTokens", json!(255), RANGE, "/requestOutputTokens"),
-        ("X/requestOutputTokens", json!(4097), RANGE, "/requestOutputTokens"),
         ("D/budget/turnCap/outputTokens", json!(511), RANGE, "/outputTokens"),
     ] {
-        refuses(prepare(&case.with(path, value)), reason, at);
+        refuses(start(&case.with(path, value)), reason, at);
     }
 
     // An enduring turn pays for the profile's 4 requests, or for as many as it may make.
     let parent = Case::of(World::default().enduring());
     let with_cap = |requests, tokens| {
-        prepare(
+        start(
             &parent.with("D/budget/turnCap", json!({"requests": requests, "outputTokens": tokens})),
         )
     };
@@ -245,15 +273,11 @@ fn each_prepare_check() {
     );
     let direct = Case::of(World::default().direct());
     refuses(
-        prepare(&direct.with("X/requestOutputTokens", json!(512))),
-        "RouteMismatch",
-        "/requestOutputTokens",
-    );
-    refuses(
-        prepare(
+        start(
             &case
                 .with("D/route", direct.body.get("/decision/route").clone())
-                .with("X/credentialSourceRef", json!(null)),
+                .with("X/credentialSourceRef", json!(null))
+                .with("X/requestOutputTokens", json!(null)),
         ),
         "RouteMismatch",
         "/1/limits",
@@ -278,7 +302,7 @@ fn each_rule_of_the_host() {
             "/contractVersion",
         ),
         ("X/profileSpec/lifecycles", json!(["enduring"]), UNSUPPORTED, "/lifecycles"),
-        ("X/tools/0/spec/invocationABI", json!("celln.argv/v1"), UNSUPPORTED, "/invocationABI"),
+        ("X/tools/0/spec/invocationABI", json!("celln.argv/v2"), UNSUPPORTED, "/invocationABI"),
         ("X/tools/0/spec/limits/egress", json!(["a"]), UNSUPPORTED, "/egress"),
         ("X/tools/0/spec/limits/timeoutMillis", json!(30_001), RANGE, "spec/limits/timeoutMillis"),
         ("D/tools/0/limits/argumentBytes", json!(4097), RANGE, "/argumentBytes"),
@@ -400,99 +424,7 @@ fn limits_combine_by_minimum() {
     let https = with_hosts(json!(["z.example.com", "b.example.com"])).unwrap().https.unwrap();
     assert_eq!((https.allow_hosts, https.max_requests), (vec!["b.example.com".to_owned()], 8));
     assert_eq!(with_hosts(json!(["*"])).unwrap().https.unwrap().allow_hosts.len(), 3);
-    refuses(with_hosts(json!(["z.example.com"])), RANGE, "/tools");
-}
-
-#[test]
-fn each_rule_of_a_closure() {
-    let case = Case::of(World::default().direct());
-    let (own, other, profile, tool) =
-        (publisher(1), publisher(2), case.material("/profileSpec"), case.material("/tools/0/spec"));
-    let (runtime, count) = (own.descriptor(profile, &[]), own.descriptor(tool, &[]));
-    let whole = own.descriptor(profile, &[runtime.clone(), count.clone()]);
-    let trust = |case: Case, name: &str, value: &Value| {
-        let mut policy = own.policy();
-        policy[name].as_array_mut().unwrap().push(value.clone());
-        case.on(|host| host.closure_policy = policy.to_string().into())
-    };
-    let allowing_both = |case| trust(case, "publishers", &other.policy()["publishers"][0]);
-
-    // The signature is over the fields in their own order, however the descriptor is written.
-    case.with_descriptor(format!("{:#}", whole.parse::<Value>().unwrap())).start().unwrap();
-    allowing_both(
-        case.with_descriptor(other.descriptor(profile, &[runtime.clone(), count.clone()])),
-    )
-    .start()
-    .unwrap();
-    refuses(case.on(|host| host.descriptor = None).start(), UNTRUSTED, "/descriptor");
-    for (descriptor, at) in [
-        (
-            whole.replacen(r#""interpreter":false"#, r#""interpreter":true"#, 1),
-            "/descriptor/signature",
-        ),
-        (whole.replacen(r#""interpreter""#, r#""unsigned":1,"interpreter""#, 1), "/unsigned"),
-        (other.descriptor(profile, &[runtime.clone(), count.clone()]), "/descriptor/publisher"),
-        (runtime.clone(), "/closure/sources"),
-        (
-            own.descriptor(profile, &[runtime.clone(), count.clone(), count.clone()]),
-            "/closure/sources",
-        ),
-        (own.descriptor(profile, &[count.clone(), count.clone()]), "/sources/0/closure/entrypoint"),
-        (own.descriptor(profile, &[whole.clone(), count.clone()]), "/sources/0/closure/apiVersion"),
-        (
-            own.descriptor(profile, &[runtime.replace("false", "true"), count.clone()]),
-            "/sources/0/signature",
-        ),
-        (
-            own.descriptor(profile, &[other.descriptor(profile, &[]), count.clone()]),
-            "/sources/0/publisher",
-        ),
-    ] {
-        refuses(case.with_descriptor(descriptor).start(), UNTRUSTED, at);
-    }
-    refuses(
-        allowing_both(case.with_descriptor(
-            own.descriptor(profile, &[other.descriptor(profile, &[]), count.clone()]),
-        ))
-        .start(),
-        UNTRUSTED,
-        "/sources/0/publisher",
-    );
-    let toolfs = count.parse::<Value>().unwrap()["closure"]["toolfs"].take();
-    for hash in [
-        &profile["closure"]["hash"],
-        &tool["closure"]["hash"],
-        &profile["executable"]["hash"],
-        &tool["executable"]["hash"],
-        &toolfs,
-    ] {
-        refuses(trust(case.clone(), "revoked", hash).start(), UNTRUSTED, "/closure");
-    }
-
-    let alone =
-        Case::of(World::default().with("/run/spec/cellnSelection/clusterToolRefs", json!([])));
-    alone.with_descriptor(runtime).start().unwrap();
-    refuses(
-        allowing_both(alone.with_descriptor(other.descriptor(profile, &[]))).start(),
-        UNTRUSTED,
-        "/descriptor/publisher",
-    );
-    for (name, value) in [
-        ("apiVersion", json!("v2")),
-        ("revoke", json!([])),
-        ("revoked", json!([blake3("a").to_uppercase()])),
-        ("publishers", json!(["A".repeat(64)])),
-    ] {
-        assert!(
-            matches!(
-                check_closure_policy(
-                    World(own.policy()).with(&format!("/{name}"), value).0.to_string().as_bytes()
-                ),
-                Err(Failure::Mistake(_))
-            ),
-            "{name}"
-        );
-    }
+    refuses(with_hosts(json!(["z.example.com"])), BINDING, "/tools");
 }
 
 #[test]

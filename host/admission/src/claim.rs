@@ -1,0 +1,91 @@
+//! The one transaction that decides which call may start an operation.
+
+use celln_authz::{EffectiveLimits, Reason};
+
+use crate::rows::{Entry, OperationRow, Rows};
+use crate::{Error, Phase};
+
+/// The verdicts that need no lock. They count in the contract's order once it is held.
+pub struct Judged {
+    pub same_run: Result<(), Error>,
+    pub fitness: Result<EffectiveLimits, Error>,
+}
+
+/// Leave to hand off once. Only the call that made an entry, and saw it commit, has one.
+pub struct Claim {
+    pub entry: Entry,
+    pub limits: EffectiveLimits,
+}
+
+/// None if it was recorded before.
+pub fn claim(
+    rows: &mut Rows,
+    operation: &OperationRow,
+    judged: Judged,
+    is_forwarded: bool,
+    now: i64,
+) -> Result<Option<Claim>, Error> {
+    let identity = &operation.identity;
+    // It fails for a record that is not whole.
+    rows.status(operation)?;
+    match rows.journal.get(&identity.key()) {
+        Some(entry) if entry.operation_id != operation.id => {
+            return Err(Error::conflict("this run was started with another decision"));
+        }
+        Some(entry) if !entry.is_released() => return Ok(None),
+        _ => {}
+    }
+    let parent = rows.journal.get(&identity.start_key()).filter(|_| identity.is_turn()).cloned();
+    if parent.as_ref().is_some_and(is_over) {
+        return Err(Error::context_lost("the turn's parent is closed, refused or lost"));
+    }
+    judged.same_run?;
+
+    // A start is sent once, so a refusal from here on is recorded for the read that follows.
+    let verdict = parent
+        .as_ref()
+        .map_or(Ok(()), |parent| check_room(parent, operation, is_forwarded))
+        .and(judged.fitness);
+    let limits = verdict.inspect_err(|refusal| {
+        rows.record(
+            operation,
+            operation.admitted(now).never_run(Phase::Refused, refusal.reason, now),
+        )
+    })?;
+    let entry = Entry {
+        parent_id: parent.map(|parent| parent.operation_id),
+        output_bytes: limits.runtime.output_bytes,
+        // After a crash, nobody can know whether a forward went out.
+        progress: if is_forwarded { Phase::Uncertain } else { Phase::Admitted },
+        ..operation.admitted(now)
+    };
+    if identity.is_turn() {
+        rows.journal.change(identity.start_key(), |parent| {
+            parent.turns += 1;
+            parent.active_turn = (!is_forwarded).then(|| operation.id.clone());
+        });
+    }
+    rows.record(operation, entry.clone());
+    Ok(Some(Claim { entry, limits }))
+}
+
+fn is_over(parent: &Entry) -> bool {
+    parent.lost_at.or(parent.fenced_at).or(parent.confirmed_at).is_some()
+        || parent.is_released()
+        || parent.outcome.is_some_and(|outcome| outcome != Phase::Succeeded)
+}
+
+fn check_room(parent: &Entry, turn: &OperationRow, is_forwarded: bool) -> Result<(), Error> {
+    // A front learns that work has ended only from a read, so Celln judges this for it.
+    if !is_forwarded && (parent.outcome.is_none() || parent.active_turn.is_some()) {
+        return Err(Error::new(409, "AUTH_BUSY", "the parent has unfinished work"));
+    }
+    if parent.turns >= turn.max_turns {
+        return Err(Error::new(
+            429,
+            Reason::BudgetExhausted.name(),
+            format!("the run has had its {} turns", turn.max_turns),
+        ));
+    }
+    Ok(())
+}

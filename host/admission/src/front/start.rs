@@ -1,0 +1,127 @@
+//! Forwarding a start, once.
+
+use std::time::Duration;
+
+use celln_authz::Escaped;
+use celln_authz_executor::Executor;
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use super::celln::{Answer, Silence};
+use super::{Celln, PATIENCE, acknowledged};
+use crate::rows::{Entry, OperationRow, Rows};
+use crate::{Admission, Error, Phase, Start, Status};
+
+/// Before each further try of a start that Celln did not take. The controller sends a start once.
+const PAUSES: [Duration; 4] = [
+    Duration::from_millis(50),
+    Duration::from_millis(200),
+    Duration::from_millis(500),
+    Duration::from_secs(1),
+];
+
+enum Forwarded {
+    Answered(Answer),
+    /// Celln certainly did not take it, so it may be sent again.
+    NotTaken(Error),
+    Unknown(Error),
+}
+
+impl<E: Executor> Admission<E> {
+    /// For a start whose claim has been committed. `recorded` is its status then, `Uncertain`.
+    pub(crate) async fn forward_start(
+        &self,
+        celln: &Celln,
+        start: &Start<'_>,
+        operation: OperationRow,
+        recorded: Status,
+        now: i64,
+    ) -> Result<Status, Error> {
+        let unknown = |error: Error| {
+            tracing::error!(event = "forward-unknown", id = recorded.id, cause = %Escaped(&error.to_string()));
+            Ok(recorded.clone())
+        };
+        let answer = match celln.start(start).await {
+            Forwarded::Answered(answer) => answer,
+            Forwarded::Unknown(error) => return unknown(error),
+            Forwarded::NotTaken(error) => {
+                self.change(operation, move |entry, rows| released(entry, rows, now)).await?;
+                return Err(error);
+            }
+        };
+        let refusal = answer.refusal();
+        match answer.status_of(&operation) {
+            Some(status) => {
+                let (own, told) = (operation.clone(), status.clone());
+                self.change(operation, move |entry, rows| {
+                    if told.phase == Phase::Refused && told.cleanup_confirmed {
+                        give_turn_back(&entry, rows);
+                    }
+                    acknowledged(entry, &told, &own, rows, now)
+                })
+                .await?;
+                if answer.code.is_success() || refusal.cause.is_some() {
+                    Ok(status)
+                } else {
+                    Err(refusal)
+                }
+            }
+            None if refusal.cause.is_none() || answer.code.is_client_error() => {
+                // Celln would answer a read of it with AUTH_CONTEXT_LOST, so the refusal is kept here.
+                let reason = refusal.reason;
+                self.change(operation, move |entry, rows| {
+                    give_turn_back(&entry, rows);
+                    entry.never_run(Phase::Refused, reason, now)
+                })
+                .await?;
+                Err(refusal)
+            }
+            None => unknown(refusal),
+        }
+    }
+}
+
+impl Celln {
+    async fn start(&self, start: &Start<'_>) -> Forwarded {
+        let body = json!({"id": start.id, "owner": start.owner}).to_string();
+        let model = start.model_permit.map(|permit| ("model", permit));
+        let permits =
+            Vec::from_iter([("execution", start.execution_permit)].into_iter().chain(model));
+        let (deadline, mut pauses) = (Instant::now() + PATIENCE, PAUSES.into_iter());
+        loop {
+            let error = match self
+                .post("start", body.clone().into(), &permits, deadline - Instant::now())
+                .await
+            {
+                Ok(answer) => match answer.refusal() {
+                    refusal @ Error { reason: Some("AUTH_UNAVAILABLE"), .. } => {
+                        Error { status: 503, ..refusal }
+                    }
+                    _ => return Forwarded::Answered(answer),
+                },
+                Err(unsent @ Silence::Unsent(_)) => unsent.into(),
+                Err(unknown) => return Forwarded::Unknown(unknown.into()),
+            };
+            // A try with little time left would only end as unknown.
+            match pauses.next().filter(|pause| Instant::now() + *pause + PATIENCE / 2 < deadline) {
+                Some(pause) => sleep(pause).await,
+                None => return Forwarded::NotTaken(error),
+            }
+        }
+    }
+}
+
+/// Gives up the claim, so that the same start may be sent again unless it was cleaned up meanwhile.
+fn released(entry: Entry, rows: &mut Rows, now: i64) -> Entry {
+    give_turn_back(&entry, rows);
+    match entry.fenced_at {
+        Some(_) => entry.never_run(Phase::Cancelled, None, now),
+        None => Entry { progress: Phase::Prepared, ..entry },
+    }
+}
+
+fn give_turn_back(turn: &Entry, rows: &mut Rows) {
+    if turn.identity.is_turn() {
+        rows.journal.change(turn.identity.start_key(), |parent| parent.turns -= 1);
+    }
+}
