@@ -2,6 +2,7 @@
 //! paid for.
 
 mod answers;
+mod connections;
 mod control;
 mod flights;
 mod invoke;

@@ -1,49 +1,45 @@
 //! The way out to a provider: no proxy, no redirect, no retry, and only to an address that was judged.
 
-use std::error::Error;
-use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, ensure};
 use axum::body::Bytes;
-use axum::http::{self, HeaderValue, header};
+use axum::http::{self, HeaderValue, Request, Uri, header};
 use celln_authz::{Component, Destination};
 use celln_authz_ledger::Ticket;
+use http_body_util::Full;
 use quick_cache::sync::Cache;
-use reqwest::{Client, Url};
 use rustls::ClientConfig;
 use tokio::time::timeout;
-use url::Host;
+use url::{Host, Url};
 
-use super::Gateway;
+use super::connections::{Pool, connect_failure, pool};
 use super::names::Names;
 use super::response::{Ending, provider_failed};
-use crate::shell::{
-    Buffer, Buffers, Intake, Refusal, Sender, Settings, Unread, client_config, direct_client,
-};
+use crate::shell::{Buffer, Buffers, Refusal, Sender, Settings, Unread, client_config};
 
-const CONNECT_TIME: Duration = Duration::from_secs(10);
 const MAX_CALL_SECONDS: u32 = 120;
 
 pub struct Providers {
     private_origins: Vec<String>,
     /// None for OpenAI's own hosts.
     renaming_origins: Option<Vec<String>>,
-    public_tls: ClientConfig,
-    private_tls: ClientConfig,
+    public_tls: Arc<ClientConfig>,
+    private_tls: Arc<ClientConfig>,
     anthropic_version: HeaderValue,
     call_time: Duration,
     max_response_bytes: usize,
     names: Names,
     /// A pool of connections for each origin and set of judged addresses.
-    clients: Cache<(String, Vec<IpAddr>), Client>,
+    pools: Cache<(String, Vec<IpAddr>), Pool>,
 }
 
 /// An endpoint whose addresses have been judged.
 pub struct Target {
-    client: Client,
-    url: Url,
+    pool: Pool,
+    uri: Uri,
 }
 
 pub struct Outgoing<'a> {
@@ -64,16 +60,17 @@ impl Providers {
         Ok(Self {
             private_origins: origins(settings, "privateOrigins")?.unwrap_or_default(),
             renaming_origins: origins(settings, "maxCompletionTokensOrigins")?,
-            public_tls: client_config(None)?,
+            public_tls: client_config(None)?.into(),
             private_tls: client_config(settings.path("providerCaFile")?.as_deref())
-                .context("`providerCaFile`")?,
+                .context("`providerCaFile`")?
+                .into(),
             anthropic_version: anthropic_version
                 .try_into()
                 .context("`anthropicVersion` is not valid")?,
             call_time: Duration::from_secs(seconds),
             max_response_bytes: settings.positive("maxResponseBytes", 1 << 20)?,
             names: Names::default(),
-            clients: Cache::new(256),
+            pools: Cache::new(256),
         })
     }
 
@@ -90,9 +87,10 @@ impl Providers {
         endpoint: &str,
         component: &Component,
     ) -> Result<Target, Refusal> {
-        // The client reads `0x7f.1` as an address, so what is judged is the host as it reads it.
-        let url = Url::parse(endpoint)
-            .map_err(|_| provider_failed("the endpoint is no URL", "url".into()))?;
+        // `0x7f.1` is an address, so the host is judged and called in its normal form.
+        let no_url = || provider_failed("the endpoint is no URL", "url".into());
+        let url = Url::parse(endpoint).map_err(|_| no_url())?;
+        let uri = url.as_str().parse().map_err(|_| no_url())?;
         let mut addresses = match url.host() {
             Some(Host::Ipv4(address)) => vec![address.into()],
             Some(Host::Ipv6(address)) => vec![address.into()],
@@ -110,21 +108,13 @@ impl Providers {
         })?;
 
         let key = (origin.to_owned(), addresses);
-        let client = self.clients.get_or_insert_with(&key, || self.client(&url, &key.1, is_listed));
-        Ok(Target {
-            client: client
-                .map_err(|error| Gateway::unavailable("the provider cannot be called", error))?,
-            url,
-        })
-    }
-
-    fn client(&self, url: &Url, addresses: &[IpAddr], is_listed: bool) -> reqwest::Result<Client> {
-        let addresses: Vec<_> =
-            addresses.iter().map(|address| SocketAddr::new(*address, 0)).collect();
-        direct_client(if is_listed { &self.private_tls } else { &self.public_tls }.clone())
-            .resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses)
-            .connect_timeout(CONNECT_TIME)
-            .build()
+        let pool = self.pools.get(&key).unwrap_or_else(|| {
+            let tls = if is_listed { &self.private_tls } else { &self.public_tls };
+            let pool = pool(&key.1, Arc::clone(tls));
+            self.pools.insert(key, pool.clone());
+            pool
+        });
+        Ok(Target { pool, uri })
     }
 
     /// The body of a 2xx response. It takes the ticket as proof that the call is paid for.
@@ -139,23 +129,22 @@ impl Providers {
         let left =
             deadline.duration_since(SystemTime::now()).map_err(|_| Ending::unsent("timeout"))?;
         let exchange = async {
-            let response =
-                self.request(target, outgoing).send().await.map_err(|error| broken(&error))?;
+            let request =
+                self.request(target.uri, outgoing).map_err(|_| Ending::unsent("header"))?;
+            let response = target.pool.request(request).await.map_err(|error| {
+                connect_failure(&error).map_or(Ending::aborted("connection-lost"), Ending::unsent)
+            })?;
             // Its body and headers may echo the key, so they are never read.
             if !response.status().is_success() {
                 return Err(Ending::status(response.status().as_u16()));
             }
             buffers
-                .read(
-                    http::Response::from(response).into_body(),
-                    self.max_response_bytes,
-                    Sender::Provider,
-                )
+                .read(response.into_body(), self.max_response_bytes, Sender::Provider)
                 .await
                 .map_err(|unread| match unread {
                     Unread::TooLarge => Ending::too_large(),
                     Unread::NoRoom => Ending::no_room(),
-                    Unread::Failed(error) => broken(&error),
+                    Unread::Failed(_) => Ending::aborted("connection-lost"),
                 })
         };
         Ok(timeout(self.call_time.min(left), exchange)
@@ -166,18 +155,21 @@ impl Providers {
     /// No header of the caller's is forwarded.
     fn request(
         &self,
-        Target { client, url }: Target,
+        uri: Uri,
         Outgoing { protocol, key, body }: Outgoing<'_>,
-    ) -> reqwest::RequestBuilder {
-        let request = client.post(url).header(header::CONTENT_TYPE, "application/json").body(body);
-        if protocol == "anthropic-messages" {
+    ) -> http::Result<Request<Full<Bytes>>> {
+        let request = Request::post(uri).header(header::CONTENT_TYPE, "application/json");
+        let request = if protocol == "anthropic-messages" {
             key.into_iter().fold(
                 request.header("anthropic-version", &self.anthropic_version),
                 |request, key| request.header("x-api-key", key),
             )
         } else {
-            key.into_iter().fold(request, reqwest::RequestBuilder::bearer_auth)
-        }
+            key.into_iter().fold(request, |request, key| {
+                request.header(header::AUTHORIZATION, format!("Bearer {key}"))
+            })
+        };
+        request.body(body.into())
     }
 }
 
@@ -198,22 +190,6 @@ fn origins(settings: &mut Settings, key: &'static str) -> anyhow::Result<Option<
 
 fn is_openai(origin: &str) -> bool {
     origin == "https://api.openai.com" || origin.ends_with(".api.openai.com")
-}
-
-fn broken(error: &reqwest::Error) -> Ending {
-    match error {
-        _ if !error.is_connect() => Ending::aborted("connection-lost"),
-        _ if is_tls(error) => Ending::unsent("tls"),
-        _ if error.is_timeout() => Ending::unsent("timeout"),
-        _ => Ending::unsent("connect"),
-    }
-}
-
-fn is_tls(error: &(dyn Error + 'static)) -> bool {
-    // An `io::Error` leaves the error that it wraps out of its chain of sources.
-    let inner =
-        error.downcast_ref::<io::Error>().and_then(io::Error::get_ref).map(|inner| inner as _);
-    error.is::<rustls::Error>() || inner.or(error.source()).is_some_and(is_tls)
 }
 
 #[cfg(test)]

@@ -67,6 +67,8 @@ impl Buffers {
                 return Err(Unread::TooLarge);
             }
             self.take(chunk.len(), sender, &mut buffer.shares).await.ok_or(Unread::NoRoom)?;
+            // Growing by doubling would leave up to twice the counted bytes in use.
+            buffer.bytes.reserve_exact(chunk.len() + body.size_hint().lower() as usize);
             buffer.bytes.extend_from_slice(&chunk);
         }
         buffer.bytes.shrink_to_fit();

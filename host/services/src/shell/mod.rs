@@ -33,7 +33,7 @@ use tokio_util::task::TaskTracker;
 pub use audit::{Audit, start_logging};
 pub use body::{Buffer, Buffers, Sender, Unread};
 pub use keys::{TrustedKeys, refuse_published};
-pub use peer::{Peer, direct_client};
+pub use peer::{IDLE_TIME, Peer};
 pub use reply::{Refusal, json_reply};
 pub use request::Intake;
 pub use resources::{ledger_location, object_source, store};

@@ -34,16 +34,18 @@ impl Peer {
     }
 }
 
+/// This is below the idle time of common servers, so a pooled connection is seldom found closed.
+pub const IDLE_TIME: Duration = Duration::from_secs(4);
+
 /// It goes only where it is told to, and sends a request once.
-pub fn direct_client(tls: rustls::ClientConfig) -> reqwest::ClientBuilder {
+fn direct_client(tls: rustls::ClientConfig) -> reqwest::ClientBuilder {
     Client::builder()
         .tls_backend_preconfigured(tls)
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())
         .http1_only()
-        // Below the idle time of common servers, so that a pooled connection is seldom found closed.
-        .pool_idle_timeout(Duration::from_secs(4))
+        .pool_idle_timeout(IDLE_TIME)
 }
 
 fn is_safe(url: &str) -> bool {
