@@ -77,6 +77,14 @@ impl Guest for Component {
         rules::check_follow_up(&start, &decision)
     }
 
+    fn check_model_answer(
+        json: Vec<u8>,
+        protocol: Protocol,
+        reserved_tokens: u64,
+    ) -> Result<ModelAnswer, Failure> {
+        rules::check_model_answer(&json, protocol, reserved_tokens)
+    }
+
     fn check_model_request(json: Vec<u8>, body_rules: BodyRules) -> Result<ModelRequest, Failure> {
         rules::check_model_request(&json, &body_rules)
     }

@@ -4,7 +4,7 @@ package authz
 
 import "context"
 
-const generatedFrom = "sha256:c3d7687908e263aa9454d4ecfbfb3125fa6e9446169912e86edce367aa617279"
+const generatedFrom = "sha256:40803a9bbcd97ffb4256b1ae4259169f0aa860d38283d9e80a0461b83db6aa32"
 
 var exportNames = [...]string{
 	"celln:authz/rules@0.1.0#canonicalize",
@@ -20,6 +20,7 @@ var exportNames = [...]string{
 	"celln:authz/rules@0.1.0#check-route",
 	"celln:authz/rules@0.1.0#check-follow-up",
 	"celln:authz/rules@0.1.0#check-model-request",
+	"celln:authz/rules@0.1.0#check-model-answer",
 	"celln:authz/rules@0.1.0#check-destination",
 	"celln:authz/rules@0.1.0#resolve",
 	"celln:authz/rules@0.1.0#revalidate",
@@ -268,12 +269,12 @@ func (c *Component) CheckFollowUp(ctx context.Context, start []byte, decision []
 }
 
 // CheckModelRequest calls `check-model-request`.
-// Judges the body of a model call: strict JSON, except that it may hold fractions. A refusal
-// holds nothing of the request but a top-level name, the model or a number.
+// Judges the body of a model call: strict JSON, except that it may hold fractions. Only
+// members that are known to be harmless pass. A refusal gives a member's path and never its value.
 func (c *Component) CheckModelRequest(ctx context.Context, json []byte, rules BodyRules) (result ModelRequest, err error) {
 	json = clip(json, MaxDocumentBytes)
 	err = c.pool.call(ctx, 12, func(in *instance) {
-		b := make([]byte, 104)
+		b := make([]byte, 120)
 		in.flattenBytes(b, &json)
 		in.flattenBodyRules(b[16:], &rules)
 		in.pushFlat(b)
@@ -287,11 +288,32 @@ func (c *Component) CheckModelRequest(ctx context.Context, json []byte, rules Bo
 	return
 }
 
+// CheckModelAnswer calls `check-model-answer`.
+// Judges the body of a provider's 2xx response, of at most 32 MiB. The caller must still search
+// it for the provider's key, which the component never sees.
+func (c *Component) CheckModelAnswer(ctx context.Context, json []byte, protocol Protocol, reservedTokens uint64) (result ModelAnswer, err error) {
+	json = clip(json, MaxDocumentBytes)
+	err = c.pool.call(ctx, 13, func(in *instance) {
+		b := make([]byte, 32)
+		in.flattenBytes(b, &json)
+		in.flattenProtocol(b[16:], &protocol)
+		in.lowerUint64(b[24:], &reservedTokens)
+		in.pushFlat(b)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		result = m.liftModelAnswer(at + 8)
+		return nil
+	})
+	return
+}
+
 // CheckDestination calls `check-destination`.
 // Judges where a call would go. Connect only to an address that was judged.
 func (c *Component) CheckDestination(ctx context.Context, destination Destination) (err error) {
-	err = c.pool.call(ctx, 13, func(in *instance) {
-		b := make([]byte, 40)
+	err = c.pool.call(ctx, 14, func(in *instance) {
+		b := make([]byte, 56)
 		in.flattenDestination(b, &destination)
 		in.pushFlat(b)
 	}, func(m memory, at uint32) error {
@@ -304,7 +326,7 @@ func (c *Component) CheckDestination(ctx context.Context, destination Destinatio
 }
 
 func (c *Component) resolve(ctx context.Context, cluster Cluster, requests []Request) (result []Answer, err error) {
-	err = c.pool.call(ctx, 14, func(in *instance) {
+	err = c.pool.call(ctx, 15, func(in *instance) {
 		b := make([]byte, 72)
 		in.flattenCluster(b, &cluster)
 		in.flattenListRequest(b[48:], &requests)
@@ -324,7 +346,7 @@ func (c *Component) resolve(ctx context.Context, cluster Cluster, requests []Req
 // Confirms that a run, resolved again with the `now` of its saved decision, gives that decision
 // from the same objects. A saved decision is never refreshed.
 func (c *Component) Revalidate(ctx context.Context, saved Saved, fresh Saved) (err error) {
-	err = c.pool.call(ctx, 15, func(in *instance) {
+	err = c.pool.call(ctx, 16, func(in *instance) {
 		b := make([]byte, 64)
 		in.flattenSaved(b, &saved)
 		in.flattenSaved(b[32:], &fresh)
@@ -343,7 +365,7 @@ func (c *Component) Revalidate(ctx context.Context, saved Saved, fresh Saved) (e
 // a window that opens now. No policy has a say.
 func (c *Component) AccessDecision(ctx context.Context, decision []byte, operation string, now int64) (result string, err error) {
 	decision = clip(decision, MaxDocumentBytes)
-	err = c.pool.call(ctx, 16, func(in *instance) {
+	err = c.pool.call(ctx, 17, func(in *instance) {
 		b := make([]byte, 40)
 		in.flattenBytes(b, &decision)
 		in.flattenString(b[16:], &operation)
@@ -362,7 +384,7 @@ func (c *Component) AccessDecision(ctx context.Context, decision []byte, operati
 // SurveyObjects calls `survey-objects`.
 // Looks over objects, as for `cluster.objects`, with no run in mind.
 func (c *Component) SurveyObjects(ctx context.Context, objects [][]byte) (result Survey, err error) {
-	err = c.pool.call(ctx, 17, func(in *instance) {
+	err = c.pool.call(ctx, 18, func(in *instance) {
 		b := make([]byte, 24)
 		in.flattenListBytes(b, &objects)
 		in.flattenDialect(b[16:], &c.dialect)
@@ -384,7 +406,7 @@ func (c *Component) SurveyObjects(ctx context.Context, objects [][]byte) (result
 // A scope's policies may list 65536 distinct entries, where a route has one for each model at each
 // origin. That number, times all the items in their lists and 64 for each policy, may be 2^26.
 func (c *Component) Effective(ctx context.Context, objects [][]byte, scopes []Scope, detail Detail) (result []Permissions, err error) {
-	err = c.pool.call(ctx, 18, func(in *instance) {
+	err = c.pool.call(ctx, 19, func(in *instance) {
 		b := make([]byte, 56)
 		in.flattenListBytes(b, &objects)
 		in.flattenListScope(b[16:], &scopes)
@@ -405,7 +427,7 @@ func (c *Component) Effective(ctx context.Context, objects [][]byte, scopes []Sc
 // Compares up to 8 open routes exactly, with each other and on these origins. The classes and
 // origins, times the patterns, may number 2^24.
 func (c *Component) ClassifyOrigins(ctx context.Context, routes []OpenRoute, origins []string) (result OriginVerdicts, err error) {
-	err = c.pool.call(ctx, 19, func(in *instance) {
+	err = c.pool.call(ctx, 20, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenListOpenRoute(b, &routes)
 		in.flattenListString(b[16:], &origins)
@@ -424,7 +446,7 @@ func (c *Component) ClassifyOrigins(ctx context.Context, routes []OpenRoute, ori
 // Judges the body of a prepare call, `{operation, decision}`, for this cluster's host. It does
 // not ask whether the host supports the work, because a run must be prepared to be cleaned up.
 func (c *Component) CheckPrepared(ctx context.Context, body []byte, clusterID string) (result Prepared, err error) {
-	err = c.pool.call(ctx, 20, func(in *instance) {
+	err = c.pool.call(ctx, 21, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenBytes(b, &body)
 		in.flattenString(b[16:], &clusterID)
@@ -443,7 +465,7 @@ func (c *Component) CheckPrepared(ctx context.Context, body []byte, clusterID st
 // Confirms that a turn has its parent's run, runtime, tools, persona and limits. Both are
 // prepare bodies.
 func (c *Component) CheckTurn(ctx context.Context, parent []byte, body []byte) (err error) {
-	err = c.pool.call(ctx, 21, func(in *instance) {
+	err = c.pool.call(ctx, 22, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenBytes(b, &parent)
 		in.flattenBytes(b[16:], &body)
@@ -461,7 +483,7 @@ func (c *Component) CheckTurn(ctx context.Context, parent []byte, body []byte) (
 // Confirms that a read or cleanup decision is the stored one but for `operation` and `windows`.
 func (c *Component) CheckAccess(ctx context.Context, stored []byte, decision []byte) (err error) {
 	decision = clip(decision, MaxDocumentBytes)
-	err = c.pool.call(ctx, 22, func(in *instance) {
+	err = c.pool.call(ctx, 23, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenBytes(b, &stored)
 		in.flattenBytes(b[16:], &decision)
@@ -480,7 +502,7 @@ func (c *Component) CheckAccess(ctx context.Context, stored []byte, decision []b
 // "celln.dev/closure-policy-v1"`, `publishers` (Ed25519 keys in lower-case hex) and `revoked`
 // (`blake3:` hashes).
 func (c *Component) CheckClosurePolicy(ctx context.Context, policy []byte) (err error) {
-	err = c.pool.call(ctx, 23, func(in *instance) {
+	err = c.pool.call(ctx, 24, func(in *instance) {
 		b := make([]byte, 16)
 		in.flattenBytes(b, &policy)
 		in.pushFlat(b)
@@ -497,7 +519,7 @@ func (c *Component) CheckClosurePolicy(ctx context.Context, policy []byte) (err 
 // Judges a prepare body, whose permits have been verified, as far as that needs nothing of the
 // machine that runs it: the incarnation, the deadline and the ceilings, which are as in `host`.
 func (c *Component) CheckWork(ctx context.Context, body []byte, now int64, ceilings []Ceiling) (result EffectiveLimits, err error) {
-	err = c.pool.call(ctx, 24, func(in *instance) {
+	err = c.pool.call(ctx, 25, func(in *instance) {
 		b := make([]byte, 48)
 		in.flattenBytes(b, &body)
 		in.lowerInt64(b[16:], &now)
@@ -517,7 +539,7 @@ func (c *Component) CheckWork(ctx context.Context, body []byte, now int64, ceili
 // CheckStart calls `check-start`.
 // Runs `check-work`, and then judges the brokers, the publishers and the closure.
 func (c *Component) CheckStart(ctx context.Context, body []byte, host Host) (result EffectiveLimits, err error) {
-	err = c.pool.call(ctx, 25, func(in *instance) {
+	err = c.pool.call(ctx, 26, func(in *instance) {
 		b := make([]byte, 104)
 		in.flattenBytes(b, &body)
 		in.flattenHost(b[16:], &host)
@@ -534,7 +556,7 @@ func (c *Component) CheckStart(ctx context.Context, body []byte, host Host) (res
 }
 
 func (c *Component) interfaceDigest(ctx context.Context) (result string, err error) {
-	err = c.pool.call(ctx, 26, func(in *instance) {
+	err = c.pool.call(ctx, 27, func(in *instance) {
 		b := make([]byte, 0)
 		in.pushFlat(b)
 	}, func(m memory, at uint32) error {

@@ -60,6 +60,10 @@ func (m memory) liftAnswer(at uint32) Answer {
 	panic(errBadTag)
 }
 
+func (m memory) liftAnswerVerdict(at uint32) AnswerVerdict {
+	return answerVerdictCases[m[at]]
+}
+
 func (m memory) liftArtifactLimits(at uint32) ArtifactLimits {
 	return ArtifactLimits{
 		Operation:     m.liftString(at),
@@ -381,11 +385,20 @@ func (m memory) liftMistake(at uint32) Mistake {
 	}
 }
 
+func (m memory) liftModelAnswer(at uint32) ModelAnswer {
+	return ModelAnswer{
+		Verdict: m.liftAnswerVerdict(at),
+		Usage:   m.liftUsage(at + 8),
+	}
+}
+
 func (m memory) liftModelRequest(at uint32) ModelRequest {
 	return ModelRequest{
-		Canonical:    m.liftString(at),
-		OutputTokens: m.liftInt64(at + 8),
-		Body:         m.liftString(at + 16),
+		Protocol:     m.liftProtocol(at),
+		Canonical:    m.liftString(at + 4),
+		OutputTokens: m.liftInt64(at + 16),
+		HasMedia:     m.liftBool(at + 24),
+		Body:         m.liftString(at + 28),
 	}
 }
 
@@ -516,6 +529,13 @@ func (m memory) liftOptionUint32(at uint32) *uint32 {
 	return pointer(m.liftUint32(at + 4))
 }
 
+func (m memory) liftOptionUint64(at uint32) *uint64 {
+	if !m.liftBool(at) {
+		return nil
+	}
+	return pointer(m.liftUint64(at + 8))
+}
+
 func (m memory) liftOriginClass(at uint32) OriginClass {
 	return OriginClass{
 		Hosts:      m.liftString(at),
@@ -598,6 +618,10 @@ func (m memory) liftPrepared(at uint32) Prepared {
 		Decision:     m.liftDecision(at + 32),
 		ClosureHash:  m.liftString(at + 328),
 	}
+}
+
+func (m memory) liftProtocol(at uint32) Protocol {
+	return protocolCases[m[at]]
 }
 
 func (m memory) liftPublicKey(at uint32) PublicKey {
@@ -747,6 +771,15 @@ func (m memory) liftUnverified(at uint32) Unverified {
 	return Unverified{
 		Header: m.liftString(at),
 		Claims: m.liftString(at + 8),
+	}
+}
+
+func (m memory) liftUsage(at uint32) Usage {
+	return Usage{
+		InputTokens:       m.liftOptionUint64(at),
+		CachedInputTokens: m.liftUint64(at + 16),
+		CacheWriteTokens:  m.liftUint64(at + 24),
+		OutputTokens:      m.liftOptionUint64(at + 32),
 	}
 }
 

@@ -13,6 +13,7 @@ func (in *instance) flattenBodyRules(b []byte, v *BodyRules) {
 	in.lowerUint64(b[32:], &v.TurnTokens)
 	in.flattenConnection(b[40:], &v.Connection)
 	in.lowerBool(b[80:], &v.RenameMaxTokens)
+	in.flattenListString(b[88:], &v.AllowedParameters)
 }
 
 func (in *instance) flattenBytes(b []byte, v *[]byte) {
@@ -44,6 +45,7 @@ func (in *instance) flattenDestination(b []byte, v *Destination) {
 	in.flattenString(b, &v.Origin)
 	in.lowerBool(b[16:], &v.IsListed)
 	in.flattenListString(b[24:], &v.Addresses)
+	in.flattenListString(b[40:], &v.PrivateRanges)
 }
 
 func (in *instance) flattenDetail(b []byte, v *Detail) {
@@ -144,6 +146,10 @@ func (in *instance) flattenOptionString(b []byte, v **string) {
 func (in *instance) flattenParent(b []byte, v *Parent) {
 	in.flattenString(b, &v.Incarnation)
 	in.flattenOptionString(b[16:], &v.TurnID)
+}
+
+func (in *instance) flattenProtocol(b []byte, v *Protocol) {
+	b[0] = enumTag(protocolCases[:], *v)
 }
 
 func (in *instance) flattenReservation(b []byte, v *Reservation) {

@@ -284,6 +284,8 @@ const (
 	CheckDialect Check = "dialect"
 	// The closure is the prepared one, from allowed publishers, with nothing revoked.
 	CheckClosure Check = "closure"
+	// A connection's `parameters` are known to be harmless, or the operator allows them.
+	CheckParameters Check = "parameters"
 )
 
 var checkCases = [...]Check{
@@ -363,6 +365,7 @@ var checkCases = [...]Check{
 	CheckHostCeiling,
 	CheckDialect,
 	CheckClosure,
+	CheckParameters,
 }
 
 // Bounds is the record `bounds`.
@@ -453,6 +456,20 @@ const (
 	FormTrusted Form = "trusted"
 	// As it was before.
 	FormUnchanged Form = "unchanged"
+	// A string, a number or a boolean.
+	FormJSONScalar Form = "json-scalar"
+	// A name that the gateway knows to be harmless.
+	FormHarmlessName Form = "harmless-name"
+	// An image, audio or a file in base64, and not a URL or an ID for the provider to look up.
+	FormInlineMedia Form = "inline-media"
+	// A reference that starts with `#`, and so stays within its schema.
+	FormLocalReference Form = "local-reference"
+	// A number within 2^53 - 1 of zero.
+	FormExactNumber Form = "exact-number"
+	// Text that an HTTP header can carry.
+	FormHeaderValue Form = "header-value"
+	// An address and a prefix length, such as `34.118.224.0/20`.
+	FormAddressRange Form = "address-range"
 )
 
 var formCases = [...]Form{
@@ -496,6 +513,13 @@ var formCases = [...]Form{
 	FormPrivateAddress,
 	FormTrusted,
 	FormUnchanged,
+	FormJSONScalar,
+	FormHarmlessName,
+	FormInlineMedia,
+	FormLocalReference,
+	FormExactNumber,
+	FormHeaderValue,
+	FormAddressRange,
 }
 
 // Expectation is the variant `expectation`: exactly one field is set.
@@ -919,18 +943,80 @@ type BodyRules struct {
 	// The output tokens of the decision's turn cap.
 	TurnTokens uint64     `json:"turnTokens"`
 	Connection Connection `json:"connection"`
-	// Send an `openai-chat` request's `max_tokens` as `max_completion_tokens`.
+	// The origin obeys `max_completion_tokens`, so an `openai-chat` request's output bound is
+	// sent under that name. Otherwise it is sent as `max_tokens`, whichever the caller used.
 	RenameMaxTokens bool `json:"renameMaxTokens"`
+	// Further names that the operator lets the connection's `parameters` set for this origin.
+	AllowedParameters []string `json:"allowedParameters"`
+}
+
+// Protocol is the enum `protocol`.
+// What a provider speaks.
+type Protocol string
+
+// The values of [Protocol].
+const (
+	ProtocolOpenaiChat        Protocol = "openai-chat"
+	ProtocolAnthropicMessages Protocol = "anthropic-messages"
+)
+
+var protocolCases = [...]Protocol{
+	ProtocolOpenaiChat,
+	ProtocolAnthropicMessages,
 }
 
 // ModelRequest is the record `model-request`.
 type ModelRequest struct {
+	Protocol Protocol `json:"protocol"`
 	// The caller's request in canonical form. Its digest is the one to reserve under.
 	Canonical string `json:"canonical"`
 	// What to reserve.
 	OutputTokens int64 `json:"outputTokens"`
-	// What to send to the provider.
+	// The request holds an image, audio or a file, whose bytes do not bound its input tokens.
+	HasMedia bool `json:"hasMedia"`
+	// What to send to the provider. The caller's members keep their order.
 	Body string `json:"body"`
+}
+
+// Usage is the record `usage`.
+// The tokens that a provider says a call used. None is unknown, which is not the same as 0.
+type Usage struct {
+	// All input, including the two parts below.
+	InputTokens *uint64 `json:"inputTokens"`
+	// The input that was read from the provider's cache.
+	CachedInputTokens uint64 `json:"cachedInputTokens"`
+	// The input that was written to it.
+	CacheWriteTokens uint64 `json:"cacheWriteTokens"`
+	// All output, including reasoning. With several choices, the most that they can have used.
+	OutputTokens *uint64 `json:"outputTokens"`
+}
+
+// AnswerVerdict is the enum `answer-verdict`.
+// Only an accepted answer may be delivered.
+type AnswerVerdict string
+
+// The values of [AnswerVerdict].
+const (
+	AnswerVerdictAccepted AnswerVerdict = "accepted"
+	// It is not strict JSON, holds an error, or is not one message with well-formed usage.
+	AnswerVerdictInvalid AnswerVerdict = "invalid"
+	// It used more output tokens than were reserved.
+	AnswerVerdictUsageExceeded  AnswerVerdict = "usage-exceeded"
+	AnswerVerdictSeveralChoices AnswerVerdict = "several-choices"
+)
+
+var answerVerdictCases = [...]AnswerVerdict{
+	AnswerVerdictAccepted,
+	AnswerVerdictInvalid,
+	AnswerVerdictUsageExceeded,
+	AnswerVerdictSeveralChoices,
+}
+
+// ModelAnswer is the record `model-answer`.
+// The usage is to be charged whatever the verdict.
+type ModelAnswer struct {
+	Verdict AnswerVerdict `json:"verdict"`
+	Usage   Usage         `json:"usage"`
 }
 
 // Destination is the record `destination`.
@@ -941,6 +1027,8 @@ type Destination struct {
 	IsListed bool `json:"isListed"`
 	// Every address that its host resolves to, in the usual text form: 1 to 256.
 	Addresses []string `json:"addresses"`
+	// Further ranges that count as private, such as `34.118.224.0/20`.
+	PrivateRanges []string `json:"privateRanges"`
 }
 
 // Kind is the enum `kind`.
@@ -1149,6 +1237,8 @@ const (
 	FindingCodeHostRefusesSpec FindingCode = "host-refuses-spec"
 	// Warning: the prepare body would be too large; `found` is its length.
 	FindingCodeHostRefusesSize FindingCode = "host-refuses-size"
+	// Warning: the gateway will not forward this parameter unless its operator allows the name.
+	FindingCodeParameterNotAllowed FindingCode = "parameter-not-allowed"
 )
 
 var findingCodeCases = [...]FindingCode{
@@ -1242,6 +1332,7 @@ var findingCodeCases = [...]FindingCode{
 	FindingCodeHostRefusesIncarnation,
 	FindingCodeHostRefusesSpec,
 	FindingCodeHostRefusesSize,
+	FindingCodeParameterNotAllowed,
 }
 
 // Finding is the record `finding`.

@@ -175,6 +175,7 @@ fn calls(component: &Component, given: &'static Documents) -> Result<Vec<(&'stat
         turn_tokens: 512,
         connection: component.check_route(&decision, &live)?,
         rename_max_tokens: false,
+allowed_parameters: Vec::new(),
     };
     let (cap, nothing) = (decision.budget.run_cap, Amount { requests: 0, output_tokens: 0 });
     let reservation = Reservation {
@@ -186,10 +187,12 @@ fn calls(component: &Component, given: &'static Documents) -> Result<Vec<(&'stat
         digest: decision.digest.clone(),
         output_tokens: 10,
     };
+    let answer = format!(r#"{{"choices":[{{"message":{{"role":"assistant","content":{}}}}}]}}"#, json!(given.chat));
     let destination = Destination {
         origin: "https://a.example".into(),
         is_listed: false,
         addresses: given.addresses.clone(),
+private_ranges: Vec::new(),
     };
     let host = Host {
         now: NOW,
@@ -229,6 +232,7 @@ fn calls(component: &Component, given: &'static Documents) -> Result<Vec<(&'stat
         check_route(&decision, &live),
         check_follow_up(&given.start, &given.turn),
         check_model_request(&given.chat, &rules),
+        check_model_answer(&answer, celln_authz::Protocol::OpenaiChat, 10),
         check_destination(&destination),
         resolve(&cluster, &request),
         revalidate(&saved, &saved),

@@ -1,12 +1,17 @@
-//! Whatever is forwarded has the route's model and exactly the output bound that was reserved.
+//! Whatever is forwarded has the route's model and exactly the output bound that was reserved, and
+//! no answer that is delivered has used more.
 #![no_main]
 
-use celln_authz_rules::api::{BodyRules, Connection};
-use celln_authz_rules::check_model_request;
+use celln_authz_rules::api::{AnswerVerdict, BodyRules, Connection, Protocol};
+use celln_authz_rules::{check_model_answer, check_model_request};
 use celln_authz_testing::items;
 use serde_json::Value;
 
 libfuzzer_sys::fuzz_target!(|json: &[u8]| {
+    for protocol in Protocol::ALL {
+        let answer = check_model_answer(json, protocol, 10).unwrap();
+        assert!(answer.verdict != AnswerVerdict::Accepted || answer.usage.output_tokens <= Some(10));
+    }
     for (protocol, rename_max_tokens, tool_types) in [
         ("openai-chat", true, ["function"; 2]),
         ("openai-chat", false, ["function"; 2]),
@@ -23,6 +28,7 @@ libfuzzer_sys::fuzz_target!(|json: &[u8]| {
             turn_tokens: 600,
             connection,
             rename_max_tokens,
+allowed_parameters: Vec::new(),
         };
         let Ok(checked) = check_model_request(json, &rules) else { continue };
         let (asked, sent): (Value, Value) =
@@ -40,7 +46,7 @@ libfuzzer_sys::fuzz_target!(|json: &[u8]| {
         assert_eq!(Vec::from_iter(bounds), [checked.output_tokens]);
         assert!((1..=512).contains(&checked.output_tokens));
         assert!(
-            items(&sent["tools"])
+            items(&sent["tools"]).filter(|tool| !tool.is_null())
                 .all(|tool| tool_types.contains(&tool["type"].as_str().unwrap_or_default()))
         );
     }

@@ -49,6 +49,11 @@ impl Flaw {
         }
     }
 
+    /// The same flaw, without the value that was found.
+    pub fn without_found(self) -> Self {
+        Self { found: None, ..self }
+    }
+
     /// The same flaw, with neither value: for a field that may hold a prompt.
     pub fn without_values(self) -> Self {
         Self::unshown(self.path, Form::Unchanged)

@@ -18,6 +18,7 @@ mod ledger;
 mod limits;
 mod objects;
 mod pattern;
+mod protocol;
 mod recheck;
 mod resolve;
 
@@ -29,7 +30,8 @@ pub use bindings::exports::celln::authz::rules as api;
 pub use credential::{Verifier, check_keys, inspect, signing_input};
 pub use decision::{access_decision, check_decision, request_digest};
 pub use gateway::{
-    check_destination, check_follow_up, check_model_request, check_route, pin_route,
+    check_destination, check_follow_up, check_model_answer, check_model_request, check_route,
+    pin_route,
 };
 pub use json::canonicalize;
 pub use ledger::reserve;

@@ -3,7 +3,7 @@
 use crate::component::clip;
 use crate::{
     BodyRules, Component, Connection, Decision, Destination, Error, KeySecret, LiveRoute,
-    MAX_DOCUMENT_BYTES, ModelRequest, Pin, PinRequest,
+    MAX_ANSWER_BYTES, MAX_DOCUMENT_BYTES, ModelAnswer, ModelRequest, Pin, PinRequest, Protocol,
 };
 
 impl Component {
@@ -51,6 +51,20 @@ impl Component {
         let json = clip(json.as_ref(), MAX_DOCUMENT_BYTES);
         self.call(json.len(), |rules, store| {
             rules.call_check_model_request(store, json, body_rules)
+        })
+    }
+
+    /// Judges the body of a provider's 2xx response, and returns what to charge. The caller must still
+    /// search it for the provider's key.
+    pub fn check_model_answer(
+        &self,
+        json: impl AsRef<[u8]>,
+        protocol: Protocol,
+        reserved_tokens: u64,
+    ) -> Result<ModelAnswer, Error> {
+        let json = clip(json.as_ref(), MAX_ANSWER_BYTES);
+        self.call(json.len(), |rules, store| {
+            rules.call_check_model_answer(store, json, protocol, reserved_tokens)
         })
     }
 

@@ -66,16 +66,16 @@ mod verifier;
 mod words;
 
 pub use bindings::exports::celln::authz::rules::{
-    Agent, AllowedProfile, AllowedRoute, AllowedTool, Amount, ArtifactLimits, Binding, BodyRules,
-    Bounds, Budget, Canonical, Ceiling, Charge, Check, Cluster, Connection, Context,
-    CredentialSource, Decision, Denial, Destination, Detail, Dialect, EffectiveLimits, EntryKind,
-    Expectation, ExpectedRun, Finding, FindingCode, Form, Granted, Host, HttpsLimits, KeySecret,
-    Kind, Label, Lifecycle, Limit, LimitSource, LivePolicy, LiveRoute, Lookup, Mistake,
-    ModelRequest, Need, ObjectKey, ObjectRead, OpenRoute, Operation, OriginClass, OriginPattern,
-    OriginVerdicts, Parent, Permissions, Permit, Pin, PinRequest, Place, PostLimits, Prepared,
-    PublicKey, Reason, Reference, Refusal, Removal, Request, Requirement, Reservation, Resolution,
-    Route, Run, RunClass, RuntimeLimits, Saved, Scope, Secret, SecretPin, Selection, Survey, Tool,
-    ToolLimits, Turn, Unverified, Windows,
+    Agent, AllowedProfile, AllowedRoute, AllowedTool, Amount, AnswerVerdict, ArtifactLimits,
+    Binding, BodyRules, Bounds, Budget, Canonical, Ceiling, Charge, Check, Cluster, Connection,
+    Context, CredentialSource, Decision, Denial, Destination, Detail, Dialect, EffectiveLimits,
+    EntryKind, Expectation, ExpectedRun, Finding, FindingCode, Form, Granted, Host, HttpsLimits,
+    KeySecret, Kind, Label, Lifecycle, Limit, LimitSource, LivePolicy, LiveRoute, Lookup, Mistake,
+    ModelAnswer, ModelRequest, Need, ObjectKey, ObjectRead, OpenRoute, Operation, OriginClass,
+    OriginPattern, OriginVerdicts, Parent, Permissions, Permit, Pin, PinRequest, Place, PostLimits,
+    Prepared, Protocol, PublicKey, Reason, Reference, Refusal, Removal, Request, Requirement,
+    Reservation, Resolution, Route, Run, RunClass, RuntimeLimits, Saved, Scope, Secret, SecretPin,
+    Selection, Survey, Tool, ToolLimits, Turn, Unverified, Usage, Windows,
 };
 pub use builder::Builder;
 pub use component::{Component, sha256};
@@ -87,6 +87,8 @@ pub use live::{ClusterReader, LiveError};
 pub use verifier::Verifier;
 pub use words::{Escaped, Explanation, field_name};
 
+/// The most that a provider's answer may have.
+pub const MAX_ANSWER_BYTES: usize = 32 << 20;
 /// The most that a credential may have. Whoever reads one from a stream can stop a byte later.
 pub const MAX_CREDENTIAL_BYTES: usize = 32_768;
 /// Likewise for a decision, and any other strict JSON.

@@ -30,6 +30,7 @@ pub use rustix::process::Signal;
 pub use service::{Reply, Service};
 pub use site::{CELLN_TOKEN, PROVIDER_KEY, Site, Store, TOKEN};
 pub use steady_executor::SteadyExecutor;
+pub use tls::client;
 
 pub fn now() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs().cast_signed()

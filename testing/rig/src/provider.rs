@@ -5,6 +5,7 @@
 //! | `hold: true` | Waits for [`Provider::release`] |
 //! | `reset: true` | Drops the connection |
 //! | `status`, `body` | Answers with these; `KEY` in the body becomes the key that it was sent |
+//! | `times`, `headers` | Gives `status` only that many times for one request, and adds these headers |
 //! | `usage`, `padding` | Reports that many tokens, or adds that many bytes |
 
 use std::io;
@@ -106,6 +107,9 @@ impl Provider {
         } else {
             json!({"choices": [{"message": {"role": "assistant", "content": content}}], "usage": {"completion_tokens": tokens}})
         };
+        let is_over = script["times"].as_u64().is_some_and(|times| {
+            self.received().iter().filter(|earlier| earlier.text == text).count() as u64 >= times
+        });
         self.received.lock().unwrap().push(Received {
             path: head.uri.to_string(),
             headers: head.headers,
@@ -121,7 +125,12 @@ impl Provider {
         }
         let body =
             script["body"].as_str().map_or(message.to_string(), |body| body.replace("KEY", &key));
-        let response = Response::builder().status(script["status"].as_u64().unwrap_or(200) as u16);
+        let status = script["status"].as_u64().filter(|_| !is_over).unwrap_or(200);
+        let headers = script["headers"].as_object().into_iter().flatten();
+        let response = headers
+            .fold(Response::builder().status(status as u16), |response, (name, value)| {
+                response.header(name, value.as_str().unwrap())
+            });
         let response = response
             .header("location", "/moved")
             .header("x-echo", key)

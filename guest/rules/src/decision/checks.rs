@@ -1,9 +1,7 @@
 //! The decision checks D2 to D15, in the contract's order.
 
-use super::{
-    API_VERSION, Decision, MAX_ADMISSION_WINDOW, MODEL_PROTOCOLS, Route, SKEW, Tool, ValidDecision,
-};
-use crate::api::{Check, Failure, Lifecycle, Operation, Reason};
+use super::{API_VERSION, Decision, MAX_ADMISSION_WINDOW, Route, SKEW, Tool, ValidDecision};
+use crate::api::{Check, Failure, Lifecycle, Operation, Protocol, Reason};
 use crate::flaw::{
     Checked, Verdict, absent, at_least, at_most, between, equal, equal_or_null, flag, matches,
     one_of, other_than, present,
@@ -30,7 +28,8 @@ impl<'a> Decision<'a> {
         if has_model {
             flag("/route/streaming", route.streaming, false)
                 .or_refuse(Check::DecisionStreaming, StreamingUnsupported)?;
-            one_of("/route/protocol", route.protocol, &MODEL_PROTOCOLS)
+            Protocol::named("/route/protocol", route.protocol)
+                .map(drop)
                 .or_refuse(Check::DecisionProtocol, ProtocolUnsupported)?;
             route.check_auth().or_refuse(Check::DecisionAuth, RouteMismatch)?;
         } else {

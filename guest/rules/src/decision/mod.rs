@@ -24,7 +24,7 @@ use crate::limits::ToolLimits;
 
 pub const API_VERSION: &str = "celln.sympozium.ai/authorisation-decision-v1";
 pub const KIND: &str = "CellnAuthorisationDecision";
-pub const MODEL_PROTOCOLS: [&str; 2] = ["openai-chat", "anthropic-messages"];
+
 pub const MAX_ADMISSION_WINDOW: i64 = 60;
 /// How far two clocks may disagree, in seconds.
 pub const SKEW: i64 = 5;

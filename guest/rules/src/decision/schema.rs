@@ -1,6 +1,7 @@
 //! D13: what the decision's JSON Schema asks beyond the earlier checks.
 
 use super::{Budget, Cap, Decision, KIND, Route, Subject, Tool};
+use crate::api::Protocol;
 use crate::api::{Lifecycle, Operation};
 use crate::flaw::{
     Checked, Flaw, at_least, at_most, between, characters, equal, flag, items, matches, one_of,
@@ -88,7 +89,9 @@ impl Route<'_> {
         self.connection_uid.map_or(Ok(()), |uid| id("/modelConnectionUid", uid))?;
         characters("/modelConnectionSpecSha256", self.connection_spec_sha256, 0..=71)?;
         characters("/provider", self.provider, 1..=64)?;
-        one_of("/protocol", self.protocol, &["openai-chat", "anthropic-messages", "none"])?;
+        if self.protocol != "none" {
+            Protocol::named("/protocol", self.protocol)?;
+        }
         characters("/model", self.model, 0..=128)?;
         characters("/endpointOrigin", self.endpoint_origin, 0..=2048)?;
         flag("/streaming", self.streaming, false)?;

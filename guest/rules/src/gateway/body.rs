@@ -1,40 +1,21 @@
-//! The body of a model call. Nothing of a prompt goes into a refusal.
+//! The body of a model call. A refusal names a member by its path, and never shows its value.
+
+use std::collections::BTreeMap;
 
 use bumpalo::Bump;
+use serde_json::value::RawValue;
 
-use crate::api::{BodyRules, Check, Expectation, Failure, Form, ModelRequest, Reason};
-use crate::decision::MODEL_PROTOCOLS;
-use crate::flaw::{
-    Checked, Flaw, Verdict, absent, any_of, between, bytes, equal, flag, one_of, present, signed,
-};
+use crate::api::{BodyRules, Check, Failure, Form, ModelRequest, Protocol, Reason};
+use crate::flaw::{Checked, Flaw, Verdict, absent, between, bytes, equal, flag, present, signed};
 use crate::json::{
     Fields, MAX_DOCUMENT_BYTES, MAX_SAFE_INTEGER, Member, Parser, Path, Reading, Shape, Value,
 };
-
-const MAX_TOKENS: &str = "max_tokens";
-const MAX_COMPLETION_TOKENS: &str = "max_completion_tokens";
-
-/// The names that are passed on as they are.
-const OTHER_NAMES: [&str; 14] = [
-    "system",
-    "temperature",
-    "top_p",
-    "top_k",
-    "stop",
-    "stop_sequences",
-    "tool_choice",
-    "parallel_tool_calls",
-    "response_format",
-    "seed",
-    "frequency_penalty",
-    "presence_penalty",
-    "user",
-    "metadata",
-];
+use crate::objects::parameters;
+use crate::protocol::{MAX_COMPLETION_TOKENS, MAX_TOKENS, Walk};
 
 pub fn check_model_request(json: &[u8], rules: &BodyRules) -> Result<ModelRequest, Failure> {
     use Reason::*;
-    one_of("/protocol", &rules.protocol, &MODEL_PROTOCOLS)
+    let protocol = Protocol::named("/protocol", &rules.protocol)
         .or_refuse(Check::BodyShape, ModelProtocolUnsupported)?;
     bytes("", json.len(), 0..=MAX_DOCUMENT_BYTES)
         .or_refuse(Check::BodySize, ModelRequestMalformed)?;
@@ -42,136 +23,133 @@ pub fn check_model_request(json: &[u8], rules: &BodyRules) -> Result<ModelReques
     let mut parser = Parser::new(&arena);
     let parameters =
         parser.with_any_number(rules.connection.parameters.as_bytes()).or_blame("rules")?.members();
-    let is_openai = rules.protocol == "openai-chat";
 
-    let (request, body) =
-        read(&mut parser, json).or_refuse(Check::BodyShape, ModelRequestMalformed)?;
+    let body = (Body::read(&mut parser, json, protocol).map_err(Flaw::without_found))
+        .or_refuse(Check::BodyShape, ModelRequestMalformed)?;
     flag("/stream", body.streams, false).or_refuse(Check::BodyShape, ModelStreamingUnsupported)?;
-    absent(
-        "/max_completion_tokens",
-        body.max_completion_tokens.is_some() && (body.max_tokens.is_some() || !is_openai),
-    )
-    .or_refuse(Check::BodyShape, ModelRequestMalformed)?;
-    let (bound_name, output_tokens) = (body.check_authority(rules, is_openai))
-        .and_then(|bound| {
-            parameters
-                .iter()
-                .try_for_each(|(name, _)| {
-                    absent(Path::Root.member(name), request.get(name).is_some())
-                })
-                .map(|()| bound)
-        })
-        .or_refuse(Check::BodyAuthority, ModelAuthForbidden)?;
+    let has_completion_bound = protocol.definition().has_completion_bound;
+    let is_misnamed = body.max_completion_tokens.is_some()
+        && (body.max_tokens.is_some() || !has_completion_bound);
+    absent("/max_completion_tokens", is_misnamed)
+        .or_refuse(Check::BodyShape, ModelRequestMalformed)?;
+    let (output_tokens, has_media) =
+        (body.check_authority(rules, protocol, parameters).map_err(Flaw::without_found))
+            .or_refuse(Check::BodyAuthority, ModelAuthForbidden)?;
+    parameters::forwarding_flaws(parameters, protocol, &rules.allowed_parameters, output_tokens)
+        .first()
+        .or_refuse(Check::Parameters, ModelAuthForbidden)?;
 
-    let bound_name =
-        if is_openai && rules.rename_max_tokens { MAX_COMPLETION_TOKENS } else { bound_name };
-    // The messages are most of both texts, so each member is written once.
-    let write = |(name, value): &Member<'_>| Value::Object(&[(*name, *value)]).compact();
-    let own: Vec<_> = request.members().iter().map(|member| (member.0, write(member))).collect();
-    let added: Vec<_> = parameters
-        .iter()
-        .chain([&(bound_name, output_tokens.into())])
-        .map(|member| (member.0, write(member)))
-        .collect();
-    let kept =
-        own.iter().filter(|(name, _)| !matches!(*name, "n" | MAX_TOKENS | MAX_COMPLETION_TOKENS));
-    let mut sent: Vec<_> = kept.chain(&added).collect();
-    // These names are ASCII, so this is the canonical order.
-    sent.sort_unstable_by_key(|(name, _)| *name);
+    let renames = has_completion_bound && rules.rename_max_tokens;
+    let bound = (if renames { MAX_COMPLETION_TOKENS } else { MAX_TOKENS }, output_tokens.into());
     Ok(ModelRequest {
-        canonical: joined(own.iter()),
+        protocol,
+        canonical: body.request.compact(),
         output_tokens,
-        body: joined(sent.into_iter()),
+        has_media,
+        body: forwarded(json, bound, parameters).or_blame("json")?,
     })
 }
 
-/// One object, from objects of one member each.
-fn joined<'t>(objects: impl Iterator<Item = &'t (&'t str, String)>) -> String {
-    let members = objects.filter_map(|(_, text)| text.strip_prefix('{')?.strip_suffix('}'));
-    ["{", &Vec::from_iter(members).join(","), "}"].concat()
+/// The caller's members as they were written and in their order, since a model fills a schema in
+/// the order of its properties. The bound takes its origin's name, and `n` is dropped because newer
+/// models refuse even `n: 1`.
+fn forwarded(json: &[u8], bound: Member<'_>, parameters: &[Member<'_>]) -> Result<String, Flaw> {
+    let members: BTreeMap<String, &RawValue> =
+        serde_json::from_slice(json).map_err(|_| Flaw::unshown("", Form::Json))?;
+    let mut members = Vec::from_iter(members.iter().map(|(name, value)| (name, value.get())));
+    // Each value is a slice of the input, so its address gives its position.
+    members.sort_unstable_by_key(|(_, value)| value.as_ptr());
+
+    let mut text = String::with_capacity(json.len() + 256);
+    let mut write = |name: &str, value: &str| {
+        text.push(if text.is_empty() { '{' } else { ',' });
+        text.extend([&Value::from(name).compact(), ":", value]);
+    };
+    for (name, value) in members {
+        match name.as_str() {
+            MAX_TOKENS | MAX_COMPLETION_TOKENS if value != "null" => {
+                write(bound.0, &bound.1.compact());
+            }
+            MAX_TOKENS | MAX_COMPLETION_TOKENS | "n" => {}
+            name => write(name, value),
+        }
+    }
+    parameters.iter().for_each(|(name, value)| write(name, &value.compact()));
+    text.push('}');
+    Ok(text)
 }
 
 /// A null counts as absent, as it does for the providers.
 struct Body<'a> {
+    request: Value<'a>,
     model: &'a str,
-    has_messages: bool,
     streams: bool,
     choices: Option<i64>,
     max_tokens: Option<i64>,
     max_completion_tokens: Option<i64>,
-    tools: &'a [Value<'a>],
 }
 
-fn read<'a>(parser: &mut Parser<'a>, json: &'a [u8]) -> Result<(Value<'a>, Body<'a>), Flaw> {
-    // A repeated name or a value of the wrong type may be part of a prompt.
-    let unshown = |flaw| Flaw { found: None, ..flaw };
-    let request = parser.with_any_number(json).map_err(unshown)?;
-    if has_unsafe_integer(request) {
-        return Err(Flaw::new("", Expectation::AtMost(signed(MAX_SAFE_INTEGER)), None));
-    }
-    let body = Reading::of(request, Shape::Closed, |fields| {
-        OTHER_NAMES.iter().for_each(|name| _ = fields.any(name));
-        Body {
-            model: fields.text("model"),
-            has_messages: !fields.any("messages").is_null(),
-            streams: fields.flag("stream"),
-            choices: fields.nullable("n", Fields::integer),
-            max_tokens: fields.nullable(MAX_TOKENS, Fields::integer),
-            max_completion_tokens: fields.nullable(MAX_COMPLETION_TOKENS, Fields::integer),
-            tools: fields.items("tools"),
+impl<'a> Body<'a> {
+    fn read(parser: &mut Parser<'a>, json: &'a [u8], protocol: Protocol) -> Result<Self, Flaw> {
+        let request =
+            parser.with_any_number(json).map_err(|flaw| flaw.under(parser.fault_path()))?;
+        let mut names = request.members().iter().map(|(name, _)| *name);
+        if let Some(name) = names.find(|name| protocol.member(name).is_none()) {
+            return Err(Flaw::unshown(Path::Root.member(name), Form::HarmlessName));
         }
-    });
-    Ok((request, body.finish().map_err(unshown)?))
-}
+        check_exact_numbers(request, &Path::Root)?;
+        let body = Reading::of(request, Shape::Open, |fields| {
+            fields.items("tools");
+            Self {
+                request,
+                model: fields.text("model"),
+                streams: fields.flag("stream"),
+                choices: fields.nullable("n", Fields::integer),
+                max_tokens: fields.nullable(MAX_TOKENS, Fields::integer),
+                max_completion_tokens: fields.nullable(MAX_COMPLETION_TOKENS, Fields::integer),
+            }
+        });
+        body.finish()
+    }
 
-impl Body<'_> {
-    /// Returns the output bound, which is never clamped, and its name.
+    /// Returns the output bound, which is never clamped, and whether there is inline media.
     fn check_authority(
         &self,
         rules: &BodyRules,
-        is_openai: bool,
-    ) -> Result<(&'static str, i64), Flaw> {
+        protocol: Protocol,
+        parameters: &[Member<'_>],
+    ) -> Result<(i64, bool), Flaw> {
         equal("/model", self.model, &rules.model)?;
-        present("/messages", self.has_messages)?;
+        present("/messages", !self.request.at("/messages").is_null())?;
         between("/n", self.choices.unwrap_or(1), 1..=1)?;
-        let bound = self
-            .max_completion_tokens
-            .map(|tokens| (MAX_COMPLETION_TOKENS, tokens))
-            .or(self.max_tokens.map(|tokens| (MAX_TOKENS, tokens)));
-        let (name, tokens) = bound.ok_or_else(|| Flaw::unshown("/max_tokens", Form::Present))?;
-        between(
-            Path::Root.member(name),
-            tokens,
-            1..=rules.connection.request_tokens.min(signed(rules.turn_tokens)),
-        )?;
-        self.tools
-            .iter()
-            .enumerate()
-            .try_for_each(|(index, tool)| check_tool(index, *tool, is_openai))?;
-        Ok((name, tokens))
+        let (name, tokens) = match (self.max_tokens, self.max_completion_tokens) {
+            (Some(tokens), _) => (MAX_TOKENS, tokens),
+            (None, Some(tokens)) => (MAX_COMPLETION_TOKENS, tokens),
+            (None, None) => return Err(Flaw::unshown("/max_tokens", Form::Present)),
+        };
+        let most = rules.connection.request_tokens.min(signed(rules.turn_tokens));
+        between(Path::Root.member(name), tokens, 1..=most)?;
+        for (name, _) in parameters {
+            absent(Path::Root.member(name), self.request.get(name).is_some())?;
+        }
+        let mut walk = Walk::new(tokens);
+        for &(name, value) in self.request.members() {
+            walk.check_top_level(protocol, name, value)?;
+        }
+        Ok((tokens, walk.has_media))
     }
 }
 
-/// A tool that the provider runs would escape the output bound and the HTTPS limits.
-fn check_tool(index: usize, tool: Value<'_>, is_openai: bool) -> Checked {
-    let expected = if is_openai { "function" } else { "custom" };
-    let is_callers = match tool.get("type").unwrap_or_default() {
-        Value::Null => !is_openai && matches!(tool, Value::Object(_)),
-        kind => kind.as_str() == Some(expected),
-    };
-    if is_callers {
-        Ok(())
-    } else {
-        Err(Flaw::new(format_args!("/tools/{index}/type"), any_of([expected]), None))
-    }
-}
-
-/// Encoding would alter one. Every number past the safe range is whole, however it is written.
-fn has_unsafe_integer(value: Value<'_>) -> bool {
+/// The canonical form would alter an integer past the safe range, so two requests could get one
+/// digest. Every number past that range is whole, however it is written.
+fn check_exact_numbers(value: Value<'_>, path: &Path<'_>) -> Checked {
     match value {
-        Value::Integer(number) => number.unsigned_abs() > MAX_SAFE_INTEGER,
-        Value::Real(number) => number.abs() > MAX_SAFE_INTEGER as f64,
-        Value::Array(items) => items.iter().copied().any(has_unsafe_integer),
-        other => other.members().iter().any(|(_, value)| has_unsafe_integer(*value)),
+        Value::Integer(number) if number.unsigned_abs() <= MAX_SAFE_INTEGER => Ok(()),
+        Value::Real(number) if number.abs() <= MAX_SAFE_INTEGER as f64 => Ok(()),
+        Value::Integer(_) | Value::Real(_) => Err(Flaw::unshown(path, Form::ExactNumber)),
+        Value::Array(items) => (items.iter().enumerate())
+            .try_for_each(|(index, item)| check_exact_numbers(*item, &path.item(index))),
+        other => (other.members().iter())
+            .try_for_each(|(name, value)| check_exact_numbers(*value, &path.member(name))),
     }
 }

@@ -139,7 +139,8 @@ fn key_secret<'s>(
             .filter(|secret| connection.uses_secret() && !secret.uid.is_empty())
             .ok_or_else(|| Flaw::unshown("", Form::Present))?;
         absent("/metadata/deletionTimestamp", secret.deleting)?;
-        present(format_args!("/data/{key}"), secret.has_key).map(|()| secret)
+        let unusable = || Flaw::unshown(format_args!("/data/{key}"), Form::HeaderValue);
+        secret.has_key.then_some(secret).ok_or_else(unusable)
     };
     usable().or_refuse(Check::LiveSecret, Reason::ModelCredentialSourceChanged)
 }
@@ -170,7 +171,7 @@ fn both_pins(secret: &KeySecret, origin: &Origin, owner: &str) -> Checked {
 
 /// A Secret's annotation is never shown.
 fn unshown(checked: Checked) -> Checked {
-    checked.map_err(|flaw| Flaw { found: None, ..flaw })
+    checked.map_err(Flaw::without_found)
 }
 
 /// An Ensemble owns its members' keys. Anyone can set a label, so it must also control the Agent.

@@ -79,6 +79,11 @@ impl<'a> Value<'a> {
         path.split('/').skip(1).try_fold(self, Self::get).unwrap_or_default()
     }
 
+    /// Empty unless it is a list.
+    pub fn items(self) -> &'a [Self] {
+        if let Self::Array(items) = self { items } else { &[] }
+    }
+
     /// Empty unless it is an object.
     pub fn members(self) -> &'a [Member<'a>] {
         if let Self::Object(members) = self { members } else { &[] }

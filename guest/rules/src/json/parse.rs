@@ -7,7 +7,7 @@ use std::fmt;
 use bumpalo::Bump;
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 
-use super::{MAX_SAFE_INTEGER, Member, Value, utf16_order};
+use super::{MAX_SAFE_INTEGER, Member, Path, Value, utf16_order};
 use crate::api::{Expectation, Form};
 use crate::flaw::{Flaw, repeated};
 
@@ -41,6 +41,8 @@ pub struct Parser<'a> {
 struct Seen {
     depth: usize,
     flaw: Option<Flaw>,
+    /// Where reading stopped. It grows from its end as the error leaves each container.
+    fault_path: String,
     /// Escapes, members out of order and unsafe numbers. Text that has none is plain.
     irregularities: usize,
     /// The length of the text without white space, if it has no escapes.
@@ -75,7 +77,17 @@ impl<'a> Parser<'a> {
         self.parse(utf8(json)?)
     }
 
-    /// Likewise, with the text of the top-level member `name` if that is canonical as it stands.
+    /// The member or item at which the last document failed to parse.
+    pub fn fault_path(&self) -> &str {
+        &self.seen.fault_path
+    }
+
+    #[cold]
+    fn leave(&mut self, step: Path<'_>) {
+        self.seen.fault_path.insert_str(0, &step.to_string());
+    }
+
+    /// Like [`Self::with_any_number`], with the text of the top-level member `name` if that is canonical as it stands.
     pub fn with_member_text(
         &mut self,
         json: &'a [u8],
@@ -141,6 +153,7 @@ impl<'a> Parser<'a> {
                 Ok(value) => self.members.push((name, value)),
                 Err(error) => {
                     self.members.push((name, Value::Null));
+                    self.leave(Path::Root.member(name));
                     return Err(error);
                 }
             }
@@ -230,8 +243,12 @@ impl<'a> Visitor<'a> for &mut Parser<'a> {
     fn visit_seq<A: SeqAccess<'a>>(self, mut list: A) -> Result<Value<'a>, A::Error> {
         self.open()?;
         let start = self.items.len();
-        while let Some(item) = list.next_element_seed(&mut *self)? {
-            self.items.push(item);
+        for index in 0.. {
+            let item = list.next_element_seed(&mut *self);
+            match item.inspect_err(|_| self.leave(Path::Root.item(index)))? {
+                Some(item) => self.items.push(item),
+                None => break,
+            }
         }
         let items = self.arena.alloc_slice_copy(self.items.get(start..).unwrap_or_default());
         self.items.truncate(start);
@@ -248,6 +265,7 @@ impl<'a> Visitor<'a> for &mut Parser<'a> {
         let members = self.arena.alloc_slice_copy(self.members.get(start..).unwrap_or_default());
         self.members.truncate(start);
         if let Some(name) = repeat {
+            self.seen.fault_path = Path::Root.member(name).to_string();
             return Err(self.fail(repeated("", name)));
         }
         read?;

@@ -6,11 +6,10 @@ use bumpalo::Bump;
 
 use super::origin::Origin;
 use super::{Spec, parameters};
-use crate::decision::MODEL_PROTOCOLS;
+use crate::api::Protocol;
 use crate::digest;
 use crate::flaw::{
-    Checked, Flaws, absent, between, flag, items, matches, one_of, other_than, present, repeated,
-    repeats,
+    Checked, Flaws, absent, between, flag, items, matches, other_than, present, repeated, repeats,
 };
 use crate::json::{Fields, Member, Texts, Value};
 use crate::pattern::{MODEL_NAME, SECRET_KEY, SHORT_NAME, SUBDOMAIN};
@@ -98,10 +97,9 @@ impl<'a> Connection<'a> {
     }
 
     pub fn secret_key(&self) -> &'a str {
-        match (self.secret_key, self.protocol) {
-            ("", "anthropic-messages") => "ANTHROPIC_API_KEY",
-            ("", _) => "OPENAI_API_KEY",
-            (key, _) => key,
+        match Protocol::named("", self.protocol) {
+            Ok(protocol) if self.secret_key.is_empty() => protocol.definition().secret_key,
+            _ => self.secret_key,
         }
     }
 
@@ -155,6 +153,6 @@ pub fn provider_checks(provider: &str, protocol: &str) -> [Checked; 3] {
         matches("/provider", provider, SHORT_NAME),
         // A verifier reads this provider as "no model".
         other_than("/provider", provider, "none"),
-        one_of("/protocol", protocol, &MODEL_PROTOCOLS),
+        Protocol::named("/protocol", protocol).map(drop),
     ]
 }

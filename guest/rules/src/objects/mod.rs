@@ -5,7 +5,7 @@ pub mod catalogue;
 pub mod connection;
 pub mod duration;
 pub mod origin;
-mod parameters;
+pub mod parameters;
 pub mod policy;
 pub mod run;
 pub mod selector;

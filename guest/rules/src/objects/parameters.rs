@@ -1,9 +1,10 @@
 //! A ModelConnection's `parameters`, which the gateway adds to every request.
 
-use crate::api::Form;
+use crate::api::{Form, Protocol};
 use crate::flaw::{Flaw, Flaws, bytes, items, matches};
 use crate::json::{Member, Path, Value};
 use crate::pattern::{Pattern, is_lower_word};
+use crate::protocol::Walk;
 
 const MAX_DEPTH: usize = 3;
 
@@ -39,6 +40,27 @@ pub fn flaws(parameters: &[Member<'_>]) -> Flaws {
     flaws.add(items("", parameters.len(), 0..=16));
     flaws.add(bytes("", Value::Object(parameters).go_text().len(), 0..=2048));
     add_object_flaws(parameters, 1, &Path::Root, &mut flaws);
+    flaws
+}
+
+/// What the gateway would not forward. `allowed` has the further names that the operator allows, with
+/// any value. They cannot lift the bar on a name.
+pub fn forwarding_flaws(
+    parameters: &[Member<'_>],
+    protocol: Protocol,
+    allowed: &[String],
+    output_bound: i64,
+) -> Flaws {
+    let (mut flaws, mut walk) = (Flaws::default(), Walk::new(output_bound));
+    for &(name, value) in parameters {
+        let checked = matches(Path::Root.member(name), name, TOP_NAME).and_then(|()| {
+            if allowed.iter().any(|other| other == name) {
+                return Ok(());
+            }
+            walk.check_top_level(protocol, name, value)
+        });
+        flaws.add(checked.map_err(Flaw::without_found));
+    }
     flaws
 }
 

@@ -1,5 +1,5 @@
-//! What admission would refuse of a run that the policies allow. Only the closure, the executor's
-//! brokers and an operator's own ceilings cannot be foreseen here.
+//! What admission or the gateway would refuse of a run that the policies allow. Only the closure, the
+//! executor's brokers and an operator's own settings cannot be foreseen here.
 
 use bumpalo::Bump;
 
@@ -9,13 +9,14 @@ use super::gather::{Gathered, TOOL_REFS};
 use super::tools::GrantedTool;
 use crate::admission::{HOST_TOOL_MILLIS, Method, check_no_credential};
 use crate::api::FindingCode::*;
-use crate::api::{Dialect, Form, Limit, Request};
+use crate::api::{Dialect, Form, Limit, Protocol, Request};
 use crate::decision::incarnation;
 use crate::flaw::{Flaw, any_of, at_most, bytes, equal, items, signed};
 use crate::json::{MAX_DEPTH, MAX_DOCUMENT_BYTES, Path, Texts, Value};
 use crate::limits::common_hosts;
 use crate::objects::catalogue::Tool;
-use crate::objects::{Meta, Object};
+use crate::objects::connection::Connection;
+use crate::objects::{Meta, Object, parameters};
 
 /// The levels of a prepare body above a profile's or an AgentRuntime's spec, and above a tool's.
 const RUNTIME_LEVELS: usize = 4;
@@ -36,6 +37,7 @@ impl<'a> Gathered<'a> {
             let count = items(TOOL_REFS, granted.tools.len(), 1..=1);
             findings.check(HostNeedsOneTool, run.key, About::NOTHING, count);
         }
+        self.connection.into_iter().for_each(|connection| warn_of_parameters(connection, findings));
         self.warn_of_small_turn_cap(&granted.budget, findings);
         for granted in &granted.tools {
             warn_of_tool(granted.tool, self.policies.dialect, findings);
@@ -77,6 +79,16 @@ impl<'a> Gathered<'a> {
     fn runtime_objects(&self) -> impl Iterator<Item = &'a Meta<'a>> {
         let wrapper = self.wrapper.map(|wrapper| &wrapper.meta);
         wrapper.into_iter().chain(self.profile.map(|profile| &profile.meta))
+    }
+}
+
+/// Call it only for a connection that is valid, or a barred name would be reported twice.
+pub fn warn_of_parameters(connection: &Object<'_, Connection<'_>>, findings: &mut Findings) {
+    let spec = &connection.spec;
+    if let (Some(members), Ok(protocol)) = (spec.parameters, Protocol::named("", spec.protocol)) {
+        let flaws = parameters::forwarding_flaws(members, protocol, &[], spec.request_tokens());
+        let key = connection.meta.key;
+        findings.check_all(ParameterNotAllowed, key, About::NOTHING, "/spec/parameters", &flaws);
     }
 }
 

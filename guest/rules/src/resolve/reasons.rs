@@ -91,7 +91,8 @@ pub fn reason(code: FindingCode) -> Option<Reason> {
         | HostNeedsCommonHost
         | HostRefusesIncarnation
         | HostRefusesSpec
-        | HostRefusesSize => {
+        | HostRefusesSize
+        | ParameterNotAllowed => {
             return None;
         }
     })

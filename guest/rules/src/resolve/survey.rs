@@ -4,7 +4,7 @@ use bumpalo::Bump;
 
 use super::check_objects;
 use super::findings::{About, Findings};
-use super::host_warnings::warn_of_tool;
+use super::host_warnings::{warn_of_parameters, warn_of_tool};
 use super::intersection::{Intersection, check_readable};
 use super::layers::Layers;
 use super::route::check_endpoint;
@@ -78,13 +78,16 @@ pub fn survey_objects(objects: &[Vec<u8>], dialect: Dialect) -> Result<Survey, M
         warn_of_tool(tool, dialect, &mut findings);
     }
     for connection in store.connections.values() {
-        findings.check_all(
+        let is_valid = findings.check_all(
             ConnectionInvalid,
             connection.meta.key,
             About::NOTHING,
             "/spec",
             &connection.spec.flaws(),
         );
+        if is_valid {
+            warn_of_parameters(connection, &mut findings);
+        }
         check_endpoint(connection, dialect, &mut findings);
     }
     // One with no profile is for another backend.

@@ -60,8 +60,12 @@ fn a_run_of_the_rule_tables_is_warned_about_exactly_if_admission_refuses_it() {
                 let body =
                     format!(r#"{{"decision":{},"operation":{operation}}}"#, accepted.canonical);
                 let verdict = check_work(body.as_bytes(), now, &[], dialect);
-                let is_warned =
-                    accepted.warnings.iter().any(|it| it.code != FindingCode::PolicyBeingDeleted);
+                let is_warned = accepted.warnings.iter().any(|it| {
+                    !matches!(
+                        it.code,
+                        FindingCode::PolicyBeingDeleted | FindingCode::ParameterNotAllowed
+                    )
+                });
                 assert_eq!(verdict.is_err(), is_warned, "{verdict:?} {:?}", accepted.warnings);
                 outcome!(Ok::<_, Denial>(accepted))
             }

@@ -1,12 +1,20 @@
 //! One call to the model gateway, as Celln's relay makes it.
 
 use reqwest::header::CONTENT_TYPE;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::closures::blake3;
 use crate::{Evidence, Outcome, Work};
 
 const MAX_ANSWER_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Protocol {
+    OpenaiChat,
+    AnthropicMessages,
+}
 
 #[derive(Clone)]
 pub struct Relay {
@@ -24,10 +32,11 @@ impl Relay {
         let prepared: Value = serde_json::from_str(work.prepared.get()).unwrap_or_default();
         let (decision, execution) =
             (&prepared["decision"], &prepared["operation"]["resolution"]["execution"]);
-        let is_openai = decision["route"]["protocol"] == "openai-chat";
-        let body = json!({"decision": decision, "requestId": format!("celln:{}:1", work.decision_digest), "request": request(decision, execution, is_openai)});
-
         let failed = || "MODEL_CALL_FAILED".to_owned();
+        let protocol =
+            Protocol::deserialize(&decision["route"]["protocol"]).map_err(|_| failed())?;
+        let body = json!({"decision": decision, "requestId": format!("celln:{}:1", work.decision_digest), "request": request(decision, execution, protocol)});
+
         let call = self
             .client
             .post(format!("{}/v1/invoke", self.gateway_url))
@@ -44,25 +53,26 @@ impl Relay {
         }
         let answer: Value = serde_json::from_slice(&response.bytes().await.map_err(|_| failed())?)
             .map_err(|_| failed())?;
-        let text = if is_openai {
-            &answer["choices"][0]["message"]["content"]
-        } else {
-            &answer["content"][0]["text"]
+        let text = match protocol {
+            Protocol::OpenaiChat => &answer["choices"][0]["message"]["content"],
+            Protocol::AnthropicMessages => &answer["content"][0]["text"],
         };
         text.as_str().map(Into::into).ok_or_else(failed)
     }
 }
 
 /// It keeps no history: each turn is a conversation of one message.
-fn request(decision: &Value, execution: &Value, is_openai: bool) -> Value {
+fn request(decision: &Value, execution: &Value, protocol: Protocol) -> Value {
     let mut messages = vec![json!({"role": "user", "content": execution["payload"]})];
     let mut request = json!({"model": decision["route"]["model"], "max_tokens": execution["requestOutputTokens"].as_u64().unwrap_or(512), "stream": false});
-    match execution["systemPrompt"].as_str().filter(|persona| !persona.is_empty()) {
-        Some(persona) if is_openai => {
-            messages.insert(0, json!({"role": "system", "content": persona}))
+    if let Some(persona) = execution["systemPrompt"].as_str().filter(|persona| !persona.is_empty())
+    {
+        match protocol {
+            Protocol::OpenaiChat => {
+                messages.insert(0, json!({"role": "system", "content": persona}))
+            }
+            Protocol::AnthropicMessages => request["system"] = persona.into(),
         }
-        Some(persona) => request["system"] = persona.into(),
-        None => {}
     }
     request["messages"] = messages.into();
     request

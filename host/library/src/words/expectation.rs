@@ -14,6 +14,9 @@ impl Expectation {
             (Self::Form(Form::Present), None) => format!("{field} is missing"),
             (Self::Form(Form::Absent), None) => format!("{field} must be left out"),
             (Self::Form(Form::KnownName), _) => format!("{field} is not a known key"),
+            (Self::Form(Form::HarmlessName), _) => {
+                format!("{field} is not a member that is known to be harmless")
+            }
             (Self::Form(Form::Distinct), Some(name)) => format!("{field} repeats {}", quoted(name)),
             (Self::Form(Form::Json), Some(position)) => {
                 format!("{field} is not strict JSON at {position}")
@@ -145,6 +148,17 @@ fn describe(form: Form) -> &'static str {
         Form::Origin => "`scheme://host[:port]`, in lower case and with no path",
         Form::Trusted => "allowed by the closure policy",
         Form::Unchanged => "as it was",
+        Form::JsonScalar => "a string, a number or a boolean",
+        Form::HarmlessName => "a member that is known to be harmless",
+        Form::InlineMedia => "inline media in base64, and nothing for the provider to fetch",
+        Form::LocalReference => "a reference within the schema, starting with `#`",
+        Form::ExactNumber => {
+            "a number within 2^53 - 1 of zero, since hashing would alter a larger one"
+        }
+        Form::HeaderValue => {
+            "set to text that an HTTP header can carry: one line of printable ASCII"
+        }
+        Form::AddressRange => "an address and a prefix length, such as `34.118.224.0/20`",
         Form::NoNul => "free of NUL characters",
     }
 }

@@ -256,6 +256,11 @@ impl Finding {
                 "the largest spec in it",
                 "shorten the specs of the run's profile, AgentRuntime and tools",
             ),
+            ParameterNotAllowed => say(
+                format!("the gateway will refuse every call on {object}: {}", expected.unmet(&field, None)),
+                "not known to be harmless",
+                "remove it, or have the gateway's operator list its top-level name for this origin under `allowedParameters`",
+            ),
             HostRefusesTool => {
                 let explanation = broken();
                 Explanation { message: format!("Celln will refuse tool {subject}: {}", explanation.message), ..explanation }

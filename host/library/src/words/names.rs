@@ -154,6 +154,7 @@ impl FindingCode {
             Self::HostRefusesIncarnation => "host-refuses-incarnation",
             Self::HostRefusesSpec => "host-refuses-spec",
             Self::HostRefusesSize => "host-refuses-size",
+            Self::ParameterNotAllowed => "parameter-not-allowed",
         }
     }
 }

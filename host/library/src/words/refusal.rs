@@ -13,6 +13,9 @@ impl Refusal {
         let field = match self.path.as_str() {
             "" if self.check == Check::Framing => "its list of segments".into(),
             "" => format!("the {document}"),
+            path if self.check == Check::Parameters => {
+                format!("the {document} `{}`", field_name(path))
+            }
             "/now" => "the time".into(),
             "/windows/notBefore" => "the decision's `windows.notBefore`".into(),
             path => format!("the {document}'s `{}`", field_name(path)),
@@ -113,6 +116,10 @@ fn describe(check: Check) -> (&'static str, &'static str) {
         FollowUp => ("the turn departs from its run's start", "decision"),
         BodySize => ("too large", "request"),
         BodyShape => ("malformed", "request"),
+        Parameters => (
+            "the operator has not listed it under `allowedParameters`",
+            "ModelConnection's parameter",
+        ),
         BodyAuthority => ("more than the route allows", "request"),
         Destination => ("the provider's address is not allowed", "destination"),
         Revalidation => ("the run no longer resolves to its saved decision", "decision"),

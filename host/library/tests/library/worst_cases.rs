@@ -98,14 +98,19 @@ fn the_gateways_exports() {
         turn_tokens: 512,
         connection,
         rename_max_tokens: true,
+        allowed_parameters: Vec::new(),
     };
     for value in dense(DOCUMENT) {
         COMPONENT
             .check_model_request(
-                with_text(&json!({"model": "m", "max_tokens": 1, "messages": "HERE"}), &value),
+                with_text(&json!({"model": "m", "max_tokens": 1, "messages": [], "response_format": {"type": "json_object", "schema": "HERE"}}), &value),
                 &rules,
             )
             .unwrap();
+    }
+    for value in dense(OBJECT) {
+        let answer = with_text(&json!({"choices": "HERE"}), &value);
+        COMPONENT.check_model_answer(answer, celln_authz::Protocol::OpenaiChat, 1).unwrap();
     }
     let models = format!("[{}]", fill(OBJECT, |index| format!("\"{index:x}\"")));
     for (path, value) in dense(OBJECT)
@@ -137,6 +142,7 @@ fn the_gateways_exports() {
         origin: "https://a.example".into(),
         is_listed: false,
         addresses,
+        private_ranges: Vec::new(),
     }));
 }
 

@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 use super::Gateway;
 use super::answers::Answer;
 use super::provider::{Outgoing, Target};
-use super::response::{Ending, Expected};
+use super::response::Expected;
 use crate::shell::{Exchange, Intake, Refusal, Sender, bearer, json_reply, now};
 
 #[derive(Deserialize)]
@@ -59,7 +59,11 @@ impl Gateway {
             model: route.model.clone(),
             turn_tokens: decision.budget.turn_cap.output_tokens,
             connection: live.connection,
-            rename_max_tokens: self.providers.renames_max_tokens(&route.endpoint_origin),
+            rename_max_tokens: self
+                .providers
+                .origins
+                .obeys_completion_bound(&route.endpoint_origin),
+            allowed_parameters: self.providers.origins.allowed_parameters(&route.endpoint_origin),
         };
         let checked = self.component.check_model_request(request.get(), &rules)?;
         drop(body);
@@ -80,7 +84,7 @@ impl Gateway {
             request_digest,
             output_tokens: checked.output_tokens,
         };
-        let outgoing = Outgoing { protocol: &route.protocol, key: live.key.as_deref(), body };
+        let outgoing = Outgoing { protocol: checked.protocol, key: live.key.as_deref(), body };
         if exchange.caller_left.is_cancelled() {
             return Err(Self::malformed("the caller left before anything was reserved"));
         }
@@ -111,7 +115,7 @@ impl Gateway {
         Ok(row)
     }
 
-    /// The one attempt. Its outcome is recorded even if the caller has gone, and an answer whose
+    /// Calls the provider. The outcome is recorded even if the caller has gone, and an answer whose
     /// outcome could not be recorded is withheld.
     async fn attempt(
         &self,
@@ -124,16 +128,23 @@ impl Gateway {
     ) -> Result<Answer, Refusal> {
         let expected = Expected {
             protocol: outgoing.protocol,
-            secrets: [Some(credential), outgoing.key],
+            credential,
+            key: outgoing.key,
             reserved_tokens: ticket.output_tokens,
         };
         let flight = self.flights.board(turn.clone());
-        let ending = tokio::select! {
-            biased;
-            () = exchange.caller_left.cancelled() => Ending::aborted("caller-left"),
-            cause = flight.aborted() => Ending::aborted(cause),
-            response = self.providers.send(ticket, target, outgoing, &self.buffers) => response.map_or_else(|ending| *ending, |body| expected.judge(body)),
+        let aborted = async {
+            exchange
+                .caller_left
+                .run_until_cancelled(flight.aborted())
+                .await
+                .unwrap_or("caller-left")
         };
+        let ending =
+            match self.providers.send(ticket, target, outgoing, &self.buffers, aborted).await {
+                Ok(body) => expected.judge(body, &self.component),
+                Err(ending) => *ending,
+            };
         drop(flight);
 
         let (audit, outcome) = (&mut exchange.audit, ending.outcome);

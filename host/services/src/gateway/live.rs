@@ -88,11 +88,11 @@ fn with_remedy(error: celln_authz::Error, decision: &Decision) -> Refusal {
 
 /// What the component may know of a Secret, and the key itself.
 pub fn key_facts(secret: &Secret, key: &str) -> (KeySecret, Option<String>) {
-    // HTTP drops white space at a header's ends, and an echo of what was left would not be found.
-    let fits_header = |key: &String| {
-        !key.is_empty() && key.trim() == key && key.bytes().all(|byte| matches!(byte, b' '..=b'~'))
-    };
-    let key = secret.value(key).and_then(|bytes| String::from_utf8(bytes).ok()).filter(fits_header);
+    // A key that was saved from a file often ends in a line break, or starts with a byte order mark.
+    let text = secret.value(key).and_then(|bytes| String::from_utf8(bytes).ok());
+    let key = text.map(|text| text.trim_start_matches('\u{feff}').trim().to_owned());
+    let key =
+        key.filter(|key| !key.is_empty() && key.bytes().all(|byte| matches!(byte, b' '..=b'~')));
     let facts = KeySecret {
         uid: secret.uid().into(),
         deleting: secret.is_deleting(),

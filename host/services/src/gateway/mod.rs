@@ -4,14 +4,17 @@
 mod answers;
 mod connections;
 mod control;
+mod echo;
 mod flights;
 mod invoke;
 mod live;
 mod meters;
 mod names;
+mod origins;
 mod provider;
 mod refusals;
 mod response;
+mod retry;
 mod slots;
 
 use std::path::Path;
@@ -90,7 +93,7 @@ impl Gateway {
         let objects = shell::object_source(&mut settings, Dialect::ContractV1).await?;
         let readiness_namespaces = settings.optional("readinessNamespaces")?.unwrap_or_default();
         let require_key_annotations = settings.optional("requireKeyAnnotations")?.unwrap_or(true);
-        let providers = Providers::configure(&mut settings)?;
+        let providers = Providers::configure(&mut settings, component)?;
         let buffers = Buffers::configure(&mut settings)?;
         let slots = Slots::configure(&mut settings)?;
         // Nothing is created for a configuration that has a fault.

@@ -1,31 +1,33 @@
-//! The way out to a provider: no proxy, no redirect, no retry, and only to an address that was judged.
+//! The way out to a provider: only to an address that was judged, and only for a call that is paid for.
 
 use std::net::IpAddr;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, ensure};
 use axum::body::Bytes;
 use axum::http::{self, HeaderValue, Request, Uri, header};
-use celln_authz::{Component, Destination};
+use celln_authz::{Component, MAX_ANSWER_BYTES, Protocol};
 use celln_authz_ledger::Ticket;
 use http_body_util::Full;
+use hyper::body::Incoming;
 use quick_cache::sync::Cache;
 use rustls::ClientConfig;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout_at};
 use url::{Host, Url};
 
 use super::connections::{Pool, connect_failure, pool};
 use super::names::Names;
+use super::origins::Origins;
 use super::response::{Ending, provider_failed};
+use super::retry::{MAX_ATTEMPTS, backoff, is_turned_away, requested_delay};
 use crate::shell::{Buffer, Buffers, Refusal, Sender, Settings, Unread, client_config};
 
 const MAX_CALL_SECONDS: u32 = 120;
 
 pub struct Providers {
-    private_origins: Vec<String>,
-    /// None for OpenAI's own hosts.
-    renaming_origins: Option<Vec<String>>,
+    pub origins: Origins,
     public_tls: Arc<ClientConfig>,
     private_tls: Arc<ClientConfig>,
     anthropic_version: HeaderValue,
@@ -43,13 +45,13 @@ pub struct Target {
 }
 
 pub struct Outgoing<'a> {
-    pub protocol: &'a str,
+    pub protocol: Protocol,
     pub key: Option<&'a str>,
     pub body: Bytes,
 }
 
 impl Providers {
-    pub fn configure(settings: &mut Settings) -> anyhow::Result<Self> {
+    pub fn configure(settings: &mut Settings, component: &Component) -> anyhow::Result<Self> {
         let anthropic_version: String =
             settings.optional("anthropicVersion")?.unwrap_or_else(|| "2023-06-01".into());
         let seconds = settings.positive("providerTimeoutSeconds", MAX_CALL_SECONDS)? as u64;
@@ -57,9 +59,13 @@ impl Providers {
             seconds <= MAX_CALL_SECONDS.into(),
             "`providerTimeoutSeconds` may be at most {MAX_CALL_SECONDS}"
         );
+        let max_response_bytes = settings.positive("maxResponseBytes", 1 << 20)?;
+        ensure!(
+            max_response_bytes <= MAX_ANSWER_BYTES,
+            "`maxResponseBytes` may be at most {MAX_ANSWER_BYTES}"
+        );
         Ok(Self {
-            private_origins: origins(settings, "privateOrigins")?.unwrap_or_default(),
-            renaming_origins: origins(settings, "maxCompletionTokensOrigins")?,
+            origins: Origins::configure(settings, component)?,
             public_tls: client_config(None)?.into(),
             private_tls: client_config(settings.path("providerCaFile")?.as_deref())
                 .context("`providerCaFile`")?
@@ -68,17 +74,10 @@ impl Providers {
                 .try_into()
                 .context("`anthropicVersion` is not valid")?,
             call_time: Duration::from_secs(seconds),
-            max_response_bytes: settings.positive("maxResponseBytes", 1 << 20)?,
+            max_response_bytes,
             names: Names::default(),
             pools: Cache::new(256),
         })
-    }
-
-    pub fn renames_max_tokens(&self, origin: &str) -> bool {
-        match &self.renaming_origins {
-            Some(origins) => origins.iter().any(|listed| listed == origin),
-            None => is_openai(origin),
-        }
     }
 
     pub async fn target(
@@ -100,16 +99,12 @@ impl Providers {
         };
         addresses.sort();
         addresses.dedup();
-        let is_listed = self.private_origins.iter().any(|listed| listed == origin);
-        component.check_destination(&Destination {
-            origin: origin.into(),
-            is_listed,
-            addresses: addresses.iter().map(ToString::to_string).collect(),
-        })?;
+        let destination = self.origins.destination(origin, &addresses);
+        component.check_destination(&destination)?;
 
         let key = (origin.to_owned(), addresses);
         let pool = self.pools.get(&key).unwrap_or_else(|| {
-            let tls = if is_listed { &self.private_tls } else { &self.public_tls };
+            let tls = if destination.is_listed { &self.private_tls } else { &self.public_tls };
             let pool = pool(&key.1, Arc::clone(tls));
             self.pools.insert(key, pool.clone());
             pool
@@ -117,92 +112,108 @@ impl Providers {
         Ok(Target { pool, uri })
     }
 
-    /// The body of a 2xx response. It takes the ticket as proof that the call is paid for.
+    /// The body of a 2xx response. It takes the ticket as proof that the call is paid for, and gives up
+    /// when `aborted` gives a cause.
     pub async fn send(
         &self,
         ticket: &Ticket,
         target: Target,
         outgoing: Outgoing<'_>,
         buffers: &Buffers,
+        aborted: impl Future<Output = &'static str>,
     ) -> Result<Buffer, Box<Ending>> {
-        let deadline = UNIX_EPOCH + Duration::from_secs(ticket.deadline.unsigned_abs());
+        let turn_ends = UNIX_EPOCH + Duration::from_secs(ticket.deadline.unsigned_abs());
         let left =
-            deadline.duration_since(SystemTime::now()).map_err(|_| Ending::unsent("timeout"))?;
-        let exchange = async {
-            let request =
-                self.request(target.uri, outgoing).map_err(|_| Ending::unsent("header"))?;
-            let response = target.pool.request(request).await.map_err(|error| {
-                connect_failure(&error).map_or(Ending::aborted("connection-lost"), Ending::unsent)
-            })?;
-            // Its body and headers may echo the key, so they are never read.
-            if !response.status().is_success() {
-                return Err(Ending::status(response.status().as_u16()));
+            turn_ends.duration_since(SystemTime::now()).map_err(|_| Ending::unsent("timeout"))?;
+        let deadline = Instant::now() + self.call_time.min(left);
+        let mut aborted = pin!(async { timeout_at(deadline, aborted).await.unwrap_or("timeout") });
+
+        let (mut attempts, mut was_received) = (0, false);
+        let answer = loop {
+            attempts += 1;
+            let attempt = tokio::select! {
+                biased;
+                cause = &mut aborted => Attempt::Failed(Ending::aborted(cause)),
+                attempt = self.attempt(&target, &outgoing) => attempt,
+            };
+            let (mut ending, delay) = match attempt {
+                Attempt::Answered(answer) => break answer,
+                Attempt::Failed(ending) => return Err(ending.into()),
+                Attempt::NoWorkDone(ending, delay) => (ending, delay.unwrap_or(backoff(attempts))),
+            };
+            was_received |= ending.outcome.provider_attempted;
+            ending.outcome.provider_attempted = was_received;
+            if attempts == MAX_ATTEMPTS || delay >= deadline - Instant::now() {
+                return Err(ending.into());
             }
-            buffers
-                .read(response.into_body(), self.max_response_bytes, Sender::Provider)
-                .await
-                .map_err(|unread| match unread {
-                    Unread::TooLarge => Ending::too_large(),
-                    Unread::NoRoom => Ending::no_room(),
-                    Unread::Failed(_) => Ending::aborted("connection-lost"),
-                })
+            tokio::select! {
+                biased;
+                _ = &mut aborted => return Err(ending.into()),
+                () = sleep(delay) => {}
+            }
         };
-        Ok(timeout(self.call_time.min(left), exchange)
-            .await
-            .unwrap_or_else(|_| Err(Ending::aborted("timeout")))?)
+        // The prompt is not needed again, and the answer may need its room.
+        drop(outgoing);
+        let body = tokio::select! {
+            biased;
+            cause = aborted => return Err(Ending::aborted(cause).into()),
+            body = buffers.read(answer, self.max_response_bytes, Sender::Provider) => body,
+        };
+        Ok(body.map_err(|unread| match unread {
+            Unread::TooLarge => Ending::too_large(),
+            Unread::NoRoom => Ending::no_room(),
+            Unread::Failed(_) => Ending::aborted("connection-lost"),
+        })?)
+    }
+
+    async fn attempt(&self, target: &Target, outgoing: &Outgoing<'_>) -> Attempt {
+        let Ok(request) = self.request(target.uri.clone(), outgoing) else {
+            return Attempt::Failed(Ending::unsent("header"));
+        };
+        let response = match target.pool.request(request).await {
+            Ok(response) => response,
+            Err(error) => {
+                return match connect_failure(&error) {
+                    Some(cause) => Attempt::NoWorkDone(Ending::unsent(cause), None),
+                    None => Attempt::Failed(Ending::aborted("connection-lost")),
+                };
+            }
+        };
+        // The body of a failure may echo the key, so it is never read.
+        match response.status().as_u16() {
+            200..300 => Attempt::Answered(response.into_body()),
+            status if is_turned_away(status) => {
+                let delay = requested_delay(response.headers(), SystemTime::now());
+                Attempt::NoWorkDone(Ending::status(status), delay)
+            }
+            status => Attempt::Failed(Ending::status(status)),
+        }
     }
 
     /// No header of the caller's is forwarded.
-    fn request(
-        &self,
-        uri: Uri,
-        Outgoing { protocol, key, body }: Outgoing<'_>,
-    ) -> http::Result<Request<Full<Bytes>>> {
-        let request = Request::post(uri).header(header::CONTENT_TYPE, "application/json");
-        let request = if protocol == "anthropic-messages" {
-            key.into_iter().fold(
-                request.header("anthropic-version", &self.anthropic_version),
-                |request, key| request.header("x-api-key", key),
-            )
-        } else {
-            key.into_iter().fold(request, |request, key| {
-                request.header(header::AUTHORIZATION, format!("Bearer {key}"))
-            })
+    fn request(&self, uri: Uri, outgoing: &Outgoing<'_>) -> http::Result<Request<Full<Bytes>>> {
+        let mut request = Request::post(uri)
+            .header(header::CONTENT_TYPE, "application/json")
+            // With no such header, a server is free to compress its answer.
+            .header(header::ACCEPT_ENCODING, "identity");
+        let (key_header, key_prefix) = match outgoing.protocol {
+            Protocol::OpenaiChat => ("authorization", "Bearer "),
+            Protocol::AnthropicMessages => {
+                request = request.header("anthropic-version", &self.anthropic_version);
+                ("x-api-key", "")
+            }
         };
-        request.body(body.into())
+        if let Some(key) = outgoing.key {
+            request = request.header(key_header, [key_prefix, key].concat());
+        }
+        request.body(outgoing.body.clone().into())
     }
 }
 
-fn origins(settings: &mut Settings, key: &'static str) -> anyhow::Result<Option<Vec<String>>> {
-    let origins: Option<Vec<String>> = settings.optional(key)?;
-    for origin in origins.iter().flatten() {
-        let authority = origin.strip_prefix("https://").or(origin.strip_prefix("http://"));
-        let is_bare = |authority: &str| {
-            !authority.contains(['/', '@', '?', '#', '*']) && *origin == origin.to_lowercase()
-        };
-        ensure!(
-            authority.is_some_and(is_bare) && Url::parse(origin).is_ok(),
-            "`{key}` takes only `scheme://host[:port]`, in lower case and with no path"
-        );
-    }
-    Ok(origins)
-}
-
-fn is_openai(origin: &str) -> bool {
-    origin == "https://api.openai.com" || origin.ends_with(".api.openai.com")
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn only_openais_own_hosts_get_the_newer_bound_by_default() {
-        assert!(
-            ["https://api.openai.com", "https://eu.api.openai.com"].map(super::is_openai)
-                == [true; 2]
-        );
-        assert!(
-            ["https://api.openai.com.example", "https://myapi.openai.com"].map(super::is_openai)
-                == [false; 2]
-        );
-    }
+enum Attempt {
+    /// The status is 2xx, and this is the body, still to be read.
+    Answered(Incoming),
+    /// It may be tried again, after the delay if the provider asked for one.
+    NoWorkDone(Ending, Option<Duration>),
+    Failed(Ending),
 }

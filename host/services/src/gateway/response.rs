@@ -1,16 +1,13 @@
-//! How a call ended, and the checks on a provider's answer. They are the host's, because they need
-//! the key.
-
-use std::fmt;
+//! How a call ended: what to record, and what to tell the caller.
 
 use axum::body::Bytes;
 use axum::http::StatusCode;
+use celln_authz::{AnswerVerdict, Component, Protocol};
 use celln_authz_ledger::{Outcome, State};
-use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
-use serde_json::{Map, Value};
 
 use super::Gateway;
 use super::answers::Answer;
+use super::echo::echoes_secret;
 use crate::shell::{Buffer, Intake, Refusal};
 
 pub struct Ending {
@@ -70,124 +67,42 @@ impl Ending {
 }
 
 pub struct Expected<'a> {
-    pub protocol: &'a str,
-    /// The caller's credential and the provider's key.
-    pub secrets: [Option<&'a str>; 2],
+    pub protocol: Protocol,
+    pub credential: &'a str,
+    pub key: Option<&'a str>,
     pub reserved_tokens: u64,
 }
 
 impl Expected<'_> {
-    pub fn judge(&self, body: Buffer) -> Ending {
+    pub fn judge(&self, body: Buffer, component: &Component) -> Ending {
         let withheld =
             |name| Ending::failed(State::Terminal, name, "the provider's answer is not acceptable");
-        let mut reader = serde_json::Deserializer::from_slice(body.as_ref());
-        let Ok(answer) =
-            Unique.deserialize(&mut reader).and_then(|answer| reader.end().map(|()| answer))
+        let overspent = |name, error| {
+            Ending::failed(State::Terminal, name, error)
+                .because("AUTH_PROVIDER_USAGE_EXCEEDS_RESERVATION")
+        };
+        let Ok(answer) = component.check_model_answer(&body, self.protocol, self.reserved_tokens)
         else {
-            return withheld("invalid");
+            return withheld("no-verdict");
         };
-        let Some(observed_tokens) = self.usage(&answer) else { return withheld("invalid") };
-
-        // Usage is recorded even from an answer that is withheld: it was spent.
-        let mut ending = if observed_tokens.is_some_and(|tokens| tokens > self.reserved_tokens) {
-            Ending::failed(
-                State::Terminal,
-                "usage-exceeded",
-                "the provider used more tokens than were reserved",
-            )
-            .because("AUTH_PROVIDER_USAGE_EXCEEDS_RESERVATION")
-        } else if self.echoes_secret(&answer) {
-            withheld("echoed-secret")
-        } else if !self.is_message(&answer) {
-            withheld("invalid")
-        } else {
-            Ending { answer: Ok(Bytes::from_owner(body)), ..withheld("accepted") }
+        let mut ending = match answer.verdict {
+            AnswerVerdict::Invalid => withheld("invalid"),
+            AnswerVerdict::UsageExceeded => {
+                overspent("usage-exceeded", "the provider used more tokens than were reserved")
+            }
+            AnswerVerdict::SeveralChoices => overspent(
+                "several-choices",
+                "the provider made several choices, and each is charged",
+            ),
+            AnswerVerdict::Accepted if echoes_secret(body.as_ref(), self.credential, self.key) => {
+                withheld("echoed-secret")
+            }
+            AnswerVerdict::Accepted => {
+                Ending { answer: Ok(Bytes::from_owner(body)), ..withheld("accepted") }
+            }
         };
-        ending.outcome.observed_tokens = observed_tokens;
+        // Usage is recorded even from an answer that is withheld, because it was spent.
+        ending.outcome.observed_tokens = answer.usage.output_tokens;
         ending
-    }
-
-    /// None if it is malformed. Usage that is unknown is None inside, never 0.
-    fn usage(&self, answer: &Value) -> Option<Option<u64>> {
-        let usage = Some(&answer["usage"]).filter(|usage| usage.is_null() || usage.is_object())?;
-        match &usage
-            [if self.protocol == "openai-chat" { "completion_tokens" } else { "output_tokens" }]
-        {
-            Value::Null => Some(None),
-            tokens => tokens.as_u64().map(Some),
-        }
-    }
-
-    fn is_message(&self, answer: &Value) -> bool {
-        let has_shape = if self.protocol == "openai-chat" {
-            answer["choices"].as_array().is_some_and(|choices| {
-                !choices.is_empty()
-                    && choices.iter().all(|choice| choice["message"]["role"] == "assistant")
-            })
-        } else {
-            answer["type"] == "message"
-                && answer["role"] == "assistant"
-                && answer["content"].is_array()
-        };
-        has_shape && answer["error"].is_null()
-    }
-
-    fn echoes_secret(&self, value: &Value) -> bool {
-        let holds = |text: &str| self.secrets.iter().flatten().any(|secret| text.contains(secret));
-        match value {
-            Value::String(text) => holds(text),
-            Value::Array(items) => items.iter().any(|item| self.echoes_secret(item)),
-            Value::Object(members) => {
-                members.iter().any(|(name, member)| holds(name) || self.echoes_secret(member))
-            }
-            _ => false,
-        }
-    }
-}
-
-/// Reads JSON that repeats no key. A repeat could hide a value from these checks and not from the caller.
-struct Unique;
-
-impl<'de> DeserializeSeed<'de> for Unique {
-    type Value = Value;
-
-    fn deserialize<D: de::Deserializer<'de>>(self, reader: D) -> Result<Value, D::Error> {
-        reader.deserialize_any(self)
-    }
-}
-
-macro_rules! scalars {
-    ($($visit:ident: $type:ty),*) => {
-        $(fn $visit<E>(self, value: $type) -> Result<Value, E> {
-            Ok(value.into())
-        })*
-    };
-}
-
-impl<'de> Visitor<'de> for Unique {
-    type Value = Value;
-
-    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("JSON")
-    }
-
-    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
-
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| list.next_element_seed(Self).transpose()).collect()
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
-        let mut members = Map::new();
-        while let Some(name) = map.next_key()? {
-            if members.insert(name, map.next_value_seed(Self)?).is_some() {
-                return Err(de::Error::custom("a key is repeated"));
-            }
-        }
-        Ok(members.into())
     }
 }

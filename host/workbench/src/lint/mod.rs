@@ -19,7 +19,7 @@ use crate::{Folder, Progress, Remark};
 /// An annotation whose value lists the warnings that its object should not get.
 const ALLOW_PATH: &str = "/metadata/annotations/celln-authz~1allow";
 
-pub const WARNINGS: [&str; 18] = [
+pub const WARNINGS: [&str; 19] = [
     "selector-matches-nothing",
     "reference-unpublished",
     "entry-unusable",
@@ -36,6 +36,7 @@ pub const WARNINGS: [&str; 18] = [
     "limit-key-unknown",
     "host-refuses-tool",
     "host-refuses-spec",
+    "parameter-not-allowed",
     "policy-being-deleted",
     "allow-unknown",
 ];

@@ -3,9 +3,11 @@
 mod budget;
 mod configuration;
 mod crashes;
+mod escapes;
 mod kubernetes;
 mod operating;
 mod providers;
+mod retries;
 mod routes;
 mod turns;
 mod wire;

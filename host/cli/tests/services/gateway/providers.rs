@@ -37,7 +37,12 @@ async fn each_way_for_a_provider_to_fail_gets_its_answer_and_one_attempt(store: 
         (json!({"hold": true}), FAILED, "uncertain timeout null"),
         (json!({"reset": true}), FAILED, "uncertain connection-lost null"),
         (json!({"status": 307}), FAILED, "terminal status null"),
-        (json!({"status": 429, "body": "KEY"}), FAILED, "terminal status null"),
+        (json!({"status": 500}), FAILED, "terminal status null"),
+        (
+            json!({"status": 429, "body": "KEY", "headers": {"retry-after": "5"}}),
+            FAILED,
+            "terminal status null",
+        ),
         (json!({"padding": 1 << 20}), "502 MODEL_RESPONSE_TOO_LARGE", "terminal too-large null"),
         (
             json!({"usage": 11}),
@@ -162,7 +167,10 @@ async fn the_official_sdks_bodies_pass(store: Store) {
             .await
             .is("200");
             let mut forwarded: Value = body.parse().unwrap();
-            forwarded.as_object_mut().unwrap().remove("n");
+            let members = forwarded.as_object_mut().unwrap();
+            members.remove("n");
+            let bound = members.remove("max_completion_tokens");
+            members.extend(bound.map(|bound| ("max_tokens".to_owned(), bound)));
             assert_eq!(provider.received()[sent].body, forwarded);
             sent += 1;
         }
@@ -171,7 +179,7 @@ async fn the_official_sdks_bodies_pass(store: Store) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_provider_gets_its_own_headers_and_the_canonical_body_with_the_parameters() {
+async fn the_provider_gets_its_own_headers_and_the_callers_body_with_the_parameters() {
     let (provider, mut site) = set_up(Store::Sqlite).await;
     site.config["maxCompletionTokensOrigins"] = json!([provider.origin]);
     site.world = site.world.clone().with("/connection/spec/parameters", json!({"top_p": 0.9}));
@@ -191,7 +199,7 @@ async fn the_provider_gets_its_own_headers_and_the_canonical_body_with_the_param
         let headers = received
             .headers
             .iter()
-            .filter(|(name, _)| !["host", "accept", "content-length"].contains(&name.as_str()));
+            .filter(|(name, _)| !["host", "content-length"].contains(&name.as_str()));
         (
             received.path,
             received.text,
@@ -204,10 +212,10 @@ async fn the_provider_gets_its_own_headers_and_the_canonical_body_with_the_param
     };
     let body = |bound| {
         format!(
-            r#"{{"{bound}":10,"messages":[{{"content":"prompt-marker","role":"user"}}],"model":"m","stream":false,"top_p":0.9,"user":""}}"#
+            r#"{{"{bound}":10,"messages":[{{"content":"prompt-marker","role":"user"}}],"model":"m","stream":false,"user":"","top_p":0.9}}"#
         )
     };
-    let headers = json!({"authorization": format!("Bearer {PROVIDER_KEY}"), "content-type": "application/json"});
+    let headers = json!({"authorization": format!("Bearer {PROVIDER_KEY}"), "content-type": "application/json", "accept-encoding": "identity"});
     assert_eq!(
         call(site.grant("first")).await,
         ("/v1/chat".into(), body("max_completion_tokens"), headers)
@@ -215,7 +223,7 @@ async fn the_provider_gets_its_own_headers_and_the_canonical_body_with_the_param
     use_anthropic(&mut site);
     let (grant, headers) = (
         site.grant("second"),
-        json!({"x-api-key": PROVIDER_KEY, "anthropic-version": "2023-06-01", "content-type": "application/json"}),
+        json!({"x-api-key": PROVIDER_KEY, "anthropic-version": "2023-06-01", "content-type": "application/json", "accept-encoding": "identity"}),
     );
     assert_eq!(call(grant.clone()).await, ("/v1/chat".into(), body("max_tokens"), headers));
     for (id, answer) in [

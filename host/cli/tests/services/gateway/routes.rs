@@ -29,7 +29,7 @@ async fn every_edit_counts_from_the_next_request(store: Store) {
         (world().without("/secret"), SOURCE),
         (secret("/metadata/deletionTimestamp", "2026-01-01T00:00:00Z"), SOURCE),
         (secret("/stringData/OPENAI_API_KEY", ""), SOURCE),
-        (secret("/stringData/OPENAI_API_KEY", "key-marker\n"), SOURCE),
+        (secret("/stringData/OPENAI_API_KEY", "key-marker\nmore"), SOURCE),
         (annotated("origin", "https://annotation-marker.example"), SOURCE),
         (annotated("owner", "Agent/annotation-marker"), SOURCE),
         (world().with("/agent/metadata/uid", "again"), SOURCE),

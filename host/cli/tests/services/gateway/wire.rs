@@ -59,7 +59,7 @@ async fn a_bad_request_costs_nothing() {
         format!("{envelope} {{}}"),
         envelope.replacen('{', r#"{"requestId":"prompt-marker","#, 1),
         envelope.replacen('{', r#"{"prompt-marker":1,"#, 1),
-        envelope.replace(r#""role""#, r#""prompt-marker":1,"prompt-marker""#),
+        envelope.replace(r#""role""#, r#""role":"prompt-marker","role""#),
         json!([grant.decision, "1", chat("")]).to_string(),
         json!("prompt-marker").to_string(),
         grant.envelope("", &chat("")),

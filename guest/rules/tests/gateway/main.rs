@@ -1,9 +1,10 @@
 //! The gateway's rules, natively. Each line changes one thing in an input that passes.
 
+mod answers;
+mod requests;
+
 use celln_authz_rules::api::{self, *};
-use celln_authz_rules::{
-    check_destination, check_follow_up, check_model_request, check_route, pin_route, resolve,
-};
+use celln_authz_rules::{check_destination, check_follow_up, check_route, pin_route, resolve};
 use celln_authz_testing::{World, arguments};
 use serde_json::{Value, json};
 
@@ -26,125 +27,26 @@ fn resolved(world: &World) -> Resolution {
     }
 }
 
-fn body_rules(protocol: &str) -> BodyRules {
-    let connection = Connection {
-        endpoint: String::new(),
-        request_tokens: 512,
-        parameters: r#"{"top_k":5}"#.into(),
-    };
-    BodyRules {
-        protocol: protocol.into(),
-        model: "m".into(),
-        turn_tokens: 1000,
-        connection,
-        rename_max_tokens: false,
-    }
-}
-
-fn body(changes: &Value) -> Vec<u8> {
-    let mut body = json!({"model": "m", "messages": [], "max_tokens": 10});
-    changes.as_object().unwrap().iter().for_each(|(name, value)| body[name] = value.clone());
-    body.to_string().into()
-}
-
-#[test]
-fn each_body_rule() {
-    let (malformed, forbidden) = (
-        |path| format!("ModelRequestMalformed {path}"),
-        |path| format!("ModelAuthForbidden {path}"),
-    );
-    let accept = || "accept".to_owned();
-    let both = |changes, verdict: String| (changes, verdict.clone(), verdict);
-    for (changes, for_openai, for_anthropic) in [
-        both(json!({"temperature": 0.7, "n": 1, "stream": false, "max_tokens": 512}), accept()),
-        both(json!({"max_tokens": 1, "n": null, "stream": null, "tools": null}), accept()),
-        both(json!({"Model": "m"}), malformed("/Model")),
-        both(json!({"stream_options": {}}), malformed("/stream_options")),
-        both(json!({"stream": "no"}), malformed("/stream")),
-        both(json!({"max_tokens": 10.5}), malformed("/max_tokens")),
-        both(json!({"max_completion_tokens": 10}), malformed("/max_completion_tokens")),
-        both(json!({"seed": 1_u64 << 53}), "ModelRequestMalformed".into()),
-        both(json!({"messages": [{"a": [-1e16]}]}), "ModelRequestMalformed".into()),
-        both(json!({"seed": (1_u64 << 53) - 1}), accept()),
-        both(json!({"stream": true}), "ModelStreamingUnsupported /stream".into()),
-        both(json!({"model": "M"}), forbidden("/model")),
-        both(json!({"messages": null}), forbidden("/messages")),
-        both(json!({"n": 2}), forbidden("/n")),
-        both(json!({"n": 0}), forbidden("/n")),
-        both(json!({"top_k": 5}), forbidden("/top_k")),
-        both(json!({"max_tokens": null}), forbidden("/max_tokens")),
-        both(json!({"max_tokens": 0}), forbidden("/max_tokens")),
-        both(json!({"max_tokens": 513}), forbidden("/max_tokens")),
-        both(json!({"tools": [{"type": "web_search"}]}), forbidden("/tools/0/type")),
-        both(json!({"tools": ["web_search"]}), forbidden("/tools/0/type")),
-        (
-            json!({"max_tokens": null, "max_completion_tokens": 10}),
-            accept(),
-            malformed("/max_completion_tokens"),
-        ),
-        (
-            json!({"max_tokens": null, "max_completion_tokens": 513}),
-            forbidden("/max_completion_tokens"),
-            malformed("/max_completion_tokens"),
-        ),
-        (json!({"tools": [{"type": "function"}]}), accept(), forbidden("/tools/0/type")),
-        (
-            json!({"tools": [{"type": "custom"}, {"name": "a"}]}),
-            forbidden("/tools/0/type"),
-            accept(),
-        ),
-        (
-            json!({"tools": [{"type": "function"}, {"name": "a"}]}),
-            forbidden("/tools/1/type"),
-            forbidden("/tools/0/type"),
-        ),
-    ] {
-        let judged = ["openai-chat", "anthropic-messages"]
-            .map(|protocol| verdict(check_model_request(&body(&changes), &body_rules(protocol))));
-        assert_eq!(judged, [for_openai, for_anthropic], "{changes}");
-    }
-
-    let (plain, rules) = (body(&json!({})), body_rules("openai-chat"));
-    assert_eq!(
-        verdict(check_model_request(&plain, &body_rules("none"))),
-        "ModelProtocolUnsupported /protocol"
-    );
-    for (turn_tokens, expected) in [(10, accept()), (9, forbidden("/max_tokens"))] {
-        assert_eq!(
-            verdict(check_model_request(&plain, &BodyRules { turn_tokens, ..rules.clone() })),
-            expected
-        );
-    }
-    for (length, expected) in [(262_144, "accept"), (262_145, "ModelRequestMalformed")] {
-        let padded = [plain.clone(), vec![b' '; length - plain.len()]].concat();
-        assert_eq!(verdict(check_model_request(&padded, &rules)), expected);
-    }
-}
-
-#[test]
-fn the_digest_is_of_the_callers_body_and_not_of_what_is_sent() {
-    let sent =
-        br#"{ "n": 1, "model": "m", "temperature": 0.70, "messages": [1e2], "max_tokens": 10 }"#;
-    let canonical = r#"{"max_tokens":10,"messages":[100],"model":"m","n":1,"temperature":0.7}"#;
-    let judge = |json, rules: &BodyRules| check_model_request(json, rules).unwrap();
-    let renamed = judge(sent, &BodyRules { rename_max_tokens: true, ..body_rules("openai-chat") });
-    assert_eq!(
-        renamed.body,
-        r#"{"max_completion_tokens":10,"messages":[100],"model":"m","temperature":0.7,"top_k":5}"#
-    );
-    assert_eq!((&*renamed.canonical, renamed.output_tokens), (canonical, 10));
-}
-
 #[test]
 fn each_kind_of_address() {
     let allows = |origin: &str, is_listed, addresses: &[&str]| {
         let addresses = addresses.iter().map(|address| (*address).into()).collect();
-        verdict(check_destination(&Destination { origin: origin.into(), is_listed, addresses }))
-            == "accept"
+        verdict(check_destination(&Destination {
+            origin: origin.into(),
+            is_listed,
+            addresses,
+            private_ranges: vec![
+                "34.118.224.0/20".into(),
+                "2600:1::/32".into(),
+                "169.254.0.0/16".into(),
+            ],
+        })) == "accept"
     };
-    let public = "192.0.2.1 172.15.255.255 172.32.0.0 100.63.255.255 100.128.0.0 169.253.0.1 223.255.255.255 2001:db8::1 ::ffff:192.0.2.1 64:ff9b::c000:201";
+    let public = "192.0.3.1 34.118.223.255 34.118.240.0 2600:2::1 2001:200::1 3fff:1000::1 172.15.255.255 172.32.0.0 100.63.255.255 100.128.0.0 169.253.0.1 223.255.255.255 ::ffff:192.0.3.1 64:ff9b::c000:301";
     let private = "127.0.0.1 127.255.0.1 10.0.0.1 172.16.0.0 172.31.255.255 192.168.0.1 100.64.0.0 100.127.255.255 192.0.0.1 198.19.0.1 \
-                   ::1 fc00::1 fdff::1 fec0::1 ::ffff:10.0.0.1 64:ff9b::7f00:1 2002:a00:1::";
+                   ::1 fc00::1 fdff::1 fec0::1 ::ffff:10.0.0.1 64:ff9b::7f00:1 2002:a00:1:: \
+                   192.0.2.1 198.51.100.1 203.0.113.1 2001:db8::1 3fff:fff::1 2001::1 2001:1ff::1 \
+                   34.118.224.0 34.118.239.255 ::ffff:34.118.224.1 2600:1:ffff::1";
     let barred = "0.0.0.0 0.1.2.3 169.254.169.254 224.0.0.1 255.255.255.255 :: fe80::1 ff02::1 ::ffff:169.254.0.1 64:ff9b::a9fe:1 ::10.0.0.1 64:ff9b:1::1 nonsense";
     // Unlisted HTTPS, listed HTTPS, unlisted HTTP, listed HTTP.
     for (addresses, expected) in [
@@ -166,10 +68,19 @@ fn each_kind_of_address() {
             );
         }
     }
-    assert!(!allows("https://a.example", false, &["192.0.2.1", "10.0.0.1"]));
-    let none =
-        Destination { origin: "https://a.example".into(), is_listed: true, addresses: Vec::new() };
+    assert!(!allows("https://a.example", false, &["192.0.3.1", "10.0.0.1"]));
+    let none = Destination {
+        origin: "https://a.example".into(),
+        is_listed: true,
+        addresses: Vec::new(),
+        private_ranges: Vec::new(),
+    };
     assert!(matches!(check_destination(&none), Err(Failure::Mistake(_))));
+    for range in ["10.0.0.0", "10.0.0.0/33", "::/129", "10.0.0/8", "a.example/8"] {
+        let (addresses, private_ranges) = (vec!["10.0.0.1".into()], vec![range.into()]);
+        let judged = check_destination(&Destination { addresses, private_ranges, ..none.clone() });
+        assert!(matches!(judged, Err(Failure::Mistake(_))), "{range}");
+    }
 }
 
 #[test]
