@@ -22,7 +22,7 @@ use celln_authz::Component;
 
 type Section = fn(&Component) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 15] = [
+const SECTIONS: [(&str, Section); 17] = [
     ("verify", verifying::against_peer),
     ("threads", verifying::across_threads),
     ("go", commands::go),
@@ -31,10 +31,12 @@ const SECTIONS: [(&str, Section); 15] = [
     ("eval", commands::eval),
     ("workbench", workbench::against_loading),
     ("gateway", gateway::against_the_floor),
+    ("distant", gateway::with_a_distant_database),
+    ("cluster", gateway::on_a_cluster),
     ("slow-calls", gateway::slow_calls),
     ("million", gateway::after_a_million_calls),
     ("start", admission::against_the_floor),
-    ("resolver", resolver::against_bare_reads),
+    ("resolver", resolver::against_a_bare_list),
     ("commands", breadth::commands::growth),
     ("library", breadth::library::growth),
     ("endpoints", breadth::endpoints::growth),

@@ -20,8 +20,8 @@ spec:
   template:
     spec:
       serviceAccountName: service
-      # Above the 160 seconds for which a service waits for its calls in flight.
-      terminationGracePeriodSeconds: 170
+      # Above the 190 seconds for which a service waits for its calls in flight.
+      terminationGracePeriodSeconds: 200
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532

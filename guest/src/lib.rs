@@ -45,6 +45,23 @@ impl Guest for Component {
         VERIFIER.with_borrow_mut(|verifier| verifier.verify(&keys, credential, decision, &context))
     }
 
+    fn check_signature(keys: Vec<u8>, credential: Vec<u8>) -> Result<String, Failure> {
+        VERIFIER.with_borrow_mut(|verifier| verifier.check_signature(&keys, &credential))
+    }
+
+    fn set_caching(enabled: bool) -> Result<(), Failure> {
+        VERIFIER.with_borrow_mut(|verifier| verifier.set_caching(enabled));
+        Ok(())
+    }
+
+    fn outline_policy(policy: Vec<u8>) -> Result<Vec<u8>, Failure> {
+        rules::outline_policy(&policy)
+    }
+
+    fn relevant_policies(namespace: Vec<u8>, outlines: Vec<Vec<u8>>) -> Result<Vec<u32>, Failure> {
+        rules::relevant_policies(&namespace, &outlines)
+    }
+
     fn inspect(credential: Vec<u8>) -> Result<Unverified, Failure> {
         rules::inspect(&credential)
     }

@@ -134,3 +134,11 @@ func TestRequestsThatTogetherPassTheLimitsAreEachAnswered(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAnswerMayBeLargerThanARequest(t *testing.T) {
+	answer := `{"type":"message","role":"assistant","content":["` + strings.Repeat("a", 1<<20) + `"]}`
+	judged := must(component.CheckModelAnswer(ctx, []byte(answer), authz.ProtocolAnthropicMessages, 10))
+	if judged.Verdict != authz.AnswerVerdictAccepted {
+		t.Error(judged)
+	}
+}

@@ -4,7 +4,7 @@ package authz
 
 import "context"
 
-const generatedFrom = "sha256:40803a9bbcd97ffb4256b1ae4259169f0aa860d38283d9e80a0461b83db6aa32"
+const generatedFrom = "sha256:22cdb11c1e0d3e9fc85077d13bbcc519368e1180776ccf6315e06a525f20deba"
 
 var exportNames = [...]string{
 	"celln:authz/rules@0.1.0#canonicalize",
@@ -12,6 +12,8 @@ var exportNames = [...]string{
 	"celln:authz/rules@0.1.0#check-decision",
 	"celln:authz/rules@0.1.0#check-keys",
 	"celln:authz/rules@0.1.0#verify",
+	"celln:authz/rules@0.1.0#check-signature",
+	"celln:authz/rules@0.1.0#set-caching",
 	"celln:authz/rules@0.1.0#inspect",
 	"celln:authz/rules@0.1.0#signing-input",
 	"celln:authz/rules@0.1.0#recheck",
@@ -22,6 +24,8 @@ var exportNames = [...]string{
 	"celln:authz/rules@0.1.0#check-model-request",
 	"celln:authz/rules@0.1.0#check-model-answer",
 	"celln:authz/rules@0.1.0#check-destination",
+	"celln:authz/rules@0.1.0#outline-policy",
+	"celln:authz/rules@0.1.0#relevant-policies",
 	"celln:authz/rules@0.1.0#resolve",
 	"celln:authz/rules@0.1.0#revalidate",
 	"celln:authz/rules@0.1.0#access-decision",
@@ -136,11 +140,46 @@ func (c *Component) verify(ctx context.Context, keys []byte, credential []byte, 
 	return
 }
 
+// CheckSignature calls `check-signature`.
+// Checks only that a trusted key signed this credential, and returns the budget ID that it names.
+// This grants nothing. It lets a service turn a stranger away before it reads a large body.
+func (c *Component) CheckSignature(ctx context.Context, keys []byte, credential []byte) (result string, err error) {
+	keys = clip(keys, MaxKeySetBytes)
+	credential = clip(credential, MaxCredentialBytes)
+	err = c.pool.call(ctx, 5, func(in *instance) {
+		b := make([]byte, 32)
+		in.flattenBytes(b, &keys)
+		in.flattenBytes(b[16:], &credential)
+		in.pushFlat(b)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		result = m.liftString(at + 8)
+		return nil
+	})
+	return
+}
+
+func (c *Component) setCaching(ctx context.Context, enabled bool) (err error) {
+	err = c.pool.call(ctx, 6, func(in *instance) {
+		b := make([]byte, 8)
+		in.lowerBool(b, &enabled)
+		in.pushFlat(b)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		return nil
+	})
+	return
+}
+
 // Inspect calls `inspect`.
 // Decodes a credential for a person to read. It checks no signature.
 func (c *Component) Inspect(ctx context.Context, credential []byte) (result Unverified, err error) {
 	credential = clip(credential, MaxCredentialBytes)
-	err = c.pool.call(ctx, 5, func(in *instance) {
+	err = c.pool.call(ctx, 7, func(in *instance) {
 		b := make([]byte, 16)
 		in.flattenBytes(b, &credential)
 		in.pushFlat(b)
@@ -159,7 +198,7 @@ func (c *Component) Inspect(ctx context.Context, credential []byte) (result Unve
 // signature in unpadded base64url. The private key stays with the caller.
 func (c *Component) SigningInput(ctx context.Context, decision []byte, request CredentialRequest) (result string, err error) {
 	decision = clip(decision, MaxDocumentBytes)
-	err = c.pool.call(ctx, 6, func(in *instance) {
+	err = c.pool.call(ctx, 8, func(in *instance) {
 		b := make([]byte, 104)
 		in.flattenBytes(b, &decision)
 		in.flattenCredentialRequest(b[16:], &request)
@@ -178,7 +217,7 @@ func (c *Component) SigningInput(ctx context.Context, decision []byte, request C
 // Confirms that a decision's policy, tools and limits still hold.
 func (c *Component) Recheck(ctx context.Context, decision []byte, live LivePolicy) (err error) {
 	decision = clip(decision, MaxDocumentBytes)
-	err = c.pool.call(ctx, 7, func(in *instance) {
+	err = c.pool.call(ctx, 9, func(in *instance) {
 		b := make([]byte, 72)
 		in.flattenBytes(b, &decision)
 		in.flattenLivePolicy(b[16:], &live)
@@ -196,7 +235,7 @@ func (c *Component) Recheck(ctx context.Context, decision []byte, live LivePolic
 // The reservation rule. Read its input, and store the charge and the digest, in one
 // transaction that is durable before the provider is called. Nothing is refunded.
 func (c *Component) Reserve(ctx context.Context, reservation Reservation) (result Charge, err error) {
-	err = c.pool.call(ctx, 8, func(in *instance) {
+	err = c.pool.call(ctx, 10, func(in *instance) {
 		b := make([]byte, 112)
 		in.flattenReservation(b, &reservation)
 		in.pushFlat(b)
@@ -214,7 +253,7 @@ func (c *Component) Reserve(ctx context.Context, reservation Reservation) (resul
 // Gives an issuer, which may not read Secrets, the UIDs to sign. `connection` is the live
 // ModelConnection's JSON, of at most 2 MiB. None is an object that does not exist.
 func (c *Component) PinRoute(ctx context.Context, request PinRequest, connection *[]byte, secret *KeySecret) (result Pin, err error) {
-	err = c.pool.call(ctx, 9, func(in *instance) {
+	err = c.pool.call(ctx, 11, func(in *instance) {
 		b := make([]byte, 76)
 		in.lowerPinRequest(b, &request)
 		in.lowerOptionBytes(b[24:], &connection)
@@ -233,7 +272,7 @@ func (c *Component) PinRoute(ctx context.Context, request PinRequest, connection
 // CheckRoute calls `check-route`.
 // Compares a verified decision's route with the live objects.
 func (c *Component) CheckRoute(ctx context.Context, decision Decision, live LiveRoute) (result Connection, err error) {
-	err = c.pool.call(ctx, 10, func(in *instance) {
+	err = c.pool.call(ctx, 12, func(in *instance) {
 		b := make([]byte, 376)
 		in.lowerDecision(b, &decision)
 		in.lowerLiveRoute(b[296:], &live)
@@ -254,7 +293,7 @@ func (c *Component) CheckRoute(ctx context.Context, decision Decision, live Live
 func (c *Component) CheckFollowUp(ctx context.Context, start []byte, decision []byte) (err error) {
 	start = clip(start, MaxDocumentBytes)
 	decision = clip(decision, MaxDocumentBytes)
-	err = c.pool.call(ctx, 11, func(in *instance) {
+	err = c.pool.call(ctx, 13, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenBytes(b, &start)
 		in.flattenBytes(b[16:], &decision)
@@ -273,7 +312,7 @@ func (c *Component) CheckFollowUp(ctx context.Context, start []byte, decision []
 // members that are known to be harmless pass. A refusal gives a member's path and never its value.
 func (c *Component) CheckModelRequest(ctx context.Context, json []byte, rules BodyRules) (result ModelRequest, err error) {
 	json = clip(json, MaxDocumentBytes)
-	err = c.pool.call(ctx, 12, func(in *instance) {
+	err = c.pool.call(ctx, 14, func(in *instance) {
 		b := make([]byte, 120)
 		in.flattenBytes(b, &json)
 		in.flattenBodyRules(b[16:], &rules)
@@ -291,11 +330,10 @@ func (c *Component) CheckModelRequest(ctx context.Context, json []byte, rules Bo
 // CheckModelAnswer calls `check-model-answer`.
 // Judges the body of a provider's 2xx response, of at most 32 MiB. The caller must still search
 // it for the provider's key, which the component never sees.
-func (c *Component) CheckModelAnswer(ctx context.Context, json []byte, protocol Protocol, reservedTokens uint64) (result ModelAnswer, err error) {
-	json = clip(json, MaxDocumentBytes)
-	err = c.pool.call(ctx, 13, func(in *instance) {
+func (c *Component) CheckModelAnswer(ctx context.Context, answer []byte, protocol Protocol, reservedTokens uint64) (result ModelAnswer, err error) {
+	err = c.pool.call(ctx, 15, func(in *instance) {
 		b := make([]byte, 32)
-		in.flattenBytes(b, &json)
+		in.flattenBytes(b, &answer)
 		in.flattenProtocol(b[16:], &protocol)
 		in.lowerUint64(b[24:], &reservedTokens)
 		in.pushFlat(b)
@@ -312,7 +350,7 @@ func (c *Component) CheckModelAnswer(ctx context.Context, json []byte, protocol 
 // CheckDestination calls `check-destination`.
 // Judges where a call would go. Connect only to an address that was judged.
 func (c *Component) CheckDestination(ctx context.Context, destination Destination) (err error) {
-	err = c.pool.call(ctx, 14, func(in *instance) {
+	err = c.pool.call(ctx, 16, func(in *instance) {
 		b := make([]byte, 56)
 		in.flattenDestination(b, &destination)
 		in.pushFlat(b)
@@ -325,8 +363,45 @@ func (c *Component) CheckDestination(ctx context.Context, destination Destinatio
 	return
 }
 
+// OutlinePolicy calls `outline-policy`.
+// Reads a whole policy, and returns it with only what says whom it applies to. A caller can keep
+// this small outline for as long as the policy is unchanged.
+func (c *Component) OutlinePolicy(ctx context.Context, policy []byte) (result []byte, err error) {
+	err = c.pool.call(ctx, 17, func(in *instance) {
+		b := make([]byte, 16)
+		in.flattenBytes(b, &policy)
+		in.pushFlat(b)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		result = m.liftBytes(at + 8)
+		return nil
+	})
+	return
+}
+
+// RelevantPolicies calls `relevant-policies`.
+// The positions of the outlines whose policies matter to a run in this Namespace, in order. Giving
+// `resolve` only those policies gets the same answer as giving it all of them.
+func (c *Component) RelevantPolicies(ctx context.Context, namespace []byte, outlines [][]byte) (result []uint32, err error) {
+	err = c.pool.call(ctx, 18, func(in *instance) {
+		b := make([]byte, 32)
+		in.flattenBytes(b, &namespace)
+		in.flattenListBytes(b[16:], &outlines)
+		in.pushFlat(b)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		result = m.liftListUint32(at + 8)
+		return nil
+	})
+	return
+}
+
 func (c *Component) resolve(ctx context.Context, cluster Cluster, requests []Request) (result []Answer, err error) {
-	err = c.pool.call(ctx, 15, func(in *instance) {
+	err = c.pool.call(ctx, 19, func(in *instance) {
 		b := make([]byte, 72)
 		in.flattenCluster(b, &cluster)
 		in.flattenListRequest(b[48:], &requests)
@@ -346,7 +421,7 @@ func (c *Component) resolve(ctx context.Context, cluster Cluster, requests []Req
 // Confirms that a run, resolved again with the `now` of its saved decision, gives that decision
 // from the same objects. A saved decision is never refreshed.
 func (c *Component) Revalidate(ctx context.Context, saved Saved, fresh Saved) (err error) {
-	err = c.pool.call(ctx, 16, func(in *instance) {
+	err = c.pool.call(ctx, 20, func(in *instance) {
 		b := make([]byte, 64)
 		in.flattenSaved(b, &saved)
 		in.flattenSaved(b[32:], &fresh)
@@ -365,7 +440,7 @@ func (c *Component) Revalidate(ctx context.Context, saved Saved, fresh Saved) (e
 // a window that opens now. No policy has a say.
 func (c *Component) AccessDecision(ctx context.Context, decision []byte, operation string, now int64) (result string, err error) {
 	decision = clip(decision, MaxDocumentBytes)
-	err = c.pool.call(ctx, 17, func(in *instance) {
+	err = c.pool.call(ctx, 21, func(in *instance) {
 		b := make([]byte, 40)
 		in.flattenBytes(b, &decision)
 		in.flattenString(b[16:], &operation)
@@ -384,7 +459,7 @@ func (c *Component) AccessDecision(ctx context.Context, decision []byte, operati
 // SurveyObjects calls `survey-objects`.
 // Looks over objects, as for `cluster.objects`, with no run in mind.
 func (c *Component) SurveyObjects(ctx context.Context, objects [][]byte) (result Survey, err error) {
-	err = c.pool.call(ctx, 18, func(in *instance) {
+	err = c.pool.call(ctx, 22, func(in *instance) {
 		b := make([]byte, 24)
 		in.flattenListBytes(b, &objects)
 		in.flattenDialect(b[16:], &c.dialect)
@@ -406,7 +481,7 @@ func (c *Component) SurveyObjects(ctx context.Context, objects [][]byte) (result
 // A scope's policies may list 65536 distinct entries, where a route has one for each model at each
 // origin. That number, times all the items in their lists and 64 for each policy, may be 2^26.
 func (c *Component) Effective(ctx context.Context, objects [][]byte, scopes []Scope, detail Detail) (result []Permissions, err error) {
-	err = c.pool.call(ctx, 19, func(in *instance) {
+	err = c.pool.call(ctx, 23, func(in *instance) {
 		b := make([]byte, 56)
 		in.flattenListBytes(b, &objects)
 		in.flattenListScope(b[16:], &scopes)
@@ -427,7 +502,7 @@ func (c *Component) Effective(ctx context.Context, objects [][]byte, scopes []Sc
 // Compares up to 8 open routes exactly, with each other and on these origins. The classes and
 // origins, times the patterns, may number 2^24.
 func (c *Component) ClassifyOrigins(ctx context.Context, routes []OpenRoute, origins []string) (result OriginVerdicts, err error) {
-	err = c.pool.call(ctx, 20, func(in *instance) {
+	err = c.pool.call(ctx, 24, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenListOpenRoute(b, &routes)
 		in.flattenListString(b[16:], &origins)
@@ -446,7 +521,7 @@ func (c *Component) ClassifyOrigins(ctx context.Context, routes []OpenRoute, ori
 // Judges the body of a prepare call, `{operation, decision}`, for this cluster's host. It does
 // not ask whether the host supports the work, because a run must be prepared to be cleaned up.
 func (c *Component) CheckPrepared(ctx context.Context, body []byte, clusterID string) (result Prepared, err error) {
-	err = c.pool.call(ctx, 21, func(in *instance) {
+	err = c.pool.call(ctx, 25, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenBytes(b, &body)
 		in.flattenString(b[16:], &clusterID)
@@ -465,7 +540,7 @@ func (c *Component) CheckPrepared(ctx context.Context, body []byte, clusterID st
 // Confirms that a turn has its parent's run, runtime, tools, persona and limits. Both are
 // prepare bodies.
 func (c *Component) CheckTurn(ctx context.Context, parent []byte, body []byte) (err error) {
-	err = c.pool.call(ctx, 22, func(in *instance) {
+	err = c.pool.call(ctx, 26, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenBytes(b, &parent)
 		in.flattenBytes(b[16:], &body)
@@ -483,7 +558,7 @@ func (c *Component) CheckTurn(ctx context.Context, parent []byte, body []byte) (
 // Confirms that a read or cleanup decision is the stored one but for `operation` and `windows`.
 func (c *Component) CheckAccess(ctx context.Context, stored []byte, decision []byte) (err error) {
 	decision = clip(decision, MaxDocumentBytes)
-	err = c.pool.call(ctx, 23, func(in *instance) {
+	err = c.pool.call(ctx, 27, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenBytes(b, &stored)
 		in.flattenBytes(b[16:], &decision)
@@ -502,7 +577,7 @@ func (c *Component) CheckAccess(ctx context.Context, stored []byte, decision []b
 // "celln.dev/closure-policy-v1"`, `publishers` (Ed25519 keys in lower-case hex) and `revoked`
 // (`blake3:` hashes).
 func (c *Component) CheckClosurePolicy(ctx context.Context, policy []byte) (err error) {
-	err = c.pool.call(ctx, 24, func(in *instance) {
+	err = c.pool.call(ctx, 28, func(in *instance) {
 		b := make([]byte, 16)
 		in.flattenBytes(b, &policy)
 		in.pushFlat(b)
@@ -519,7 +594,7 @@ func (c *Component) CheckClosurePolicy(ctx context.Context, policy []byte) (err 
 // Judges a prepare body, whose permits have been verified, as far as that needs nothing of the
 // machine that runs it: the incarnation, the deadline and the ceilings, which are as in `host`.
 func (c *Component) CheckWork(ctx context.Context, body []byte, now int64, ceilings []Ceiling) (result EffectiveLimits, err error) {
-	err = c.pool.call(ctx, 25, func(in *instance) {
+	err = c.pool.call(ctx, 29, func(in *instance) {
 		b := make([]byte, 48)
 		in.flattenBytes(b, &body)
 		in.lowerInt64(b[16:], &now)
@@ -539,7 +614,7 @@ func (c *Component) CheckWork(ctx context.Context, body []byte, now int64, ceili
 // CheckStart calls `check-start`.
 // Runs `check-work`, and then judges the brokers, the publishers and the closure.
 func (c *Component) CheckStart(ctx context.Context, body []byte, host Host) (result EffectiveLimits, err error) {
-	err = c.pool.call(ctx, 26, func(in *instance) {
+	err = c.pool.call(ctx, 30, func(in *instance) {
 		b := make([]byte, 104)
 		in.flattenBytes(b, &body)
 		in.flattenHost(b[16:], &host)
@@ -556,7 +631,7 @@ func (c *Component) CheckStart(ctx context.Context, body []byte, host Host) (res
 }
 
 func (c *Component) interfaceDigest(ctx context.Context) (result string, err error) {
-	err = c.pool.call(ctx, 27, func(in *instance) {
+	err = c.pool.call(ctx, 31, func(in *instance) {
 		b := make([]byte, 0)
 		in.pushFlat(b)
 	}, func(m memory, at uint32) error {

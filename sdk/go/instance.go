@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/tetratelabs/wazero"
@@ -19,9 +20,10 @@ type instance struct {
 	realloc api.Function
 	exports [len(exportNames)]api.Function
 	// What frees each export's result.
-	cleanups  [len(exportNames)]api.Function
-	arguments [16]uint64
-	scratch   [4]uint64
+	cleanups      [len(exportNames)]api.Function
+	arguments     [16]uint64
+	scratch       [4]uint64
+	forgoesCaches bool
 }
 
 func newInstance(engine wazero.Runtime, compiled wazero.CompiledModule) (*instance, error) {
@@ -63,6 +65,14 @@ func (in *instance) run(export int) uint32 {
 func (in *instance) free(export int, result uint32) {
 	in.scratch[0] = uint64(result)
 	in.invoke(&in.cleanups[export], "cabi_post_", exportNames[export], in.scratch[:])
+}
+
+// forgoCaches calls set-caching with false, which cannot fail.
+func (in *instance) forgoCaches() {
+	export := slices.IndexFunc(exportNames[:], func(name string) bool { return strings.HasSuffix(name, "#set-caching") })
+	in.arguments[0] = 0
+	in.free(export, in.run(export))
+	in.forgoesCaches = true
 }
 
 // pushFlat takes arguments of 8 bytes each.

@@ -365,6 +365,10 @@ func (m memory) liftListTool(at uint32) []Tool {
 	return liftList(m, at, 160, memory.liftTool)
 }
 
+func (m memory) liftListUint32(at uint32) []uint32 {
+	return liftList(m, at, 4, memory.liftUint32)
+}
+
 func (m memory) liftLookup(at uint32) Lookup {
 	switch m[at] {
 	case 0:

@@ -22,6 +22,8 @@ type pool struct {
 	compiled wazero.CompiledModule
 	running  chan struct{}
 	closing  sync.Mutex
+	// The caches are filled inside whichever call comes next, which must not fail for their sake.
+	forgoesCaches bool
 
 	mu   sync.Mutex
 	idle []*instance
@@ -34,7 +36,7 @@ func newPool(ctx context.Context, module []byte, maxMemory uint64) (*pool, error
 	if err != nil {
 		return nil, errors.Join(err, engine.Close(ctx))
 	}
-	return &pool{runtime: engine, compiled: compiled, running: make(chan struct{}, runtime.GOMAXPROCS(0))}, nil
+	return &pool{runtime: engine, compiled: compiled, running: make(chan struct{}, runtime.GOMAXPROCS(0)), forgoesCaches: maxMemory < maxIdleMemory}, nil
 }
 
 // call runs one export. lower pushes its arguments, and lift reads its result.
@@ -68,6 +70,9 @@ func (p *pool) call(ctx context.Context, export int, lower func(*instance), lift
 		}
 		in.close()
 	}()
+	if p.forgoesCaches && !in.forgoesCaches {
+		in.forgoCaches()
+	}
 	lower(in)
 	at := in.run(export)
 	err = lift(in.memory(), at)

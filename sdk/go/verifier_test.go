@@ -92,3 +92,15 @@ func TestAContextThatCouldBeReadTwoWaysIsAnError(t *testing.T) {
 		}
 	}
 }
+
+func TestASmallMemoryLimitNeverFailsAValidCredential(t *testing.T) {
+	small := must(authz.Load(ctx, authz.WithMaxMemory(3<<20)))
+	defer small.Close()
+	verifier := must(small.NewVerifier(ctx, jwks))
+	for spaces := range 100 {
+		// A decision that is spaced differently is never found among the recent ones.
+		if _, err := verifier.Verify(ctx, credential, append(bytes.Repeat([]byte(" "), spaces), decision...), expected); err != nil {
+			t.Fatal(err)
+		}
+	}
+}

@@ -36,7 +36,10 @@ pub use gateway::{
 pub use json::canonicalize;
 pub use ledger::reserve;
 pub use recheck::recheck;
-pub use resolve::{classify_origins, effective, resolve, revalidate, survey_objects};
+pub use resolve::{
+    classify_origins, effective, outline_policy, relevant_policies, resolve, revalidate,
+    survey_objects,
+};
 
 #[cfg(feature = "parsers")]
 pub mod parsers {

@@ -324,3 +324,36 @@ fn a_long_list_of_entries_gives_what_a_short_one_does() {
         assert_eq!(codes(answer_in(&padded(&world))), [FindingCode::ToolNotInPolicy]);
     }
 }
+
+#[test]
+fn the_relevant_policies_give_the_same_answer_as_all_of_them() {
+    let mut left_out = 0;
+    table::run(|world| {
+        let ((mut cluster, request), dialect) = (arguments!(api, world), dialect!(api, world));
+        let is_policy = |json: &Vec<u8>| {
+            str::from_utf8(json).unwrap().contains(r#""kind":"CellnExecutionPolicy""#)
+        };
+        let (policies, others): (Vec<_>, Vec<_>) =
+            cluster.objects.iter().cloned().partition(is_policy);
+        let outlines = policies.iter().map(|policy| celln_authz_rules::outline_policy(policy));
+        let namespace = world.get("/namespace").to_string();
+        let relevant = (outlines.collect::<Result<Vec<_>, _>>()).and_then(|outlines| {
+            celln_authz_rules::relevant_policies(namespace.as_bytes(), &outlines)
+        });
+        if let Ok(positions) = relevant {
+            left_out += policies.len() - positions.len();
+            cluster.objects = others;
+            cluster
+                .objects
+                .extend(positions.into_iter().map(|position| policies[position as usize].clone()));
+        }
+        match celln_authz_rules::resolve(&cluster, &[request], dialect)
+            .map(|mut answers| answers.remove(0))
+        {
+            Ok(api::Answer::Accepted(accepted)) => outcome!(Ok::<_, api::Denial>(accepted)),
+            Ok(api::Answer::Refused(denial)) => outcome!(Err::<api::Resolution, _>(denial)),
+            _ => Outcome::mistake(),
+        }
+    });
+    assert!(left_out > 500, "{left_out}");
+}

@@ -60,7 +60,7 @@ pub fn claim(
         ..operation.admitted(now)
     };
     if identity.is_turn() {
-        rows.journal.change(identity.start_key(), |parent| {
+        rows.journal.change(&identity.start_key(), |parent| {
             parent.turns += 1;
             parent.active_turn = (!is_forwarded).then(|| operation.id.clone());
         });

@@ -115,7 +115,7 @@ impl<E: Executor> Admission<E> {
         })
     }
 
-    /// Whether the journal answers. Fences and recorded results need no executor.
+    /// Whether the journal takes writes. Fences and recorded results need no executor.
     pub async fn ping(&self) -> Result<(), Error> {
         Ok(self.store.ping().await?)
     }

@@ -66,8 +66,8 @@ impl<E: Executor> Admission<E> {
             if let Some(known) = rows.operations.get(&operation.key()) {
                 return enrolled(known, &operation);
             }
-            rows.materials.put(operation.key(), material);
-            rows.operations.put(operation.key(), operation.clone());
+            rows.materials.put(material);
+            rows.operations.put(operation.clone());
             if let Some(refusal) =
                 refusal.filter(|_| rows.journal.get(&operation.identity.key()).is_none())
             {
@@ -75,7 +75,8 @@ impl<E: Executor> Admission<E> {
             }
             enrolled(&operation, &operation)
         };
-        self.store.transact(operation.wanted(), move |rows| store(rows, operation)).await
+        let wanted = operation.wanted().row::<MaterialRow>(operation.key());
+        self.store.transact(wanted, move |rows| store(rows, operation)).await
     }
 
     /// One whose window has closed takes none: the controller prepares it only to clean it up.
@@ -90,11 +91,12 @@ impl<E: Executor> Admission<E> {
         let (others, place) =
             (self.preparing.fetch_add(1, Ordering::Relaxed), Place(&self.preparing));
         let is_full = match self.options.max_prepared.checked_sub(others + 1) {
-            Some(room) => !self
-                .store
-                .select::<OperationRow>(format!("idle_since > {now} LIMIT 1 OFFSET {room}"), None)
-                .await?
-                .is_empty(),
+            Some(room) => {
+                let past_room =
+                    "SELECT id FROM celln_authz_operations WHERE idle_since > $1 LIMIT 1 OFFSET $2";
+                let parameters = vec![now.into(), (room as i64).into()];
+                !self.store.query::<String>(past_room.into(), parameters).await?.is_empty()
+            }
             None => true,
         };
         if is_full {

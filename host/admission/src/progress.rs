@@ -133,7 +133,7 @@ fn record_outcome(entry: &mut Entry, outcome: Outcome, rows: &mut Rows) {
         _ if entry.outcome.is_some() => {}
         _ if outcome.is_well_formed(entry.output_bytes, entry.identity.is_turn()) => {
             entry.outcome = Some(phase);
-            rows.results.put(vec![id], result);
+            rows.results.put(result);
         }
         _ => {
             tracing::error!(event = "outcome-malformed", id);

@@ -1,82 +1,94 @@
 //! The journal's rows. All the rows of one run are written under one lock.
 
 use celln_authz_store::{Key, Wanted};
-use serde::{Deserialize, Serialize};
 
 use crate::Phase;
 
 celln_authz_store::schema! {
     Rows is "journal", [include_str!("../migrations/1.sql")];
-    operations: OperationRow, key ["id"], changing ["idle_since", "has_entry"];
-    materials: MaterialRow, key ["id"], changing ["body"];
-    journal: Entry, key ["cluster_id", "namespace_uid", "run_uid", "turn_id"],
-        changing ["progress", "outcome", "reason", "lost_at", "fenced_at", "confirmed_at", "turns", "active_turn"];
-    results: ResultRow, key ["id"], changing ["evidence", "output"];
+    operations: OperationRow, keyed by 1;
+    materials: MaterialRow, keyed by 1;
+    journal: Entry, keyed by 4;
+    results: ResultRow, keyed by 1;
 }
 
-/// What may run at most once.
-#[derive(Clone, PartialEq, Deserialize, Serialize)]
-pub struct Identity {
-    pub cluster_id: String,
-    pub namespace_uid: String,
-    pub run_uid: String,
-    /// Empty for a start.
-    pub turn_id: String,
+celln_authz_store::columns! {
+    /// What may run at most once.
+    #[derive(Clone, PartialEq)]
+    pub struct Identity {
+        pub cluster_id: String,
+        pub namespace_uid: String,
+        pub run_uid: String,
+        /// Empty for a start.
+        pub turn_id: String,
+    }
+
+    #[derive(Clone)]
+    pub struct OperationRow {
+        pub id: String,
+        pub identity: Identity,
+        pub incarnation: Option<String>,
+        pub owner: String,
+        pub body_digest: String,
+        pub decision_digest: String,
+        pub closure_hash: String,
+        pub admission_deadline: i64,
+        pub parent_deadline: i64,
+        pub max_turns: i64,
+        pub idle_since: Option<i64>,
+        pub has_entry: u8,
+    }
+
+    #[derive(Clone)]
+    pub struct MaterialRow {
+        pub id: String,
+        pub decision: String,
+        pub body: Option<String>,
+    }
+
+    #[derive(Clone, PartialEq)]
+    pub struct Entry {
+        pub identity: Identity,
+        pub operation_id: String,
+        pub parent_id: Option<String>,
+        pub output_bytes: i64,
+        pub recorded_at: i64,
+        /// `Admitted`, `Running` or `Uncertain`. In front of Celln it may also be `Prepared`, for a start
+        /// that Celln did not take, or Celln's final phase.
+        pub progress: Phase,
+        /// A final phase, written once. For a parent, of its initial task.
+        pub outcome: Option<Phase>,
+        pub reason: Option<String>,
+        /// From then on it is `Uncertain`, whatever the executor says of its state.
+        pub lost_at: Option<i64>,
+        pub fenced_at: Option<i64>,
+        pub confirmed_at: Option<i64>,
+        /// For a parent: those accepted, its initial task among them.
+        pub turns: i64,
+        /// For a parent: the operation ID of the turn that has no outcome yet.
+        pub active_turn: Option<String>,
+    }
+
+    #[derive(Clone)]
+    pub struct ResultRow {
+        pub id: String,
+        pub evidence: String,
+        pub output: Option<String>,
+    }
 }
 
-#[derive(Clone, Deserialize, Serialize)]
-pub struct OperationRow {
-    pub id: String,
-    #[serde(flatten)]
-    pub identity: Identity,
-    pub incarnation: Option<String>,
-    pub owner: String,
-    pub body_digest: String,
-    pub decision_digest: String,
-    pub closure_hash: String,
-    pub admission_deadline: i64,
-    pub parent_deadline: i64,
-    pub max_turns: i64,
-    pub idle_since: Option<i64>,
-    pub has_entry: u8,
-}
-
-#[derive(Clone, Deserialize, Serialize)]
-pub struct MaterialRow {
-    pub id: String,
-    pub decision: String,
-    pub body: Option<String>,
-}
-
-#[derive(Clone, PartialEq, Deserialize, Serialize)]
-pub struct Entry {
-    #[serde(flatten)]
-    pub identity: Identity,
-    pub operation_id: String,
-    pub parent_id: Option<String>,
-    pub output_bytes: i64,
-    pub recorded_at: i64,
-    /// `Admitted`, `Running` or `Uncertain`. In front of Celln it may also be `Prepared`, for a start
-    /// that Celln did not take, or Celln's final phase.
-    pub progress: Phase,
-    /// A final phase, written once. For a parent, of its initial task.
-    pub outcome: Option<Phase>,
-    pub reason: Option<String>,
-    /// From then on it is `Uncertain`, whatever the executor says of its state.
-    pub lost_at: Option<i64>,
-    pub fenced_at: Option<i64>,
-    pub confirmed_at: Option<i64>,
-    /// For a parent: those accepted, its initial task among them.
-    pub turns: i64,
-    /// For a parent: the operation ID of the turn that has no outcome yet.
-    pub active_turn: Option<String>,
-}
-
-#[derive(Clone, Deserialize, Serialize)]
-pub struct ResultRow {
-    pub id: String,
-    pub evidence: String,
-    pub output: Option<String>,
+celln_authz_store::words! {
+    Phase:
+    Prepared = "Prepared",
+    Admitting = "Admitting",
+    Admitted = "Admitted",
+    Running = "Running",
+    Cancelling = "Cancelling",
+    Uncertain = "Uncertain",
+    Succeeded = "Succeeded",
+    Failed = "Failed",
+    Refused = "Refused",
+    Cancelled = "Cancelled",
 }
 
 impl Identity {
@@ -161,7 +173,7 @@ impl Rows {
             .get(&operation.key())
             .is_some_and(|row| (row.idle_since, row.has_entry) != (entry.confirmed_at, 1))
         {
-            self.operations.change(operation.key(), |row| {
+            self.operations.change(&operation.key(), |row| {
                 (row.idle_since, row.has_entry) = (entry.confirmed_at, 1)
             });
         }
@@ -170,8 +182,8 @@ impl Rows {
             .get(&identity.start_key())
             .is_some_and(|parent| parent.active_turn.as_ref() == Some(&operation.id));
         if is_active && entry.outcome.is_some() {
-            self.journal.change(identity.start_key(), |parent| parent.active_turn = None);
+            self.journal.change(&identity.start_key(), |parent| parent.active_turn = None);
         }
-        self.journal.put(identity.key(), entry);
+        self.journal.put(entry);
     }
 }

@@ -1,7 +1,7 @@
 //! Start: the one way for work to reach the executor.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use celln_authz::{Context, Decision, EffectiveLimits, Host, Operation, Reason};
 use celln_authz_executor::{
@@ -35,6 +35,7 @@ pub struct Started {
 impl<E: Executor> Admission<E> {
     /// Of any number of calls for one start or turn, in any number of processes, at most one hands off.
     pub async fn start(&self, start: Start<'_>, call: &mut Call<'_>) -> Result<Started, Error> {
+        let arrived = Instant::now();
         let describe = async {
             match self.backend {
                 Backend::Executor(_) => self.describe().await.map(Some),
@@ -62,6 +63,8 @@ impl<E: Executor> Admission<E> {
         .map_err(|_| Error::no_executor("the start could not be judged in time"))??;
         let (own, now) = (operation.clone(), call.now);
         let commit = move |rows: &mut Rows| {
+            // Work counts as lost some seconds after this time, so the waits so far must not be in it.
+            let now = now + arrived.elapsed().as_secs().cast_signed();
             Ok::<_, Error>((claim(rows, &own, judged, is_forwarded, now)?, rows.status(&own)?))
         };
         let (claim, status) = self.store.transact(operation.wanted(), commit).await?;

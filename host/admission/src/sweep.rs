@@ -2,34 +2,12 @@
 //! record that cannot be read holds up no other.
 
 use celln_authz_executor::{Evidence, Executor};
-use celln_authz_store::{Row, Table};
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::rows::{Entry, MaterialRow, OperationRow, Rows};
+use crate::rows::{MaterialRow, Rows};
 use crate::{Admission, Backend, Error};
 
 const PAGE: usize = 256;
-
-/// Of an entry, only its ID.
-#[derive(Deserialize, Serialize)]
-struct Unconfirmed {
-    operation_id: String,
-}
-
-impl Row for Unconfirmed {
-    const TABLE: Table = Entry::TABLE;
-}
-
-/// Likewise of an operation.
-#[derive(Deserialize, Serialize)]
-struct Idle {
-    id: String,
-}
-
-impl Row for Idle {
-    const TABLE: Table = OperationRow::TABLE;
-}
 
 impl<E: Executor> Admission<E> {
     pub async fn sweep(&self, now: i64) -> Result<(), Error> {
@@ -45,16 +23,17 @@ impl<E: Executor> Admission<E> {
     async fn catch_up(&self, now: i64) -> Result<(), Error> {
         let (mut last, mut result) = (String::new(), Ok(()));
         loop {
-            let condition = format!(
-                "confirmed_at IS NULL AND operation_id > $1 ORDER BY operation_id LIMIT {PAGE}"
+            let unconfirmed = format!(
+                "SELECT operation_id FROM celln_authz_journal WHERE confirmed_at IS NULL AND operation_id > $1 ORDER BY operation_id LIMIT {PAGE}"
             );
-            let entries = self.store.select::<Unconfirmed>(condition, Some(last.clone())).await?;
+            let entries: Vec<String> =
+                self.store.query(unconfirmed, vec![last.as_str().into()]).await?;
             if entries.is_empty() {
                 return result;
             }
             // So that an outage costs one wait, and not one for each entry.
             self.describe().await?;
-            for Unconfirmed { operation_id } in entries {
+            for operation_id in entries {
                 result = result.and(self.refresh_by_id(&operation_id, now).await);
                 last = operation_id;
             }
@@ -64,15 +43,15 @@ impl<E: Executor> Admission<E> {
     async fn erase_idle(&self, before: i64) -> Result<(), Error> {
         let mut failures = Vec::new();
         loop {
-            let condition = format!(
-                "idle_since < {before} ORDER BY idle_since LIMIT {PAGE} OFFSET {}",
-                failures.len()
+            let idle = format!(
+                "SELECT id FROM celln_authz_operations WHERE idle_since < $1 ORDER BY idle_since LIMIT {PAGE} OFFSET $2"
             );
-            let due = self.store.select::<Idle>(condition, None).await?;
+            let due: Vec<String> =
+                self.store.query(idle, vec![before.into(), (failures.len() as i64).into()]).await?;
             if due.is_empty() {
                 return failures.pop().map_or(Ok(()), Err);
             }
-            for Idle { id } in due {
+            for id in due {
                 failures.extend(self.erase(&id, before).await.err());
             }
         }
@@ -91,15 +70,15 @@ impl<E: Executor> Admission<E> {
                     .and_then(|row| row.idle_since)
                     .is_some_and(|since| since < idle_before)
                 {
-                    rows.materials.change(key.clone(), |material| material.body = None);
-                    rows.results.change(key.clone(), |result| {
+                    rows.materials.change(&key, |material| material.body = None);
+                    rows.results.change(&key, |result| {
                         let small = serde_json::from_str(&result.evidence).map(|evidence| {
                             Evidence { execution: None, substrate: None, ..evidence }
                         });
                         (result.output, result.evidence) =
                             (None, small.map_or(String::new(), |small| json!(small).to_string()));
                     });
-                    rows.operations.change(key, |row| row.idle_since = None);
+                    rows.operations.change(&key, |row| row.idle_since = None);
                 }
                 Ok(())
             };

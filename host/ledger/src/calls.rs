@@ -1,13 +1,19 @@
 //! Reserving for a model call, and recording how it ended.
 
-use celln_authz::{Amount, Component, Reason, Reservation};
-use celln_authz_store::{Key, Wanted};
+use std::time::{Duration, Instant};
+
+use celln_authz::{Amount, Component};
+use celln_authz_store::{Key, Row, Wanted};
 
 use crate::rows::{Allowance, ReservationRow, Rows, State};
+use crate::standing::{Duplicate, Standing, Verdict};
 use crate::{Error, Ledger, TurnKey};
 
 /// How long past its turn's deadline a call has to record its own outcome.
-const GRACE_SECONDS: i64 = 30;
+const GRACE_SECONDS: i64 = 60;
+/// How long an outcome is offered to a store that is unavailable, and the pause between offers.
+const SETTLE_TIME: Duration = Duration::from_secs(30);
+const SETTLE_PAUSE: Duration = Duration::from_millis(100);
 /// The most that a store's integer holds.
 const MAX_TOTAL: u64 = i64::MAX.unsigned_abs();
 
@@ -22,8 +28,7 @@ pub struct Call {
 pub enum Reserved {
     /// This call made the reservation, and saw it commit.
     New(Ticket),
-    /// It was made before. The provider must not hear of this call.
-    Duplicate { row: ReservationRow, is_open: bool },
+    Duplicate(Duplicate),
 }
 
 /// Leave to call the provider once. Only a committed reservation makes one.
@@ -54,16 +59,26 @@ impl Ledger {
             .await
     }
 
-    /// Recording the same outcome twice counts once.
+    /// The call is paid for, so this outlasts an outage of up to 30 seconds. That is safe because
+    /// recording the same outcome twice counts once.
     pub async fn settle(&self, ticket: &Ticket, outcome: Outcome) -> Result<(), Error> {
-        self.record(ticket.turn.clone(), &ticket.request_id, outcome).await
+        let started = Instant::now();
+        loop {
+            match self.record(ticket.turn.clone(), &ticket.request_id, outcome).await {
+                Err(Error::Store(_)) if started.elapsed() < SETTLE_TIME => {
+                    tokio::time::sleep(SETTLE_PAUSE).await
+                }
+                recorded => return recorded,
+            }
+        }
     }
 
     /// Marks as uncertain some of the calls that a crash left in flight, and says how many.
     pub async fn sweep(&self, now: i64) -> Result<usize, Error> {
-        let condition =
-            format!("state = 'in_flight' AND deadline <= {} LIMIT 256", now - GRACE_SECONDS);
-        let overdue = self.store.select::<ReservationRow>(condition, None);
+        let overdue =
+            ReservationRow::select("WHERE state = 'in_flight' AND deadline <= $1 LIMIT 256");
+        let overdue =
+            self.store.query::<ReservationRow>(overdue, vec![(now - GRACE_SECONDS).into()]);
         let abandoned = Outcome {
             state: State::Uncertain,
             name: "abandoned",
@@ -89,7 +104,7 @@ impl Ledger {
     }
 
     async fn record(&self, turn: TurnKey, request_id: &str, outcome: Outcome) -> Result<(), Error> {
-        let key = reservation_key(&turn, request_id);
+        let key = turn.call_row(request_id);
         self.store
             .transact(rows_of(&turn, request_id), move |rows| settle(rows, &turn, key, outcome))
             .await
@@ -102,39 +117,13 @@ fn reserve(
     component: &Component,
     now: i64,
 ) -> Result<Reserved, Error> {
+    let standing = Standing::of(rows, &call.turn, &call.decision_digest, &call.request_id)?;
+    let charge = match standing.judge(&call, component, now)? {
+        Verdict::New(charge) => charge,
+        Verdict::Duplicate(duplicate) => return Ok(Reserved::Duplicate(duplicate)),
+    };
+    let [run, turn] = standing.allowances();
     let Call { turn: key, request_id, request_digest, .. } = call;
-    let both @ [run, turn] = rows.allowances(&key).ok_or(Error::NotRegistered)?;
-    // The digest covers the cluster, the run and the route, which were checked at registration.
-    if rows
-        .turns
-        .get(&key.turn_row())
-        .is_none_or(|turn| turn.decision_digest != Some(call.decision_digest))
-    {
-        return Err(Error::NotTheRegistered);
-    }
-    let known = rows.reservations.get(&reservation_key(&key, &request_id));
-    let charge = component.reserve(&Reservation {
-        run_cap: run.cap(),
-        turn_cap: turn.cap(),
-        run_reserved: run.reserved(),
-        turn_reserved: turn.reserved(),
-        known_digest: known.map(|known| known.request_digest.clone()),
-        digest: request_digest.clone(),
-        output_tokens: call.output_tokens,
-    });
-    let open = match both {
-        _ if both.iter().any(|allowance| allowance.fenced_at.is_some()) => Err(Error::Closed),
-        _ if both.iter().any(|allowance| now >= allowance.deadline) => Err(Error::DeadlineReached),
-        _ => Ok(()),
-    };
-    let charge = match (known, charge) {
-        (Some(row), Err(celln_authz::Error::Recovered)) => {
-            return Ok(Reserved::Duplicate { row: row.clone(), is_open: open.is_ok() });
-        }
-        (Some(_), charge) => charge?,
-        (None, charge) => open.and_then(|()| charge.map_err(|error| explain(error, run, turn)))?,
-    };
-
     let output_tokens = call.output_tokens.unsigned_abs();
     let charged = |allowance, total: Amount| Allowance {
         reserved_requests: total.requests,
@@ -154,32 +143,8 @@ fn reserve(
         observed_tokens: None,
         provider_attempted: 1,
     };
-    rows.reservations.put(reservation_key(&key, &request_id), row);
+    rows.reservations.put(row);
     Ok(Reserved::New(Ticket { turn: key, request_id, output_tokens, deadline: turn.deadline }))
-}
-
-/// Tells money that is held from money that is spent.
-fn explain(error: celln_authz::Error, run: Allowance, turn: Allowance) -> Error {
-    let celln_authz::Error::Refused(
-        refusal @ celln_authz::Refusal { reason: Reason::BudgetExhausted, .. },
-    ) = &error
-    else {
-        return error.into();
-    };
-    let (name, allowance) =
-        if refusal.path.starts_with("/runCap") { ("run", run) } else { ("turn", turn) };
-    let Allowance {
-        cap_requests,
-        cap_tokens,
-        reserved_requests,
-        reserved_tokens,
-        observed_tokens,
-        ..
-    } = allowance;
-    Error::Exhausted(format!(
-        "the {name}'s cap is {cap_requests} requests and {cap_tokens} output tokens; \
-         reserved {reserved_requests} requests and {reserved_tokens} tokens; observed {observed_tokens} tokens"
-    ))
 }
 
 fn settle(rows: &mut Rows, turn: &TurnKey, key: Key, outcome: Outcome) -> Result<(), Error> {
@@ -213,30 +178,21 @@ fn settle(rows: &mut Rows, turn: &TurnKey, key: Key, outcome: Outcome) -> Result
         );
     }
     let provider_attempted = outcome.provider_attempted.into();
-    rows.reservations.put(
-        key,
-        ReservationRow {
-            state: outcome.state,
-            outcome: Some(outcome.name.into()),
-            observed_tokens,
-            provider_attempted,
-            ..row
-        },
-    );
+    rows.reservations.put(ReservationRow {
+        state: outcome.state,
+        outcome: Some(outcome.name.into()),
+        observed_tokens,
+        provider_attempted,
+        ..row
+    });
     Ok(())
 }
 
 fn put_allowances(rows: &mut Rows, key: &TurnKey, [for_run, for_turn]: [Allowance; 2]) {
-    rows.runs.change(key.run_row(), |run| run.allowance = for_run);
-    rows.turns.change(key.turn_row(), |turn| turn.allowance = for_turn);
+    rows.runs.change(&key.run_row(), |run| run.allowance = for_run);
+    rows.turns.change(&key.turn_row(), |turn| turn.allowance = for_turn);
 }
 
 fn rows_of(turn: &TurnKey, request_id: &str) -> Wanted {
-    turn.want(Wanted::default())
-        .row::<ReservationRow>(reservation_key(turn, request_id))
-        .lock(turn.run_row())
-}
-
-fn reservation_key(turn: &TurnKey, request_id: &str) -> Key {
-    vec![turn.budget_id.clone(), turn.turn.clone(), request_id.into()]
+    turn.want_call(request_id).lock(turn.run_row())
 }

@@ -3,6 +3,7 @@
 mod calls;
 mod report;
 mod rows;
+mod standing;
 mod turns;
 
 use celln_authz::{Component, Decision};
@@ -11,9 +12,10 @@ use celln_authz_store::{Key, Location, Store, Wanted};
 pub use calls::{Call, Outcome, Reserved, Ticket};
 pub use report::{RunReport, report};
 pub use rows::{Allowance, ReservationRow, RunRow, State, TurnRow};
+pub use standing::{Duplicate, MAX_REQUEST_TOKENS, Standing};
 pub use turns::Registration;
 
-/// Every method gives up after 5 seconds.
+/// Every method but `settle` gives up after 5 seconds.
 pub struct Ledger {
     store: Store<rows::Rows>,
     component: Component,
@@ -85,6 +87,15 @@ impl TurnKey {
     /// Adds the run's row and the turn's.
     fn want(&self, wanted: Wanted) -> Wanted {
         wanted.row::<RunRow>(self.run_row()).row::<TurnRow>(self.turn_row())
+    }
+
+    /// Those, and the row of one call.
+    fn want_call(&self, request_id: &str) -> Wanted {
+        self.want(Wanted::default()).row::<ReservationRow>(self.call_row(request_id))
+    }
+
+    fn call_row(&self, request_id: &str) -> Key {
+        vec![self.budget_id.clone(), self.turn.clone(), request_id.into()]
     }
 
     fn run_row(&self) -> Key {

@@ -1,7 +1,7 @@
 //! Reading the ledger from outside the service. It creates and changes nothing.
 
 use anyhow::Result;
-use celln_authz_store::Location;
+use celln_authz_store::{Location, Row, Store};
 
 use crate::rows::{ReservationRow, Rows, RunRow, TurnRow};
 
@@ -15,26 +15,29 @@ pub struct RunReport {
 }
 
 /// Shows each run in turn, in the order of their budget IDs.
-pub fn report(
-    location: &Location,
+pub async fn report(
+    location: Location,
     run_uid: Option<&str>,
     mut show: impl FnMut(RunReport) -> Result<()>,
 ) -> Result<()> {
-    let mut store = location.reader::<Rows>()?;
+    let store = Store::<Rows>::open_existing(location)?;
     let filter = if run_uid.is_some() { "AND run_uid = $2" } else { "" };
+    let page =
+        RunRow::select(&format!("WHERE budget_id > $1 {filter} ORDER BY budget_id LIMIT {PAGE}"));
     let mut last = String::new();
     loop {
-        let parameters: Vec<_> = [&*last].into_iter().chain(run_uid).collect();
-        let runs: Vec<RunRow> = store.select(
-            &format!("budget_id > $1 {filter} ORDER BY budget_id LIMIT {PAGE}"),
-            &parameters,
-        )?;
+        let parameters = [&*last].into_iter().chain(run_uid).map(Into::into).collect();
+        let runs: Vec<RunRow> = store.query(page.clone(), parameters).await?;
         let Some(final_run) = runs.last() else { return Ok(()) };
         last.clone_from(&final_run.budget_id);
         for run in runs {
-            let (of_run, id) = ("budget_id = $1 ORDER BY turn_key", [&*run.budget_id]);
-            let turns = store.select(of_run, &id)?;
-            let calls = run_uid.map(|_| store.select(of_run, &id)).transpose()?;
+            let (of_run, id) =
+                ("WHERE budget_id = $1 ORDER BY turn_key", vec![run.budget_id.as_str().into()]);
+            let turns = store.query(TurnRow::select(of_run), id.clone()).await?;
+            let calls = match run_uid {
+                Some(_) => Some(store.query(ReservationRow::select(of_run), id).await?),
+                None => None,
+            };
             show(RunReport { run, turns, calls })?;
         }
     }

@@ -1,65 +1,77 @@
 //! The ledger's rows.
 
 use celln_authz::Amount;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 celln_authz_store::schema! {
     Rows is "ledger", [include_str!("../migrations/1.sql")];
-    starts: StartRow, key ["cluster_id", "namespace_uid", "run_uid"], changing [];
-    runs: RunRow, key ["budget_id"],
-        changing ["turns", "reserved_requests", "reserved_tokens", "observed_requests", "observed_tokens", "fenced_at"];
-    turns: TurnRow, key ["budget_id", "turn_key"],
-        changing ["reserved_requests", "reserved_tokens", "observed_requests", "observed_tokens", "fenced_at"];
-    reservations: ReservationRow, key ["budget_id", "turn_key", "request_id"],
-        changing ["state", "outcome", "observed_tokens", "provider_attempted"];
+    starts: StartRow, keyed by 3;
+    runs: RunRow, keyed by 1;
+    turns: TurnRow, keyed by 2;
+    reservations: ReservationRow, keyed by 3;
 }
 
-#[derive(Deserialize, Serialize)]
-pub struct StartRow {
-    pub cluster_id: String,
-    pub namespace_uid: String,
-    pub run_uid: String,
-    pub budget_id: String,
-    pub decision: Option<String>,
-}
+celln_authz_store::columns! {
+    pub struct StartRow {
+        pub cluster_id: String,
+        pub namespace_uid: String,
+        pub run_uid: String,
+        pub budget_id: String,
+        pub decision: Option<String>,
+    }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct RunRow {
-    pub budget_id: String,
-    pub identity: String,
-    pub namespace: String,
-    pub run_name: String,
-    pub run_uid: String,
-    pub start_digest: Option<String>,
-    pub max_turns: i64,
-    pub turns: i64,
-    #[serde(flatten)]
-    pub allowance: Allowance,
-}
+    #[derive(Clone, Debug)]
+    pub struct RunRow {
+        pub budget_id: String,
+        pub identity: String,
+        pub namespace: String,
+        pub run_name: String,
+        pub run_uid: String,
+        pub start_digest: Option<String>,
+        pub max_turns: i64,
+        pub turns: i64,
+        pub allowance: Allowance,
+    }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct TurnRow {
-    pub budget_id: String,
-    pub turn_key: String,
-    pub decision_digest: Option<String>,
-    pub connection_name: String,
-    pub endpoint: String,
-    #[serde(flatten)]
-    pub allowance: Allowance,
-}
+    #[derive(Clone, Debug)]
+    pub struct TurnRow {
+        pub budget_id: String,
+        pub turn_key: String,
+        pub decision_digest: Option<String>,
+        pub connection_name: String,
+        pub endpoint: String,
+        pub allowance: Allowance,
+    }
 
-/// What a run and a turn each have. Reserved amounts are never refunded; observed ones only inform.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
-pub struct Allowance {
-    pub deadline: i64,
-    pub cap_requests: u64,
-    pub cap_tokens: u64,
-    pub reserved_requests: u64,
-    pub reserved_tokens: u64,
-    /// The requests whose usage the provider reported.
-    pub observed_requests: u64,
-    pub observed_tokens: u64,
-    pub fenced_at: Option<i64>,
+    /// What a run and a turn each have. Reserved amounts are never refunded; observed ones only inform.
+    #[derive(Clone, Copy, Debug, Default)]
+    pub struct Allowance {
+        pub deadline: i64,
+        pub cap_requests: u64,
+        pub cap_tokens: u64,
+        pub reserved_requests: u64,
+        pub reserved_tokens: u64,
+        /// The requests whose usage the provider reported.
+        pub observed_requests: u64,
+        pub observed_tokens: u64,
+        pub fenced_at: Option<i64>,
+    }
+
+    #[derive(Clone, Debug)]
+    pub struct ReservationRow {
+        pub budget_id: String,
+        pub turn_key: String,
+        pub request_id: String,
+        pub request_digest: String,
+        pub reserved_tokens: u64,
+        pub deadline: i64,
+        pub state: State,
+        pub outcome: Option<String>,
+        /// None where the provider did not say.
+        pub observed_tokens: Option<u64>,
+        /// 0 only where the provider certainly did not get the request.
+        pub provider_attempted: u8,
+    }
 }
 
 impl Allowance {
@@ -81,23 +93,7 @@ impl Allowance {
     }
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct ReservationRow {
-    pub budget_id: String,
-    pub turn_key: String,
-    pub request_id: String,
-    pub request_digest: String,
-    pub reserved_tokens: u64,
-    pub deadline: i64,
-    pub state: State,
-    pub outcome: Option<String>,
-    /// None where the provider did not say.
-    pub observed_tokens: Option<u64>,
-    /// 0 only where the provider certainly did not get the request.
-    pub provider_attempted: u8,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
     /// Charged. The provider may have the request.
@@ -107,3 +103,5 @@ pub enum State {
     /// None did. The request is never sent again.
     Uncertain,
 }
+
+celln_authz_store::words!(State: InFlight = "in_flight", Terminal = "terminal", Uncertain = "uncertain");

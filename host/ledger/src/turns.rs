@@ -32,20 +32,6 @@ impl Ledger {
         self.store.transact(rows_of(&decision)?, move |rows| close(rows, &decision, now)).await
     }
 
-    /// The turn's row, if it was registered with this very decision.
-    pub async fn registered(&self, decision: &Decision) -> Result<TurnRow, Error> {
-        let (key, digest) = (TurnKey::of(decision).turn_row(), Some(decision.digest.clone()));
-        let wanted = Wanted::default().row::<TurnRow>(key.clone());
-        let find = move |rows: &mut Rows| {
-            rows.turns
-                .get(&key)
-                .filter(|turn| turn.decision_digest == digest)
-                .cloned()
-                .ok_or(Error::NotTheRegistered)
-        };
-        self.store.transact(wanted, find).await
-    }
-
     /// Those of these turns that are not open, in one query.
     pub async fn fenced(&self, mut turns: Vec<TurnKey>) -> Result<Vec<TurnKey>, Error> {
         let wanted = turns.iter().fold(Wanted::default(), |wanted, turn| turn.want(wanted));
@@ -119,18 +105,15 @@ fn register(
     }
 
     run.turns += 1;
-    rows.runs.put(key.run_row(), run);
+    rows.runs.put(run);
     let allowance = Allowance::new(budget.turn_cap, budget.turn_deadline);
-    rows.turns.put(
-        key.turn_row(),
-        TurnRow {
-            decision_digest: Some(decision.digest.clone()),
-            connection_name,
-            endpoint,
-            allowance,
-            ..turn_row(&key)
-        },
-    );
+    rows.turns.put(TurnRow {
+        decision_digest: Some(decision.digest.clone()),
+        connection_name,
+        endpoint,
+        allowance,
+        ..turn_row(&key)
+    });
     if is_new {
         put_start(rows, &decision, Some(canonical));
     }
@@ -147,12 +130,12 @@ fn close(rows: &mut Rows, decision: &Decision, now: i64) -> Result<(), Error> {
     if is_follow_up(decision) {
         let mut turn = rows.turns.get(&key.turn_row()).cloned().unwrap_or_else(|| turn_row(&key));
         turn.allowance.fenced_at.get_or_insert(now);
-        rows.turns.put(key.turn_row(), turn);
+        rows.turns.put(turn);
         return Ok(());
     }
     let mut run = stored.unwrap_or(unregistered);
     run.allowance.fenced_at.get_or_insert(now);
-    rows.runs.put(key.run_row(), run);
+    rows.runs.put(run);
     if !has_start {
         put_start(rows, decision, None);
     }
@@ -184,7 +167,7 @@ fn put_start(rows: &mut Rows, decision: &Decision, canonical: Option<String>) {
         budget_id: budget.budget_id,
         decision: canonical,
     };
-    rows.starts.put(start_key(decision), row);
+    rows.starts.put(row);
 }
 
 /// With no registration.

@@ -61,13 +61,19 @@ impl Component {
         request: &Request,
     ) -> Result<Resolution, LiveError<R::Error>> {
         let mut cluster = Cluster::default();
-        let first = Request { with_operation: false, ..request.clone() };
-        let first = self.read_and_resolve(reader, &mut cluster, &first).await?;
+        let first = self.read_and_resolve(reader, &mut cluster, request).await?;
 
         // The Secret is pinned once: the gateway checks its UID on every call.
         let lookups =
             Vec::from_iter(cluster.searched.iter().filter(|lookup| !is_secret(lookup)).cloned());
-        cluster.objects = reader.read(&lookups).await.map_err(LiveError::Unreadable)?;
+        let mut again = reader.read(&lookups).await.map_err(LiveError::Unreadable)?;
+        again.sort_unstable();
+        cluster.objects.sort_unstable();
+        // The component is a pure function, so the same bytes would get the same answer.
+        if again == cluster.objects {
+            return Ok(first);
+        }
+        cluster.objects = again;
         let second = Request { first_read: Some(first.read_set), ..request.clone() };
         self.read_and_resolve(reader, &mut cluster, &second).await
     }
@@ -112,9 +118,14 @@ impl Component {
 
 async fn read_into<R: ClusterReader>(
     cluster: &mut Cluster,
-    needs: Vec<Need>,
+    mut needs: Vec<Need>,
     reader: &R,
 ) -> Result<(), R::Error> {
+    // Every round parses all that has been read so far, so a long list is left to the last.
+    let is_one = |need: &Need| matches!(need.lookup, Lookup::One(_));
+    if needs.iter().any(is_one) {
+        needs.retain(is_one);
+    }
     let mut lookups = Vec::new();
     for need in &needs {
         match need {

@@ -101,6 +101,10 @@ impl Pool {
         store.set_fuel(BASE_FUEL)?;
         store.set_hostcall_fuel(self.limits.memory);
         let exports = self.linked.instantiate(&mut store)?;
+        // The caches are filled inside whichever call comes next, which must not fail for their sake.
+        if self.limits.fuel < BASE_FUEL || self.limits.memory < MAX_IDLE_MEMORY {
+            let _ = exports.celln_authz_rules().call_set_caching(&mut store, false)?;
+        }
         Ok(Instance { store, exports })
     }
 

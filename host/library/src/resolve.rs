@@ -46,6 +46,22 @@ impl Component {
         results
     }
 
+    /// A policy with only what says whom it applies to, for [`Self::relevant_policies`].
+    pub fn outline_policy(&self, policy: &[u8]) -> Result<Vec<u8>, Error> {
+        self.call(policy.len(), |rules, store| rules.call_outline_policy(store, policy))
+    }
+
+    /// The positions of the outlines whose policies matter to a run in this Namespace. Giving
+    /// [`Self::resolve`] only those policies gets the same answer as giving it all of them.
+    pub fn relevant_policies(
+        &self,
+        namespace: &[u8],
+        outlines: &[Vec<u8>],
+    ) -> Result<Vec<u32>, Error> {
+        let bytes = namespace.len() + outlines.iter().map(Vec::len).sum::<usize>();
+        self.call(bytes, |rules, store| rules.call_relevant_policies(store, namespace, outlines))
+    }
+
     /// Confirms that a run, resolved again with its saved decision's time, gives that decision from
     /// the same objects.
     pub fn revalidate(&self, saved: &Saved, fresh: &Saved) -> Result<(), Error> {

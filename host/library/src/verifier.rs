@@ -50,6 +50,16 @@ impl Verifier {
         })
     }
 
+    /// Checks only that a trusted key signed the credential, and returns the budget ID that it names. This
+    /// grants nothing: it lets a service turn a stranger away before it reads a large body.
+    pub fn check_signature(&self, credential: impl AsRef<[u8]>) -> Result<String, Error> {
+        let (credential, jwks) =
+            (clip(credential.as_ref(), MAX_CREDENTIAL_BYTES), self.jwks.load());
+        self.component.call(jwks.len() + credential.len(), |rules, store| {
+            rules.call_check_signature(store, &jwks, credential)
+        })
+    }
+
     /// Replaces the trusted keys for every call that starts after it returns. A bad set is refused,
     /// and the old keys stay in force.
     ///

@@ -1,6 +1,9 @@
-//! A Kubernetes API server. Every read goes to it: nothing is cached or watched.
+//! A Kubernetes API server. Every answer comes from a read that began after it was asked for: nothing is
+//! cached or watched.
 
 use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use celln_authz::{Kind, ObjectKey};
@@ -15,11 +18,24 @@ use kube::{Api, Client, Config};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::{MAX_READS_AT_ONCE, in_time, is_namespace_name, is_object_name};
+use crate::client::client;
+use crate::proxy::proxy_for;
+use crate::{List, MAX_READS_AT_ONCE, SharedReads, in_time, is_namespace_name, is_object_name};
 
 const PAGE: &str = "500";
 
-pub struct Kubernetes(Client);
+const MAX_LISTS_AT_ONCE: usize = 4;
+/// A list may have several pages, and may first wait for the one before it.
+const LIST_PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Kubernetes {
+    api: Connection,
+    gets: Arc<SharedReads<ObjectKey, Option<Vec<u8>>>>,
+    lists: Arc<SharedReads<(Kind, Option<String>), List>>,
+}
+
+#[derive(Clone)]
+struct Connection(Client);
 
 impl Kubernetes {
     /// As the pod's service account.
@@ -27,6 +43,7 @@ impl Kubernetes {
         Self::with(
             Config::incluster()
                 .context("this is no pod, so `objectsDir` or `kubeconfig` is needed")?,
+            false,
         )
     }
 
@@ -41,21 +58,58 @@ impl Kubernetes {
         };
         let kubeconfig =
             file.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(unreadable)?;
-        Self::with(
-            Config::from_custom_kubeconfig(
-                kubeconfig,
-                &KubeConfigOptions { context, ..Default::default() },
-            )
-            .await?,
-        )
+        let name = context.as_ref().or(kubeconfig.current_context.as_ref());
+        let chosen = kubeconfig.contexts.iter().find(|context| Some(&context.name) == name);
+        let name = chosen.and_then(|chosen| chosen.context.as_ref()).map(|chosen| &chosen.cluster);
+        let cluster = kubeconfig.clusters.iter().find(|cluster| Some(&cluster.name) == name);
+        let proxy = cluster.and_then(|cluster| cluster.cluster.as_ref()?.proxy_url.as_ref());
+        let names_proxy = proxy.is_some_and(|proxy| !proxy.is_empty());
+        let options = KubeConfigOptions { context, ..Default::default() };
+        Self::with(Config::from_custom_kubeconfig(kubeconfig, &options).await?, names_proxy)
     }
 
-    fn with(config: Config) -> Result<Self> {
-        Ok(Self(config.try_into().map_err(without_body)?))
+    /// A kubeconfig's own `proxy-url` wins over the environment.
+    fn with(config: Config, names_proxy: bool) -> Result<Self> {
+        let proxy = match names_proxy {
+            true => config.proxy_url.clone(),
+            false => proxy_for(&config.cluster_url, |name| std::env::var(name).ok())?,
+        };
+        Ok(Self {
+            api: Connection(client(&config, proxy).map_err(without_plugin_output)?),
+            gets: SharedReads::new(MAX_READS_AT_ONCE),
+            lists: SharedReads::new(MAX_LISTS_AT_ONCE),
+        })
     }
 
+    pub(crate) async fn get(&self, key: &ObjectKey) -> Result<Option<Vec<u8>>> {
+        let (api, own) = (self.api.clone(), key.clone());
+        let read = move || {
+            let (api, key) = (api.clone(), own.clone());
+            async move { in_time(api.get(&key)).await }
+        };
+        in_time(self.gets.read(key.clone(), read)).await
+    }
+
+    pub(crate) async fn list(&self, kind: Kind, namespace: Option<&str>) -> Result<List> {
+        let (api, key) = (self.api.clone(), (kind, namespace.map(String::from)));
+        let namespace = key.1.clone();
+        let read = move || {
+            let (api, namespace) = (api.clone(), namespace.clone());
+            async move { api.list(kind, namespace.as_deref()).await.map(List::from) }
+        };
+        tokio::time::timeout(LIST_PATIENCE, self.lists.read(key, read))
+            .await
+            .context("it took too long")?
+    }
+
+    pub(crate) async fn check_access(&self, kinds: &[Kind], namespaces: &[String]) -> Result<()> {
+        self.api.check_access(kinds, namespaces).await
+    }
+}
+
+impl Connection {
     /// All the pages are of one moment. If that has passed from the server's memory, the list fails.
-    pub(crate) async fn list(&self, kind: Kind, namespace: Option<&str>) -> Result<Vec<Vec<u8>>> {
+    async fn list(&self, kind: Kind, namespace: Option<&str>) -> Result<Vec<Vec<u8>>> {
         #[derive(Deserialize)]
         struct Page<'a> {
             #[serde(borrow)]
@@ -82,7 +136,7 @@ impl Kubernetes {
         }
     }
 
-    pub(crate) async fn get(
+    async fn get(
         &self,
         ObjectKey { kind, namespace, name }: &ObjectKey,
     ) -> Result<Option<Vec<u8>>> {
@@ -106,7 +160,7 @@ impl Kubernetes {
         }
     }
 
-    pub(crate) async fn check_access(&self, kinds: &[Kind], namespaces: &[String]) -> Result<()> {
+    async fn check_access(&self, kinds: &[Kind], namespaces: &[String]) -> Result<()> {
         let everywhere = [String::new()];
         let namespaces = if namespaces.is_empty() { &everywhere } else { namespaces };
         let pairs = Vec::from_iter(
@@ -155,14 +209,16 @@ impl Kubernetes {
 fn without_body(error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(status) => anyhow!("the API server answered {}", status.code),
-        // It would quote all that a credential plugin printed.
-        other => match anyhow::Error::from(other) {
-            error if error.chain().any(|cause| cause.is::<AuthError>()) => {
-                anyhow!("the kubeconfig's credentials cannot be obtained")
-            }
-            error => error,
-        },
+        other => without_plugin_output(other.into()),
     }
+}
+
+/// The error would quote all that a credential plugin printed.
+fn without_plugin_output(error: anyhow::Error) -> anyhow::Error {
+    if error.chain().any(|cause| cause.is::<AuthError>()) {
+        return anyhow!("the kubeconfig's credentials cannot be obtained");
+    }
+    error
 }
 
 fn collection(kind: Kind, namespace: Option<&str>) -> String {

@@ -3,9 +3,12 @@
 //! None means that an object does not exist. Any other failure is an error, which a service must
 //! answer as an outage and never as a refusal.
 
+mod client;
 mod folder;
 mod kubernetes;
+mod proxy;
 mod secret;
+mod shared;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,10 +21,14 @@ use serde::Deserialize;
 pub use folder::Folder;
 pub use kubernetes::Kubernetes;
 pub use secret::Secret;
+pub use shared::SharedReads;
+
+/// The JSON of each object of a kind. Callers that shared a read hold the same list.
+pub type List = Arc<[Vec<u8>]>;
 
 const PATIENCE: Duration = Duration::from_secs(5);
-/// Above what one run needs.
-const MAX_READS_AT_ONCE: usize = 40;
+/// For the whole process, and so also about the most connections that it keeps to the API server.
+const MAX_READS_AT_ONCE: usize = 32;
 
 pub enum Source {
     Folder(Folder),
@@ -40,6 +47,11 @@ impl Source {
             Self::Folder(folder) => Reader::Folder(in_time(folder.objects()).await?),
             Self::Kubernetes(cluster) => Reader::Kubernetes(cluster),
         })
+    }
+
+    /// Whether a read costs another server anything.
+    pub fn is_remote(&self) -> bool {
+        matches!(self, Self::Kubernetes(_))
     }
 
     /// Whether these kinds can be read in these namespaces, or in all if none is given.
@@ -66,7 +78,7 @@ impl Reader<'_> {
     }
 
     /// Every object of a kind, in one namespace or in all.
-    pub async fn list(&self, kind: Kind, namespace: Option<&str>) -> Result<Vec<Vec<u8>>> {
+    pub async fn list(&self, kind: Kind, namespace: Option<&str>) -> Result<List> {
         ensure!(kind != Kind::Secret, "a Secret's JSON is never handed out");
         let is_wanted = |key: &ObjectKey| {
             key.kind == kind && namespace.is_none_or(|namespace| key.namespace == namespace)
@@ -103,7 +115,7 @@ impl Reader<'_> {
             Lookup::One(key) => {
                 self.get(key.kind, &key.namespace, &key.name).await.map(Vec::from_iter)
             }
-            Lookup::All(kind) => self.list(*kind, None).await,
+            Lookup::All(kind) => Ok(self.list(*kind, None).await?.to_vec()),
         }
     }
 
@@ -111,7 +123,7 @@ impl Reader<'_> {
         match self {
             Self::Folder(objects) => Ok(objects.get(key).cloned()),
             Self::Kubernetes(cluster) => {
-                in_time(cluster.get(key)).await.with_context(|| format!("cannot read {key}"))
+                cluster.get(key).await.with_context(|| format!("cannot read {key}"))
             }
         }
     }

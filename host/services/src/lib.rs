@@ -9,4 +9,4 @@ mod shell;
 
 pub use celln_authz_ledger as ledger;
 pub use celln_authz_objects as objects;
-pub use shell::{ledger_location, start_logging};
+pub use shell::{exit_on_panic, ledger_location, start_logging};

@@ -1,21 +1,22 @@
 //! Durable rows, on SQLite or PostgreSQL.
 //!
-//! Each operation names its rows and then changes them in memory. One thread runs all the waiting
-//! operations in a single durable transaction, and answers none before that has committed. So a
-//! service's logic stands once for both stores, and concurrent calls share a commit without
-//! weakening it.
+//! An *operation* names the rows that it wants, and then reads or changes them in memory. Operations
+//! that are waiting at the same time form a *batch*, which shares one transaction, and none is answered
+//! before that has committed. So a service's logic is written once for both databases, and concurrent
+//! calls share a commit without weakening it.
 
-mod backend;
+mod columns;
+mod operation;
 mod postgres;
 mod rows;
 mod schema;
 mod sqlite;
-mod writer;
+mod store;
 
-pub use backend::{Location, Reader};
-pub use rows::{Key, Loaded, Records, Wanted};
-pub use schema::{Row, Rows, Schema, Table};
-pub use writer::Store;
+pub use columns::{Cell, Cells, Column, Columns};
+pub use rows::{AnyLoaded, Key, Loaded, Wanted};
+pub use schema::{Row, Rows, Table};
+pub use store::{Location, Store};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -25,3 +26,6 @@ pub enum Error {
     #[error("the store is unavailable: {0}")]
     Unavailable(String),
 }
+
+#[doc(hidden)]
+pub use anyhow;

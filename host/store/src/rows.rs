@@ -1,93 +1,166 @@
-//! The rows that a transaction asks for, and holds.
+//! The rows that an operation asks for, and its view of them.
+//!
+//! A row that looked absent only because nobody asked for it could let work run twice. So touching such
+//! a row panics, and so does writing with no lock. Nothing of that batch is committed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::mem;
 
-use serde::Deserialize;
-use serde_json::Value;
+use anyhow::{Result, ensure};
 
-use crate::{Row, Table};
+use crate::{Cell, Row, Table};
 
 /// The values of a table's key columns.
 pub type Key = Vec<String>;
 
-/// For each table, rows as JSON objects whose members are the columns.
-pub type Records = Vec<Vec<Value>>;
-
-/// The rows that some operations will look at.
+/// The rows that an operation will look at, and the locks that it needs to change them.
 #[derive(Default)]
 pub struct Wanted {
-    /// By table.
-    pub(crate) keys: BTreeMap<&'static str, BTreeSet<Key>>,
-    pub(crate) locks: BTreeSet<Key>,
+    /// Each has the name of its table.
+    pub(crate) rows: Vec<(&'static str, Key)>,
+    pub(crate) locks: Vec<Key>,
 }
 
 impl Wanted {
     pub fn row<R: Row>(mut self, key: Key) -> Self {
-        self.keys.entry(R::TABLE.name).or_default().insert(key);
+        let table = R::table();
+        assert_eq!(key.len(), table.key_length, "a key of {} has the wrong length", table.name);
+        self.rows.push((table.name, key));
         self
     }
 
-    /// Every operation that writes a row must hold one lock that all its other writers hold too.
+    /// A lock is only a name. Operations that could create the same row must take the same lock.
     pub fn lock(mut self, name: Key) -> Self {
-        self.locks.insert(name);
+        self.locks.push(name);
         self
     }
 
-    pub(crate) fn of(&self, table: &Table) -> impl Iterator<Item = &Key> {
-        self.keys.get(table.name).into_iter().flatten()
-    }
-
-    pub(crate) fn absorb(&mut self, other: Self) {
-        other
-            .keys
-            .into_iter()
-            .for_each(|(table, keys)| self.keys.entry(table).or_default().extend(keys));
-        self.locks.extend(other.locks);
+    pub(crate) fn keys_in(&self, table: &Table) -> impl Iterator<Item = &Key> {
+        self.rows.iter().filter(|(name, _)| *name == table.name).map(|(_, key)| key)
     }
 }
 
-/// A table's wanted rows. One that was not asked for looks absent.
+/// The rows of one table that a batch has read.
 pub struct Loaded<R> {
-    rows: BTreeMap<Key, R>,
-    changed: BTreeSet<Key>,
+    rows: BTreeMap<Key, (R, Status)>,
+    /// Rows that exist and cannot be read, each with the cause.
+    unreadable: BTreeMap<Key, String>,
+    /// What the running operation asked for, sorted.
+    visible: Vec<Key>,
+    may_write: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Status {
+    Stored,
+    Changed,
+    New,
+}
+
+impl<R> Default for Loaded<R> {
+    fn default() -> Self {
+        Self {
+            rows: BTreeMap::new(),
+            unreadable: BTreeMap::new(),
+            visible: Vec::new(),
+            may_write: false,
+        }
+    }
 }
 
 impl<R: Row> Loaded<R> {
     pub fn get(&self, key: &Key) -> Option<&R> {
-        self.rows.get(key)
+        self.check_visible(key);
+        self.rows.get(key).map(|(row, _)| row)
     }
 
-    pub fn put(&mut self, key: Key, row: R) {
-        self.changed.insert(key.clone());
-        self.rows.insert(key, row);
+    /// Adds the row, or replaces the one that has its key.
+    pub fn put(&mut self, row: R) {
+        let key = key_of(&row);
+        self.check_writable(&key);
+        let status = match self.rows.get(&key) {
+            None | Some((_, Status::New)) => Status::New,
+            Some(_) => Status::Changed,
+        };
+        self.rows.insert(key, (row, status));
     }
 
     /// Does nothing if there is no such row.
-    pub fn change(&mut self, key: Key, change: impl FnOnce(&mut R)) {
-        if let Some(row) = self.rows.get_mut(&key) {
+    pub fn change(&mut self, key: &Key, change: impl FnOnce(&mut R)) {
+        self.check_writable(key);
+        if let Some((row, status)) = self.rows.get_mut(key) {
             change(row);
-            self.changed.insert(key);
+            assert!(key_of(row) == *key, "the key of a row of {} was changed", R::table().name);
+            if *status == Status::Stored {
+                *status = Status::Changed;
+            }
         }
     }
 
-    #[doc(hidden)]
-    pub fn read(records: Vec<Value>) -> serde_json::Result<Self> {
-        let keyed = |record: Value| {
-            let key = R::TABLE
-                .key
-                .iter()
-                .map(|column| String::deserialize(&record[column]))
-                .collect::<Result<_, _>>()?;
-            Ok((key, serde_json::from_value(record)?))
-        };
-        Ok(Self {
-            rows: records.into_iter().map(keyed).collect::<serde_json::Result<_>>()?,
-            changed: BTreeSet::new(),
-        })
+    fn check_visible(&self, key: &Key) {
+        let table = R::table().name;
+        assert!(self.visible.binary_search(key).is_ok(), "a row of {table} was not asked for");
     }
 
-    #[doc(hidden)]
-    pub fn changes(&self) -> serde_json::Result<Vec<Value>> {
-        self.changed.iter().map(|key| serde_json::to_value(&self.rows[key])).collect()
+    fn check_writable(&self, key: &Key) {
+        self.check_visible(key);
+        assert!(self.may_write, "a row of {} was written with no lock", R::table().name);
+    }
+}
+
+fn cells_of<R: Row>(row: &R) -> Vec<Cell<'_>> {
+    let mut cells = Vec::with_capacity(R::table().columns.len());
+    row.write(&mut cells);
+    cells
+}
+
+fn key_of<R: Row>(row: &R) -> Key {
+    R::table().key_of(&cells_of(row))
+}
+
+/// A [`Loaded`] of any table, as the databases see it.
+pub trait AnyLoaded: Send {
+    fn table(&self) -> &'static Table;
+
+    /// Adds a row that was read.
+    fn add(&mut self, cells: Vec<Cell<'static>>);
+
+    /// Shows only what the next operation asked for. It fails if one of those rows cannot be read.
+    fn show(&mut self, wanted: &mut Wanted) -> Result<()>;
+
+    fn rows_that_are(&self, status: Status) -> Vec<Vec<Cell<'_>>>;
+}
+
+impl<R: Row> AnyLoaded for Loaded<R> {
+    fn table(&self) -> &'static Table {
+        R::table()
+    }
+
+    fn add(&mut self, cells: Vec<Cell<'static>>) {
+        let key = R::table().key_of(&cells);
+        match R::read(&mut cells.into_iter().peekable()) {
+            Ok(row) => drop(self.rows.insert(key, (row, Status::Stored))),
+            Err(error) => drop(self.unreadable.insert(key, format!("{error:#}"))),
+        }
+    }
+
+    fn show(&mut self, wanted: &mut Wanted) -> Result<()> {
+        let table = R::table().name;
+        let own = wanted.rows.iter_mut().filter(|(name, _)| *name == table);
+        self.visible = own.map(|(_, key)| mem::take(key)).collect();
+        self.visible.sort_unstable();
+        self.may_write = !wanted.locks.is_empty();
+        let damage = self.visible.iter().find_map(|key| self.unreadable.get(key));
+        ensure!(
+            damage.is_none(),
+            "a row of {table} cannot be read: {}",
+            damage.map_or("", |cause| cause)
+        );
+        Ok(())
+    }
+
+    fn rows_that_are(&self, status: Status) -> Vec<Vec<Cell<'_>>> {
+        let rows = self.rows.values().filter(|(_, own)| *own == status);
+        rows.map(|(row, _)| cells_of(row)).collect()
     }
 }

@@ -1,114 +1,132 @@
 //! One service's tables and their format version. Several services may share a database.
 
 use anyhow::{Result, ensure};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
-use crate::Records;
-use crate::backend::Access;
-
-pub struct Schema {
-    pub name: &'static str,
-    /// Each brings a store from the version before it to its own. Never edit one that was released.
-    pub migrations: &'static [&'static str],
-    pub tables: &'static [Table],
-}
+use crate::{AnyLoaded, Cell, Column, Columns, Key};
 
 pub struct Table {
     pub name: &'static str,
-    /// These are text.
-    pub key: &'static [&'static str],
-    /// All other columns are fixed at creation.
-    pub changing: &'static [&'static str],
+    /// This many columns at the start are the primary key. They hold text.
+    pub key_length: usize,
+    pub columns: Vec<Column>,
 }
 
-/// Its members are its table's columns: text, integers and nulls.
-pub trait Row: DeserializeOwned + Serialize + Send + 'static {
-    const TABLE: Table;
+impl Table {
+    pub fn of<R: Columns>(name: &'static str, key_length: usize) -> Self {
+        let mut columns = Vec::new();
+        R::describe("", &mut columns);
+        assert!(
+            columns[..key_length].iter().all(|column| column.is_text),
+            "a key of {name} is not text"
+        );
+        Self { name, key_length, columns }
+    }
+
+    pub(crate) fn key(&self) -> &[Column] {
+        &self.columns[..self.key_length]
+    }
+
+    pub(crate) fn others(&self) -> &[Column] {
+        &self.columns[self.key_length..]
+    }
+
+    pub(crate) fn key_of(&self, cells: &[Cell<'_>]) -> Key {
+        let text = |cell: &Cell<'_>| match cell {
+            Cell::Text(text) => text.to_string(),
+            _ => unreachable!("a key is text"),
+        };
+        cells[..self.key_length].iter().map(text).collect()
+    }
+}
+
+/// A piece of SQL for each column, given its name and its position from 1, joined by `separator`.
+pub fn each(columns: &[Column], separator: &str, piece: impl Fn(&str, usize) -> String) -> String {
+    let pieces = columns.iter().zip(1..).map(|(column, position)| piece(column.name, position));
+    Vec::from_iter(pieces).join(separator)
+}
+
+pub fn names(columns: &[Column]) -> String {
+    Vec::from_iter(columns.iter().map(|column| column.name)).join(", ")
+}
+
+pub trait Row: Columns {
+    fn table() -> &'static Table;
+
+    /// A query for the rows that meet a condition, such as `WHERE budget_id = $1`.
+    fn select(condition: &str) -> String {
+        format!("SELECT {} FROM {} {condition}", Self::names(), Self::table().name)
+    }
 }
 
 /// The rows that a transaction holds in memory. [`schema!`](crate::schema) writes this.
-pub trait Rows: Sized + 'static {
-    const SCHEMA: Schema;
+pub trait Rows: Default + Send + 'static {
+    const NAME: &str;
+    /// Each brings a store from the version before it to its own. Never edit one that was released.
+    const MIGRATIONS: &[&str];
 
-    /// A row that cannot be read is an error, never an absence.
-    fn read(records: Records) -> serde_json::Result<Self>;
-
-    fn changes(&self) -> serde_json::Result<Records>;
+    fn tables(&mut self) -> Vec<&mut dyn AnyLoaded>;
 }
 
-/// Declares a [`Rows`] with a field for each table, which is `celln_authz_` and the field's name.
+/// Declares a [`Rows`] with a field for each table. The table is called `celln_authz_` and the field's
+/// name, and the number is how many of the row's first columns are its key.
 #[macro_export]
 macro_rules! schema {
-    ($rows:ident is $name:literal, $migrations:expr; $($table:ident: $row:ty, key $key:expr, changing $changing:expr;)*) => {
+    ($rows:ident is $name:literal, $migrations:expr; $($table:ident: $row:ty, keyed by $key_length:literal;)*) => {
+        #[derive(Default)]
         pub struct $rows {
             $(pub $table: $crate::Loaded<$row>),*
         }
 
         $(impl $crate::Row for $row {
-            const TABLE: $crate::Table = $crate::Table { name: concat!("celln_authz_", stringify!($table)), key: &$key, changing: &$changing };
+            fn table() -> &'static $crate::Table {
+                static TABLE: std::sync::LazyLock<$crate::Table> = std::sync::LazyLock::new(|| {
+                    $crate::Table::of::<$row>(concat!("celln_authz_", stringify!($table)), $key_length)
+                });
+                &TABLE
+            }
         })*
 
         impl $crate::Rows for $rows {
-            const SCHEMA: $crate::Schema = $crate::Schema { name: $name, migrations: &$migrations, tables: &[$(<$row as $crate::Row>::TABLE),*] };
+            const NAME: &str = $name;
+            const MIGRATIONS: &[&str] = &$migrations;
 
-            fn read(records: $crate::Records) -> serde_json::Result<Self> {
-                let mut records = records.into_iter();
-                Ok(Self { $($table: $crate::Loaded::read(records.next().expect("a list for each table"))?),* })
-            }
-
-            fn changes(&self) -> serde_json::Result<$crate::Records> {
-                Ok(vec![$(self.$table.changes()?),*])
+            fn tables(&mut self) -> Vec<&mut dyn $crate::AnyLoaded> {
+                vec![$(&mut self.$table),*]
             }
         }
     };
 }
 
-impl Schema {
-    pub(crate) fn versions_table(&self) -> String {
-        format!("celln_authz_{}_versions", self.name)
-    }
-
-    /// The SQL that brings a store at `version` up to date; empty if it is.
-    pub(crate) fn migration(&self, version: i64, access: Access) -> Result<String> {
-        let (name, known) = (self.name, self.migrations.len() as i64);
-        ensure!(
-            version <= known,
-            "the {name} has format version {version}, which a newer celln-authz wrote; this one knows version {known}"
-        );
-        if version == known {
-            return Ok(String::new());
-        }
-        ensure!(
-            access == Access::Create,
-            "the {name} has format version {version}, not {known}; its service creates and migrates it when it starts"
-        );
-        let (steps, versions) =
-            (self.migrations[usize::try_from(version)?..].concat(), self.versions_table());
-        Ok(format!(
-            "{steps} CREATE TABLE IF NOT EXISTS {versions} (version BIGINT NOT NULL); INSERT INTO {versions} VALUES ({known});"
-        ))
-    }
+/// What opening a store may do to it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    /// Create and migrate it as needed.
+    Create,
+    /// Use it as it is. A store that has vanished is an outage, and never an empty store.
+    Existing,
 }
 
-impl Table {
-    /// What an insert does when the key is taken.
-    pub(crate) fn on_conflict(&self) -> String {
-        if self.changing.is_empty() {
-            return String::new();
-        }
-        let changes: Vec<_> =
-            self.changing.iter().map(|column| format!("{column} = excluded.{column}")).collect();
-        format!("ON CONFLICT ({}) DO UPDATE SET {}", self.key.join(", "), changes.join(", "))
-    }
+pub fn versions_table<R: Rows>() -> String {
+    format!("celln_authz_{}_versions", R::NAME)
+}
 
-    /// `value` gives the expression for the key column at a position.
-    pub(crate) fn key_is(&self, value: impl Fn(usize) -> String) -> String {
-        let columns = self
-            .key
-            .iter()
-            .enumerate()
-            .map(|(index, column)| format!("{column} = {}", value(index)));
-        columns.collect::<Vec<_>>().join(" AND ")
+/// The SQL that brings a store at `version` up to date, which is empty if it already is.
+pub fn migration<R: Rows>(version: i64, access: Access) -> Result<String> {
+    let (name, known) = (R::NAME, R::MIGRATIONS.len() as i64);
+    ensure!(
+        version <= known,
+        "the {name} has format version {version}, which a newer celln-authz wrote; this one knows version {known}"
+    );
+    if version == known {
+        return Ok(String::new());
     }
+    ensure!(
+        access == Access::Create,
+        "the {name} has format version {version}, not {known}; its service creates and migrates it when it starts"
+    );
+    let steps = R::MIGRATIONS[usize::try_from(version)?..].concat();
+    let versions = versions_table::<R>();
+    Ok(format!(
+        "{steps} CREATE TABLE IF NOT EXISTS {versions} (version BIGINT NOT NULL); INSERT INTO {versions} VALUES ({known});"
+    ))
 }

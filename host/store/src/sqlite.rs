@@ -1,158 +1,269 @@
-//! The embedded store.
+//! The embedded store. One thread writes and another reads, so a read never waits for a commit.
 
 use std::fs::{DirBuilder, OpenOptions};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::Path;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::Duration;
+use std::{iter, thread};
 
-use anyhow::{Context, Result, bail};
-use rusqlite::types::ValueRef;
-use rusqlite::{Connection, OpenFlags, params_from_iter};
-use serde_json::{Map, Value};
+use anyhow::{Context, Result};
+use rusqlite::types::{Assign, Null, ValueRef};
+use rusqlite::{CachedStatement, Connection, OpenFlags, Params, ToSql, params_from_iter};
 
-use crate::backend::{Access, Backend};
-use crate::{Records, Schema, Table, Wanted};
+use crate::operation::{
+    Job, MAX_BATCH, MAX_WAITING, Operation, Query, Records, answer, apply, fail, wanted_keys,
+};
+use crate::rows::Status;
+use crate::schema::{Access, each, migration, names, versions_table};
+use crate::{Cell, Rows, Table};
 
-pub struct Sqlite {
-    connection: Connection,
-    tables: &'static [Table],
-    by_key: Vec<String>,
-    /// Written when a table's first row shows its columns.
-    upserts: Vec<Option<String>>,
+/// How long to wait for another process, such as a `ledger` command, to finish writing.
+const BUSY_TIME: Duration = Duration::from_secs(2);
+/// A disk that is nearly full still takes a smaller write than a usual batch makes.
+const PROBE_BYTES: usize = 64 << 10;
+
+pub struct Sqlite<R> {
+    reads: SyncSender<Job<R>>,
+    writes: SyncSender<Job<R>>,
 }
 
-impl Sqlite {
-    pub fn open(folder: &Path, schema: Schema, access: Access) -> Result<Self> {
-        let (file, tables) = (folder.join(format!("{}.sqlite", schema.name)), schema.tables);
-        let connection = connect(&file, &schema, access)
+impl<R: Rows> Sqlite<R> {
+    pub fn open(folder: &Path, access: Access) -> Result<Self> {
+        let file = folder.join(format!("{}.sqlite", R::NAME));
+        let writer = prepare::<R>(&file, access)
             .with_context(|| format!("cannot open `{}`", file.display()))?;
-        let by_key = |table: &Table| {
-            format!(
-                "SELECT * FROM {} WHERE {}",
-                table.name,
-                table.key_is(|index| format!("?{}", index + 1))
-            )
-        };
         Ok(Self {
-            connection,
-            tables,
-            by_key: tables.iter().map(by_key).collect(),
-            upserts: vec![None; tables.len()],
+            reads: Worker::start(&file, OpenFlags::SQLITE_OPEN_READ_ONLY, None)?,
+            writes: Worker::start(&file, OpenFlags::SQLITE_OPEN_READ_WRITE, writer)?,
         })
     }
 
-    fn query(
-        &self,
-        sql: &str,
-        parameters: &[impl AsRef<str>],
-        records: &mut Vec<Value>,
-    ) -> Result<()> {
-        let mut statement = self.connection.prepare_cached(sql)?;
-        let mut rows = statement.query(params_from_iter(parameters.iter().map(AsRef::as_ref)))?;
-        while let Some(row) = rows.next()? {
-            let mut record = Map::new();
-            for (index, column) in row.as_ref().column_names().enumerate() {
-                let value = match row.get_ref(index)? {
-                    ValueRef::Null => Value::Null,
-                    ValueRef::Integer(number) => number.into(),
-                    text => text.as_str()?.into(),
-                };
-                record.insert(column.into(), value);
-            }
-            records.push(record.into());
+    /// False if too many jobs are waiting.
+    pub fn submit(&self, job: Job<R>) -> bool {
+        match job {
+            Job::Read(_) | Job::Query(_) => self.reads.try_send(job).is_ok(),
+            Job::Write(_) | Job::Probe(_) => self.writes.try_send(job).is_ok(),
         }
-        Ok(())
-    }
-
-    fn execute(&self, sql: &str) -> Result<()> {
-        Ok(self.connection.prepare_cached(sql)?.execute([]).map(drop)?)
     }
 }
 
-impl Backend for Sqlite {
-    fn begin(&mut self, wanted: &Wanted) -> Result<Records> {
-        self.execute(if wanted.locks.is_empty() { "BEGIN" } else { "BEGIN IMMEDIATE" })?;
-        let mut records = vec![Vec::new(); self.tables.len()];
-        for ((table, sql), records) in self.tables.iter().zip(&self.by_key).zip(&mut records) {
-            wanted.of(table).try_for_each(|key| self.query(sql, key, records))?;
+struct Worker {
+    file: PathBuf,
+    flags: OpenFlags,
+    /// It is dropped after an error, which rolls back whatever it had not committed.
+    connection: Option<Connection>,
+    /// For each table, in the schema's order.
+    statements: Vec<Statements>,
+}
+
+struct Statements {
+    select: String,
+    insert: String,
+    update: String,
+}
+
+impl Statements {
+    fn of(table: &Table) -> Self {
+        let (name, columns) = (table.name, names(&table.columns));
+        let is_key =
+            each(table.key(), " AND ", |column, position| format!("{column} = ?{position}"));
+        let values = each(&table.columns, ", ", |_, position| format!("?{position}"));
+        let changes = each(table.others(), ", ", |column, position| {
+            format!("{column} = ?{}", table.key_length + position)
+        });
+        Self {
+            select: format!("SELECT {columns} FROM {name} WHERE {is_key}"),
+            insert: format!("INSERT INTO {name} ({columns}) VALUES ({values})"),
+            update: format!("UPDATE {name} SET {changes} WHERE {is_key}"),
         }
-        Ok(records)
+    }
+}
+
+impl Worker {
+    fn start<R: Rows>(
+        file: &Path,
+        flags: OpenFlags,
+        connection: Option<Connection>,
+    ) -> Result<SyncSender<Job<R>>> {
+        let statements =
+            R::default().tables().iter().map(|rows| Statements::of(rows.table())).collect();
+        let mut worker = Self { file: file.into(), flags, connection, statements };
+        let (sender, jobs) = mpsc::sync_channel(MAX_WAITING);
+        thread::Builder::new().name(R::NAME.into()).spawn(move || {
+            // A service exits at a panic. A program that embeds the store loses only that batch.
+            while catch_unwind(AssertUnwindSafe(|| worker.serve(&jobs))).is_err() {
+                worker.connection = None;
+            }
+        })?;
+        Ok(sender)
     }
 
-    fn commit(&mut self, changes: &Records) -> Result<()> {
-        for ((table, sql), records) in self.tables.iter().zip(&mut self.upserts).zip(changes) {
-            for record in records.iter().filter_map(Value::as_object) {
-                let sql = sql.get_or_insert_with(|| {
-                    let (columns, marks): (Vec<_>, Vec<_>) =
-                        record.keys().map(|column| (column.as_str(), "?")).unzip();
-                    format!(
-                        "INSERT INTO {} ({}) VALUES ({}) {}",
-                        table.name,
-                        columns.join(", "),
-                        marks.join(", "),
-                        table.on_conflict()
-                    )
-                });
-                let values = record.values().map(column).collect::<Result<Vec<_>>>()?;
-                self.connection.prepare_cached(sql)?.execute(params_from_iter(values))?;
+    fn serve<R: Rows>(&mut self, jobs: &Receiver<Job<R>>) {
+        while let Ok(first) = jobs.recv() {
+            let mut batch = Vec::new();
+            for job in iter::once(first).chain(jobs.try_iter()).take(MAX_BATCH) {
+                match job {
+                    Job::Read(operation) | Job::Write(operation) => batch.push(operation),
+                    Job::Query(Query { sql, parameters, reply }) => {
+                        let records = self.with_connection::<R, _>(|connection, _| {
+                            let statement = connection.prepare_cached(&sql.replace('$', "?"));
+                            fetch(&mut statement?, params_from_iter(parameters))
+                        });
+                        answer(reply, records);
+                    }
+                    Job::Probe(reply) => answer(reply, self.with_connection::<R, _>(probe::<R>)),
+                }
+            }
+            if !batch.is_empty() {
+                self.transact(batch);
             }
         }
-        self.execute("COMMIT")
     }
 
-    fn select(
+    fn transact<R: Rows>(&mut self, batch: Vec<Operation<R>>) {
+        let begin = if self.flags == OpenFlags::SQLITE_OPEN_READ_ONLY {
+            "BEGIN"
+        } else {
+            "BEGIN IMMEDIATE"
+        };
+        let loaded = self.with_connection::<R, _>(|connection, statements| {
+            connection.prepare_cached(begin)?.execute([])?;
+            load(connection, statements, &batch)
+        });
+        match loaded {
+            Ok(mut rows) => {
+                let results = apply(batch, &mut rows);
+                results.answer(&self.with_connection::<R, _>(|connection, statements| {
+                    commit(connection, statements, &mut rows)
+                }));
+            }
+            Err(error) => fail(batch.into_iter().map(|operation| operation.reply), &error),
+        }
+    }
+
+    fn with_connection<R: Rows, T>(
         &mut self,
-        table: &Table,
-        condition: &str,
-        parameters: &[&str],
-    ) -> Result<Vec<Value>> {
-        let mut records = Vec::new();
-        self.query(
-            &format!("SELECT * FROM {} WHERE {}", table.name, condition.replace('$', "?")),
-            parameters,
-            &mut records,
-        )?;
-        Ok(records)
+        work: impl FnOnce(&Connection, &[Statements]) -> Result<T>,
+    ) -> Result<T> {
+        let connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => connect::<R>(&self.file, self.flags, Access::Existing)
+                .with_context(|| format!("cannot open `{}`", self.file.display()))?,
+        };
+        let value = work(&connection, &self.statements)?;
+        self.connection = Some(connection);
+        Ok(value)
     }
 }
 
-fn connect(file: &Path, schema: &Schema, access: Access) -> Result<Connection> {
-    // A connection that can write would tidy the log on closing, even of a store that it refused.
-    if access != Access::Create || file.exists() {
-        let reader = Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        schema.migration(version(&reader, schema)?, access)?;
-        if access == Access::Read {
-            return Ok(reader);
+fn load<R: Rows>(
+    connection: &Connection,
+    statements: &[Statements],
+    batch: &[Operation<R>],
+) -> Result<R> {
+    let mut rows = R::default();
+    for (loaded, statements) in rows.tables().into_iter().zip(statements) {
+        let keys = wanted_keys(batch, loaded.table());
+        if !keys.is_empty() {
+            let mut select = connection.prepare_cached(&statements.select)?;
+            for key in keys {
+                fetch(&mut select, params_from_iter(key))?
+                    .into_iter()
+                    .for_each(|cells| loaded.add(cells));
+            }
         }
+    }
+    Ok(rows)
+}
+
+fn commit<R: Rows>(connection: &Connection, statements: &[Statements], rows: &mut R) -> Result<()> {
+    for (loaded, statements) in rows.tables().into_iter().zip(statements) {
+        for (status, sql) in
+            [(Status::New, &statements.insert), (Status::Changed, &statements.update)]
+        {
+            for cells in loaded.rows_that_are(status) {
+                connection.prepare_cached(sql)?.execute(params_from_iter(cells))?;
+            }
+        }
+    }
+    connection.prepare_cached("COMMIT")?.execute([])?;
+    Ok(())
+}
+
+fn probe<R: Rows>(connection: &Connection, _: &[Statements]) -> Result<()> {
+    let versions = versions_table::<R>();
+    Ok(connection.execute_batch(&format!(
+        "BEGIN IMMEDIATE; INSERT INTO {versions} VALUES (zeroblob({PROBE_BYTES}));
+         DELETE FROM {versions} WHERE rowid = last_insert_rowid(); COMMIT"
+    ))?)
+}
+
+fn fetch(statement: &mut CachedStatement<'_>, parameters: impl Params) -> Result<Records> {
+    let cell = |value: ValueRef<'_>| match value {
+        ValueRef::Null => Cell::Null,
+        ValueRef::Integer(number) => Cell::Integer(number),
+        other => other.as_str().map_or(Cell::Other, Cell::from),
+    };
+    let width = statement.column_count();
+    let cells =
+        |row: &rusqlite::Row<'_>| (0..width).map(|index| row.get_ref(index).map(cell)).collect();
+    Ok(statement.query_map(parameters, cells)?.collect::<rusqlite::Result<_>>()?)
+}
+
+impl ToSql for Cell<'_> {
+    fn to_sql(&self, to: Assign<'_>) -> rusqlite::Result<()> {
+        match self {
+            Self::Null => Null.to_sql(to),
+            Self::Integer(number) => number.to_sql(to),
+            Self::Text(text) => str::to_sql(text, to),
+            Self::Other => {
+                Err(rusqlite::Error::ToSqlConversionFailure("no column holds it".into()))
+            }
+        }
+    }
+}
+
+/// Checks the store's version, and creates or migrates it if that is allowed. Then it also returns the
+/// connection that did so.
+fn prepare<R: Rows>(file: &Path, access: Access) -> Result<Option<Connection>> {
+    // A connection that can write would tidy the log on closing, even of a store that it refused.
+    if access == Access::Existing || file.exists() {
+        connect::<R>(file, OpenFlags::SQLITE_OPEN_READ_ONLY, access)?;
+    }
+    if access == Access::Existing {
+        return Ok(None);
     }
     DirBuilder::new().recursive(true).mode(0o700).create(file.parent().context("no folder")?)?;
-    // Its log takes the same mode. A prompt may be among the rows.
+    // SQLite gives its log the same mode. A prompt may be among the rows.
     if !file.exists() {
         OpenOptions::new().append(true).create(true).mode(0o600).open(file)?;
     }
-    let connection = Connection::open(file)?;
-    connection.busy_timeout(Duration::from_secs(2))?;
-    // FULL syncs the log at every commit. `fullfsync` makes that true on macOS.
-    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; BEGIN IMMEDIATE")?;
-    connection.execute_batch(&schema.migration(version(&connection, schema)?, access)?)?;
+    let connection = connect::<R>(file, OpenFlags::SQLITE_OPEN_READ_WRITE, access)?;
+    connection.execute_batch("PRAGMA journal_mode = WAL; BEGIN IMMEDIATE")?;
+    connection.execute_batch(&migration::<R>(version::<R>(&connection)?, access)?)?;
     connection.execute_batch("COMMIT")?;
+    Ok(Some(connection))
+}
+
+fn connect<R: Rows>(file: &Path, flags: OpenFlags, access: Access) -> Result<Connection> {
+    let connection = Connection::open_with_flags(file, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    connection.busy_timeout(BUSY_TIME)?;
+    connection.set_prepared_statement_cache_capacity(64);
+    migration::<R>(version::<R>(&connection)?, access)?;
+    // FULL syncs the log at every commit. `fullfsync` makes that true on macOS.
+    connection.execute_batch(
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON",
+    )?;
     Ok(connection)
 }
 
-fn version(connection: &Connection, schema: &Schema) -> Result<i64> {
-    let versions = schema.versions_table();
+fn version<R: Rows>(connection: &Connection) -> Result<i64> {
+    let versions = versions_table::<R>();
     if !connection.table_exists(None::<&str>, &*versions)? {
         return Ok(0);
     }
     Ok(connection
         .query_row(&format!("SELECT max(version) FROM {versions}"), [], |row| row.get(0))?)
-}
-
-fn column(value: &Value) -> Result<ValueRef<'_>> {
-    Ok(match (value, value.as_i64()) {
-        (Value::Null, _) => ValueRef::Null,
-        (Value::String(text), _) => text.as_str().into(),
-        (_, Some(number)) => ValueRef::Integer(number),
-        _ => bail!("a column cannot hold this value"),
-    })
 }

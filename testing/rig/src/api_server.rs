@@ -3,19 +3,22 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use celln_authz::Kind;
+use celln_authz_testing::World;
 use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::service::sum_of;
 use crate::tls::{self, IDENTITY};
-use crate::{Process, eventually, free_port};
+use crate::{PROVIDER_KEY, Process, eventually, free_port};
 
 /// etcd and kube-apiserver, with RBAC on. The user `gateway` may do nothing until it is granted it.
 pub struct ApiServer {
     pub server: Process,
     _etcd: Process,
     pub url: String,
+    pub port: u16,
     client: reqwest::Client,
     folder: TempDir,
 }
@@ -58,7 +61,7 @@ impl ApiServer {
              --authorization-mode=RBAC --endpoint-reconciler-type=none --service-cluster-ip-range=10.0.0.0/24 \
              --service-account-issuer=test --service-account-key-file=cert.pem --service-account-signing-key-file=key.pem"
         ));
-        let api = Self { server, _etcd: etcd, url, client: tls::client(), folder };
+        let api = Self { server, _etcd: etcd, url, port, client: tls::client(), folder };
         eventually("the API server starts", async || {
             api.try_call(Method::GET, "/readyz", &Value::Null).await.is_ok()
         })
@@ -68,15 +71,21 @@ impl ApiServer {
 
     /// A file for this bearer token: `admin-token`, `gateway-token-marker` or a service account's.
     pub fn kubeconfig(&self, token: &str) -> PathBuf {
+        self.kubeconfig_at(&self.url, token)
+    }
+
+    /// The same, for a URL that leads here some other way.
+    pub fn kubeconfig_at(&self, url: &str, token: &str) -> PathBuf {
         let kubeconfig = json!({
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": "test",
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
-            "clusters": [{"name": "test", "cluster": {"server": self.url, "certificate-authority": "cert.pem"}}],
+            "clusters": [{"name": "test", "cluster": {"server": url, "tls-server-name": "localhost", "certificate-authority": "cert.pem"}}],
             "users": [{"name": "test", "user": {"token": token}}],
         });
-        let file = self.folder.path().join(celln_authz::sha256(token).replace(':', "-"));
+        let file =
+            self.folder.path().join(celln_authz::sha256([url, token].concat()).replace(':', "-"));
         fs::write(&file, kubeconfig.to_string()).unwrap();
         file
     }
@@ -108,6 +117,39 @@ impl ApiServer {
             format!("{collection}/{}", metadata["name"].as_str().unwrap()),
             self.call(Method::POST, &collection, &draft).await,
         )
+    }
+
+    /// Defines every kind, creates a world's objects and its key, and returns the world with their UIDs.
+    pub async fn install(&self, world: &World, key_pins: &Value) -> World {
+        for kind in Kind::ALL.into_iter().filter(|kind| kind.api_version() != "v1") {
+            self.define(kind).await;
+        }
+        let mut installed = world.clone();
+        let others = world.named_objects().filter(|(name, _)| *name != "namespace");
+        let others = others.map(|(name, object)| (name.as_str(), object));
+        let metadata = json!({"name": "key", "namespace": "team", "annotations": key_pins});
+        let key = json!({"kind": "Secret", "metadata": metadata, "stringData": {"OPENAI_API_KEY": PROVIDER_KEY}});
+        for (name, object) in
+            [("namespace", world.get("/namespace")), ("secret", &key)].into_iter().chain(others)
+        {
+            let uid = self.create(object).await.1["metadata"]["uid"].take();
+            let path = if name == "secret" {
+                "/secret/uid".into()
+            } else {
+                format!("/{name}/metadata/uid")
+            };
+            installed = installed.with(&path, uid);
+        }
+        installed
+    }
+
+    /// How many requests it has answered with this verb, such as `LIST`, for this resource.
+    pub async fn requests(&self, verb: &str, resource: &str) -> u64 {
+        let labels = [format!("verb=\"{verb}\""), format!(",resource=\"{resource}\"")];
+        sum_of(&self.get("/metrics").await, |line| {
+            line.starts_with("apiserver_request_total")
+                && labels.iter().all(|label| line.contains(label))
+        })
     }
 
     /// With no controller manager, a Namespace's deletion must be finished here, and its content stays.

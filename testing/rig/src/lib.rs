@@ -7,6 +7,7 @@ mod celln;
 mod executor;
 mod gateway;
 mod grant;
+mod link;
 mod postgres;
 mod process;
 mod provider;
@@ -23,14 +24,15 @@ pub use api_server::ApiServer;
 pub use celln::{Forwarded, Say, ScriptedCelln};
 pub use executor::{Script, ScriptedExecutor};
 pub use grant::{COMPONENT, Grant};
-pub use postgres::{Cutter, Postgres};
+pub use link::Link;
+pub use postgres::{Cutter, PgBouncer, Postgres};
 pub use process::{Process, free_port};
 pub use provider::{Provider, Received};
 pub use rustix::process::Signal;
 pub use service::{Reply, Service};
 pub use site::{CELLN_TOKEN, PROVIDER_KEY, Site, Store, TOKEN};
 pub use steady_executor::SteadyExecutor;
-pub use tls::client;
+pub use tls::{client, client_config, other_certificate};
 
 pub fn now() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs().cast_signed()

@@ -1,4 +1,4 @@
-use std::os::unix::fs::chown;
+use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -12,6 +12,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_postgres::{Client, NoTls};
 
+use crate::tls::IDENTITY;
 use crate::{Process, eventually, free_port};
 
 /// PostgreSQL refuses to run as root.
@@ -61,10 +62,28 @@ impl Postgres {
     }
 
     pub async fn client(&self) -> Client {
-        let (client, connection) =
-            tokio_postgres::connect(&Self::url(self.port), NoTls).await.unwrap();
+        Self::client_at(self.port).await
+    }
+
+    pub async fn client_at(port: u16) -> Client {
+        let (client, connection) = tokio_postgres::connect(&Self::url(port), NoTls).await.unwrap();
         tokio::spawn(connection);
         client
+    }
+
+    /// From then on it also takes TLS, with a certificate for `localhost` and 127.0.0.1.
+    pub async fn offer_tls(&mut self) {
+        for (name, pem) in [
+            ("server.crt", IDENTITY.cert.pem()),
+            ("server.key", IDENTITY.signing_key.serialize_pem()),
+        ] {
+            let file = self.folder.path().join(name);
+            fs::write(&file, pem).unwrap();
+            fs::set_permissions(&file, fs::Permissions::from_mode(0o600)).unwrap();
+            chown(&file, geteuid().is_root().then_some(NOBODY), None).unwrap();
+        }
+        self.client().await.batch_execute("ALTER SYSTEM SET ssl = on").await.unwrap();
+        self.restart().await;
     }
 
     fn command(&self, program: &str) -> Command {
@@ -93,6 +112,39 @@ impl Postgres {
             .stdout(Stdio::null())
             .stderr(Stdio::null());
         command
+    }
+}
+
+/// PgBouncer in transaction mode, with fewer server connections than its clients will want.
+pub struct PgBouncer {
+    _process: Process,
+    pub port: u16,
+}
+
+impl PgBouncer {
+    pub async fn start(postgres: &Postgres) -> Self {
+        let (port, file) = (free_port(), postgres.folder.path().join("pgbouncer.ini"));
+        let settings = format!(
+            "[databases]\npostgres = host=127.0.0.1 port={} user=ledger\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
+             listen_port = {port}\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\ndefault_pool_size = 2\n",
+            postgres.port
+        );
+        fs::write(&file, settings).unwrap();
+        // Debian keeps it off an ordinary user's PATH.
+        let mut command = Command::new("pgbouncer");
+        command
+            .env("PATH", format!("{}:/usr/sbin", env::var("PATH").unwrap()))
+            .arg(file)
+            .stderr(Stdio::null());
+        if geteuid().is_root() {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        let process = Process::start(&mut command, Signal::KILL);
+        eventually("PgBouncer starts", async || {
+            TcpStream::connect(("127.0.0.1", port)).await.is_ok()
+        })
+        .await;
+        Self { _process: process, port }
     }
 }
 

@@ -78,6 +78,10 @@ impl Provider {
         self.received.lock().unwrap().clone()
     }
 
+    pub fn last(&self) -> Received {
+        self.received.lock().unwrap().last().unwrap().clone()
+    }
+
     pub fn calls(&self) -> usize {
         self.received.lock().unwrap().len()
     }

@@ -83,12 +83,19 @@ impl Reply {
 }
 
 impl Service {
-    pub fn start(mut command: Command) -> Self {
+    pub fn start(command: Command) -> Self {
+        Self::start_with_log(command, |log| log.reopen().unwrap().into())
+    }
+
+    /// Its standard error is a pipe that nobody reads.
+    pub fn start_unheard(command: Command) -> Self {
+        Self::start_with_log(command, |_| Stdio::piped())
+    }
+
+    fn start_with_log(mut command: Command, stderr: fn(&NamedTempFile) -> Stdio) -> Self {
         let log = NamedTempFile::new().unwrap();
-        let mut process = Process::start(
-            command.stdout(Stdio::piped()).stderr(log.reopen().unwrap()),
-            Signal::KILL,
-        );
+        let mut process =
+            Process::start(command.stdout(Stdio::piped()).stderr(stderr(&log)), Signal::KILL);
         let line = BufReader::new(process.child.stdout.take().unwrap()).lines().next();
         let line: Value = line
             .unwrap_or_else(|| panic!("{}", fs::read_to_string(&log).unwrap()))
@@ -103,8 +110,29 @@ impl Service {
         }
     }
 
+    /// With the line of every request that has been answered.
     pub fn log(&self) -> String {
+        // A line wakes the service's log thread before its request is answered.
+        let is_writing = || {
+            let threads = fs::read_dir(format!("/proc/{}/task", self.process.child.id()))
+                .into_iter()
+                .flatten();
+            let mut states = threads
+                .flatten()
+                .filter_map(|thread| fs::read_to_string(thread.path().join("stat")).ok());
+            states.any(|state| state.contains("(log) R") || state.contains("(log) D"))
+        };
+        while is_writing() {
+            std::thread::yield_now();
+        }
         fs::read_to_string(&self.log).unwrap()
+    }
+
+    /// The sum of a metric's series whose lines start with this.
+    pub async fn metric(&self, start: &str) -> u64 {
+        sum_of(&self.get("/metrics").await.text, |line| {
+            line.starts_with(&format!("celln_authz_{start}"))
+        })
     }
 
     pub fn log_lines(&self) -> Vec<Value> {
@@ -135,4 +163,10 @@ impl Service {
     pub async fn get(&self, path: &str) -> Reply {
         Reply::of(self.client.get(format!("{}{path}", self.url))).await
     }
+}
+
+/// Adds up the values on some lines of Prometheus's text format.
+pub fn sum_of(metrics: &str, is_wanted: impl Fn(&str) -> bool) -> u64 {
+    let lines = metrics.lines().filter(|line| is_wanted(line));
+    lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum::<f64>() as u64
 }

@@ -4,6 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -15,7 +16,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::tls::IDENTITY;
-use crate::{Grant, Postgres, Service};
+use crate::{Grant, Link, Postgres, Service};
 
 pub const TOKEN: &str = "transport-token-marker";
 pub const CELLN_TOKEN: &str = "celln-token-marker";
@@ -170,6 +171,27 @@ impl Site {
     /// The annotations that pin the key to the site's provider and its Agent.
     pub fn key_pins(&self) -> Value {
         json!({"sympozium.ai/model-key-origin": self.origin, "sympozium.ai/model-key-owner": "Agent/agent"})
+    }
+
+    /// Makes the gateway and the resolver read the API server that this file names.
+    pub fn use_cluster(&mut self, kubeconfig: &Path) {
+        for config in [&mut self.config, &mut self.resolver] {
+            (config["objectsDir"], config["kubeconfig"]) = (Value::Null, json!(kubeconfig));
+        }
+    }
+
+    /// A resolver that asks this gateway to pin its Secrets.
+    pub fn serve_resolver_with(&mut self, gateway: &Service) -> Service {
+        (self.resolver["gatewayUrl"], self.resolver["gatewayTokenFile"]) =
+            (json!(gateway.url), "token".into());
+        self.serve("resolver")
+    }
+
+    /// Makes services that start from now on reach PostgreSQL over a link.
+    pub async fn link_database(&self, round_trip: Duration) -> Link {
+        let link = Link::start(self.postgres.as_ref().unwrap().port, round_trip).await;
+        self.write("database-url", Postgres::url(link.port));
+        link
     }
 
     /// The start of a one-shot with this UID, resolved just now.

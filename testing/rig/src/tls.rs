@@ -26,20 +26,29 @@ pub fn acceptor() -> tokio_rustls::TlsAcceptor {
     .into()
 }
 
-pub fn client() -> reqwest::Client {
+/// It trusts only [`IDENTITY`].
+pub fn client_config() -> ClientConfig {
     let mut roots = RootCertStore::empty();
     roots.add(IDENTITY.cert.der().clone()).unwrap();
-    let tls = ClientConfig::builder_with_provider(default_provider().into())
+    ClientConfig::builder_with_provider(default_provider().into())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_root_certificates(roots)
-        .with_no_client_auth();
+        .with_no_client_auth()
+}
+
+pub fn client() -> reqwest::Client {
     let idle_time = std::time::Duration::from_secs(2);
     reqwest::Client::builder()
-        .tls_backend_preconfigured(tls)
+        .tls_backend_preconfigured(client_config())
         .no_proxy()
         .retry(reqwest::retry::never())
         .pool_idle_timeout(idle_time)
         .build()
         .unwrap()
+}
+
+/// In PEM, for `localhost`. Nothing is signed with its key.
+pub fn other_certificate() -> String {
+    rcgen::generate_simple_self_signed(["localhost".into()]).unwrap().cert.pem()
 }

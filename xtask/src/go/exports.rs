@@ -10,7 +10,7 @@ use super::model::{Function, Interface, Type, comment, exported, unexported};
 /// The canonical ABI passes more arguments than this through memory.
 const MAX_FLAT_ARGUMENTS: usize = 16;
 /// A method written in Go stands in front of each of these, which stay unexported.
-const WRAPPED: [&str; 3] = ["verify", "resolve", "interface-digest"];
+const WRAPPED: [&str; 4] = ["verify", "set-caching", "resolve", "interface-digest"];
 /// Documents that are cut to a byte past their limit, by the argument's name.
 const LIMITS: [(&str, &str); 5] = [
     ("credential", "MaxCredentialBytes"),

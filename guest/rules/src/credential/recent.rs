@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::authentic::Authentic;
+use super::claims::Claims;
 use super::keys::KeySet;
 use crate::api::Decision;
 use crate::compare::same_bytes;
@@ -32,13 +33,19 @@ struct Entry {
 
 impl Recent {
     pub fn find(&self, keys: &KeySet, credential: &[u8], decision: &[u8]) -> Option<&Authentic> {
+        let entry = self.entry(keys, credential)?;
+        same_bytes(&entry.decision, decision).then_some(&entry.authentic)
+    }
+
+    pub fn claims(&self, keys: &KeySet, credential: &[u8]) -> Option<&Claims> {
+        self.entry(keys, credential).map(|entry| &entry.authentic.claims)
+    }
+
+    fn entry(&self, keys: &KeySet, credential: &[u8]) -> Option<&Entry> {
         let entry = self.entries.get(&slot(credential)?)?;
         let Authentic { kid, key, .. } = &entry.authentic;
         let is_trusted = keys.get(kid).is_some_and(|trusted| same_bytes(trusted.as_bytes(), key));
-        (is_trusted
-            && same_bytes(&entry.credential, credential)
-            && same_bytes(&entry.decision, decision))
-        .then_some(&entry.authentic)
+        (is_trusted && same_bytes(&entry.credential, credential)).then_some(entry)
     }
 
     /// `digest` only says where to look: the text must be the same.

@@ -19,6 +19,7 @@ const MAX_COUNTED_KEYS: usize = 1024;
 
 #[derive(Default)]
 pub struct Signatures {
+    pub forgoes_tables: bool,
     curve: OnceCell<Curve>,
     tables: Vec<(VerifyingKey, KeyTable)>,
     accepted: BTreeMap<[u8; 32], u32>,
@@ -38,7 +39,7 @@ impl Signatures {
             return table.verifies(self.curve.get_or_init(Curve::default), message, &signature);
         }
         let holds = key.verify_strict(message, &signature).is_ok();
-        if holds {
+        if holds && !self.forgoes_tables {
             self.count(key, trusted);
         }
         holds

@@ -1,6 +1,10 @@
 //! Verifying, with what an instance remembers between calls.
 
+use bumpalo::Bump;
+
 use super::authentic::Authentic;
+use super::claims::Claims;
+use super::jws::{self, Jws};
 use super::keys::KeySets;
 use super::recent::Recent;
 use super::signatures::Signatures;
@@ -12,6 +16,7 @@ pub struct Verifier {
     key_sets: KeySets,
     signatures: Signatures,
     recent: Recent,
+    forgets: bool,
 }
 
 impl Verifier {
@@ -30,8 +35,26 @@ impl Verifier {
             Authentic::new(keys, &mut self.signatures, &self.recent, &credential, &decision)?;
         let permit = authentic.permit(context)?;
         // Only after an accept, so that old credentials, which anyone may have, displace nothing.
-        self.recent.remember(credential, decision, authentic);
+        if !self.forgets {
+            self.recent.remember(credential, decision, authentic);
+        }
         Ok(permit)
+    }
+
+    pub fn check_signature(&mut self, keys: &[u8], credential: &[u8]) -> Result<String, Failure> {
+        let keys = self.key_sets.parsed(keys)?;
+        if let Some(claims) = self.recent.claims(keys, credential) {
+            return Ok(claims.budget_id.clone());
+        }
+        jws::check_size(credential)?;
+        let arena = Bump::with_capacity(2048);
+        let signed = Jws::parse(credential, &arena)?.verify(keys, &mut self.signatures)?;
+        Ok(Claims::read(signed.claims)?.budget_id)
+    }
+
+    pub fn set_caching(&mut self, enabled: bool) {
+        *self = Self { forgets: !enabled, ..Self::default() };
+        self.signatures.forgoes_tables = !enabled;
     }
 }
 

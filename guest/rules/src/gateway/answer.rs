@@ -14,7 +14,7 @@ pub fn check_model_answer(
     protocol: Protocol,
     reserved_tokens: u64,
 ) -> Result<ModelAnswer, Failure> {
-    bytes("", json.len(), 0..=MAX_ANSWER_BYTES).or_blame("json")?;
+    bytes("", json.len(), 0..=MAX_ANSWER_BYTES).or_blame("answer")?;
     let (arena, definition) = (Bump::new(), protocol.definition());
     // Text that does not parse is judged as null, which has no usage and is no message.
     let answer = Parser::new(&arena).with_any_number(json).unwrap_or_default();

@@ -9,7 +9,7 @@ use crate::api::{
 use crate::flaw::{
     Checked, Flaw, Verdict, absent, equal, equal_or_null, flag, lists, other_than, present,
 };
-use crate::json::{Parser, Value};
+use crate::json::Value;
 use crate::objects::connection::Connection;
 use crate::objects::origin::Origin;
 use crate::objects::{Meta, Object};
@@ -71,11 +71,7 @@ fn parse<'a>(
     kind: Kind,
     arena: &'a Bump,
 ) -> Result<Option<Meta<'a>>, Failure> {
-    let parse = |json| {
-        let meta = Meta::parse(json, &mut Parser::new(arena))?;
-        equal("/kind", meta.key.kind.name(), kind.name()).map(|()| meta)
-    };
-    json.map(parse).transpose().or_blame(kind.name())
+    json.map(|json| Meta::parse_kind(json, kind, arena)).transpose().or_blame(kind.name())
 }
 
 fn existing<'m, 'a>(meta: Option<&'m Meta<'a>>) -> Result<&'m Meta<'a>, Flaw> {

@@ -58,7 +58,7 @@ impl Kind {
         }
     }
 
-    fn api_version(self) -> &'static str {
+    pub fn api_version(self) -> &'static str {
         if matches!(self, Self::Namespace | Self::Secret) { "v1" } else { "sympozium.ai/v1alpha1" }
     }
 
@@ -154,6 +154,12 @@ impl<'a> Meta<'a> {
             meta.check_identity()?;
         }
         Ok(meta)
+    }
+
+    /// Like [`Self::parse`], for an object that must be of this kind.
+    pub fn parse_kind(json: &'a [u8], kind: Kind, arena: &'a bumpalo::Bump) -> Result<Self, Flaw> {
+        let meta = Self::parse(json, &mut Parser::new(arena))?;
+        equal("/kind", meta.key.kind.name(), kind.name()).map(|()| meta)
     }
 
     pub fn check_live(&self) -> Checked {

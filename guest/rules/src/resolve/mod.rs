@@ -15,6 +15,7 @@ mod origin_classes;
 mod permitted_routes;
 mod reads;
 mod reasons;
+mod relevance;
 mod route;
 mod runtime;
 mod selection;
@@ -31,6 +32,7 @@ use bumpalo::Bump;
 pub use effective::effective;
 pub use origin_classes::classify_origins;
 pub use reads::revalidate;
+pub use relevance::{outline_policy, relevant_policies};
 pub use survey::survey_objects;
 
 use crate::api::{Answer, Cluster, Dialect, Expectation, Finding, Mistake, Request};

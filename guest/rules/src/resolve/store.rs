@@ -65,14 +65,25 @@ store! {
 impl<'a> Store<'a> {
     /// Every object is read, used or not, so that a mistake in it does not wait for the right run.
     pub fn parse(objects: &'a [Vec<u8>], argument: &str, arena: &'a Bump) -> Result<Self, Mistake> {
+        Self::parse_with_keys(objects, argument, arena).map(|(store, _)| store)
+    }
+
+    /// Also returns each object's key, in order.
+    pub fn parse_with_keys(
+        objects: &'a [Vec<u8>],
+        argument: &str,
+        arena: &'a Bump,
+    ) -> Result<(Self, Vec<Key<'a>>), Mistake> {
         let mut store = Self::default();
+        let mut keys = Vec::with_capacity(objects.len());
         let mut parser = Parser::new(arena);
         for (index, json) in objects.iter().enumerate() {
             Meta::parse(json, &mut parser)
+                .inspect(|meta| keys.push(meta.key))
                 .and_then(|meta| store.add(meta))
                 .map_err(|flaw| flaw.mistake(argument, Some(index)))?;
         }
-        Ok(store)
+        Ok((store, keys))
     }
 }
 

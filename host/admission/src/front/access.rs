@@ -70,7 +70,7 @@ fn record_cleanup(
             }
             // The controller will not ask again, so the time for keeping its prompt starts now.
             (Err(error), _) if is_unknown_there(error) => {
-                rows.operations.change(operation.key(), |row| row.idle_since = Some(now));
+                rows.operations.change(&operation.key(), |row| row.idle_since = Some(now));
             }
             _ => {}
         }
@@ -84,7 +84,7 @@ fn record_cleanup(
         Err(error) if !was_heard && !is_unknown_there(&error) => Err(error),
         _ => {
             if entry.is_some() && !was_heard {
-                rows.journal.change(operation.identity.key(), |entry| entry.fenced_at = Some(now));
+                rows.journal.change(&operation.identity.key(), |entry| entry.fenced_at = Some(now));
             }
             Ok(recorded)
         }

@@ -77,6 +77,6 @@ fn acknowledged(
         evidence: json!(status.evidence).to_string(),
         output: status.output.as_ref().map(|text| json!(text).to_string()),
     };
-    rows.results.put(operation.key(), result);
+    rows.results.put(result);
     Entry { progress: status.phase, outcome: Some(status.phase), confirmed_at: Some(now), ..entry }
 }

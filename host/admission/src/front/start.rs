@@ -122,6 +122,6 @@ fn released(entry: Entry, rows: &mut Rows, now: i64) -> Entry {
 
 fn give_turn_back(turn: &Entry, rows: &mut Rows) {
     if turn.identity.is_turn() {
-        rows.journal.change(turn.identity.start_key(), |parent| parent.turns -= 1);
+        rows.journal.change(&turn.identity.start_key(), |parent| parent.turns -= 1);
     }
 }

@@ -27,10 +27,11 @@ impl Arguments {
     pub fn run(self, output: &mut Output) -> Result<Status> {
         let Self::Show { config, run } = self;
         let mut is_empty = true;
-        report(&ledger_location(&config)?, run.as_deref(), |report| {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime.block_on(report(ledger_location(&config)?, run.as_deref(), |report| {
             is_empty = false;
             Ok(output.result(&to_json(&report), || to_text(&report))?)
-        })?;
+        }))?;
         if is_empty {
             ensure!(run.is_none(), "the ledger has no run with that UID");
             note("the ledger has no runs");

@@ -2,7 +2,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use celln_authz::Component;
-use celln_authz_services::{admission, example_executor, gateway, resolver, start_logging};
+use celln_authz_services::{
+    admission, example_executor, exit_on_panic, gateway, resolver, start_logging,
+};
 use serde_json::json;
 
 use super::Status;
@@ -34,6 +36,7 @@ impl Arguments {
             Ok(output.flush()?)
         };
         start_logging();
+        exit_on_panic();
         match self {
             Self::Resolver(Config { config }) => resolver::serve(&config, component, announce),
             Self::Admission(Config { config }) => admission::serve(&config, component, announce),

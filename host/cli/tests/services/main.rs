@@ -21,11 +21,13 @@ macro_rules! on_both_stores {
 }
 
 mod admission;
+mod cluster;
 mod demo;
 mod gateway;
 mod pipeline;
 mod resolver;
 mod stores;
+mod transactions;
 
 use std::collections::BTreeMap;
 use std::time::Duration;

@@ -206,7 +206,7 @@ struct Pin {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_pin_decides_rule_28_and_an_edit_between_the_reads_refuses() {
+async fn the_pin_decides_rule_28_and_an_edit_between_the_reads_counts() {
     let (mut site, listener) =
         (set_up(Store::Sqlite).await, tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
     (site.resolver["gatewayUrl"], site.resolver["gatewayTokenFile"]) =
@@ -216,7 +216,12 @@ async fn the_pin_decides_rule_28_and_an_edit_between_the_reads_refuses() {
     let answer = move |body: String| async move {
         let mut pin = script.lock().unwrap();
         pin.asked = body.parse().unwrap();
-        pin.edit.iter().for_each(|world| edited.publish(world));
+        // Each pin falls between two reads, and so this makes every second read differ from its first.
+        pin.edit = pin.edit.take().map(|world| {
+            edited.publish(&world);
+            let turns = world.get("/tier/spec/ceilings/maxTurns").as_i64().unwrap();
+            if turns > 16 { world.with("/tier/spec/ceilings/maxTurns", turns + 1) } else { world }
+        });
         (
             pin.status,
             json!({"modelConnectionUid": pin.connection_uid, "secretUid": "pinned"}).to_string(),
@@ -243,7 +248,7 @@ async fn the_pin_decides_rule_28_and_an_edit_between_the_reads_refuses() {
             "403 AUTH_POLICY_CONTRACTED",
         ),
         (200, "connection", Some(world().without("/agent")), "403 AUTH_POLICY_WITHDRAWN"),
-        (200, "connection", Some(world().with("/other/metadata/generation", 2)), "200"),
+        (200, "connection", Some(world().with("/tier/spec/ceilings/maxTurns", 3)), "200"),
     ] {
         site.publish(&site.world);
         resolver.access(json!({"runUid": "run", "operation": "execution.read"})).await.is("404");
@@ -251,7 +256,7 @@ async fn the_pin_decides_rule_28_and_an_edit_between_the_reads_refuses() {
             Pin { status: status.try_into().unwrap(), connection_uid, edit, asked: Value::Null };
         resolver.resolve(run()).await.is(verdict);
     }
-    let route = resolver.resolve(run()).await.json()["decision"]["route"].take();
+    let route = resolver.resolve(run()).await.is("200").json()["decision"]["route"].take();
     assert_eq!(
         (&route["credentialSource"]["secretUid"], &route["modelConnectionSpecSha256"]),
         (&json!("pinned"), &pin.lock().unwrap().asked["modelConnectionSpecSha256"].clone())

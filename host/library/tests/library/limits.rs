@@ -31,6 +31,18 @@ fn running_out_of_memory_is_a_fault_and_the_next_call_works() {
 }
 
 #[test]
+fn tight_limits_never_fail_a_valid_credential_however_many_come() {
+    for builder in [builder().max_memory(3 << 20), builder().max_fuel(10_000_000)] {
+        let verifier = builder.build().unwrap().verifier(JWKS).unwrap();
+        // A decision that is spaced differently is never found among the recent ones.
+        for spaces in 0..100 {
+            let decision = [&*" ".repeat(spaces).into_bytes(), DECISION.as_ref()].concat();
+            verifier.verify(CREDENTIAL, decision, &context()).unwrap();
+        }
+    }
+}
+
+#[test]
 fn a_document_larger_than_memory_is_refused_for_its_size() {
     let component = builder().max_memory(8 << 20).build().unwrap();
     let (verifier, huge) = (component.verifier(JWKS).unwrap(), vec![b' '; 16 << 20]);

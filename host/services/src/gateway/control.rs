@@ -89,6 +89,7 @@ impl Gateway {
             self.verify(&permit(exchange)?, text.get(), operation, &mut exchange.audit)?;
         Gateway::check_names(&decision.run.namespace, &[&connection_name])?;
 
+        self.tenant_of(&decision);
         let endpoint = self.live_route(&decision, &connection_name).await?.connection.endpoint;
         let canonical = self.component.canonicalize(text.get())?.text;
         self.ledger

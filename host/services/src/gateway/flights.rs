@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 const CHECK_EVERY: Duration = Duration::from_millis(250);
 /// How long calls go on when nobody can say whether they are fenced.
-const MAX_BLIND_TIME: Duration = Duration::from_secs(5);
+const MAX_BLIND_TIME: Duration = Duration::from_secs(30);
 
 /// For each turn with calls in flight, a signal that carries the cause of their abort.
 #[derive(Default)]

@@ -1,21 +1,22 @@
 //! A model call, from its credential to its recorded outcome.
 
-use std::sync::Arc;
+use std::ops::ControlFlow;
 
-use axum::body::Bytes;
 use axum::http::StatusCode;
 use axum::response::Response;
-use celln_authz::{BodyRules, Decision, Operation, Reason, sha256};
-use celln_authz_ledger::{Call, ReservationRow, Reserved, Ticket, TurnKey, TurnRow};
+use celln_authz::{Decision, Operation, Reason};
+use celln_authz_ledger::{Duplicate, ReservationRow, Reserved, Ticket, TurnKey};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::Gateway;
 use super::answers::Answer;
+use super::precheck::Asked;
 use super::provider::{Outgoing, Target};
+use super::refusals::unverified;
 use super::response::Expected;
-use crate::shell::{Exchange, Intake, Refusal, Sender, bearer, json_reply, now};
+use crate::shell::{Buffer, Exchange, Intake, Refusal, Sender, Tenant, bearer, json_reply, now};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -32,7 +33,7 @@ impl Gateway {
         let credential = bearer(exchange.request.headers())
             .ok_or_else(|| Gateway::unauthorized("exactly one bearer credential is required"))?
             .to_owned();
-        let body = Self::body(&self.buffers, exchange, Sender::Anyone).await?;
+        let body = self.signed_body(&credential, exchange).await?;
         let Envelope { decision, request_id, request } =
             Gateway::parse(&body, "decision, requestId and request")?;
         if !(1..=256).contains(&request_id.len()) || request_id.contains(char::is_control) {
@@ -42,10 +43,16 @@ impl Gateway {
         }
         let decision =
             self.verify(&credential, decision.get(), Operation::ModelInvoke, &mut exchange.audit)?;
-        let _slot = self.slots.take(&decision.run.namespace_uid, &self.meters.in_flight)?;
+        let (tenant, turn) = (self.tenant_of(&decision), TurnKey::of(&decision));
+        let _slot = self.slots.take(&tenant, &self.meters.in_flight)?;
 
-        let registered = self.registered(&decision).await?;
-        let live = self.live_route(&decision, &registered.connection_name).await?;
+        let asked = Asked { decision: &decision, request_id: &request_id, request: request.get() };
+        let (registered, live) = match self.open_route(&asked).await? {
+            ControlFlow::Continue(route) => route,
+            ControlFlow::Break(duplicate) => {
+                return self.repeat(duplicate, turn, &tenant, exchange);
+            }
+        };
         if live.connection.endpoint != registered.endpoint {
             return Err(Refusal::new(
                 StatusCode::FORBIDDEN,
@@ -53,66 +60,77 @@ impl Gateway {
                 "the endpoint is not the registered one",
             ));
         }
-        let route = &decision.route;
-        let rules = BodyRules {
-            protocol: route.protocol.clone(),
-            model: route.model.clone(),
-            turn_tokens: decision.budget.turn_cap.output_tokens,
-            connection: live.connection,
-            rename_max_tokens: self
-                .providers
-                .origins
-                .obeys_completion_bound(&route.endpoint_origin),
-            allowed_parameters: self.providers.origins.allowed_parameters(&route.endpoint_origin),
-        };
-        let checked = self.component.check_model_request(request.get(), &rules)?;
-        drop(body);
-        let request_digest = sha256(checked.canonical);
-        let body =
-            Bytes::from_owner(self.buffers.hold(checked.body).await.ok_or_else(Self::no_room)?);
-        // Before reserving, so that an address that is refused costs no allowance.
-        let target = self
-            .providers
-            .target(&route.endpoint_origin, &registered.endpoint, &self.component)
-            .await?;
+        let rules = self.body_rules(&decision, live.connection);
+        let checked = self.component.check_model_request(asked.request, &rules)?;
+        let call = asked.call(&checked.canonical, checked.output_tokens);
+        drop((body, checked.canonical));
+        let body = self.buffers.hold(checked.body.into(), &tenant).ok_or_else(Self::no_room)?;
+        // This comes before reserving, so that an address that is refused costs no allowance.
+        let origin = &decision.route.endpoint_origin;
+        let target = self.providers.target(origin, &registered.endpoint, &self.component).await?;
 
-        let turn = TurnKey::of(&decision);
-        let call = Call {
-            turn: turn.clone(),
-            decision_digest: decision.digest.clone(),
-            request_id: request_id.clone(),
-            request_digest,
-            output_tokens: checked.output_tokens,
-        };
-        let outgoing = Outgoing { protocol: checked.protocol, key: live.key.as_deref(), body };
         if exchange.caller_left.is_cancelled() {
             return Err(Self::malformed("the caller left before anything was reserved"));
         }
-        let answer = match self.ledger.reserve(call, now).await? {
-            Reserved::New(ticket) => {
-                let answer =
-                    self.attempt(&ticket, &turn, target, outgoing, &credential, exchange).await?;
-                self.answers.keep(turn, request_id, ticket.deadline, &answer);
-                answer
-            }
-            Reserved::Duplicate { row, is_open } => {
-                exchange.audit.outcome = Some("duplicate");
-                self.answers
-                    .recall(turn, request_id, is_open)
-                    .unwrap_or_else(|| Err(no_answer_held(&row)))
+        let ticket = match self.ledger.reserve(call, now).await? {
+            Reserved::New(ticket) => ticket,
+            Reserved::Duplicate(duplicate) => {
+                return self.repeat(duplicate, turn, &tenant, exchange);
             }
         };
+        let outgoing = Outgoing {
+            protocol: checked.protocol,
+            key: live.key.as_deref(),
+            body,
+            tenant: &tenant,
+        };
+        let answer = self.attempt(&ticket, &turn, target, outgoing, &credential, exchange).await?;
+        self.answers.keep(turn, request_id, ticket.deadline, &answer);
         answer.map(|body| json_reply(StatusCode::OK, body))
     }
 
-    async fn registered(&self, decision: &Decision) -> Result<Arc<TurnRow>, Refusal> {
-        // Not one read for all who wait: in an outage they would take their turns to time out.
-        if let Some(known) = self.registered.get(&decision.digest) {
-            return Ok(known);
-        }
-        let row = Arc::new(self.ledger.registered(decision).await?);
-        self.registered.insert(decision.digest.clone(), Arc::clone(&row));
-        Ok(row)
+    /// A body gets room only once its credential's signature holds. Until this replica has seen the run's
+    /// namespace, the run has a share of its own.
+    async fn signed_body(
+        &self,
+        credential: &str,
+        exchange: &mut Exchange,
+    ) -> Result<Buffer, Refusal> {
+        let budget_id = match self.keys.verifier.check_signature(credential) {
+            Ok(budget_id) => budget_id,
+            Err(error) => {
+                Self::discard_body(exchange).await;
+                return Err(unverified(error));
+            }
+        };
+        let tenant = self.tenants.get(&budget_id).unwrap_or_else(|| budget_id.into());
+        Self::body(&self.buffers, exchange, Sender::Tenant(&tenant)).await
+    }
+
+    /// The namespace that a verified decision's calls are counted under, which is also remembered.
+    pub fn tenant_of(&self, Decision { run, budget, .. }: &Decision) -> Tenant {
+        let known =
+            self.tenants.get(&budget.budget_id).filter(|known| **known == run.namespace_uid);
+        known.unwrap_or_else(|| {
+            let tenant = Tenant::from(&*run.namespace_uid);
+            self.tenants.insert(budget.budget_id.clone(), Tenant::clone(&tenant));
+            tenant
+        })
+    }
+
+    /// Gives a repeated request its first answer, if this process still has it.
+    fn repeat(
+        &self,
+        Duplicate { row, is_open }: Duplicate,
+        turn: TurnKey,
+        tenant: &Tenant,
+        exchange: &mut Exchange,
+    ) -> Result<Response, Refusal> {
+        exchange.audit.outcome = Some("duplicate");
+        let answer = self.answers.recall(turn, row.request_id.clone(), is_open);
+        let body = answer.unwrap_or_else(|| Err(no_answer_held(&row)))?;
+        // A caller that does not read it would otherwise keep it in memory for nothing.
+        Ok(json_reply(StatusCode::OK, self.buffers.hold(body, tenant).ok_or_else(Self::no_room)?))
     }
 
     /// Calls the provider. The outcome is recorded even if the caller has gone, and an answer whose

@@ -11,6 +11,7 @@ mod live;
 mod meters;
 mod names;
 mod origins;
+mod precheck;
 mod provider;
 mod refusals;
 mod response;
@@ -29,8 +30,8 @@ use celln_authz_objects::Source;
 use quick_cache::sync::Cache;
 
 use crate::shell::{
-    self, Audit, Buffers, Refusal, Service, Settings, Shell, TransportToken, TrustedKeys, endpoint,
-    now,
+    self, Audit, Buffers, Refusal, Service, Settings, Shell, Tenant, TransportToken, TrustedKeys,
+    endpoint, now,
 };
 use answers::Answers;
 use flights::Flights;
@@ -75,8 +76,11 @@ struct Gateway {
     slots: Slots,
     flights: Flights,
     answers: Answers,
-    /// By decision digest. Only the route is read from these, and that never changes.
+    /// By decision digest, and only with a folder of objects. Only the route is read from these, and
+    /// that never changes.
     registered: Cache<String, Arc<TurnRow>>,
+    /// The namespace UID for each budget ID, so that an upload can be counted before its body is read.
+    tenants: Cache<String, Tenant>,
     meters: Meters,
 }
 
@@ -94,7 +98,7 @@ impl Gateway {
         let readiness_namespaces = settings.optional("readinessNamespaces")?.unwrap_or_default();
         let require_key_annotations = settings.optional("requireKeyAnnotations")?.unwrap_or(true);
         let providers = Providers::configure(&mut settings, component)?;
-        let buffers = Buffers::configure(&mut settings)?;
+        let buffers = Buffers::configure_with_tenants(&mut settings)?;
         let slots = Slots::configure(&mut settings)?;
         // Nothing is created for a configuration that has a fault.
         settings.finish()?;
@@ -114,6 +118,7 @@ impl Gateway {
             flights: Flights::default(),
             answers: Answers::default(),
             registered: Cache::new(8192),
+            tenants: Cache::new(8192),
             meters: Meters::register(&mut shell.registry),
         })
     }

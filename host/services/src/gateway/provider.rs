@@ -22,7 +22,7 @@ use super::names::Names;
 use super::origins::Origins;
 use super::response::{Ending, provider_failed};
 use super::retry::{MAX_ATTEMPTS, backoff, is_turned_away, requested_delay};
-use crate::shell::{Buffer, Buffers, Refusal, Sender, Settings, Unread, client_config};
+use crate::shell::{Buffer, Buffers, Refusal, Settings, Tenant, Unread, client_config};
 
 const MAX_CALL_SECONDS: u32 = 120;
 
@@ -48,6 +48,8 @@ pub struct Outgoing<'a> {
     pub protocol: Protocol,
     pub key: Option<&'a str>,
     pub body: Bytes,
+    /// Whose room the answer takes.
+    pub tenant: &'a Tenant,
 }
 
 impl Providers {
@@ -153,11 +155,12 @@ impl Providers {
             }
         };
         // The prompt is not needed again, and the answer may need its room.
+        let tenant = outgoing.tenant;
         drop(outgoing);
         let body = tokio::select! {
             biased;
             cause = aborted => return Err(Ending::aborted(cause).into()),
-            body = buffers.read(answer, self.max_response_bytes, Sender::Provider) => body,
+            body = buffers.read_answer(answer, self.max_response_bytes, tenant) => body,
         };
         Ok(body.map_err(|unread| match unread {
             Unread::TooLarge => Ending::too_large(),

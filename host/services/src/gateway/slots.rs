@@ -1,29 +1,23 @@
 //! How many calls may be in flight, in all and for one namespace. There is no queue.
 
-use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use anyhow::ensure;
 use prometheus_client::metrics::gauge::Gauge;
 
 use super::Gateway;
-use crate::shell::{Intake, Refusal, Settings};
+use crate::shell::{FairShare, Full, Intake, Refusal, Settings, Share, Tenant};
+
+/// A namespace with fewer calls in flight than this can use the last slots.
+const FEW_CALLS: usize = 2;
 
 pub struct Slots {
-    max: usize,
+    pool: Arc<FairShare>,
     max_for_namespace: usize,
-    taken: Mutex<Taken>,
-}
-
-#[derive(Default)]
-struct Taken {
-    total: usize,
-    by_namespace: HashMap<String, usize>,
 }
 
 pub struct Slot<'a> {
-    slots: &'a Slots,
-    namespace: &'a str,
+    _share: Share,
     gauge: &'a Gauge,
 }
 
@@ -36,43 +30,28 @@ impl Slots {
             max_for_namespace <= max,
             "`maxConcurrentCallsPerNamespace` is above `maxConcurrentCalls`"
         );
-        Ok(Self { max, max_for_namespace, taken: Mutex::default() })
+        Ok(Self { pool: FairShare::new(max, max / 64, FEW_CALLS), max_for_namespace })
     }
 
-    pub fn take<'a>(&'a self, namespace: &'a str, gauge: &'a Gauge) -> Result<Slot<'a>, Refusal> {
-        let mut taken = self.taken();
-        if taken.total >= self.max {
-            return Err(Gateway::unavailable(
+    pub fn take<'a>(&self, namespace: &Tenant, gauge: &'a Gauge) -> Result<Slot<'a>, Refusal> {
+        let mut share = self.pool.share(namespace);
+        share.grow(1, self.max_for_namespace).map_err(|full| match full {
+            Full::ForEveryone => Gateway::unavailable(
                 "too many calls are in flight",
                 "`maxConcurrentCalls` is reached",
-            ));
-        }
-        let own = taken.by_namespace.entry(namespace.into()).or_default();
-        if *own >= self.max_for_namespace {
-            return Err(Gateway::unavailable(
+            ),
+            Full::ForTenant => Gateway::unavailable(
                 "too many of this namespace's calls are in flight",
-                "`maxConcurrentCallsPerNamespace` is reached",
-            ));
-        }
-        *own += 1;
-        taken.total += 1;
+                "the namespace has its share of `maxConcurrentCalls`",
+            ),
+        })?;
         gauge.inc();
-        Ok(Slot { slots: self, namespace, gauge })
-    }
-
-    fn taken(&self) -> MutexGuard<'_, Taken> {
-        self.taken.lock().unwrap_or_else(PoisonError::into_inner)
+        Ok(Slot { _share: share, gauge })
     }
 }
 
 impl Drop for Slot<'_> {
     fn drop(&mut self) {
-        let mut taken = self.slots.taken();
-        taken.total -= 1;
-        match taken.by_namespace.get_mut(self.namespace) {
-            Some(own) if *own > 1 => *own -= 1,
-            _ => drop(taken.by_namespace.remove(self.namespace)),
-        }
         self.gauge.dec();
     }
 }

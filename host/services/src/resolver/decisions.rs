@@ -3,22 +3,23 @@
 use anyhow::{Context, Result};
 use celln_authz::{Kind, ObjectKey, ObjectRead, Resolution, Saved};
 use celln_authz_store::{Error, Key, Location, Store, Wanted};
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 celln_authz_store::schema! {
     Rows is "decisions", [include_str!("../../migrations/decisions/1.sql")];
-    decisions: Stored, key ["cluster_id", "run_uid", "turn_id"], changing [];
+    decisions: Stored, keyed by 3;
 }
 
-#[derive(Clone, Deserialize, Serialize)]
-pub struct Stored {
-    cluster_id: String,
-    run_uid: String,
-    turn_id: String,
-    pub decision: String,
-    read_set: String,
-    pub operation: String,
+celln_authz_store::columns! {
+    #[derive(Clone)]
+    pub struct Stored {
+        cluster_id: String,
+        run_uid: String,
+        turn_id: String,
+        pub decision: String,
+        read_set: String,
+        pub operation: String,
+    }
 }
 
 impl Stored {
@@ -91,9 +92,9 @@ impl Decisions {
         };
         let key = self.key(run_uid, turn_id);
         let wanted = Wanted::default().row::<Stored>(key.clone()).lock(key.clone());
-        let keep = |rows: &mut Rows| {
+        let keep = move |rows: &mut Rows| {
             Ok::<_, Error>(rows.decisions.get(&key).cloned().unwrap_or_else(|| {
-                rows.decisions.put(key, own.clone());
+                rows.decisions.put(own.clone());
                 own
             }))
         };

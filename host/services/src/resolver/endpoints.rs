@@ -90,7 +90,7 @@ impl Resolver {
         }
 
         let with_operation = Request { with_operation: true, ..request.clone() };
-        let resolution = self.component.resolve_live(self, &with_operation).await?;
+        let resolution = self.resolve_confirmed(&with_operation).await?;
         let stored = self.decisions.keep_first(&resolution).await.map_err(no_store)?;
         if stored.decision == resolution.canonical {
             Ok(stored)
@@ -109,7 +109,7 @@ impl Resolver {
         let Windows { issued_at, admission_deadline, .. } = windows;
         let admission_window = admission_deadline - issued_at;
         let as_issued = Request { now: issued_at, admission_window, ..request };
-        let fresh = self.component.resolve_live_once(self, &as_issued).await?;
+        let fresh = self.resolve_once(&as_issued).await?;
         self.component
             .revalidate(&stored.saved().map_err(corrupt)?, &Saved::from(&fresh))
             .map_err(refusal)?;

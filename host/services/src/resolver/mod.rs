@@ -3,6 +3,7 @@
 mod decisions;
 mod endpoints;
 mod pin;
+mod policies;
 mod reading;
 mod signer;
 
@@ -13,10 +14,12 @@ use anyhow::{Context, Result, ensure};
 use axum::Router;
 use celln_authz::{Component, Kind, MAX_ADMISSION_WINDOW_SECONDS};
 use celln_authz_objects::Source;
+use tokio::sync::Semaphore;
 
 use crate::shell::{self, Buffers, Service, Settings, Shell, TransportToken, endpoint};
 use decisions::Decisions;
 use pin::Pinner;
+use policies::Policies;
 use signer::Signer;
 
 /// Serves until SIGTERM. `announce` is given the URL once requests can be sent.
@@ -44,6 +47,8 @@ struct Resolver {
     objects: Source,
     /// None only with a folder, whose Secrets are then read from it.
     pinner: Option<Pinner>,
+    policies: Policies,
+    processors: Semaphore,
     decisions: Decisions,
     buffers: Buffers,
 }
@@ -86,6 +91,8 @@ impl Resolver {
             component: component.clone(),
             objects,
             pinner,
+            policies: Policies::default(),
+            processors: Semaphore::new(std::thread::available_parallelism()?.get()),
             decisions,
             buffers,
         })

@@ -6,24 +6,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tracing::Level;
 use tracing::field::display;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 use super::Refusal;
 
 const MAX_CLAIM_BYTES: usize = 253;
-
-/// Call it once, before serving.
-pub fn start_logging() {
-    // A dependency's own events could hold a header or an object's body.
-    let ours = Targets::new().with_target("celln_authz", Level::INFO);
-    let lines = tracing_subscriber::fmt::layer()
-        .json()
-        .flatten_event(true)
-        .with_target(false)
-        .with_writer(std::io::stderr);
-    tracing_subscriber::registry().with(lines).with(ours).init();
-}
 
 /// What has been learnt about a request.
 #[derive(Default)]

@@ -1,53 +1,73 @@
 //! Reads HTTP bodies within one budget of memory for the whole process.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::body::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::Body;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::timeout;
 
 use super::Settings;
+use super::fair_share::{FairShare, Share, Tenant};
 
-const ROOM_PATIENCE: Duration = Duration::from_secs(5);
+/// A tenant with no more than this in memory can always have a call of the largest size.
+const LITTLE_BYTES: usize = 1 << 20;
+/// An answer this small is counted with its call's slot. Some providers send white space for minutes
+/// before the answer, and those calls should not hold room meanwhile.
+const UNCOUNTED_ANSWER_BYTES: usize = 16 << 10;
 
 pub struct Buffers {
-    all: Arc<Semaphore>,
-    /// Three quarters of that, so that no crowd of callers leaves none for a paid answer or a close.
-    for_callers: Arc<Semaphore>,
+    /// For callers with the transport token, so that no crowd of tenants leaves none for a close.
+    controller: Arc<FairShare>,
+    tenants: Arc<FairShare>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Sender {
-    Anyone,
-    /// It has shown the transport token.
+/// Whose room a body takes.
+#[derive(Clone, Copy)]
+pub enum Sender<'a> {
     Controller,
-    /// Its answer is paid for, so it waits a little for room.
-    Provider,
+    Tenant(&'a Tenant),
 }
 
 /// A body, which holds its share of the budget until it is dropped.
 pub struct Buffer {
-    bytes: Vec<u8>,
-    shares: Vec<OwnedSemaphorePermit>,
+    bytes: Bytes,
+    _share: Share,
 }
 
 pub enum Unread<E> {
     TooLarge,
-    /// The process holds as many bytes as it may.
+    /// The sender, or the whole process, holds as many bytes as it may.
     NoRoom,
     Failed(E),
 }
 
 impl Buffers {
+    /// For a service whose callers all have the transport token.
     pub fn configure(settings: &mut Settings) -> anyhow::Result<Self> {
+        Self::divided(settings, |_| 0)
+    }
+
+    pub fn configure_with_tenants(settings: &mut Settings) -> anyhow::Result<Self> {
+        Self::divided(settings, |bytes| bytes / 8 * 7)
+    }
+
+    fn divided(settings: &mut Settings, for_tenants: fn(usize) -> usize) -> anyhow::Result<Self> {
         let bytes = settings.positive("maxBufferedBytes", 256 << 20)?;
+        let tenants = for_tenants(bytes);
         Ok(Self {
-            all: Semaphore::new(bytes).into(),
-            for_callers: Semaphore::new(bytes / 4 * 3).into(),
+            controller: FairShare::new(bytes - tenants, 0, 0),
+            tenants: FairShare::new(tenants, tenants / 16, LITTLE_BYTES),
         })
+    }
+
+    /// An empty share, and the most that its sender's requests may hold.
+    fn share(&self, sender: Sender<'_>) -> (Share, usize) {
+        match sender {
+            Sender::Controller => {
+                (self.controller.share(&Tenant::default()), self.controller.capacity())
+            }
+            Sender::Tenant(tenant) => (self.tenants.share(tenant), self.tenants.capacity() / 4 * 3),
+        }
     }
 
     /// Room is taken as bytes arrive, so announcing a large body reserves nothing.
@@ -55,61 +75,75 @@ impl Buffers {
         &self,
         mut body: B,
         limit: usize,
-        sender: Sender,
+        sender: Sender<'_>,
     ) -> Result<Buffer, Unread<B::Error>> {
-        if body.size_hint().lower() > limit as u64 {
-            return Err(Unread::TooLarge);
+        let ((mut share, most), mut bytes) = (self.share(sender), Vec::new());
+        while let Some(chunk) = next_chunk(&mut body, bytes.len(), limit).await? {
+            share.grow(chunk.len(), most).map_err(|_| Unread::NoRoom)?;
+            append(&mut bytes, &chunk, &body);
         }
-        let mut buffer = Buffer { bytes: Vec::new(), shares: Vec::new() };
-        while let Some(frame) = body.frame().await {
-            let Ok(chunk) = frame.map_err(Unread::Failed)?.into_data() else { continue };
-            if buffer.bytes.len() + chunk.len() > limit {
-                return Err(Unread::TooLarge);
-            }
-            self.take(chunk.len(), sender, &mut buffer.shares).await.ok_or(Unread::NoRoom)?;
-            // Growing by doubling would leave up to twice the counted bytes in use.
-            buffer.bytes.reserve_exact(chunk.len() + body.size_hint().lower() as usize);
-            buffer.bytes.extend_from_slice(&chunk);
-        }
-        buffer.bytes.shrink_to_fit();
-        Ok(buffer)
+        Ok(Buffer::new(bytes, share))
     }
 
-    /// For text that was made from a caller's body. None if there is no room.
-    pub async fn hold(&self, mut text: String) -> Option<Buffer> {
-        let mut shares = Vec::new();
-        self.take(text.len(), Sender::Anyone, &mut shares).await?;
-        text.shrink_to_fit();
-        Some(Buffer { bytes: text.into(), shares })
-    }
-
-    async fn take(
+    /// An answer is paid for, so it waits for room, and may use more of it than requests may. It takes all
+    /// that it could need at once, or answers that each had a part could wait for each other.
+    pub async fn read_answer<B: Body<Data = Bytes> + Unpin>(
         &self,
-        bytes: usize,
-        sender: Sender,
-        shares: &mut Vec<OwnedSemaphorePermit>,
-    ) -> Option<()> {
-        let pools = if sender == Sender::Anyone {
-            &[&self.all, &self.for_callers][..]
-        } else {
-            &[&self.all]
-        };
-        for (index, pool) in pools.iter().map(|pool| Arc::clone(pool)).enumerate() {
-            let share = match sender {
-                Sender::Provider => {
-                    timeout(ROOM_PATIENCE, pool.acquire_many_owned(bytes.try_into().ok()?))
-                        .await
-                        .ok()?
-                        .ok()?
+        mut body: B,
+        limit: usize,
+        tenant: &Tenant,
+    ) -> Result<Buffer, Unread<B::Error>> {
+        let (mut share, most) = (self.tenants.share(tenant), self.tenants.capacity() / 8 * 7);
+        let (mut bytes, mut room) = (Vec::new(), UNCOUNTED_ANSWER_BYTES);
+        while let Some(chunk) = next_chunk(&mut body, bytes.len(), limit).await? {
+            let length = bytes.len() + chunk.len();
+            if length > room {
+                if room > UNCOUNTED_ANSWER_BYTES || length > most {
+                    return Err(Unread::NoRoom);
                 }
-                _ => pool.try_acquire_many_owned(bytes.try_into().ok()?).ok()?,
-            };
-            match shares.get_mut(index) {
-                Some(held) => held.merge(share),
-                None => shares.push(share),
+                room =
+                    body.size_hint().exact().map_or(limit, |rest| length + rest as usize).min(most);
+                share.grow_when_free(room, most).await;
             }
+            append(&mut bytes, &chunk, &body);
         }
-        Some(())
+        share.shrink_to(bytes.len());
+        Ok(Buffer::new(bytes, share))
+    }
+
+    /// Counts bytes that are already in memory. None if the tenant has no room.
+    pub fn hold(&self, bytes: Bytes, tenant: &Tenant) -> Option<Bytes> {
+        let (mut share, most) = self.share(Sender::Tenant(tenant));
+        share.grow(bytes.len(), most).ok()?;
+        Some(Bytes::from_owner(Buffer { bytes, _share: share }))
+    }
+}
+
+/// The next piece of a body of which `length` bytes have been read.
+pub async fn next_chunk<B: Body<Data = Bytes> + Unpin>(
+    body: &mut B,
+    length: usize,
+    limit: usize,
+) -> Result<Option<Bytes>, Unread<B::Error>> {
+    if body.size_hint().lower() > (limit - length) as u64 {
+        return Err(Unread::TooLarge);
+    }
+    let Some(frame) = body.frame().await else { return Ok(None) };
+    let chunk = frame.map_err(Unread::Failed)?.into_data().unwrap_or_default();
+    if length + chunk.len() > limit { Err(Unread::TooLarge) } else { Ok(Some(chunk)) }
+}
+
+/// Growing by doubling would leave up to twice the counted bytes in use, so a known length is used.
+fn append(bytes: &mut Vec<u8>, chunk: &[u8], rest: &impl Body) {
+    if let Some(rest) = rest.size_hint().exact() {
+        bytes.reserve_exact(chunk.len() + rest as usize);
+    }
+    bytes.extend_from_slice(chunk);
+}
+
+impl Buffer {
+    fn new(bytes: Vec<u8>, share: Share) -> Self {
+        Self { bytes: bytes.into_boxed_slice().into(), _share: share }
     }
 }
 

@@ -2,8 +2,11 @@
 
 mod audit;
 mod body;
+mod fair_share;
 mod keys;
+mod log;
 mod metrics;
+mod panics;
 mod peer;
 mod reloading;
 mod reply;
@@ -25,14 +28,18 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, MethodRouter, get, on};
 use celln_authz::Component;
+use celln_authz_objects::SharedReads;
 use prometheus_client::registry::Registry;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use audit::{Audit, start_logging};
+pub use audit::Audit;
 pub use body::{Buffer, Buffers, Sender, Unread};
+pub use fair_share::{FairShare, Full, Share, Tenant};
 pub use keys::{TrustedKeys, refuse_published};
+pub use log::start_logging;
+pub use panics::exit_on_panic;
 pub use peer::{IDLE_TIME, Peer};
 pub use reply::{Refusal, json_reply};
 pub use request::Intake;
@@ -105,6 +112,7 @@ impl Shell {
         }
         let mut registry = Registry::with_prefix("celln_authz");
         let requests = metrics::Requests::register(&mut registry, component.sha256());
+        log::register(&mut registry);
         let listener = server::Listener::configure(settings)?;
         Ok(Self {
             registry,
@@ -139,7 +147,7 @@ impl Shell {
             let handling =
                 handle(service, Exchange { request, audit: Audit::default(), caller_left });
             let verdict = tasks.spawn(async move {
-                let (audit, result) = handling.await;
+                let (audit, result) = panics::in_request(handling).await;
                 let (status, reason) = result.as_ref().map_or_else(
                     |refusal| (refusal.status, refusal.reason),
                     |reply| (reply.status(), "OK"),
@@ -174,6 +182,12 @@ impl Shell {
             json!({"sha256": self.component.sha256()}),
             Arc::clone(&service),
         );
+        // Anyone may ask, and a probe writes to the store, so those who ask together share one.
+        let probes = SharedReads::new(1);
+        let probe = move || {
+            let service = Arc::clone(&checked);
+            async move { service.ready().await }
+        };
         let (requests, own) = (self.requests.clone(), self.component.clone());
         let malformed = move |status, text| {
             let refusal = Refusal::new(status, S::MALFORMED, text);
@@ -184,7 +198,7 @@ impl Shell {
         let (not_found, other_method) = (malformed.clone(), malformed.clone());
         let router = endpoints
             .route("/healthz", get(async || StatusCode::NO_CONTENT))
-            .route("/readyz", get(async move || readiness::<S>(checked.ready().await)))
+            .route("/readyz", get(async move || readiness::<S>(probes.read((), probe).await)))
             .route("/metrics", get(async move || metrics::encode(&registry)))
             .route(
                 "/v1/component",
@@ -230,7 +244,10 @@ pub fn run<T, F: Future<Output = Result<T>>>(
     service: impl FnOnce(Settings) -> F,
 ) -> Result<T> {
     let settings = Settings::read(config)?;
-    tokio::runtime::Runtime::new()?.block_on(service(settings))
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(service(settings));
+    log::flush();
+    result
 }
 
 pub fn now() -> i64 {

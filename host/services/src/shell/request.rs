@@ -7,9 +7,11 @@ use axum::http::StatusCode;
 use celln_authz_objects::{is_namespace_name, is_object_name};
 use serde::Deserialize;
 
+use super::body::next_chunk;
 use super::{Buffer, Buffers, Exchange, Refusal, Sender, Service, TransportToken, Unread};
 
 const BODY_TIME: Duration = Duration::from_secs(15);
+const DISCARD_TIME: Duration = Duration::from_secs(1);
 
 /// Each service does it with its own reasons.
 pub trait Intake: Service {
@@ -50,7 +52,7 @@ pub trait Intake: Service {
     async fn body(
         buffers: &Buffers,
         exchange: &mut Exchange,
-        sender: Sender,
+        sender: Sender<'_>,
     ) -> Result<Buffer, Refusal> {
         match tokio::time::timeout(
             BODY_TIME,
@@ -69,6 +71,22 @@ pub trait Intake: Service {
                 Err(Self::malformed("the body did not arrive within 15 seconds"))
             }
         }
+    }
+
+    /// Reads a stranger's body and keeps none of it. A caller that is still writing when its connection
+    /// closes would see a broken pipe, and not its refusal.
+    async fn discard_body(exchange: &mut Exchange) {
+        let (body, audit) = (exchange.request.body_mut(), &mut exchange.audit);
+        let discard = async {
+            let mut length = 0;
+            while let Ok(Some(chunk)) = next_chunk(body, length, Self::MAX_BODY_BYTES).await {
+                if length == 0 {
+                    audit.claimed_within(&chunk);
+                }
+                length += chunk.len();
+            }
+        };
+        let _ = tokio::time::timeout(DISCARD_TIME, discard).await;
     }
 
     /// One object, with no unknown or repeated key and nothing after it. `keys` names them for the

@@ -30,7 +30,7 @@ const HEADER_TIME: Duration = Duration::from_secs(5);
 /// A caller that stops reading must not keep its connection and its answer's memory.
 const WRITE_STALL_TIME: Duration = Duration::from_secs(15);
 /// Above the longest that a request can take.
-const DRAIN_TIME: Duration = Duration::from_secs(160);
+const DRAIN_TIME: Duration = Duration::from_secs(190);
 
 pub struct Listener {
     address: SocketAddr,

@@ -1,7 +1,7 @@
 //! Bearer tokens.
 
 use std::path::PathBuf;
-use std::sync::{PoisonError, RwLock};
+use std::sync::{Mutex, PoisonError, RwLock};
 
 use anyhow::{Context, Result};
 use axum::http::{HeaderMap, header};
@@ -14,23 +14,28 @@ use super::{Settings, read_secret};
 pub struct TransportToken {
     key: &'static str,
     file: PathBuf,
+    reading: Mutex<()>,
     digest: RwLock<String>,
 }
 
 impl TransportToken {
     pub fn configure(settings: &mut Settings, key: &'static str) -> Result<Self> {
-        let token = Self { key, file: settings.required_path(key)?, digest: RwLock::default() };
+        let token = Self {
+            key,
+            file: settings.required_path(key)?,
+            reading: Mutex::default(),
+            digest: RwLock::default(),
+        };
         token.refresh().map(|()| token)
     }
 
     /// Reads the file again. After an error the old token is still in force.
     pub fn refresh(&self) -> Result<()> {
-        // The lock comes first, so that an older reading never replaces a newer one.
-        let mut digest = self.digest.write().unwrap_or_else(PoisonError::into_inner);
-        *digest =
-            sha256(read_secret(&self.file).with_context(|| {
-                format!("`{}`: cannot use `{}`", self.key, self.file.display())
-            })?);
+        // This lock keeps an older reading from replacing a newer one, and stops no caller meanwhile.
+        let _reading = self.reading.lock().unwrap_or_else(PoisonError::into_inner);
+        let token = read_secret(&self.file)
+            .with_context(|| format!("`{}`: cannot use `{}`", self.key, self.file.display()))?;
+        *self.digest.write().unwrap_or_else(PoisonError::into_inner) = sha256(token);
         Ok(())
     }
 

@@ -68,7 +68,7 @@ impl super::Arguments {
         match self.wanted_run() {
             Some((namespace, name)) => runs.push(ObjectKey::new(Kind::AgentRun, namespace, name)),
             None if runs.is_empty() => {
-                live = reader.list(Kind::AgentRun, Some(&self.default.namespace)).await?;
+                live = reader.list(Kind::AgentRun, Some(&self.default.namespace)).await?.to_vec();
                 runs.extend(live.iter().filter_map(|json| identify(json)).map(|(key, _)| key));
             }
             None => {}

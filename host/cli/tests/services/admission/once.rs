@@ -124,3 +124,16 @@ async fn a_permit_counts_only_inside_its_window(store: Store) {
     admission.read(&overdue).await.is("200 Refused AUTH_WORK_DEADLINE_EXPIRED");
     assert!(executor.script().arrived.is_empty());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_crowd_prepares_with_the_database_far_away() {
+    let (_executor, site) = set_up(Store::Postgres).await;
+    let _link = site.link_database(Duration::from_millis(20)).await;
+    let admission = site.serve("admission");
+    let earlier = admission.enrol(site.grant("earlier")).await;
+    let prepares =
+        Vec::from_iter((0..300).map(|run| admission.prepare(&site.grant(&run.to_string()))));
+    let (replies, cleanup) = tokio::join!(race(prepares), admission.clean_up(&earlier));
+    assert_eq!((tally(&replies), cleanup.status), (json!({"200": 300}), 200));
+}

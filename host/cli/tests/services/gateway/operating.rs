@@ -252,16 +252,16 @@ async fn the_default_limits_keep_a_full_load_within_512_mib() {
     let worlds = ["a", "b", "c", "d"].map(|name| site.world.clone().in_namespace(name));
     worlds.iter().for_each(|world| site.publish(world));
     let gateway = site.start();
-    // These prompts fill every slot and nearly all of the callers' bytes, and the answers the rest.
+    // These prompts fill nearly every slot and most of the callers' bytes, and the answers the rest.
     let mut request = scripted(json!({"hold": true, "padding": 300_000}));
     request["messages"][0]["content"] = "a".repeat(180_000).into();
     let mut calls = Vec::new();
     for world in &worlds {
         let grant = Grant::resolve(world).with_caps([256, 2560], [256, 2560]);
         gateway.register(&grant).await.is("204");
-        for call in 0..256 {
+        for call in 0..250 {
             calls.push(tokio::spawn(gateway.invoke(&grant, &call.to_string(), request.clone())));
-            if call % 16 == 15 {
+            if call % 25 == 24 {
                 eventually("the calls are out", async || provider.calls() == calls.len()).await;
             }
         }

@@ -1,0 +1,132 @@
+//! Reads of a real API server are shared, and are never out of date.
+
+use std::sync::Arc;
+
+use celln_authz_rig::{ApiServer, Link, Provider, Service, Site, Store};
+use celln_authz_testing::World;
+use reqwest::Method;
+use tokio::task::JoinSet;
+
+use crate::*;
+
+const GROUP: &str = "/apis/sympozium.ai/v1alpha1";
+const POLICIES: &str = "cellnexecutionpolicies";
+
+async fn set_up() -> (Provider, Site, ApiServer) {
+    let (provider, api) = (Provider::start(true), ApiServer::start().await);
+    let mut site =
+        Site::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Sqlite, &provider.origin).await;
+    site.world = api.install(&site.world, &site.key_pins()).await;
+    site.use_cluster(&api.kubeconfig("admin-token"));
+    (provider, site, api)
+}
+
+fn chat() -> Value {
+    json!({"model": "m", "messages": [], "max_tokens": 1})
+}
+
+async fn create_run(api: &ApiServer, world: &World, name: &str) -> Value {
+    api.create(&World(world.get("/run").clone()).with("/metadata/name", name).0).await;
+    json!({"namespace": "team", "run": name})
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd and kube-apiserver"]
+async fn a_crowd_shares_its_reads_and_a_closed_run_makes_none() {
+    let (_provider, mut site, api) = set_up().await;
+    // No resolver knows this name, so only the proxy can lead to the server.
+    let proxy = Link::proxy(api.port).await;
+    site.use_cluster(
+        &api.kubeconfig_at(&format!("https://{}.invalid", "a".repeat(64)), "admin-token"),
+    );
+    let mut command = site.command("serve gateway");
+    command
+        .env("HTTPS_PROXY", format!("http://127.0.0.1:{}", proxy.port))
+        .env("NO_PROXY", "other.example,");
+    let (gateway, grant) =
+        (Service::start(command), site.grant("run").with_caps([999, 999], [999, 999]));
+    gateway.register(&grant).await.is("204");
+
+    let calls = |count, name| {
+        race(Vec::from_iter(
+            (0..count).map(|call| gateway.invoke(&grant, &format!("{name}{call}"), chat())),
+        ))
+    };
+    assert_eq!(tally(&calls(200, "open").await), json!({"200": 200}));
+    let reads = api.requests("GET", "modelconnections").await;
+    assert!(
+        reads < 200 && proxy.connections() <= 32,
+        "{reads} reads on {} connections",
+        proxy.connections()
+    );
+
+    // Another replica closes it.
+    site.use_cluster(&api.kubeconfig("admin-token"));
+    site.start().close(&grant).await.is("204");
+    assert_eq!(tally(&calls(700, "closed").await), json!({"403 AUTH_BUDGET_CLOSED": 700}));
+    assert_eq!(api.requests("GET", "modelconnections").await, reads);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd and kube-apiserver"]
+async fn a_call_sees_every_write_that_finished_before_it() {
+    let (provider, site, api) = set_up().await;
+    let (gateway, grant) =
+        (Arc::new(site.start()), site.grant("run").with_caps([6000, 6000], [6000, 6000]));
+    gateway.register(&grant).await.is("204");
+    // A pin reads the same Secret as a call, so a read of it is nearly always under way.
+    let _load = JoinSet::from_iter((0..3).map(|_| {
+        let (gateway, grant) = (Arc::clone(&gateway), grant.clone());
+        async move {
+            loop {
+                gateway.pin(&grant, json!({})).await;
+            }
+        }
+    }));
+    for round in 0..1000 {
+        let key = format!("key-{round}");
+        let patch = json!({"stringData": {"OPENAI_API_KEY": key}});
+        api.call(Method::PATCH, "/api/v1/namespaces/team/secrets/key", &patch).await;
+        gateway.invoke(&grant, &round.to_string(), chat()).await.is("200");
+        assert_eq!(provider.last().headers["authorization"], format!("Bearer {key}"));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd and kube-apiserver"]
+async fn the_resolver_confirms_every_verdict_and_shares_its_lists() {
+    let (_provider, mut site, api) = set_up().await;
+    let gateway = site.start();
+    let resolver = Arc::new(site.serve_resolver_with(&gateway));
+    let mut runs = Vec::new();
+    for run in 0..200 {
+        runs.push(create_run(&api, &site.world, &format!("crowd-{run}")).await);
+    }
+    resolver.resolve(runs.pop().unwrap()).await.is("200");
+    let lists = async || api.requests("LIST", POLICIES).await;
+    let before = lists().await;
+    resolver.resolve(runs.pop().unwrap()).await.is("200");
+    assert_eq!(lists().await, before + 1);
+    assert_eq!(
+        tally(&race(runs.iter().map(|run| resolver.resolve(run.clone()))).await),
+        json!({"200": 198})
+    );
+    assert!(lists().await < before + 198);
+
+    let _load = JoinSet::from_iter(runs.into_iter().take(2).map(|run| {
+        let resolver = Arc::clone(&resolver);
+        async move {
+            loop {
+                resolver.resolve(run.clone()).await;
+            }
+        }
+    }));
+    // A policy that selected another namespace comes and goes, and it allows nothing.
+    for round in 0..40 {
+        let (tier, verdict) = if round % 2 == 0 { ("gold", 403) } else { ("tin", 200) };
+        let run = create_run(&api, &site.world, &format!("round-{round}")).await;
+        let patch = json!({"spec": {"namespaceSelector": {"matchLabels": {"tier": tier}}}});
+        api.call(Method::PATCH, &format!("{GROUP}/{POLICIES}/other"), &patch).await;
+        assert_eq!(resolver.resolve(run).await.status, verdict, "round {round}");
+    }
+}

@@ -1,0 +1,79 @@
+//! Work that waits for a database, and how a batch of it is run and answered.
+
+use std::any::Any;
+use std::collections::BTreeSet;
+
+use tokio::sync::oneshot;
+
+use crate::{Cell, Key, Rows, Table, Wanted};
+
+pub const MAX_WAITING: usize = 16_384;
+pub const MAX_BATCH: usize = 512;
+
+/// The error is the cause of an outage, which a whole batch may share.
+pub type Reply<T> = oneshot::Sender<Result<T, String>>;
+pub type Output = Box<dyn Any + Send>;
+pub type Records = Vec<Vec<Cell<'static>>>;
+
+pub struct Operation<R> {
+    pub wanted: Wanted,
+    pub apply: Box<dyn FnOnce(&mut R) -> Output + Send>,
+    pub reply: Reply<Output>,
+}
+
+pub struct Query {
+    pub sql: String,
+    pub parameters: Vec<Cell<'static>>,
+    pub reply: Reply<Records>,
+}
+
+pub enum Job<R> {
+    /// An operation with no lock.
+    Read(Operation<R>),
+    Write(Operation<R>),
+    Query(Query),
+    /// Commits a write that changes nothing, to learn whether real ones would work.
+    Probe(Reply<()>),
+}
+
+/// The keys that any operation of a batch wants in one table.
+pub fn wanted_keys<'b, R>(batch: &'b [Operation<R>], table: &'b Table) -> Vec<&'b Key> {
+    let keys = batch.iter().flat_map(|operation| operation.wanted.keys_in(table));
+    BTreeSet::from_iter(keys).into_iter().collect()
+}
+
+/// The results of a batch, which nobody may learn until it has committed.
+pub struct Uncommitted(Vec<(Reply<Output>, Output)>);
+
+/// Runs each operation in turn on the batch's rows. One whose rows cannot be read fails alone.
+pub fn apply<R: Rows>(batch: Vec<Operation<R>>, rows: &mut R) -> Uncommitted {
+    let mut results = Vec::with_capacity(batch.len());
+    for Operation { mut wanted, apply, reply } in batch {
+        // Its caller has given up, and would be charged for nothing.
+        if reply.is_closed() {
+            continue;
+        }
+        match rows.tables().into_iter().try_for_each(|table| table.show(&mut wanted)) {
+            Ok(()) => results.push((reply, apply(rows))),
+            Err(error) => fail([reply], &error),
+        }
+    }
+    Uncommitted(results)
+}
+
+impl Uncommitted {
+    pub fn answer(self, committed: &anyhow::Result<()>) {
+        match committed {
+            Ok(()) => self.0.into_iter().for_each(|(reply, output)| drop(reply.send(Ok(output)))),
+            Err(error) => fail(self.0.into_iter().map(|(reply, _)| reply), error),
+        }
+    }
+}
+
+pub fn fail<T>(replies: impl IntoIterator<Item = Reply<T>>, error: &anyhow::Error) {
+    replies.into_iter().for_each(|reply| drop(reply.send(Err(format!("{error:#}")))));
+}
+
+pub fn answer<T>(reply: Reply<T>, result: anyhow::Result<T>) {
+    drop(reply.send(result.map_err(|error| format!("{error:#}"))));
+}
