@@ -142,6 +142,10 @@ pub fn build() -> Result<PathBuf> {
     if let Some(binary) = BUILT.get() {
         return Ok(binary.clone());
     }
+    // With this set, another release can be timed on the same machine.
+    if let Some(binary) = std::env::var_os("CELLN_AUTHZ_BINARY") {
+        return Ok(binary.into());
+    }
     let target = repository("target");
     let mut cargo = Command::new("cargo");
     cargo

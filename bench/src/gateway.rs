@@ -86,7 +86,10 @@ pub fn with_a_distant_database(_: &Component) -> Result<()> {
     });
     let [near, far] = race(5, 1, [&mut near, &mut far]);
     let rate = 1e6 * CALLS as f64 / far.micros();
-    println!("{CALLERS} callers, PostgreSQL 20 ms away: {rate:.0} calls a second, {:.2} of loopback", near.over(&far));
+    println!(
+        "{CALLERS} callers, PostgreSQL 20 ms away: {rate:.0} calls a second, {:.2} of loopback",
+        near.over(&far)
+    );
     Ok(())
 }
 
@@ -95,14 +98,20 @@ pub fn on_a_cluster(_: &Component) -> Result<()> {
     const FEW: usize = 100;
     const MANY: usize = 5000;
     let runtime = Runtime::new()?;
-    let (provider, api) = runtime.block_on(async { (Provider::start(true), ApiServer::start().await) });
+    let (provider, api) =
+        runtime.block_on(async { (Provider::start(true), ApiServer::start().await) });
     let mut site = runtime.block_on(Site::new(build()?, Store::Postgres, &provider.origin));
     site.world = runtime.block_on(api.install(&site.world, &site.key_pins()));
     site.publish(&site.world);
     let with_folder = site.start();
     site.use_cluster(&api.kubeconfig("admin-token"));
     let (core, ours) = ("/api/v1/namespaces/team", "/apis/sympozium.ai/v1alpha1/namespaces/team");
-    let paths = [core.into(), format!("{core}/secrets/key"), format!("{ours}/modelconnections/connection"), format!("{ours}/agents/agent")];
+    let paths = [
+        core.into(),
+        format!("{core}/secrets/key"),
+        format!("{ours}/modelconnections/connection"),
+        format!("{ours}/agents/agent"),
+    ];
     let read = async || JoinSet::from_iter(paths.iter().map(|path| api.get(path))).join_all().await;
 
     let gateway = site.start();
@@ -112,15 +121,26 @@ pub fn on_a_cluster(_: &Component) -> Result<()> {
         move |_| send(url, posts, callers, calls)
     };
     let mut bare = |_| (0..FEW).for_each(|_| drop(runtime.block_on(read())));
-    let [reads, folder, cluster] = race(9, 1, [&mut bare, &mut load(&with_folder.url, 1, FEW), &mut load(&gateway.url, 1, FEW)])
-        .map(|times| times.micros() / FEW as f64);
+    let [reads, folder, cluster] = race(
+        9,
+        1,
+        [&mut bare, &mut load(&with_folder.url, 1, FEW), &mut load(&gateway.url, 1, FEW)],
+    )
+    .map(|times| times.micros() / FEW as f64);
     println!(
         "one caller: {cluster:.0} µs, {:.2} times its four reads made bare ({reads:.0}) and a call with a folder ({folder:.0})",
         cluster / (reads + folder)
     );
-    let [folder, cluster] = race(5, 1, [&mut load(&with_folder.url, CALLERS, MANY), &mut load(&gateway.url, CALLERS, MANY)]);
+    let [folder, cluster] = race(
+        5,
+        1,
+        [&mut load(&with_folder.url, CALLERS, MANY), &mut load(&gateway.url, CALLERS, MANY)],
+    );
     let rate = 1e6 * MANY as f64 / cluster.micros();
-    println!("{CALLERS} callers: {rate:.0} calls a second, {:.2} of the rate with a folder", folder.over(&cluster));
+    println!(
+        "{CALLERS} callers: {rate:.0} calls a second, {:.2} of the rate with a folder",
+        folder.over(&cluster)
+    );
     Ok(())
 }
 

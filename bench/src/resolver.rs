@@ -24,7 +24,9 @@ const POLICIES: &str = "/apis/sympozium.ai/v1alpha1/cellnexecutionpolicies";
 pub fn against_a_bare_list(_: &Component) -> Result<()> {
     let runtime = Runtime::new()?;
     println!("a first resolve against kube-apiserver, stored in PostgreSQL, beside one bare list");
-    println!("policies  selecting  list ms  ours ms  of list  with a million records | {CALLERS} callers /s  of one caller");
+    println!(
+        "policies  selecting  list ms  ours ms  of list  with a million records | {CALLERS} callers /s  of one caller"
+    );
     let mut sites = [build()?, build()?]
         .map(|binary| runtime.block_on(Site::new(binary, Store::Postgres, "https://a.example")));
     drop(sites[1].serve("resolver"));
@@ -39,7 +41,9 @@ pub fn against_a_bare_list(_: &Component) -> Result<()> {
         sites.iter_mut().for_each(|site| site.use_cluster(&api.kubeconfig("admin-token")));
         let gateway = sites[0].start();
         let [resolver, crowded] = sites.each_mut().map(|site| site.serve_resolver_with(&gateway));
-        let resolve = |resolver: &Service, run| resolver.resolve(json!({"namespace": "team", "run": format!("run-{run}")}));
+        let resolve = |resolver: &Service, run| {
+            resolver.resolve(json!({"namespace": "team", "run": format!("run-{run}")}))
+        };
         let [bare, ours, with_records] = race(
             ROUNDS,
             1,
@@ -52,7 +56,8 @@ pub fn against_a_bare_list(_: &Component) -> Result<()> {
 
         let callers = Vec::from_iter((0..CALLERS).map(|caller| {
             let first = ROUNDS + 1 + caller * RUNS_EACH;
-            let calls = Vec::from_iter((first..first + RUNS_EACH).map(|run| resolve(&resolver, run)));
+            let calls =
+                Vec::from_iter((first..first + RUNS_EACH).map(|run| resolve(&resolver, run)));
             async move {
                 for call in calls {
                     call.await.is("200");

@@ -175,7 +175,7 @@ fn calls(component: &Component, given: &'static Documents) -> Result<Vec<(&'stat
         turn_tokens: 512,
         connection: component.check_route(&decision, &live)?,
         rename_max_tokens: false,
-allowed_parameters: Vec::new(),
+        allowed_parameters: Vec::new(),
     };
     let (cap, nothing) = (decision.budget.run_cap, Amount { requests: 0, output_tokens: 0 });
     let reservation = Reservation {
@@ -187,12 +187,15 @@ allowed_parameters: Vec::new(),
         digest: decision.digest.clone(),
         output_tokens: 10,
     };
-    let answer = format!(r#"{{"choices":[{{"message":{{"role":"assistant","content":{}}}}}]}}"#, json!(given.chat));
+    let answer = format!(
+        r#"{{"choices":[{{"message":{{"role":"assistant","content":{}}}}}]}}"#,
+        json!(given.chat)
+    );
     let destination = Destination {
         origin: "https://a.example".into(),
         is_listed: false,
         addresses: given.addresses.clone(),
-private_ranges: Vec::new(),
+        private_ranges: Vec::new(),
     };
     let host = Host {
         now: NOW,

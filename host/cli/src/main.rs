@@ -45,6 +45,10 @@ struct Arguments {
     loading: loading::Arguments,
 }
 
+/// A model call makes many small allocations and a few large ones, and glibc's allocator is slow at both.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let status = run(&Arguments::command().get_matches()).unwrap_or_else(|error| {
         report(&error);

@@ -239,6 +239,10 @@ async fn a_urls_own_authority_is_trusted_as_psql_would() {
             "postgresql://ledger@{host}:{port}/postgres?hostaddr=127.0.0.1&sslmode={mode}{}",
             root.unwrap_or_default()
         );
-        assert_eq!(open_url(url.clone()).is_ok(), connects, "{url}");
+        let store = open_url(url.clone());
+        assert_eq!(store.is_ok(), connects, "{url}");
+        if let Ok(store) = store {
+            deposit(&store, &["a"]).await.unwrap();
+        }
     }
 }

@@ -1,44 +1,52 @@
 //! One connection, and the transactions that run on it.
 //!
-//! Nothing outlives a transaction: settings are local to it, and statements are unnamed. So a pooler such
-//! as PgBouncer may give each transaction another server connection. All the statements of one step are
-//! sent before any answer is awaited, which makes the step one round trip.
+//! A pooler such as PgBouncer may give each transaction another server session. So unless the session is
+//! known to be ours alone, nothing outlives a transaction: settings are local to it, and statements are
+//! unnamed. All the statements of one step are sent before any answer is awaited, which makes the step one
+//! round trip.
 
-use std::collections::BTreeSet;
-use std::sync::OnceLock;
+use std::collections::{BTreeSet, HashMap};
+use std::future::ready;
+use std::sync::Mutex;
+use std::task::Poll;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use futures_util::future::maybe_done;
+use anyhow::{Context, Result, bail};
+use futures_util::future::BoxFuture;
 use futures_util::poll;
 use tokio::task::AbortHandle;
-use tokio::{join, try_join};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, SimpleQueryMessage};
 
+use super::lock;
 use super::queue::{Resource, lock_id};
-use super::statements::Statement;
+use super::session::is_own_session;
+use super::statements::{Form, Statement};
 use super::url::Server;
 use crate::operation::{Query, Records};
 use crate::schema::{Access, migration, versions_table};
+use crate::store::LONG_PATIENCE;
 use crate::{Cell, Key, Rows};
 
 /// Each statement then sees all that was committed before its locks were granted.
 const BEGIN_WRITING: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
 const BEGIN_READING: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 /// A replica that freezes in a transaction loses it before those who wait for its locks give up.
-const FREEZE_LIMIT: &str = "SET LOCAL idle_in_transaction_session_timeout = '3s'";
+const FREEZE_LIMIT: &str = "idle_in_transaction_session_timeout = '3s'";
 /// After this long a batch stops waiting, and goes on without the operations that need the lock.
-const LOCK_LIMIT: &str = "SET LOCAL lock_timeout = '200ms'";
+const LOCK_LIMIT: &str = "lock_timeout = '200ms'";
+/// A plan that is made once, perhaps for an empty table, must still suit a full one.
+const PLANNING: &str =
+    "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off";
 
 pub struct Connection {
     client: Client,
     task: AbortHandle,
-    /// The statements that limit the time of a transaction.
-    limits: String,
-    /// The statement that makes a commit reach the disk, whatever the server's default is or becomes.
-    durability: OnceLock<String>,
+    /// What every transaction must set for itself.
+    local_settings: String,
+    /// Only in a session of our own. Planning a statement takes the server longer than running it.
+    prepared: Option<Mutex<HashMap<String, tokio_postgres::Statement>>>,
 }
 
 impl Drop for Connection {
@@ -49,24 +57,47 @@ impl Drop for Connection {
 }
 
 impl Connection {
-    pub async fn open(server: &Server, patience: Duration) -> Result<Self> {
+    /// It is fit only for [`Self::migrate`].
+    pub async fn open(server: &Server) -> Result<Self> {
         let connecting = server.config.connect(server.tls.clone());
         let (client, connection) = connecting.await.context("cannot connect to PostgreSQL")?;
-        Ok(Self {
-            client,
-            task: tokio::spawn(connection).abort_handle(),
-            limits: format!(
-                "{FREEZE_LIMIT}; SET LOCAL statement_timeout = {}",
-                patience.as_millis()
-            ),
-            durability: OnceLock::new(),
-        })
+        let task = tokio::spawn(connection).abort_handle();
+        Ok(Self { client, task, local_settings: String::new(), prepared: None })
+    }
+
+    /// Every connection checks the version, because the server may have been restored or replaced.
+    pub async fn ready<R: Rows>(server: &Server, patience: Duration) -> Result<Self> {
+        let mut connection = Self::open(server).await?;
+        let facts = "max(version), current_setting('synchronous_commit'), pg_backend_pid()";
+        let facts =
+            connection.values(&format!("SELECT {facts} FROM {}", versions_table::<R>())).await?;
+        let [version, default, process] = &*facts else { bail!("the {} has no version", R::NAME) };
+        migration::<R>(version.parse()?, Access::Existing)?;
+
+        // A commit must reach the disk, whatever the server's default is or becomes.
+        let durability = if default.starts_with("remote_") { default } else { "on" };
+        let settings = [
+            FREEZE_LIMIT,
+            LOCK_LIMIT,
+            &format!("statement_timeout = {}", patience.as_millis()),
+            &format!("synchronous_commit = {durability}"),
+        ];
+        let set =
+            |scope| String::from_iter(settings.map(|setting| format!("; SET {scope} {setting}")));
+        // A command's few long reports gain nothing from being prepared.
+        if patience < LONG_PATIENCE && is_own_session(&connection.client, process.parse()?).await {
+            connection.execute(&format!("{PLANNING}{}", set("SESSION"))).await?;
+            connection.prepared = Some(Mutex::default());
+        } else {
+            connection.local_settings = set("LOCAL");
+        }
+        Ok(connection)
     }
 
     pub async fn migrate<R: Rows>(&self, access: Access) -> Result<()> {
         let (lock, versions) = (lock_id::<R>(&Key::new()), versions_table::<R>());
         self.execute(&format!(
-            "{BEGIN_WRITING}; {FREEZE_LIMIT}; SELECT pg_advisory_xact_lock({lock})"
+            "{BEGIN_WRITING}; SET LOCAL {FREEZE_LIMIT}; SELECT pg_advisory_xact_lock({lock})"
         ))
         .await?;
         let version = match &*self.values(&format!("SELECT to_regclass('{versions}')")).await? {
@@ -80,48 +111,26 @@ impl Connection {
         self.execute(&format!("{} COMMIT", migration::<R>(version, access)?)).await
     }
 
-    /// Every connection checks, because the server may have been restored or replaced since the last.
-    pub async fn check_version<R: Rows>(&self) -> Result<()> {
-        let sql = format!(
-            "SELECT max(version), current_setting('synchronous_commit') FROM {}",
-            versions_table::<R>()
-        );
-        let [version, default] =
-            <[_; 2]>::try_from(self.values(&sql).await?).ok().context("it has no version")?;
-        migration::<R>(version.parse()?, Access::Existing)?;
-        let level =
-            if default == "remote_apply" || default == "remote_write" { &default } else { "on" };
-        self.durability.get_or_init(|| format!("SET LOCAL synchronous_commit = {level}"));
-        Ok(())
-    }
-
-    fn begin_writing(&self) -> String {
-        let durability = self.durability.get().expect("the version was checked");
-        format!("{BEGIN_WRITING}; {}; {LOCK_LIMIT}; {durability}", self.limits)
-    }
-
     /// Starts a transaction, takes its locks and then reads its rows. None if something stayed locked,
     /// and then the transaction is over.
     pub async fn begin<R: Rows>(&self, wanted: &[Resource]) -> Result<Option<R>> {
-        let ids = Vec::from_iter(lock_ids(wanted).map(|id| id.to_string())).join(",");
-        let lock = format!(
-            "SELECT count(pg_advisory_xact_lock(id)) FROM unnest('{{{ids}}}'::bigint[]) id"
+        let lock = Statement::with_locks(
+            "SELECT count(pg_advisory_xact_lock(id)) FROM unnest($1) id",
+            lock_ids(wanted),
         );
-        let begin = format!("{}; {lock}", self.begin_writing());
-        let (begun, loaded) =
-            join!(biased; self.execute(&begin), self.load::<R>(wanted, "FOR UPDATE"));
-        match begun.and(loaded) {
-            Ok(records) => Ok(Some(rows_from(records))),
+        let (tables, loads) = self.loads::<R>(wanted, "FOR UPDATE");
+        match self.step(Some(BEGIN_WRITING), [lock].into_iter().chain(loads).collect(), None).await
+        {
+            Ok(answers) => Ok(Some(rows_from(tables, answers.into_iter().skip(1)))),
             Err(error) if is_lock_timeout(&error) => self.execute("ROLLBACK").await.map(|()| None),
             Err(error) => Err(error),
         }
     }
 
-    /// Returns once the changes are durable.
+    /// Returns once the changes are durable. If saving fails, the server turns the commit into a rollback.
     pub async fn commit<R: Rows>(&self, rows: &mut R) -> Result<()> {
-        let Some(save) = Statement::save(rows)? else { return self.execute("COMMIT").await };
-        // If the save fails, the server turns the commit into a rollback.
-        try_join!(biased; self.fetch(save), self.execute("COMMIT")).map(drop)
+        let save = Statement::save(rows, self.form())?;
+        self.step(None, Vec::from_iter(save), Some("COMMIT")).await.map(drop)
     }
 
     pub async fn read<R: Rows>(
@@ -129,18 +138,13 @@ impl Connection {
         wanted: &[Resource],
         queries: &[Query],
     ) -> Result<(R, Vec<Records>)> {
-        let statements =
-            queries.iter().map(|query| Statement::query(&query.sql, &query.parameters));
-        let statements = statements.collect::<Result<Vec<_>>>()?;
-        let begin = format!("{BEGIN_READING}; {}", self.limits);
-        let ((), records, answers, ()) = try_join!(
-            biased;
-            self.execute(&begin),
-            self.load::<R>(wanted, ""),
-            self.fetch_all(statements),
-            self.execute("COMMIT"),
-        )?;
-        Ok((rows_from(records), answers))
+        let (tables, mut statements) = self.loads::<R>(wanted, "");
+        for query in queries {
+            statements.push(Statement::query(&query.sql, &query.parameters)?);
+        }
+        let mut loaded = self.step(Some(BEGIN_READING), statements, Some("COMMIT")).await?;
+        let answers = loaded.split_off(tables.len());
+        Ok((rows_from(tables, loaded), answers))
     }
 
     /// Whether these can be had after the usual short wait.
@@ -153,75 +157,118 @@ impl Connection {
 
     /// Those that another session holds just now. It waits for none.
     pub async fn find_locked<R: Rows>(&self, wanted: &[Resource]) -> Result<Vec<Resource>> {
-        let ids = Vec::from_iter(lock_ids(wanted));
-        let try_locks = Statement {
-            sql: "SELECT id FROM unnest($1) id WHERE NOT pg_try_advisory_xact_lock(id)".into(),
-            parameters: vec![(Box::new(ids), Type::INT8_ARRAY)],
-        };
-        let begin = format!("{BEGIN_WRITING}; {}", self.limits);
-        let ((), locks, existing, free, ()) = try_join!(
-            biased;
-            self.execute(&begin),
-            self.fetch(try_locks),
-            self.load::<R>(wanted, ""),
-            self.load::<R>(wanted, "FOR UPDATE SKIP LOCKED"),
-            self.execute("ROLLBACK"),
-        )?;
-        let locks = locks.concat().into_iter().filter_map(|cell| match cell {
+        let held = "SELECT id FROM unnest($1) id WHERE NOT pg_try_advisory_xact_lock(id)";
+        let (tables, existing) = self.loads::<R>(wanted, "");
+        let (_, free) = self.loads::<R>(wanted, "FOR UPDATE SKIP LOCKED");
+        let statements =
+            existing.into_iter().chain(free).chain([Statement::with_locks(held, lock_ids(wanted))]);
+        let answers =
+            self.step(Some(BEGIN_WRITING), statements.collect(), Some("ROLLBACK")).await?;
+        let mut answers = answers.into_iter();
+        let [existing, free] = [(); 2].map(|()| row_resources::<R>(&tables, &mut answers));
+        let locks = answers.flatten().flatten().filter_map(|cell| match cell {
             Cell::Integer(id) => Some(Resource::Lock(id)),
             _ => None,
         });
-        let [existing, free] = [existing, free].map(row_resources::<R>);
         Ok(locks.chain(existing.difference(&free).cloned()).collect())
     }
 
     pub async fn probe<R: Rows>(&self) -> Result<()> {
-        let (begin, versions) = (self.begin_writing(), versions_table::<R>());
+        let (settings, versions) = (&self.local_settings, versions_table::<R>());
         let write =
             format!("INSERT INTO {versions} VALUES (0); DELETE FROM {versions} WHERE version = 0");
-        self.execute(&format!("{begin}; {write}; COMMIT")).await
+        self.execute(&format!("{BEGIN_WRITING}{settings}; {write}; COMMIT")).await
     }
 
-    /// The wanted rows that exist, each with the position of its table.
-    async fn load<R: Rows>(
+    fn form(&self) -> Form {
+        if self.prepared.is_some() { Form::General } else { Form::QuickToPlan }
+    }
+
+    /// The position of each table that has wanted rows, and the statement that reads them.
+    fn loads<'w, R: Rows>(
         &self,
-        wanted: &[Resource],
+        wanted: &'w [Resource],
         locking: &str,
-    ) -> Result<Vec<(usize, Records)>> {
-        let (mut positions, mut statements) = (Vec::new(), Vec::new());
-        for (position, table) in R::default().tables().iter().map(|rows| rows.table()).enumerate() {
+    ) -> (Vec<usize>, Vec<Statement<'w>>) {
+        let tables = Vec::from_iter(R::default().tables().iter().map(|rows| rows.table()));
+        let loads = tables.into_iter().enumerate().filter_map(|(position, table)| {
             let keys = Vec::from_iter(wanted.iter().filter_map(|resource| match resource {
                 Resource::Row(name, key) if *name == table.name => Some(key),
                 _ => None,
             }));
-            if !keys.is_empty() {
-                positions.push(position);
-                statements.push(Statement::load(table, &keys, locking));
-            }
-        }
-        Ok(positions.into_iter().zip(self.fetch_all(statements).await?).collect())
+            (!keys.is_empty()).then(|| (position, Statement::load(table, &keys, locking)))
+        });
+        loads.unzip()
     }
 
-    /// Sends every statement when it is first polled, so that they all precede whatever is sent next.
-    async fn fetch_all(&self, statements: Vec<Statement<'_>>) -> Result<Vec<Records>> {
-        let mut fetches = Vec::from_iter(
-            statements.into_iter().map(|statement| Box::pin(maybe_done(self.fetch(statement)))),
-        );
-        for fetch in &mut fetches {
-            let _ = poll!(fetch.as_mut());
+    /// Sends everything at once and in order, and returns each statement's rows or the first error.
+    async fn step(
+        &self,
+        begin: Option<&str>,
+        statements: Vec<Statement<'_>>,
+        end: Option<&str>,
+    ) -> Result<Vec<Records>> {
+        let mut requests: Vec<BoxFuture<'_, Result<Option<Records>>>> = Vec::new();
+        let command =
+            |sql: String| Box::pin(async move { self.execute(&sql).await.map(|()| None) }) as _;
+        requests.extend(begin.map(|begin| command(format!("{begin}{}", self.local_settings))));
+        for statement in statements {
+            let prepared = self.prepare(&statement).await?;
+            requests.push(Box::pin(async move { self.fetch(statement, prepared).await.map(Some) }));
+        }
+        requests.extend(end.map(|end| command(end.into())));
+
+        // A request is sent when it is first polled. One that fails there must not be followed by a commit.
+        let mut sent = Vec::new();
+        for mut request in requests {
+            sent.push(match poll!(&mut request) {
+                Poll::Pending => request,
+                Poll::Ready(Ok(answer)) => Box::pin(ready(Ok(answer))),
+                Poll::Ready(Err(error)) => {
+                    sent.push(Box::pin(ready(Err(error))) as BoxFuture<'_, _>);
+                    break;
+                }
+            });
         }
         let mut answers = Vec::new();
-        for mut fetch in fetches {
-            fetch.as_mut().await;
-            answers.push(fetch.as_mut().take_output().expect("it has finished")?);
+        for request in sent {
+            answers.extend(request.await?);
         }
         Ok(answers)
     }
 
-    async fn fetch(&self, Statement { sql, parameters }: Statement<'_>) -> Result<Records> {
-        let parameters =
-            parameters.iter().map(|(value, kind)| (&**value as &(dyn ToSql + Sync), kind.clone()));
-        let rows = self.client.query_typed(&sql, &Vec::from_iter(parameters)).await?;
+    async fn prepare(
+        &self,
+        Statement { sql, parameters }: &Statement<'_>,
+    ) -> Result<Option<tokio_postgres::Statement>> {
+        let Some(prepared) = &self.prepared else { return Ok(None) };
+        if let Some(known) = lock(prepared).get(sql) {
+            return Ok(Some(known.clone()));
+        }
+        let types = Vec::from_iter(parameters.iter().map(|(_, kind)| kind.clone()));
+        let statement = self.client.prepare_typed(sql, &types).await?;
+        lock(prepared).insert(sql.clone(), statement.clone());
+        Ok(Some(statement))
+    }
+
+    async fn fetch(
+        &self,
+        statement: Statement<'_>,
+        prepared: Option<tokio_postgres::Statement>,
+    ) -> Result<Records> {
+        let (values, types): (Vec<_>, Vec<_>) = statement
+            .parameters
+            .iter()
+            .map(|(value, kind)| (&**value as &(dyn ToSql + Sync), kind.clone()))
+            .unzip();
+        let rows = match prepared {
+            Some(prepared) => self.client.query(&prepared, &values).await?,
+            None => {
+                self.client
+                    .query_typed(&statement.sql, &Vec::from_iter(values.into_iter().zip(types)))
+                    .await?
+            }
+        };
         Ok(rows.iter().map(|row| (0..row.len()).map(|index| cell(row, index)).collect()).collect())
     }
 
@@ -249,27 +296,31 @@ fn cell(row: &tokio_postgres::Row, index: usize) -> Cell<'static> {
     value.map_or(Cell::Other, |value| value.unwrap_or(Cell::Null))
 }
 
-fn lock_ids(wanted: &[Resource]) -> impl Iterator<Item = i64> {
-    wanted.iter().filter_map(|resource| match resource {
+fn lock_ids(wanted: &[Resource]) -> Vec<i64> {
+    let ids = wanted.iter().filter_map(|resource| match resource {
         Resource::Lock(id) => Some(*id),
         Resource::Row(..) => None,
-    })
+    });
+    ids.collect()
 }
 
-fn rows_from<R: Rows>(found: Vec<(usize, Records)>) -> R {
+fn rows_from<R: Rows>(positions: Vec<usize>, answers: impl IntoIterator<Item = Records>) -> R {
     let mut rows = R::default();
     let mut tables = rows.tables();
-    for (position, records) in found {
+    for (position, records) in positions.into_iter().zip(answers) {
         records.into_iter().for_each(|cells| tables[position].add(cells));
     }
     rows
 }
 
-fn row_resources<R: Rows>(found: Vec<(usize, Records)>) -> BTreeSet<Resource> {
+fn row_resources<R: Rows>(
+    positions: &[usize],
+    answers: impl Iterator<Item = Records>,
+) -> BTreeSet<Resource> {
     let tables = Vec::from_iter(R::default().tables().iter().map(|rows| rows.table()));
-    let resources = found.iter().flat_map(|(position, records)| {
+    let resources = positions.iter().zip(answers).flat_map(|(position, records)| {
         let table = tables[*position];
-        records.iter().map(|cells| Resource::Row(table.name, table.key_of(cells)))
+        records.into_iter().map(|cells| Resource::Row(table.name, table.key_of(&cells)))
     });
     resources.collect()
 }

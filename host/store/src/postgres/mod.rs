@@ -6,6 +6,7 @@
 
 mod connection;
 mod queue;
+mod session;
 mod statements;
 mod tls;
 mod url;
@@ -52,8 +53,7 @@ impl<R: Rows> Postgres<R> {
         let server = Server::parse(url, tls)?;
         let migrate = || {
             tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-                let connection =
-                    within(Duration::from_secs(5), Connection::open(&server, patience)).await?;
+                let connection = within(Duration::from_secs(5), Connection::open(&server)).await?;
                 within(LONG_PATIENCE, connection.migrate::<R>(access)).await
             })
         };
@@ -249,8 +249,7 @@ impl<R: Rows> Postgres<R> {
                     Err(_) => lock(&self.idle).clear(),
                 }
             }
-            let connection = Arc::new(Connection::open(&self.server, self.patience).await?);
-            connection.check_version::<R>().await?;
+            let connection = Arc::new(Connection::ready::<R>(&self.server, self.patience).await?);
             let value = work(Arc::clone(&connection)).await?;
             Ok((connection, value))
         };

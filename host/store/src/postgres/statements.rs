@@ -12,7 +12,19 @@ pub struct Statement<'a> {
     pub parameters: Vec<(Box<dyn ToSql + Send + Sync + 'a>, Type)>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    /// It suits any number of rows, so few statements need to be prepared.
+    General,
+    /// A single row gets a simpler statement.
+    QuickToPlan,
+}
+
 impl<'a> Statement<'a> {
+    pub fn with_locks(sql: &str, ids: Vec<i64>) -> Self {
+        Self { sql: sql.into(), parameters: vec![(Box::new(ids), Type::INT8_ARRAY)] }
+    }
+
     /// `locking` is a clause such as `FOR UPDATE`, or empty.
     pub fn load(table: &Table, keys: &[&'a Key], locking: &str) -> Self {
         let select = |value: &str| {
@@ -21,7 +33,7 @@ impl<'a> Statement<'a> {
             });
             format!("SELECT {} FROM {} WHERE {is_key}", names(&table.columns), table.name)
         };
-        // The server plans every statement anew, and this form is the quickest to plan.
+        // This form is the quickest both to plan and to run.
         if let [key] = keys {
             let parameters = key.iter().map(|part| (Box::new(part) as _, Type::TEXT)).collect();
             return Self { sql: format!("{} {locking}", select("$")), parameters };
@@ -44,13 +56,13 @@ impl<'a> Statement<'a> {
     pub fn query(sql: &str, cells: &'a [Cell<'_>]) -> Result<Self> {
         let mut statement = Self { sql: sql.into(), parameters: Vec::new() };
         for cell in cells {
-            statement.add_column(vec![cell.clone()], matches!(cell, Cell::Text(_)))?;
+            statement.add_column(vec![cell.clone()], matches!(cell, Cell::Text(_)), true)?;
         }
         Ok(statement)
     }
 
     /// One statement for all the changes, or None if there are none.
-    pub fn save<R: Rows>(rows: &'a mut R) -> Result<Option<Self>> {
+    pub fn save<R: Rows>(rows: &'a mut R, form: Form) -> Result<Option<Self>> {
         let mut statement = Self { sql: String::new(), parameters: Vec::new() };
         let mut writes = Vec::new();
         for loaded in rows.tables() {
@@ -58,7 +70,7 @@ impl<'a> Statement<'a> {
             for status in [Status::New, Status::Changed] {
                 let records = loaded.rows_that_are(status);
                 if !records.is_empty() {
-                    writes.push(statement.write(table, records, status)?);
+                    writes.push(statement.write(table, records, status, form)?);
                 }
             }
         }
@@ -78,13 +90,16 @@ impl<'a> Statement<'a> {
         table: &Table,
         records: Vec<Vec<Cell<'a>>>,
         status: Status,
+        form: Form,
     ) -> Result<String> {
-        let (is_single, before) = (records.len() == 1, self.parameters.len());
+        let (is_single, before) =
+            (records.len() == 1 && form == Form::QuickToPlan, self.parameters.len());
         let mut records = Vec::from_iter(records.into_iter().map(Vec::into_iter));
         for column in &table.columns {
             self.add_column(
                 records.iter_mut().filter_map(Iterator::next).collect(),
                 column.is_text,
+                is_single,
             )?;
         }
         let marks = each(&table.columns, ", ", |_, position| format!("${}", before + position));
@@ -104,7 +119,7 @@ impl<'a> Statement<'a> {
     }
 
     /// Adds one cell as a value, or several as an array.
-    fn add_column(&mut self, cells: Vec<Cell<'a>>, is_text: bool) -> Result<()> {
+    fn add_column(&mut self, cells: Vec<Cell<'a>>, is_text: bool, is_single: bool) -> Result<()> {
         let (mut texts, mut integers) = (Vec::new(), Vec::new());
         for cell in cells {
             match (cell, is_text) {
@@ -115,11 +130,11 @@ impl<'a> Statement<'a> {
                 _ => bail!("a column cannot hold this value"),
             }
         }
-        self.parameters.push(match (texts.len(), integers.len()) {
-            (1, _) => (Box::new(texts.remove(0)), Type::TEXT),
-            (_, 1) => (Box::new(integers.remove(0)), Type::INT8),
-            _ if is_text => (Box::new(texts), Type::TEXT_ARRAY),
-            _ => (Box::new(integers), Type::INT8_ARRAY),
+        self.parameters.push(match (is_text, is_single) {
+            (true, true) => (Box::new(texts.remove(0)), Type::TEXT),
+            (false, true) => (Box::new(integers.remove(0)), Type::INT8),
+            (true, false) => (Box::new(texts), Type::TEXT_ARRAY),
+            (false, false) => (Box::new(integers), Type::INT8_ARRAY),
         });
         Ok(())
     }

@@ -99,7 +99,9 @@ async fn a_bad_request_costs_nothing() {
 async fn a_request_that_stalls_or_has_no_end_is_cut_off() {
     use std::io::{Read, Write};
     let (provider, _site, gateway, grant) = running(Store::Sqlite).await;
-    let head = "POST /v1/invoke HTTP/1.1\r\nhost: a\r\nauthorization: Bearer a\r\n";
+    let credential = grant.credential(celln_authz::Operation::ModelInvoke);
+    let head =
+        format!("POST /v1/invoke HTTP/1.1\r\nhost: a\r\nauthorization: Bearer {credential}\r\n");
     let sent = [
         (head.to_owned(), ""),
         (format!("{head}content-length: 9\r\n\r\n{{"), "HTTP/1.1 400"),
