@@ -17,7 +17,7 @@ use crate::peer::nginx::Nginx;
 use crate::peer::store::{STORES, bare_commit};
 use crate::timing::race;
 
-const CALLERS: usize = 256;
+pub const CALLERS: usize = 256;
 const RUNS: usize = 64;
 /// The most that a decision can allow.
 const CAP: [u64; 2] = [6144, 25_165_824];
@@ -211,7 +211,7 @@ pub fn after_a_million_calls(_: &Component) -> Result<()> {
 }
 
 /// A call for each of some new runs.
-async fn register_runs(site: &Site, gateway: &Service, prompt_bytes: usize) -> Arc<[Post]> {
+pub async fn register_runs(site: &Site, gateway: &Service, prompt_bytes: usize) -> Arc<[Post]> {
     static NEXT_RUN: AtomicUsize = AtomicUsize::new(0);
     let mut posts = Vec::new();
     for _ in 0..RUNS {

@@ -7,6 +7,7 @@ mod commands;
 mod gateway;
 mod load;
 mod peer;
+mod quotas;
 mod resolver;
 mod resolving;
 mod timing;
@@ -22,7 +23,7 @@ use celln_authz::Component;
 
 type Section = fn(&Component) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 17] = [
+const SECTIONS: [(&str, Section); 19] = [
     ("verify", verifying::against_peer),
     ("threads", verifying::across_threads),
     ("go", commands::go),
@@ -33,6 +34,8 @@ const SECTIONS: [(&str, Section); 17] = [
     ("gateway", gateway::against_the_floor),
     ("distant", gateway::with_a_distant_database),
     ("cluster", gateway::on_a_cluster),
+    ("quotas", quotas::against_none),
+    ("bill", quotas::the_bill),
     ("slow-calls", gateway::slow_calls),
     ("million", gateway::after_a_million_calls),
     ("start", admission::against_the_floor),

@@ -62,6 +62,59 @@ impl Guest for Component {
         rules::relevant_policies(&namespace, &outlines)
     }
 
+    fn read_quotas(documents: Vec<Vec<u8>>) -> Result<QuotaBook, Failure> {
+        rules::read_quotas(&documents)
+    }
+
+    fn select_quotas(
+        documents: Vec<Vec<u8>>,
+        namespaces: Vec<Vec<Label>>,
+    ) -> Result<Vec<Vec<u32>>, Failure> {
+        rules::select_quotas(&documents, &namespaces)
+    }
+
+    fn worst_case(
+        call: CallSize,
+        price: Option<Price>,
+        quotas: Vec<Quota>,
+    ) -> Result<Quantities, Failure> {
+        rules::worst_case(call, price.as_ref(), &quotas)
+    }
+
+    fn hold_quotas(
+        quotas: Vec<Quota>,
+        accounts: Accounts,
+        worst_case: Quantities,
+        now: i64,
+    ) -> Result<Hold, Failure> {
+        rules::hold_quotas(&quotas, accounts, worst_case, now)
+    }
+
+    fn price_usage(
+        worst_case: Quantities,
+        price: Option<Price>,
+        usage: Usage,
+    ) -> Result<Quantities, Failure> {
+        Ok(rules::price_usage(worst_case, price.as_ref(), usage))
+    }
+
+    fn settle_quotas(
+        accounts: Accounts,
+        worst_case: Quantities,
+        charge: Quantities,
+        held_at: i64,
+    ) -> Result<Accounts, Failure> {
+        rules::settle_quotas(accounts, worst_case, charge, held_at)
+    }
+
+    fn quota_states(
+        quotas: Vec<Quota>,
+        accounts: Accounts,
+        now: i64,
+    ) -> Result<Vec<QuotaState>, Failure> {
+        rules::quota_states(&quotas, accounts, now)
+    }
+
     fn inspect(credential: Vec<u8>) -> Result<Unverified, Failure> {
         rules::inspect(&credential)
     }

@@ -4,7 +4,7 @@ package authz
 
 import "context"
 
-const generatedFrom = "sha256:22cdb11c1e0d3e9fc85077d13bbcc519368e1180776ccf6315e06a525f20deba"
+const generatedFrom = "sha256:0c3c025aa3577a6a40fc12d5c0849822ac399aabf62453dcd9be504966c46aa0"
 
 var exportNames = [...]string{
 	"celln:authz/rules@0.1.0#canonicalize",
@@ -24,6 +24,13 @@ var exportNames = [...]string{
 	"celln:authz/rules@0.1.0#check-model-request",
 	"celln:authz/rules@0.1.0#check-model-answer",
 	"celln:authz/rules@0.1.0#check-destination",
+	"celln:authz/rules@0.1.0#read-quotas",
+	"celln:authz/rules@0.1.0#select-quotas",
+	"celln:authz/rules@0.1.0#worst-case",
+	"celln:authz/rules@0.1.0#hold-quotas",
+	"celln:authz/rules@0.1.0#price-usage",
+	"celln:authz/rules@0.1.0#settle-quotas",
+	"celln:authz/rules@0.1.0#quota-states",
 	"celln:authz/rules@0.1.0#outline-policy",
 	"celln:authz/rules@0.1.0#relevant-policies",
 	"celln:authz/rules@0.1.0#resolve",
@@ -363,11 +370,147 @@ func (c *Component) CheckDestination(ctx context.Context, destination Destinatio
 	return
 }
 
+// ReadQuotas calls `read-quotas`.
+// Reads the JSON of ModelQuota and ModelPrices documents, with the limits of a cluster's objects.
+func (c *Component) ReadQuotas(ctx context.Context, documents [][]byte) (result QuotaBook, err error) {
+	err = c.pool.call(ctx, 17, func(in *instance) {
+		b := make([]byte, 16)
+		in.flattenListBytes(b, &documents)
+		in.pushFlat(b)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		result = m.liftQuotaBook(at + 8)
+		return nil
+	})
+	return
+}
+
+// SelectQuotas calls `select-quotas`.
+// For each set of a namespace's labels, the positions in the book's `quotas` of those that apply.
+// There may be 4096 sets. A document with a fault is a mistake.
+func (c *Component) SelectQuotas(ctx context.Context, documents [][]byte, namespaces [][]Label) (result [][]uint32, err error) {
+	err = c.pool.call(ctx, 18, func(in *instance) {
+		b := make([]byte, 32)
+		in.flattenListBytes(b, &documents)
+		in.flattenListListLabel(b[16:], &namespaces)
+		in.pushFlat(b)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		result = m.liftListListUint32(at + 8)
+		return nil
+	})
+	return
+}
+
+// WorstCase calls `worst-case`.
+// The most that a call can use. It is refused if one of these quotas caps something that has no
+// bound: money with no price, or media's input with no `max-input-tokens`.
+func (c *Component) WorstCase(ctx context.Context, call CallSize, price *Price, quotas []Quota) (result Quantities, err error) {
+	err = c.pool.call(ctx, 19, func(in *instance) {
+		b := make([]byte, 128)
+		in.flattenCallSize(b, &call)
+		in.flattenOptionPrice(b[24:], &price)
+		in.flattenListQuota(b[112:], &quotas)
+		in.pushFlat(b)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		result = m.liftQuantities(at + 8)
+		return nil
+	})
+	return
+}
+
+// HoldQuotas calls `hold-quotas`.
+// Adds a worst case to what is held, unless that would pass a limit. The refusal's path is like
+// `/quotas/2/limits/cost`. The host must write the accounts before it calls the provider.
+func (c *Component) HoldQuotas(ctx context.Context, quotas []Quota, accounts Accounts, worstCase Quantities, now int64) (result Hold, err error) {
+	err = c.pool.call(ctx, 20, func(in *instance) {
+		b := make([]byte, 320)
+		in.lowerListQuota(b, &quotas)
+		in.lowerAccounts(b[8:], &accounts)
+		in.lowerQuantities(b[280:], &worstCase)
+		in.lowerInt64(b[312:], &now)
+		in.pushPlaced(b, 8)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		result = m.liftHold(at + 8)
+		return nil
+	})
+	return
+}
+
+// PriceUsage calls `price-usage`.
+// What a call is charged. `usage` is what its provider reported, and any part that is unknown is
+// charged at its worst case. Money is rounded up to a millionth.
+func (c *Component) PriceUsage(ctx context.Context, worstCase Quantities, price *Price, usage Usage) (result Quantities, err error) {
+	err = c.pool.call(ctx, 21, func(in *instance) {
+		b := make([]byte, 152)
+		in.lowerQuantities(b, &worstCase)
+		in.lowerOptionPrice(b[32:], &price)
+		in.lowerUsage(b[104:], &usage)
+		in.pushPlaced(b, 8)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		result = m.liftQuantities(at + 8)
+		return nil
+	})
+	return
+}
+
+// SettleQuotas calls `settle-quotas`.
+// Replaces a hold with its charge, in the periods in which it was held.
+func (c *Component) SettleQuotas(ctx context.Context, accounts Accounts, worstCase Quantities, charge Quantities, heldAt int64) (result Accounts, err error) {
+	err = c.pool.call(ctx, 22, func(in *instance) {
+		b := make([]byte, 344)
+		in.lowerAccounts(b, &accounts)
+		in.lowerQuantities(b[272:], &worstCase)
+		in.lowerQuantities(b[304:], &charge)
+		in.lowerInt64(b[336:], &heldAt)
+		in.pushPlaced(b, 8)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		result = m.liftAccounts(at + 8)
+		return nil
+	})
+	return
+}
+
+// QuotaStates calls `quota-states`.
+// Where each quota stands now.
+func (c *Component) QuotaStates(ctx context.Context, quotas []Quota, accounts Accounts, now int64) (result []QuotaState, err error) {
+	err = c.pool.call(ctx, 23, func(in *instance) {
+		b := make([]byte, 288)
+		in.lowerListQuota(b, &quotas)
+		in.lowerAccounts(b[8:], &accounts)
+		in.lowerInt64(b[280:], &now)
+		in.pushPlaced(b, 8)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		result = m.liftListQuotaState(at + 8)
+		return nil
+	})
+	return
+}
+
 // OutlinePolicy calls `outline-policy`.
 // Reads a whole policy, and returns it with only what says whom it applies to. A caller can keep
 // this small outline for as long as the policy is unchanged.
 func (c *Component) OutlinePolicy(ctx context.Context, policy []byte) (result []byte, err error) {
-	err = c.pool.call(ctx, 17, func(in *instance) {
+	err = c.pool.call(ctx, 24, func(in *instance) {
 		b := make([]byte, 16)
 		in.flattenBytes(b, &policy)
 		in.pushFlat(b)
@@ -385,7 +528,7 @@ func (c *Component) OutlinePolicy(ctx context.Context, policy []byte) (result []
 // The positions of the outlines whose policies matter to a run in this Namespace, in order. Giving
 // `resolve` only those policies gets the same answer as giving it all of them.
 func (c *Component) RelevantPolicies(ctx context.Context, namespace []byte, outlines [][]byte) (result []uint32, err error) {
-	err = c.pool.call(ctx, 18, func(in *instance) {
+	err = c.pool.call(ctx, 25, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenBytes(b, &namespace)
 		in.flattenListBytes(b[16:], &outlines)
@@ -401,7 +544,7 @@ func (c *Component) RelevantPolicies(ctx context.Context, namespace []byte, outl
 }
 
 func (c *Component) resolve(ctx context.Context, cluster Cluster, requests []Request) (result []Answer, err error) {
-	err = c.pool.call(ctx, 19, func(in *instance) {
+	err = c.pool.call(ctx, 26, func(in *instance) {
 		b := make([]byte, 72)
 		in.flattenCluster(b, &cluster)
 		in.flattenListRequest(b[48:], &requests)
@@ -421,7 +564,7 @@ func (c *Component) resolve(ctx context.Context, cluster Cluster, requests []Req
 // Confirms that a run, resolved again with the `now` of its saved decision, gives that decision
 // from the same objects. A saved decision is never refreshed.
 func (c *Component) Revalidate(ctx context.Context, saved Saved, fresh Saved) (err error) {
-	err = c.pool.call(ctx, 20, func(in *instance) {
+	err = c.pool.call(ctx, 27, func(in *instance) {
 		b := make([]byte, 64)
 		in.flattenSaved(b, &saved)
 		in.flattenSaved(b[32:], &fresh)
@@ -440,7 +583,7 @@ func (c *Component) Revalidate(ctx context.Context, saved Saved, fresh Saved) (e
 // a window that opens now. No policy has a say.
 func (c *Component) AccessDecision(ctx context.Context, decision []byte, operation string, now int64) (result string, err error) {
 	decision = clip(decision, MaxDocumentBytes)
-	err = c.pool.call(ctx, 21, func(in *instance) {
+	err = c.pool.call(ctx, 28, func(in *instance) {
 		b := make([]byte, 40)
 		in.flattenBytes(b, &decision)
 		in.flattenString(b[16:], &operation)
@@ -459,7 +602,7 @@ func (c *Component) AccessDecision(ctx context.Context, decision []byte, operati
 // SurveyObjects calls `survey-objects`.
 // Looks over objects, as for `cluster.objects`, with no run in mind.
 func (c *Component) SurveyObjects(ctx context.Context, objects [][]byte) (result Survey, err error) {
-	err = c.pool.call(ctx, 22, func(in *instance) {
+	err = c.pool.call(ctx, 29, func(in *instance) {
 		b := make([]byte, 24)
 		in.flattenListBytes(b, &objects)
 		in.flattenDialect(b[16:], &c.dialect)
@@ -481,7 +624,7 @@ func (c *Component) SurveyObjects(ctx context.Context, objects [][]byte) (result
 // A scope's policies may list 65536 distinct entries, where a route has one for each model at each
 // origin. That number, times all the items in their lists and 64 for each policy, may be 2^26.
 func (c *Component) Effective(ctx context.Context, objects [][]byte, scopes []Scope, detail Detail) (result []Permissions, err error) {
-	err = c.pool.call(ctx, 23, func(in *instance) {
+	err = c.pool.call(ctx, 30, func(in *instance) {
 		b := make([]byte, 56)
 		in.flattenListBytes(b, &objects)
 		in.flattenListScope(b[16:], &scopes)
@@ -502,7 +645,7 @@ func (c *Component) Effective(ctx context.Context, objects [][]byte, scopes []Sc
 // Compares up to 8 open routes exactly, with each other and on these origins. The classes and
 // origins, times the patterns, may number 2^24.
 func (c *Component) ClassifyOrigins(ctx context.Context, routes []OpenRoute, origins []string) (result OriginVerdicts, err error) {
-	err = c.pool.call(ctx, 24, func(in *instance) {
+	err = c.pool.call(ctx, 31, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenListOpenRoute(b, &routes)
 		in.flattenListString(b[16:], &origins)
@@ -521,7 +664,7 @@ func (c *Component) ClassifyOrigins(ctx context.Context, routes []OpenRoute, ori
 // Judges the body of a prepare call, `{operation, decision}`, for this cluster's host. It does
 // not ask whether the host supports the work, because a run must be prepared to be cleaned up.
 func (c *Component) CheckPrepared(ctx context.Context, body []byte, clusterID string) (result Prepared, err error) {
-	err = c.pool.call(ctx, 25, func(in *instance) {
+	err = c.pool.call(ctx, 32, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenBytes(b, &body)
 		in.flattenString(b[16:], &clusterID)
@@ -540,7 +683,7 @@ func (c *Component) CheckPrepared(ctx context.Context, body []byte, clusterID st
 // Confirms that a turn has its parent's run, runtime, tools, persona and limits. Both are
 // prepare bodies.
 func (c *Component) CheckTurn(ctx context.Context, parent []byte, body []byte) (err error) {
-	err = c.pool.call(ctx, 26, func(in *instance) {
+	err = c.pool.call(ctx, 33, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenBytes(b, &parent)
 		in.flattenBytes(b[16:], &body)
@@ -558,7 +701,7 @@ func (c *Component) CheckTurn(ctx context.Context, parent []byte, body []byte) (
 // Confirms that a read or cleanup decision is the stored one but for `operation` and `windows`.
 func (c *Component) CheckAccess(ctx context.Context, stored []byte, decision []byte) (err error) {
 	decision = clip(decision, MaxDocumentBytes)
-	err = c.pool.call(ctx, 27, func(in *instance) {
+	err = c.pool.call(ctx, 34, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenBytes(b, &stored)
 		in.flattenBytes(b[16:], &decision)
@@ -577,7 +720,7 @@ func (c *Component) CheckAccess(ctx context.Context, stored []byte, decision []b
 // "celln.dev/closure-policy-v1"`, `publishers` (Ed25519 keys in lower-case hex) and `revoked`
 // (`blake3:` hashes).
 func (c *Component) CheckClosurePolicy(ctx context.Context, policy []byte) (err error) {
-	err = c.pool.call(ctx, 28, func(in *instance) {
+	err = c.pool.call(ctx, 35, func(in *instance) {
 		b := make([]byte, 16)
 		in.flattenBytes(b, &policy)
 		in.pushFlat(b)
@@ -594,7 +737,7 @@ func (c *Component) CheckClosurePolicy(ctx context.Context, policy []byte) (err 
 // Judges a prepare body, whose permits have been verified, as far as that needs nothing of the
 // machine that runs it: the incarnation, the deadline and the ceilings, which are as in `host`.
 func (c *Component) CheckWork(ctx context.Context, body []byte, now int64, ceilings []Ceiling) (result EffectiveLimits, err error) {
-	err = c.pool.call(ctx, 29, func(in *instance) {
+	err = c.pool.call(ctx, 36, func(in *instance) {
 		b := make([]byte, 48)
 		in.flattenBytes(b, &body)
 		in.lowerInt64(b[16:], &now)
@@ -614,7 +757,7 @@ func (c *Component) CheckWork(ctx context.Context, body []byte, now int64, ceili
 // CheckStart calls `check-start`.
 // Runs `check-work`, and then judges the brokers, the publishers and the closure.
 func (c *Component) CheckStart(ctx context.Context, body []byte, host Host) (result EffectiveLimits, err error) {
-	err = c.pool.call(ctx, 30, func(in *instance) {
+	err = c.pool.call(ctx, 37, func(in *instance) {
 		b := make([]byte, 104)
 		in.flattenBytes(b, &body)
 		in.flattenHost(b[16:], &host)
@@ -631,7 +774,7 @@ func (c *Component) CheckStart(ctx context.Context, body []byte, host Host) (res
 }
 
 func (c *Component) interfaceDigest(ctx context.Context) (result string, err error) {
-	err = c.pool.call(ctx, 31, func(in *instance) {
+	err = c.pool.call(ctx, 38, func(in *instance) {
 		b := make([]byte, 0)
 		in.pushFlat(b)
 	}, func(m memory, at uint32) error {

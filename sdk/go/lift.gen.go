@@ -2,6 +2,14 @@
 
 package authz
 
+func (m memory) liftAccounts(at uint32) Accounts {
+	return Accounts{
+		Run:       m.liftTally(at),
+		Namespace: m.liftQuotaPool(at + 64),
+		Shared:    m.liftListQuotaPool(at + 264),
+	}
+}
+
 func (m memory) liftAgent(at uint32) Agent {
 	return Agent{
 		Name: m.liftString(at),
@@ -244,6 +252,13 @@ func (m memory) liftHTTPSLimits(at uint32) HTTPSLimits {
 	}
 }
 
+func (m memory) liftHold(at uint32) Hold {
+	return Hold{
+		Accounts: m.liftAccounts(at),
+		At:       m.liftInt64(at + 272),
+	}
+}
+
 func (m memory) liftKind(at uint32) Kind {
 	return kindCases[m[at]]
 }
@@ -309,6 +324,14 @@ func (m memory) liftListListOriginPattern(at uint32) [][]OriginPattern {
 	return liftList(m, at, 8, memory.liftListOriginPattern)
 }
 
+func (m memory) liftListListUint32(at uint32) [][]uint32 {
+	return liftList(m, at, 8, memory.liftListUint32)
+}
+
+func (m memory) liftListMistake(at uint32) []Mistake {
+	return liftList(m, at, 64, memory.liftMistake)
+}
+
 func (m memory) liftListNeed(at uint32) []Need {
 	return liftList(m, at, 60, memory.liftNeed)
 }
@@ -333,8 +356,24 @@ func (m memory) liftListPermissions(at uint32) []Permissions {
 	return liftList(m, at, 84, memory.liftPermissions)
 }
 
+func (m memory) liftListPrice(at uint32) []Price {
+	return liftList(m, at, 64, memory.liftPrice)
+}
+
 func (m memory) liftListPublicKey(at uint32) []PublicKey {
 	return liftList(m, at, 16, memory.liftPublicKey)
+}
+
+func (m memory) liftListQuotaEntry(at uint32) []QuotaEntry {
+	return liftList(m, at, 96, memory.liftQuotaEntry)
+}
+
+func (m memory) liftListQuotaPool(at uint32) []QuotaPool {
+	return liftList(m, at, 200, memory.liftQuotaPool)
+}
+
+func (m memory) liftListQuotaState(at uint32) []QuotaState {
+	return liftList(m, at, 80, memory.liftQuotaState)
 }
 
 func (m memory) liftListReference(at uint32) []Reference {
@@ -470,6 +509,13 @@ func (m memory) liftOptionHTTPSLimits(at uint32) *HTTPSLimits {
 	return pointer(m.liftHTTPSLimits(at + 8))
 }
 
+func (m memory) liftOptionInt64(at uint32) *int64 {
+	if !m.liftBool(at) {
+		return nil
+	}
+	return pointer(m.liftInt64(at + 8))
+}
+
 func (m memory) liftOptionListReference(at uint32) *[]Reference {
 	if !m.liftBool(at) {
 		return nil
@@ -496,6 +542,13 @@ func (m memory) liftOptionParent(at uint32) *Parent {
 		return nil
 	}
 	return pointer(m.liftParent(at + 4))
+}
+
+func (m memory) liftOptionPeriod(at uint32) *Period {
+	if !m.liftBool(at) {
+		return nil
+	}
+	return pointer(m.liftPeriod(at + 1))
 }
 
 func (m memory) liftOptionPlace(at uint32) *Place {
@@ -570,6 +623,10 @@ func (m memory) liftParent(at uint32) Parent {
 	}
 }
 
+func (m memory) liftPeriod(at uint32) Period {
+	return periodCases[m[at]]
+}
+
 func (m memory) liftPermissions(at uint32) Permissions {
 	return Permissions{
 		Policies:  m.liftListString(at),
@@ -624,6 +681,18 @@ func (m memory) liftPrepared(at uint32) Prepared {
 	}
 }
 
+func (m memory) liftPrice(at uint32) Price {
+	return Price{
+		Origin:         m.liftString(at),
+		Model:          m.liftString(at + 8),
+		Input:          m.liftUint64(at + 16),
+		CachedInput:    m.liftUint64(at + 24),
+		CacheWrite:     m.liftUint64(at + 32),
+		Output:         m.liftUint64(at + 40),
+		MaxInputTokens: m.liftOptionUint64(at + 48),
+	}
+}
+
 func (m memory) liftProtocol(at uint32) Protocol {
 	return protocolCases[m[at]]
 }
@@ -632,6 +701,70 @@ func (m memory) liftPublicKey(at uint32) PublicKey {
 	return PublicKey{
 		KID:   m.liftString(at),
 		Bytes: m.liftBytes(at + 8),
+	}
+}
+
+func (m memory) liftQuantities(at uint32) Quantities {
+	return Quantities{
+		Requests:     m.liftUint64(at),
+		InputTokens:  m.liftUint64(at + 8),
+		OutputTokens: m.liftUint64(at + 16),
+		Cost:         m.liftUint64(at + 24),
+	}
+}
+
+func (m memory) liftQuota(at uint32) Quota {
+	return Quota{
+		Name:   m.liftString(at),
+		Per:    m.liftQuotaScope(at + 8),
+		Period: m.liftOptionPeriod(at + 9),
+		Limits: m.liftQuotaLimits(at + 16),
+	}
+}
+
+func (m memory) liftQuotaBook(at uint32) QuotaBook {
+	return QuotaBook{
+		Quotas:   m.liftListQuotaEntry(at),
+		Prices:   m.liftListPrice(at + 8),
+		Currency: m.liftOptionString(at + 16),
+		Faults:   m.liftListMistake(at + 28),
+	}
+}
+
+func (m memory) liftQuotaEntry(at uint32) QuotaEntry {
+	return QuotaEntry{
+		Document:     m.liftUint32(at),
+		Quota:        m.liftQuota(at + 8),
+		Requirements: m.liftListRequirement(at + 88),
+	}
+}
+
+func (m memory) liftQuotaLimits(at uint32) QuotaLimits {
+	return QuotaLimits{
+		Requests:     m.liftOptionUint64(at),
+		InputTokens:  m.liftOptionUint64(at + 16),
+		OutputTokens: m.liftOptionUint64(at + 32),
+		Cost:         m.liftOptionUint64(at + 48),
+	}
+}
+
+func (m memory) liftQuotaPool(at uint32) QuotaPool {
+	return QuotaPool{
+		Latest: m.liftInt64(at),
+		Day:    m.liftTally(at + 8),
+		Week:   m.liftTally(at + 72),
+		Month:  m.liftTally(at + 136),
+	}
+}
+
+func (m memory) liftQuotaScope(at uint32) QuotaScope {
+	return quotaScopeCases[m[at]]
+}
+
+func (m memory) liftQuotaState(at uint32) QuotaState {
+	return QuotaState{
+		Tally:    m.liftTally(at),
+		ResetsAt: m.liftOptionInt64(at + 64),
 	}
 }
 
@@ -746,6 +879,13 @@ func (m memory) liftSurvey(at uint32) Survey {
 		Selections: m.liftListSelection(at),
 		Faults:     m.liftListFinding(at + 8),
 		Warnings:   m.liftListFinding(at + 16),
+	}
+}
+
+func (m memory) liftTally(at uint32) Tally {
+	return Tally{
+		Spent: m.liftQuantities(at),
+		Held:  m.liftQuantities(at + 32),
 	}
 }
 

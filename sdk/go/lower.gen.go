@@ -20,6 +20,12 @@ func (in *instance) flattenBytes(b []byte, v *[]byte) {
 	in.place(*v, 1).put(b, 8)
 }
 
+func (in *instance) flattenCallSize(b []byte, v *CallSize) {
+	in.lowerUint64(b, &v.BodyBytes)
+	in.lowerBool(b[8:], &v.HasMedia)
+	in.lowerUint64(b[16:], &v.OutputTokens)
+}
+
 func (in *instance) flattenCluster(b []byte, v *Cluster) {
 	in.flattenListBytes(b, &v.Objects)
 	in.flattenListSecret(b[16:], &v.Secrets)
@@ -73,6 +79,10 @@ func (in *instance) flattenListCeiling(b []byte, v *[]Ceiling) {
 	placeList(in, *v, 16, 8, (*instance).lowerCeiling).put(b, 8)
 }
 
+func (in *instance) flattenListListLabel(b []byte, v *[][]Label) {
+	placeList(in, *v, 8, 4, (*instance).lowerListLabel).put(b, 8)
+}
+
 func (in *instance) flattenListLookup(b []byte, v *[]Lookup) {
 	placeList(in, *v, 24, 4, (*instance).lowerLookup).put(b, 8)
 }
@@ -83,6 +93,10 @@ func (in *instance) flattenListObjectRead(b []byte, v *[]ObjectRead) {
 
 func (in *instance) flattenListOpenRoute(b []byte, v *[]OpenRoute) {
 	placeList(in, *v, 24, 4, (*instance).lowerOpenRoute).put(b, 8)
+}
+
+func (in *instance) flattenListQuota(b []byte, v *[]Quota) {
+	placeList(in, *v, 80, 8, (*instance).lowerQuota).put(b, 8)
 }
 
 func (in *instance) flattenListRequest(b []byte, v *[]Request) {
@@ -136,6 +150,13 @@ func (in *instance) flattenOptionParent(b []byte, v **Parent) {
 	}
 }
 
+func (in *instance) flattenOptionPrice(b []byte, v **Price) {
+	if *v != nil {
+		b[0] = 1
+		in.flattenPrice(b[8:], *v)
+	}
+}
+
 func (in *instance) flattenOptionString(b []byte, v **string) {
 	if *v != nil {
 		b[0] = 1
@@ -143,9 +164,26 @@ func (in *instance) flattenOptionString(b []byte, v **string) {
 	}
 }
 
+func (in *instance) flattenOptionUint64(b []byte, v **uint64) {
+	if *v != nil {
+		b[0] = 1
+		in.lowerUint64(b[8:], *v)
+	}
+}
+
 func (in *instance) flattenParent(b []byte, v *Parent) {
 	in.flattenString(b, &v.Incarnation)
 	in.flattenOptionString(b[16:], &v.TurnID)
+}
+
+func (in *instance) flattenPrice(b []byte, v *Price) {
+	in.flattenString(b, &v.Origin)
+	in.flattenString(b[16:], &v.Model)
+	in.lowerUint64(b[32:], &v.Input)
+	in.lowerUint64(b[40:], &v.CachedInput)
+	in.lowerUint64(b[48:], &v.CacheWrite)
+	in.lowerUint64(b[56:], &v.Output)
+	in.flattenOptionUint64(b[64:], &v.MaxInputTokens)
 }
 
 func (in *instance) flattenProtocol(b []byte, v *Protocol) {
@@ -169,6 +207,12 @@ func (in *instance) flattenSaved(b []byte, v *Saved) {
 
 func (in *instance) flattenString(b []byte, v *string) {
 	in.placeString(*v).put(b, 8)
+}
+
+func (in *instance) lowerAccounts(b []byte, v *Accounts) {
+	in.lowerTally(b, &v.Run)
+	in.lowerQuotaPool(b[64:], &v.Namespace)
+	in.lowerListQuotaPool(b[264:], &v.Shared)
 }
 
 func (in *instance) lowerAgent(b []byte, v *Agent) {
@@ -312,6 +356,14 @@ func (in *instance) lowerListOriginPattern(b []byte, v *[]OriginPattern) {
 	placeList(in, *v, 40, 4, (*instance).lowerOriginPattern).put(b, 4)
 }
 
+func (in *instance) lowerListQuota(b []byte, v *[]Quota) {
+	placeList(in, *v, 80, 8, (*instance).lowerQuota).put(b, 4)
+}
+
+func (in *instance) lowerListQuotaPool(b []byte, v *[]QuotaPool) {
+	placeList(in, *v, 200, 8, (*instance).lowerQuotaPool).put(b, 4)
+}
+
 func (in *instance) lowerListString(b []byte, v *[]string) {
 	placeList(in, *v, 8, 4, (*instance).lowerString).put(b, 4)
 }
@@ -406,10 +458,24 @@ func (in *instance) lowerOptionParent(b []byte, v **Parent) {
 	}
 }
 
+func (in *instance) lowerOptionPeriod(b []byte, v **Period) {
+	if *v != nil {
+		b[0] = 1
+		in.lowerPeriod(b[1:], *v)
+	}
+}
+
 func (in *instance) lowerOptionPlace(b []byte, v **Place) {
 	if *v != nil {
 		b[0] = 1
 		in.lowerPlace(b[4:], *v)
+	}
+}
+
+func (in *instance) lowerOptionPrice(b []byte, v **Price) {
+	if *v != nil {
+		b[0] = 1
+		in.lowerPrice(b[8:], *v)
 	}
 }
 
@@ -441,6 +507,13 @@ func (in *instance) lowerOptionTurn(b []byte, v **Turn) {
 	}
 }
 
+func (in *instance) lowerOptionUint64(b []byte, v **uint64) {
+	if *v != nil {
+		b[0] = 1
+		in.lowerUint64(b[8:], *v)
+	}
+}
+
 func (in *instance) lowerOriginPattern(b []byte, v *OriginPattern) {
 	in.lowerString(b, &v.Text)
 	in.lowerOptionPlace(b[8:], &v.At)
@@ -449,6 +522,10 @@ func (in *instance) lowerOriginPattern(b []byte, v *OriginPattern) {
 func (in *instance) lowerParent(b []byte, v *Parent) {
 	in.lowerString(b, &v.Incarnation)
 	in.lowerOptionString(b[8:], &v.TurnID)
+}
+
+func (in *instance) lowerPeriod(b []byte, v *Period) {
+	b[0] = enumTag(periodCases[:], *v)
 }
 
 func (in *instance) lowerPinRequest(b []byte, v *PinRequest) {
@@ -460,6 +537,48 @@ func (in *instance) lowerPinRequest(b []byte, v *PinRequest) {
 func (in *instance) lowerPlace(b []byte, v *Place) {
 	in.lowerObjectKey(b, &v.Object)
 	in.lowerString(b[20:], &v.Path)
+}
+
+func (in *instance) lowerPrice(b []byte, v *Price) {
+	in.lowerString(b, &v.Origin)
+	in.lowerString(b[8:], &v.Model)
+	in.lowerUint64(b[16:], &v.Input)
+	in.lowerUint64(b[24:], &v.CachedInput)
+	in.lowerUint64(b[32:], &v.CacheWrite)
+	in.lowerUint64(b[40:], &v.Output)
+	in.lowerOptionUint64(b[48:], &v.MaxInputTokens)
+}
+
+func (in *instance) lowerQuantities(b []byte, v *Quantities) {
+	in.lowerUint64(b, &v.Requests)
+	in.lowerUint64(b[8:], &v.InputTokens)
+	in.lowerUint64(b[16:], &v.OutputTokens)
+	in.lowerUint64(b[24:], &v.Cost)
+}
+
+func (in *instance) lowerQuota(b []byte, v *Quota) {
+	in.lowerString(b, &v.Name)
+	in.lowerQuotaScope(b[8:], &v.Per)
+	in.lowerOptionPeriod(b[9:], &v.Period)
+	in.lowerQuotaLimits(b[16:], &v.Limits)
+}
+
+func (in *instance) lowerQuotaLimits(b []byte, v *QuotaLimits) {
+	in.lowerOptionUint64(b, &v.Requests)
+	in.lowerOptionUint64(b[16:], &v.InputTokens)
+	in.lowerOptionUint64(b[32:], &v.OutputTokens)
+	in.lowerOptionUint64(b[48:], &v.Cost)
+}
+
+func (in *instance) lowerQuotaPool(b []byte, v *QuotaPool) {
+	in.lowerInt64(b, &v.Latest)
+	in.lowerTally(b[8:], &v.Day)
+	in.lowerTally(b[72:], &v.Week)
+	in.lowerTally(b[136:], &v.Month)
+}
+
+func (in *instance) lowerQuotaScope(b []byte, v *QuotaScope) {
+	b[0] = enumTag(quotaScopeCases[:], *v)
 }
 
 func (in *instance) lowerRequest(b []byte, v *Request) {
@@ -523,6 +642,11 @@ func (in *instance) lowerString(b []byte, v *string) {
 	in.placeString(*v).put(b, 4)
 }
 
+func (in *instance) lowerTally(b []byte, v *Tally) {
+	in.lowerQuantities(b, &v.Spent)
+	in.lowerQuantities(b[32:], &v.Held)
+}
+
 func (in *instance) lowerTool(b []byte, v *Tool) {
 	in.lowerString(b, &v.Name)
 	in.lowerString(b[8:], &v.Revision)
@@ -544,6 +668,13 @@ func (in *instance) lowerToolLimits(b []byte, v *ToolLimits) {
 func (in *instance) lowerTurn(b []byte, v *Turn) {
 	in.lowerString(b, &v.Name)
 	in.lowerOptionSaved(b[8:], &v.Original)
+}
+
+func (in *instance) lowerUsage(b []byte, v *Usage) {
+	in.lowerOptionUint64(b, &v.InputTokens)
+	in.lowerUint64(b[16:], &v.CachedInputTokens)
+	in.lowerUint64(b[24:], &v.CacheWriteTokens)
+	in.lowerOptionUint64(b[32:], &v.OutputTokens)
 }
 
 func (in *instance) lowerWindows(b []byte, v *Windows) {

@@ -286,6 +286,10 @@ const (
 	CheckClosure Check = "closure"
 	// A connection's `parameters` are known to be harmless, or the operator allows them.
 	CheckParameters Check = "parameters"
+	// A call's worst case can be known for everything that its quotas cap.
+	CheckQuotaBound Check = "quota-bound"
+	// Every quota has room for a call's worst case.
+	CheckQuota Check = "quota"
 )
 
 var checkCases = [...]Check{
@@ -366,6 +370,8 @@ var checkCases = [...]Check{
 	CheckDialect,
 	CheckClosure,
 	CheckParameters,
+	CheckQuotaBound,
+	CheckQuota,
 }
 
 // Bounds is the record `bounds`.
@@ -470,6 +476,10 @@ const (
 	FormHeaderValue Form = "header-value"
 	// An address and a prefix length, such as `34.118.224.0/20`.
 	FormAddressRange Form = "address-range"
+	// A decimal number that is not negative, with at most 6 decimals for a limit and 9 for a price.
+	FormMoney Form = "money"
+	// Three capital letters, such as `USD`.
+	FormCurrency Form = "currency"
 )
 
 var formCases = [...]Form{
@@ -520,6 +530,8 @@ var formCases = [...]Form{
 	FormExactNumber,
 	FormHeaderValue,
 	FormAddressRange,
+	FormMoney,
+	FormCurrency,
 }
 
 // Expectation is the variant `expectation`: exactly one field is set.
@@ -1029,6 +1041,130 @@ type Destination struct {
 	Addresses []string `json:"addresses"`
 	// Further ranges that count as private, such as `34.118.224.0/20`.
 	PrivateRanges []string `json:"privateRanges"`
+}
+
+// Quantities is the record `quantities`.
+// Quotas
+// What a quota can cap. `cost` is in millionths of the currency.
+type Quantities struct {
+	Requests     uint64 `json:"requests"`
+	InputTokens  uint64 `json:"inputTokens"`
+	OutputTokens uint64 `json:"outputTokens"`
+	Cost         uint64 `json:"cost"`
+}
+
+// QuotaLimits is the record `quota-limits`.
+type QuotaLimits struct {
+	Requests     *uint64 `json:"requests"`
+	InputTokens  *uint64 `json:"inputTokens"`
+	OutputTokens *uint64 `json:"outputTokens"`
+	Cost         *uint64 `json:"cost"`
+}
+
+// QuotaScope is the enum `quota-scope`.
+// Whose spending is added up: each run's, each namespace's, or that of all selected namespaces.
+type QuotaScope string
+
+// The values of [QuotaScope].
+const (
+	QuotaScopeRun       QuotaScope = "run"
+	QuotaScopeNamespace QuotaScope = "namespace"
+	QuotaScopeAll       QuotaScope = "all"
+)
+
+var quotaScopeCases = [...]QuotaScope{
+	QuotaScopeRun,
+	QuotaScopeNamespace,
+	QuotaScopeAll,
+}
+
+// Period is the enum `period`.
+// By the UTC calendar. A week starts on Monday.
+type Period string
+
+// The values of [Period].
+const (
+	PeriodDay   Period = "day"
+	PeriodWeek  Period = "week"
+	PeriodMonth Period = "month"
+)
+
+var periodCases = [...]Period{
+	PeriodDay,
+	PeriodWeek,
+	PeriodMonth,
+}
+
+// Quota is the record `quota`.
+type Quota struct {
+	Name string     `json:"name"`
+	Per  QuotaScope `json:"per"`
+	// None exactly if `per` is `run`.
+	Period *Period     `json:"period"`
+	Limits QuotaLimits `json:"limits"`
+}
+
+// Price is the record `price`.
+// Each price is for a million tokens, in billionths of the currency.
+type Price struct {
+	Origin      string `json:"origin"`
+	Model       string `json:"model"`
+	Input       uint64 `json:"input"`
+	CachedInput uint64 `json:"cachedInput"`
+	CacheWrite  uint64 `json:"cacheWrite"`
+	Output      uint64 `json:"output"`
+	// The most input that the model takes, which is held for a request with inline media.
+	MaxInputTokens *uint64 `json:"maxInputTokens"`
+}
+
+// CallSize is the record `call-size`.
+// A model request that has been checked.
+type CallSize struct {
+	// The length of what is sent to the provider.
+	BodyBytes    uint64 `json:"bodyBytes"`
+	HasMedia     bool   `json:"hasMedia"`
+	OutputTokens uint64 `json:"outputTokens"`
+}
+
+// Tally is the record `tally`.
+// `held` is the worst case of the calls that are in flight.
+type Tally struct {
+	Spent Quantities `json:"spent"`
+	Held  Quantities `json:"held"`
+}
+
+// QuotaPool is the record `quota-pool`.
+// The tallies of the day, the week and the month in which `latest`, its latest hold, was made.
+// A new pool is all zero.
+type QuotaPool struct {
+	Latest int64 `json:"latest"`
+	Day    Tally `json:"day"`
+	Week   Tally `json:"week"`
+	Month  Tally `json:"month"`
+}
+
+// Accounts is the record `accounts`.
+// All that one call is counted in. Its run and its namespace are counted whatever quotas there are,
+// so no edit of a quota refills them.
+type Accounts struct {
+	Run       Tally     `json:"run"`
+	Namespace QuotaPool `json:"namespace"`
+	// One for each quota whose `per` is `all`, in their order.
+	Shared []QuotaPool `json:"shared"`
+}
+
+// Hold is the record `hold`.
+type Hold struct {
+	Accounts Accounts `json:"accounts"`
+	// The time at which the call counts. It is later than `now` if another clock was ahead.
+	At int64 `json:"at"`
+}
+
+// QuotaState is the record `quota-state`.
+type QuotaState struct {
+	Tally Tally `json:"tally"`
+	// None for a run's quota.
+	ResetsAt *int64 `json:"resetsAt"`
 }
 
 // Kind is the enum `kind`.
@@ -1557,6 +1693,25 @@ type Requirement struct {
 	AdmitsOthers bool `json:"admitsOthers"`
 	// The values with the opposite verdict, sorted.
 	Exceptions []string `json:"exceptions"`
+}
+
+// QuotaEntry is the record `quota-entry`.
+type QuotaEntry struct {
+	// The position of its document.
+	Document uint32 `json:"document"`
+	Quota    Quota  `json:"quota"`
+	// What its selector demands of a namespace's labels.
+	Requirements []Requirement `json:"requirements"`
+}
+
+// QuotaBook is the record `quota-book`.
+type QuotaBook struct {
+	Quotas []QuotaEntry `json:"quotas"`
+	Prices []Price      `json:"prices"`
+	// None if there is no ModelPrices document.
+	Currency *string `json:"currency"`
+	// The first 2000 faults. A book that has any must not be enforced.
+	Faults []Mistake `json:"faults"`
 }
 
 // Selection is the record `selection`.

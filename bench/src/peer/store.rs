@@ -33,12 +33,26 @@ pub fn bare_commit(site: &Site, runtime: &Runtime) -> Box<dyn FnMut()> {
 
 /// Fills a table with a million rows. In `values`, `ID` is a digest that differs from row to row.
 pub fn add_a_million(site: &Site, runtime: &Runtime, store: &str, table: &str, values: &str) {
+    add_rows(site, runtime, store, table, values, 1_000_000);
+}
+
+/// Likewise for any number of rows, where `n` is the row's number.
+pub fn add_rows(
+    site: &Site,
+    runtime: &Runtime,
+    store: &str,
+    table: &str,
+    values: &str,
+    count: usize,
+) {
     let id = if site.postgres.is_some() {
         "encode(sha256(n::text::bytea), 'hex')"
     } else {
         "lower(hex(randomblob(32)))"
     };
-    let numbers = "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 1000000)";
+    let numbers = format!(
+        "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count})"
+    );
     let values = values.replace("ID", &format!("'sha256:' || {id}"));
     runtime.block_on(site.sql(
         store,

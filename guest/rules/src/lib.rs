@@ -19,6 +19,7 @@ mod limits;
 mod objects;
 mod pattern;
 mod protocol;
+mod quota;
 mod recheck;
 mod resolve;
 
@@ -35,6 +36,9 @@ pub use gateway::{
 };
 pub use json::canonicalize;
 pub use ledger::reserve;
+pub use quota::{
+    hold_quotas, price_usage, quota_states, read_quotas, select_quotas, settle_quotas, worst_case,
+};
 pub use recheck::recheck;
 pub use resolve::{
     classify_origins, effective, outline_policy, relevant_policies, resolve, revalidate,

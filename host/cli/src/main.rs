@@ -9,6 +9,7 @@ mod manifests;
 mod output;
 mod places;
 mod progress;
+mod quotas;
 mod reports;
 mod resolved;
 mod saving;
@@ -45,10 +46,6 @@ struct Arguments {
     loading: loading::Arguments,
 }
 
-/// A model call makes many small allocations and a few large ones, and glibc's allocator is slow at both.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
     let status = run(&Arguments::command().get_matches()).unwrap_or_else(|error| {
         report(&error);
@@ -59,7 +56,9 @@ fn main() -> ExitCode {
 
 fn run(matches: &ArgMatches) -> Result<Status> {
     let Arguments { command, format, loading } = Arguments::from_arg_matches(matches)?;
-    if let Some(only) = format.only_for().filter(|only| matches.subcommand_name() != Some(only)) {
+    let words = std::iter::successors(matches.subcommand(), |(_, matches)| matches.subcommand());
+    let name = Vec::from_iter(words.map(|(word, _)| word)).join(" ");
+    if let Some(only) = format.only_for().filter(|only| *only != name) {
         bail!("only `{only}` has this `--format`; every command has `text` and `json`");
     }
     let component = loading.load()?;

@@ -22,6 +22,8 @@ pub enum Format {
     Github,
     /// `diff` only: for a pull request
     Markdown,
+    /// `ledger usage` only: for a spreadsheet
+    Csv,
 }
 
 impl Format {
@@ -32,6 +34,7 @@ impl Format {
             Self::Junit => Some("test"),
             Self::Sarif | Self::Github => Some("lint"),
             Self::Markdown => Some("diff"),
+            Self::Csv => Some("ledger usage"),
         }
     }
 }

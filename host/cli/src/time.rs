@@ -11,13 +11,24 @@ pub struct Clock {
 
 impl Clock {
     pub fn now(&self) -> i64 {
-        self.now.unwrap_or_else(|| Timestamp::now().as_second())
+        self.now.unwrap_or_else(now)
     }
 }
 
 pub fn parse(text: &str) -> Result<i64, &'static str> {
     (text.parse().or_else(|_| text.parse().map(Timestamp::as_second)))
         .map_err(|_| "write Unix seconds, or RFC 3339 with a zone, such as 2026-09-21T14:13:20Z")
+}
+
+/// A date alone stands for its start, in UTC.
+#[cfg(feature = "services")]
+pub fn parse_day_or_time(text: &str) -> Result<i64, &'static str> {
+    (parse(text).or_else(|_| parse(&format!("{text}T00:00:00Z"))))
+        .map_err(|_| "write a date such as 2026-09-21, RFC 3339 with a zone, or Unix seconds")
+}
+
+pub fn now() -> i64 {
+    Timestamp::now().as_second()
 }
 
 pub fn show(seconds: i64) -> String {

@@ -54,6 +54,12 @@ pub fn policy(provider: &str) -> Value {
     object("CellnExecutionPolicy", "two-calls", spec)
 }
 
+/// One request more than a run's own budget, so that the second run finds the end of it.
+pub fn quota() -> Value {
+    let spec = json!({"namespaceSelector": {}, "per": "namespace", "period": "month", "limits": {"requests": 3}});
+    json!({"apiVersion": "celln-authz/v1", "kind": "ModelQuota", "metadata": {"name": "three-calls"}, "spec": spec})
+}
+
 fn object(kind: &str, name: &str, spec: Value) -> Value {
     let metadata = json!({"name": name, "namespace": "demo", "uid": name, "generation": 1});
     json!({"apiVersion": "sympozium.ai/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec})

@@ -46,6 +46,7 @@ impl Stage {
         write(root, "objects/cluster.json", objects)?;
         write(root, &file_name(&blake3(&descriptor)), descriptor)?;
         write(root, POLICY, cluster::policy(&provider))?;
+        write(root, "quotas.json", cluster::quota())?;
         write(root, "closure-policy.json", publisher.policy())?;
         write(root, "jwks.json", json!({"keys": [public]}))?;
         write(root, "key.pem", &*key.to_pkcs8_pem(Default::default())?)?;
@@ -75,6 +76,7 @@ impl Stage {
             json!({
                 "clusterId": "demo", "stateDir": "state", "objectsDir": "objects",
                 "verificationKeysFile": "jwks.json", "registrationTokenFile": "token", "privateOrigins": [provider],
+                "quotasFile": "quotas.json",
             }),
         )?;
         let executor = start(

@@ -76,6 +76,14 @@ pub async fn tell(
     let spent = controller.invoke(&grant, "3").await?.expect(429, "AUTH_BUDGET_EXHAUSTED")?;
     say(chapter, &spent, format!("{}; {}", spent.reason, provider_has_had(2)?))?;
 
+    let chapter = "The team's quota runs out";
+    let second = controller.resolve("second").await?.expect(200, "")?;
+    controller.register(&second).await?.expect(204, "")?;
+    say(chapter, &controller.invoke(&second, "1").await?.expect(200, "")?, provider_has_had(3)?)?;
+    let spent = controller.invoke(&second, "2").await?.expect(429, "AUTH_BUDGET_EXHAUSTED")?;
+    ensure!(spent.text("/error").contains("three-calls"), "the refusal does not name the quota");
+    say(chapter, &spent, format!("quota three-calls is spent; {}", provider_has_had(3)?))?;
+
     stage.withdraw_policy()?;
     let withdrawn = controller.resolve("second").await?.expect(403, "AUTH_POLICY_WITHDRAWN")?;
     say("The policy is withdrawn", &withdrawn, withdrawn.reason.clone())?;

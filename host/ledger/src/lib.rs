@@ -1,19 +1,32 @@
-//! The budget ledger: what each run may spend, what it has reserved, and what is closed.
+//! The budget ledger: what each run may spend, what it and its team have used, and what is closed
+//! or stopped.
 
 mod calls;
+mod history;
+mod outcomes;
+mod pools;
+mod quota_report;
 mod report;
 mod rows;
 mod standing;
+mod stops;
 mod turns;
+mod usage;
 
 use celln_authz::{Component, Decision};
 use celln_authz_store::{Key, Location, Store, Wanted};
 
-pub use calls::{Call, Outcome, Reserved, Ticket};
-pub use report::{RunReport, report};
+pub use calls::{Call, Reserved, Ticket};
+pub use history::Pruned;
+pub use outcomes::Outcome;
+pub use pools::{Bill, Team, refused_quota};
+pub use quota_report::QuotaLine;
+pub use report::RunReport;
 pub use rows::{Allowance, ReservationRow, RunRow, State, TurnRow};
 pub use standing::{Duplicate, MAX_REQUEST_TOKENS, Standing};
+pub use stops::{Stop, Stops, Target};
 pub use turns::Registration;
+pub use usage::{By, Group, Totals, UsageLine, UsageQuery};
 
 /// Every method but `settle` gives up after 5 seconds.
 pub struct Ledger {
@@ -25,6 +38,11 @@ impl Ledger {
     /// Creates or migrates the store. One that a newer version wrote is refused and left untouched.
     pub fn open(location: Location, component: Component) -> anyhow::Result<Self> {
         Ok(Self { store: Store::open(location)?, component })
+    }
+
+    /// For a command that works beside the gateways. It creates and migrates nothing.
+    pub fn open_existing(location: Location, component: Component) -> anyhow::Result<Self> {
+        Ok(Self { store: Store::open_existing(location)?, component })
     }
 
     pub async fn ping(&self) -> Result<(), Error> {
@@ -109,4 +127,10 @@ impl TurnKey {
 
 fn is_follow_up(decision: &Decision) -> bool {
     decision.parent.as_ref().is_some_and(|parent| parent.turn_id.is_some())
+}
+
+/// As RFC 3339, in UTC.
+pub fn show_time(seconds: i64) -> String {
+    jiff::Timestamp::from_second(seconds)
+        .map_or_else(|_| seconds.to_string(), |time| time.to_string())
 }

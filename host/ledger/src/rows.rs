@@ -3,12 +3,19 @@
 use celln_authz::Amount;
 use serde::Serialize;
 
+use crate::pools::StoredTally;
+use crate::stops::Stop;
+use crate::usage::UsageRow;
+
 celln_authz_store::schema! {
-    Rows is "ledger", [include_str!("../migrations/1.sql")];
+    Rows is "ledger", [include_str!("../migrations/1.sql"), include_str!("../migrations/2.sql")];
     starts: StartRow, keyed by 3;
     runs: RunRow, keyed by 1;
     turns: TurnRow, keyed by 2;
     reservations: ReservationRow, keyed by 3;
+    pools: PoolRow, keyed by 2;
+    usage: UsageRow, keyed by 2;
+    stops: Stop, keyed by 2;
 }
 
 celln_authz_store::columns! {
@@ -30,6 +37,10 @@ celln_authz_store::columns! {
         pub start_digest: Option<String>,
         pub max_turns: i64,
         pub turns: i64,
+        pub model: String,
+        pub started_at: i64,
+        /// What counts against a quota whose `per` is `run`.
+        pub tally: StoredTally,
         pub allowance: Allowance,
     }
 
@@ -71,6 +82,31 @@ celln_authz_store::columns! {
         pub observed_tokens: Option<u64>,
         /// 0 only where the provider certainly did not get the request.
         pub provider_attempted: u8,
+        /// None for a call of format version 1, which holds nothing in any pool.
+        pub held_at: Option<i64>,
+        pub held_input_tokens: u64,
+        /// The names of the shared pools that it counts in, with spaces between them.
+        pub shared_pools: String,
+        /// None if its model had no price.
+        pub currency: Option<String>,
+        /// What is held while it is in flight, and then what it was charged.
+        pub cost: u64,
+        /// None where the provider did not say.
+        pub input_tokens: Option<u64>,
+        pub cached_input_tokens: u64,
+        /// 1 where the provider certainly used no tokens on it.
+        pub did_no_work: u8,
+    }
+
+    #[derive(Default)]
+    pub struct PoolRow {
+        pub scope: String,
+        pub name: String,
+        pub labels: String,
+        pub latest: i64,
+        pub day: StoredTally,
+        pub week: StoredTally,
+        pub month: StoredTally,
     }
 }
 

@@ -1,9 +1,12 @@
 //! Opening and closing allowance. Only a registration creates any.
 
-use celln_authz::{Component, Decision, sha256};
+use std::sync::Arc;
+
+use celln_authz::{Component, Decision, Quantities, sha256};
 use celln_authz_store::{Key, Wanted};
 use serde_json::json;
 
+use crate::pools::{StoredTally, Team, hold};
 use crate::rows::{Allowance, Rows, RunRow, StartRow, TurnRow};
 use crate::{Error, Ledger, TurnKey, is_follow_up};
 
@@ -13,17 +16,18 @@ pub struct Registration {
     pub canonical: String,
     pub connection_name: String,
     pub endpoint: String,
+    pub team: Arc<Team>,
 }
 
 impl Ledger {
     /// An identical repeat changes nothing.
     pub async fn register(&self, registration: Registration, now: i64) -> Result<(), Error> {
         let component = self.component.clone();
-        self.store
-            .transact(rows_of(&registration.decision)?, move |rows| {
-                register(rows, registration, &component, now)
-            })
-            .await
+        let mut wanted = rows_of(&registration.decision)?;
+        if !registration.team.quotas.is_empty() {
+            wanted = registration.team.pools().want(wanted);
+        }
+        self.store.transact(wanted, move |rows| register(rows, registration, &component, now)).await
     }
 
     /// Fences a follow-up turn, or else the whole run, for good. One that was never registered gets a
@@ -59,7 +63,7 @@ fn register(
     component: &Component,
     now: i64,
 ) -> Result<(), Error> {
-    let Registration { decision, canonical, connection_name, endpoint } = registration;
+    let Registration { decision, canonical, connection_name, endpoint, team } = registration;
     let (key, budget) = (TurnKey::of(&decision), &decision.budget);
     let (start, stored) = (rows.starts.get(&start_key(&decision)), rows.runs.get(&key.run_row()));
     let is_new = start.is_none();
@@ -102,6 +106,12 @@ fn register(
             "the cap is {} turns, and {} are registered",
             run.max_turns, run.turns
         )));
+    }
+
+    if !team.quotas.is_empty() {
+        // Nothing is held. This only keeps a microVM from booting when a quota has nothing left for it.
+        let least = Quantities { requests: 1, input_tokens: 1, output_tokens: 1, cost: 1 };
+        hold(&team, &team.pools().read(rows, run.tally), least, component, now)?;
     }
 
     run.turns += 1;
@@ -171,7 +181,7 @@ fn put_start(rows: &mut Rows, decision: &Decision, canonical: Option<String>) {
 }
 
 /// With no registration.
-fn run_row(Decision { cluster_id, run, parent, budget, .. }: &Decision) -> RunRow {
+fn run_row(Decision { cluster_id, run, parent, budget, route, windows, .. }: &Decision) -> RunRow {
     let incarnation = parent.as_ref().map(|parent| &parent.incarnation);
     let identity = json!([
         cluster_id,
@@ -193,6 +203,10 @@ fn run_row(Decision { cluster_id, run, parent, budget, .. }: &Decision) -> RunRo
         start_digest: None,
         max_turns: budget.max_turns,
         turns: 0,
+        // A store cannot hold a NUL, and no connection can list a model that has one.
+        model: route.model.replace('\0', ""),
+        started_at: windows.issued_at,
+        tally: StoredTally::default(),
         allowance: Allowance::new(budget.run_cap, deadline),
     }
 }

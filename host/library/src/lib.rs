@@ -61,21 +61,24 @@ mod gateway;
 mod issue;
 mod live;
 mod pool;
+mod quotas;
 mod resolve;
 mod verifier;
 mod words;
 
 pub use bindings::exports::celln::authz::rules::{
-    Agent, AllowedProfile, AllowedRoute, AllowedTool, Amount, AnswerVerdict, ArtifactLimits,
-    Binding, BodyRules, Bounds, Budget, Canonical, Ceiling, Charge, Check, Cluster, Connection,
-    Context, CredentialSource, Decision, Denial, Destination, Detail, Dialect, EffectiveLimits,
-    EntryKind, Expectation, ExpectedRun, Finding, FindingCode, Form, Granted, Host, HttpsLimits,
-    KeySecret, Kind, Label, Lifecycle, Limit, LimitSource, LivePolicy, LiveRoute, Lookup, Mistake,
-    ModelAnswer, ModelRequest, Need, ObjectKey, ObjectRead, OpenRoute, Operation, OriginClass,
-    OriginPattern, OriginVerdicts, Parent, Permissions, Permit, Pin, PinRequest, Place, PostLimits,
-    Prepared, Protocol, PublicKey, Reason, Reference, Refusal, Removal, Request, Requirement,
-    Reservation, Resolution, Route, Run, RunClass, RuntimeLimits, Saved, Scope, Secret, SecretPin,
-    Selection, Survey, Tool, ToolLimits, Turn, Unverified, Usage, Windows,
+    Accounts, Agent, AllowedProfile, AllowedRoute, AllowedTool, Amount, AnswerVerdict,
+    ArtifactLimits, Binding, BodyRules, Bounds, Budget, CallSize, Canonical, Ceiling, Charge,
+    Check, Cluster, Connection, Context, CredentialSource, Decision, Denial, Destination, Detail,
+    Dialect, EffectiveLimits, EntryKind, Expectation, ExpectedRun, Finding, FindingCode, Form,
+    Granted, Hold, Host, HttpsLimits, KeySecret, Kind, Label, Lifecycle, Limit, LimitSource,
+    LivePolicy, LiveRoute, Lookup, Mistake, ModelAnswer, ModelRequest, Need, ObjectKey, ObjectRead,
+    OpenRoute, Operation, OriginClass, OriginPattern, OriginVerdicts, Parent, Period, Permissions,
+    Permit, Pin, PinRequest, Place, PostLimits, Prepared, Price, Protocol, PublicKey, Quantities,
+    Quota, QuotaBook, QuotaEntry, QuotaLimits, QuotaPool, QuotaScope, QuotaState, Reason,
+    Reference, Refusal, Removal, Request, Requirement, Reservation, Resolution, Route, Run,
+    RunClass, RuntimeLimits, Saved, Scope, Secret, SecretPin, Selection, Survey, Tally, Tool,
+    ToolLimits, Turn, Unverified, Usage, Windows,
 };
 pub use builder::Builder;
 pub use component::{Component, sha256};
@@ -84,8 +87,9 @@ pub use ed25519::{Signature, signature::Signer};
 pub use error::{Error, Fault, LoadError, ResolveError};
 pub use issue::Issue;
 pub use live::{ClusterReader, LiveError};
+pub use quotas::Quotas;
 pub use verifier::Verifier;
-pub use words::{Escaped, Explanation, field_name};
+pub use words::{Escaped, Explanation, Measure, decimal, field_name};
 
 /// The most that a provider's answer may have.
 pub const MAX_ANSWER_BYTES: usize = 32 << 20;

@@ -3,7 +3,7 @@
 use celln_authz::{Escaped, Kind};
 
 use crate::Problem;
-use crate::kinds::{Match, classify, is_our_group};
+use crate::kinds::{Match, classify, is_our_group, is_quota_kind};
 use crate::node::{Node, Value};
 use crate::source::{Source, Span};
 
@@ -13,6 +13,10 @@ pub struct Picked<'s> {
     pub objects: Vec<(Kind, Node<'s>)>,
     /// Documents for `test`, which nothing else looks into.
     pub tests: Vec<Node<'s>>,
+    /// ModelQuota and ModelPrices documents, and near misses that the component will report.
+    pub quotas: Vec<Node<'s>>,
+    /// The first document of a kind that nothing here reads.
+    pub unrelated: Option<Span>,
     /// The file is empty, or has content but no Kubernetes object, like a chart's values.
     pub is_foreign: bool,
     /// The text that Secrets cover, in order and with no overlaps.
@@ -32,6 +36,8 @@ impl<'s> Picked<'s> {
             source,
             objects: Vec::new(),
             tests: Vec::new(),
+            quotas: Vec::new(),
+            unrelated: None,
             is_foreign,
             secrets: Vec::new(),
         };
@@ -57,6 +63,10 @@ impl<'s> Picked<'s> {
 
     fn add(&mut self, document: Node<'s>) -> Result<(), Problem> {
         let text = |key| document.get(key).and_then(Node::text);
+        if is_quota_kind(text("apiVersion").unwrap_or_default(), text("kind").unwrap_or_default()) {
+            self.quotas.push(document);
+            return Ok(());
+        }
         if is_test(&document) {
             self.tests.push(document);
             return Ok(());
@@ -102,7 +112,15 @@ impl<'s> Picked<'s> {
                 let help = format!("write `apiVersion: {}` and `kind: {ours}`", ours.api_version());
                 Err(self.problem(&message, &help, &document, path))
             }
-            Match::Unrelated => Ok(()),
+            // Whatever else has our own group and a spec is a quota or a price list, misspelt.
+            Match::Unrelated if api_version.to_lowercase().starts_with("celln-authz") => {
+                self.quotas.push(document);
+                Ok(())
+            }
+            Match::Unrelated => {
+                self.unrelated.get_or_insert(document.locate("/kind", &self.source.text));
+                Ok(())
+            }
         }
     }
 

@@ -49,3 +49,15 @@ pub fn is_our_group(api_version: &str) -> bool {
         .collect();
     group.contains("sympozium") || damerau_levenshtein(&group, GROUP) <= 3
 }
+
+/// Whether it is a ModelQuota or a ModelPrices, or was meant to be. Another project may have such kinds too.
+pub fn is_quota_kind(api_version: &str, kind: &str) -> bool {
+    let is_near = |ours: &str, written: &str| {
+        written.len() <= 64 && damerau_levenshtein(ours, &written.to_lowercase()) <= 2
+    };
+    let group = api_version.split_once('/').map(|(group, _)| group);
+    let is_ours = |group: &str| {
+        is_our_group(group) || group.starts_with("celln") || is_near("celln-authz", group)
+    };
+    (is_near("modelquota", kind) || is_near("modelprices", kind)) && group.is_none_or(is_ours)
+}

@@ -13,20 +13,22 @@ mod kinds;
 mod manifests;
 mod node;
 mod object;
+mod own_document;
 mod problem;
+mod quotas;
 mod scalar;
 mod source;
 #[cfg(unix)]
 mod stamp;
-mod test_file;
 mod yaml;
 
 pub use excerpt::Excerpt;
 pub use files::Sources;
 pub use manifests::{Manifests, Options};
 pub use object::{StandIn, stand_in_uid};
+pub use own_document::OwnDocument;
 pub use problem::Problem;
+pub use quotas::{QuotaDocuments, read_quotas_file};
 pub use source::Position;
 #[cfg(unix)]
 pub use stamp::Stamp;
-pub use test_file::TestFile;

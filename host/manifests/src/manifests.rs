@@ -9,7 +9,7 @@ use celln_authz::{Cluster, Dialect, Expectation, Form, Kind, Mistake, ObjectKey,
 use crate::documents::Picked;
 use crate::node::{Node, Value};
 use crate::object::{Object, StandIn};
-use crate::{Position, Problem, Sources, TestFile, yaml};
+use crate::{OwnDocument, Position, Problem, Sources, yaml};
 
 pub struct Options {
     /// For a namespaced object that names none.
@@ -31,7 +31,7 @@ impl Options {
 }
 
 pub struct Manifests<'s> {
-    files: Vec<Picked<'s>>,
+    pub(crate) files: Vec<Picked<'s>>,
     objects: BTreeMap<ObjectKey, Placed<'s>>,
     namespaces: OnceLock<HashMap<(Kind, String), String>>,
 }
@@ -135,10 +135,10 @@ impl<'s> Manifests<'s> {
             .collect()
     }
 
-    pub fn test_files(&self) -> impl Iterator<Item = TestFile<'_>> {
+    pub fn test_files(&self) -> impl Iterator<Item = OwnDocument<'_>> {
         self.files
             .iter()
-            .flat_map(|file| file.tests.iter().map(move |node| TestFile { file, node }))
+            .flat_map(|file| file.tests.iter().map(move |node| OwnDocument { file, node }))
     }
 
     /// Sorted by namespace and name.

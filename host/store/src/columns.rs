@@ -30,7 +30,7 @@ impl From<&str> for Cell<'static> {
 pub type Cells = std::iter::Peekable<std::vec::IntoIter<Cell<'static>>>;
 
 pub struct Column {
-    pub name: &'static str,
+    pub name: String,
     pub is_text: bool,
 }
 
@@ -38,7 +38,7 @@ pub struct Column {
 /// such a struct, so none of its fields can be left out of a statement.
 pub trait Columns: Sized + Send + 'static {
     /// `name` is the name of the field that holds this value.
-    fn describe(name: &'static str, columns: &mut Vec<Column>);
+    fn describe(name: &str, columns: &mut Vec<Column>);
 
     fn read(cells: &mut Cells) -> Result<Self>;
 
@@ -48,13 +48,13 @@ pub trait Columns: Sized + Send + 'static {
     fn names() -> String {
         let mut columns = Vec::new();
         Self::describe("", &mut columns);
-        Vec::from_iter(columns.iter().map(|column| column.name)).join(", ")
+        Vec::from_iter(columns.iter().map(|column| &*column.name)).join(", ")
     }
 }
 
 impl Columns for String {
-    fn describe(name: &'static str, columns: &mut Vec<Column>) {
-        columns.push(Column { name, is_text: true });
+    fn describe(name: &str, columns: &mut Vec<Column>) {
+        columns.push(Column { name: name.into(), is_text: true });
     }
 
     fn read(cells: &mut Cells) -> Result<Self> {
@@ -70,8 +70,8 @@ impl Columns for String {
 macro_rules! integers {
     ($($type:ty),*) => {$(
         impl Columns for $type {
-            fn describe(name: &'static str, columns: &mut Vec<Column>) {
-                columns.push(Column { name, is_text: false });
+            fn describe(name: &str, columns: &mut Vec<Column>) {
+                columns.push(Column { name: name.into(), is_text: false });
             }
 
             fn read(cells: &mut Cells) -> Result<Self> {
@@ -90,7 +90,7 @@ integers!(i64, u64, u8);
 
 /// `T` must fill exactly one column.
 impl<T: Columns> Columns for Option<T> {
-    fn describe(name: &'static str, columns: &mut Vec<Column>) {
+    fn describe(name: &str, columns: &mut Vec<Column>) {
         T::describe(name, columns);
     }
 
@@ -125,7 +125,7 @@ macro_rules! columns {
         }
 
         impl $crate::Columns for $name {
-            fn describe(_: &'static str, columns: &mut Vec<$crate::Column>) {
+            fn describe(_: &str, columns: &mut Vec<$crate::Column>) {
                 $(<$type as $crate::Columns>::describe(stringify!($field), columns);)*
             }
 
@@ -146,7 +146,7 @@ macro_rules! columns {
 macro_rules! words {
     ($type:ident: $($case:ident = $word:literal),* $(,)?) => {
         impl $crate::Columns for $type {
-            fn describe(name: &'static str, columns: &mut Vec<$crate::Column>) {
+            fn describe(name: &str, columns: &mut Vec<$crate::Column>) {
                 String::describe(name, columns);
             }
 

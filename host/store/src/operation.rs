@@ -32,6 +32,8 @@ pub enum Job<R> {
     Read(Operation<R>),
     Write(Operation<R>),
     Query(Query),
+    /// A statement that runs in a transaction of its own. The answer is how many rows it changed.
+    Execute(String, Vec<Cell<'static>>, Reply<u64>),
     /// Commits a write that changes nothing, to learn whether real ones would work.
     Probe(Reply<()>),
 }

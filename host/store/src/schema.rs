@@ -41,12 +41,12 @@ impl Table {
 
 /// A piece of SQL for each column, given its name and its position from 1, joined by `separator`.
 pub fn each(columns: &[Column], separator: &str, piece: impl Fn(&str, usize) -> String) -> String {
-    let pieces = columns.iter().zip(1..).map(|(column, position)| piece(column.name, position));
+    let pieces = columns.iter().zip(1..).map(|(column, position)| piece(&column.name, position));
     Vec::from_iter(pieces).join(separator)
 }
 
 pub fn names(columns: &[Column]) -> String {
-    Vec::from_iter(columns.iter().map(|column| column.name)).join(", ")
+    Vec::from_iter(columns.iter().map(|column| &*column.name)).join(", ")
 }
 
 pub trait Row: Columns {

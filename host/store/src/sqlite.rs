@@ -44,7 +44,7 @@ impl<R: Rows> Sqlite<R> {
     pub fn submit(&self, job: Job<R>) -> bool {
         match job {
             Job::Read(_) | Job::Query(_) => self.reads.try_send(job).is_ok(),
-            Job::Write(_) | Job::Probe(_) => self.writes.try_send(job).is_ok(),
+            Job::Write(_) | Job::Execute(..) | Job::Probe(_) => self.writes.try_send(job).is_ok(),
         }
     }
 }
@@ -112,6 +112,16 @@ impl Worker {
                             fetch(&mut statement?, params_from_iter(parameters))
                         });
                         answer(reply, records);
+                    }
+                    Job::Execute(sql, parameters, reply) => {
+                        answer(
+                            reply,
+                            self.with_connection::<R, _>(|connection, _| {
+                                Ok(connection
+                                    .execute(&sql.replace('$', "?"), params_from_iter(parameters))?
+                                    as u64)
+                            }),
+                        );
                     }
                     Job::Probe(reply) => answer(reply, self.with_connection::<R, _>(probe::<R>)),
                 }

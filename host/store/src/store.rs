@@ -92,6 +92,12 @@ impl<R: Rows> Store<R> {
             .map_err(|error| Error::Unavailable(format!("a row cannot be read: {error:#}")))
     }
 
+    /// Runs a statement, and says how many rows it changed. It takes no operation's lock, so use it only on
+    /// rows that no operation changes.
+    pub async fn execute(&self, sql: String, parameters: Vec<Cell<'static>>) -> Result<u64, Error> {
+        self.submit(|reply| Job::Execute(sql, parameters, reply)).await
+    }
+
     async fn submit<T>(&self, job: impl FnOnce(Reply<T>) -> Job<R>) -> Result<T, Error> {
         let (reply, answer) = oneshot::channel();
         let is_queued = match &self.database {

@@ -5,9 +5,10 @@ macro_rules! files {
 }
 
 /// Each path and its text.
-pub const FILES: [(&str, &str); 8] = files![
+pub const FILES: [(&str, &str); 9] = files![
     "platform/baseline.yaml",
     "platform/catalogue.yaml",
+    "platform/quotas.yaml",
     "platform/tiers.yaml",
     "teams/research.yaml",
     "teams/support.yaml",

@@ -6,6 +6,7 @@
 //! | `reset: true` | Drops the connection |
 //! | `status`, `body` | Answers with these; `KEY` in the body becomes the key that it was sent |
 //! | `times`, `headers` | Gives `status` only that many times for one request, and adds these headers |
+//! | `fullUsage` | Reports exactly this as its `usage` |
 //! | `usage`, `padding` | Reports that many tokens, or adds that many bytes |
 
 use std::io;
@@ -106,7 +107,9 @@ impl Provider {
             " ".repeat(script["padding"].as_u64().unwrap_or(0) as usize)
         );
         let tokens = script.get("usage").cloned().unwrap_or(json!(1));
-        let message = if head.headers.contains_key("anthropic-version") {
+        let message = if let Some(usage) = script.get("fullUsage") {
+            json!({"choices": [{"message": {"role": "assistant", "content": content}}], "usage": usage})
+        } else if head.headers.contains_key("anthropic-version") {
             json!({"type": "message", "role": "assistant", "content": [{"type": "text", "text": content}], "usage": {"output_tokens": tokens}})
         } else {
             json!({"choices": [{"message": {"role": "assistant", "content": content}}], "usage": {"completion_tokens": tokens}})

@@ -269,6 +269,42 @@ impl Site {
             .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)))
     }
 
+    /// The lines of a `ledger` command, which must succeed.
+    pub fn ledger_lines(&self, arguments: &str) -> Vec<Value> {
+        let text = self.ledger_text(&format!("{arguments} --format json"));
+        text.lines().map(|line| line.parse().unwrap()).collect()
+    }
+
+    pub fn ledger_text(&self, arguments: &str) -> String {
+        let output = self.command(&format!("ledger {arguments}")).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// Writes the gateway's quotas, each a name and a spec that selects every namespace unless it says
+    /// otherwise. The site's model gets a price if `price` has any members.
+    pub fn set_quotas(&mut self, quotas: &[(&str, Value)], mut price: Value) {
+        let document = |kind, name, spec| json!({"apiVersion": "celln-authz/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+        let mut items = Vec::from_iter(quotas.iter().map(|(name, spec)| {
+            let mut spec = spec.clone();
+            spec.as_object_mut().unwrap().entry("namespaceSelector").or_insert(json!({}));
+            document("ModelQuota", *name, spec)
+        }));
+        if price.is_object() {
+            (price["origin"], price["model"]) = (json!(self.origin), json!("m"));
+            items.push(document(
+                "ModelPrices",
+                "list",
+                json!({"currency": "USD", "models": [price]}),
+            ));
+        }
+        self.write(
+            "quotas.yaml",
+            json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string(),
+        );
+        self.config["quotasFile"] = "quotas.yaml".into();
+    }
+
     /// Runs statements on the `ledger`, the `journal` or the `decisions`, behind its service's back.
     pub async fn sql(&self, store: &str, statements: &str) {
         match &self.postgres {

@@ -2,6 +2,7 @@
 
 mod hints;
 mod members;
+mod quotas;
 #[path = "../../../host/workbench/src/cases/format.rs"]
 #[expect(dead_code, reason = "only the types' shape is wanted")]
 mod test_format;
@@ -26,6 +27,10 @@ pub fn generate() -> Result<Generated> {
         "PolicyTest".into(),
         settings.into_generator().into_root_schema_for::<test_format::PolicyTest>().into(),
     );
+    let selector =
+        schemas["CellnExecutionPolicy"]["properties"]["spec"]["properties"]["namespaceSelector"]
+            .clone();
+    schemas.extend(quotas::schemas(&selector).map(|(kind, schema)| (kind.into(), schema)));
     let json = format!("{:#}\n", Value::Object(schemas));
     Ok(Generated([("host/workbench/schemas.json".into(), json.into())].into()))
 }

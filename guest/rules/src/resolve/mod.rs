@@ -93,7 +93,9 @@ fn check_limits(cluster: &Cluster, requests: &[Request]) -> Result<(), Mistake> 
     .try_for_each(|(argument, checked)| checked.map_err(|flaw| flaw.mistake(argument, None)))
 }
 
-fn check_objects<'o>(objects: impl Iterator<Item = &'o Vec<u8>> + Clone) -> Result<(), Mistake> {
+pub fn check_objects<'o>(
+    objects: impl Iterator<Item = &'o Vec<u8>> + Clone,
+) -> Result<(), Mistake> {
     items("", objects.clone().count(), 0..=MAX_OBJECTS)
         .and_then(|()| bytes("", objects.map(Vec::len).sum(), 0..=MAX_INPUT_BYTES))
         .map_err(|flaw| flaw.mistake("objects", None))

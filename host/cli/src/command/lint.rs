@@ -5,11 +5,12 @@ use anyhow::{Result, ensure};
 use celln_authz::{Component, Kind};
 use celln_authz_manifests::Sources;
 use celln_authz_workbench::Folder;
-use celln_authz_workbench::lint::{is_error, lint};
+use celln_authz_workbench::lint::{QuotaFinding, is_error, lint, lint_quotas};
 
 use super::Status;
+use crate::diagnostic::Diagnostic;
 use crate::output::{Format, Output, count};
-use crate::places::Places;
+use crate::places::{Item, Places};
 use crate::reports::{Rated, github, sarif};
 use crate::{manifests, progress};
 
@@ -32,20 +33,28 @@ impl Arguments {
     pub fn run(self, component: &Component, output: &mut Output) -> Result<Status> {
         let sources = Sources::read(&self.paths)?;
         let manifests = manifests::load(&sources, &self.default.options(), component)?;
-        let objects: usize = Kind::ALL.map(|kind| manifests.keys(kind).count()).iter().sum();
+        let documents = manifests.quota_documents(component)?;
+        let objects = Kind::ALL.map(|kind| manifests.keys(kind).count()).iter().sum::<usize>()
+            + documents.count();
         ensure!(
             objects > 0,
             "there is nothing to lint: the files hold no object that the resolver reads"
         );
-        let (remarks, places) = (
-            lint(&Folder::new(component, &manifests), &mut progress::bar())?,
-            Places::new(&manifests),
+        let (folder, places) = (Folder::new(component, &manifests), Places::new(&manifests));
+        let remarks = lint(&folder, &mut progress::bar())?;
+        let of_quotas = lint_quotas(&folder, &documents)?;
+        let are_errors = Vec::from_iter(
+            remarks.iter().map(is_error).chain(of_quotas.iter().map(|finding| finding.is_error)),
         );
-        let errors = remarks.iter().filter(|remark| is_error(remark)).count();
+        let errors = are_errors.iter().filter(|is_error| **is_error).count();
 
-        let mut rated = remarks.iter().map(|remark| Rated {
-            severity: if is_error(remark) { "error" } else { "warning" },
-            item: places.item(remark),
+        let items = remarks
+            .iter()
+            .map(|remark| places.item(remark))
+            .chain(of_quotas.iter().map(quota_item));
+        let mut rated = items.zip(&are_errors).map(|(item, is_error)| Rated {
+            severity: if *is_error { "error" } else { "warning" },
+            item,
         });
         match output.format {
             Format::Json => rated.try_for_each(|finding| output.json(&finding))?,
@@ -55,21 +64,40 @@ impl Arguments {
             Format::Sarif => output.json(&sarif::log(&Vec::from_iter(rated)))?,
             _ => {
                 for remark in &remarks {
-                    output.text(
-                        places.diagnostic(
-                            if is_error(remark) { Level::ERROR } else { Level::WARNING },
-                            remark,
-                        ) + "\n",
-                    )?;
+                    output.text(places.diagnostic(level(is_error(remark)), remark) + "\n")?;
+                }
+                for finding in &of_quotas {
+                    output.text(quota_diagnostic(finding) + "\n")?;
                 }
                 output.text(format_args!(
                     "{}: {}, {}",
                     count(objects, "object"),
                     count(errors, "error"),
-                    count(remarks.len() - errors, "warning")
+                    count(are_errors.len() - errors, "warning")
                 ))?;
             }
         }
-        Ok(Status::of(if self.strict { remarks.is_empty() } else { errors == 0 }))
+        Ok(Status::of(if self.strict { are_errors.is_empty() } else { errors == 0 }))
     }
+}
+
+fn level(is_error: bool) -> Level<'static> {
+    if is_error { Level::ERROR } else { Level::WARNING }
+}
+
+fn quota_item(QuotaFinding { code, problem, .. }: &QuotaFinding) -> Item {
+    let location = problem.places.first().map(|(position, _)| position.clone().into());
+    Item { code, message: problem.message.clone(), location, help: Some(problem.help.clone()) }
+}
+
+fn quota_diagnostic(QuotaFinding { code, is_error, problem }: &QuotaFinding) -> String {
+    let places = problem.places.iter().map(|(position, label)| (position, *label)).collect();
+    Diagnostic {
+        level: level(*is_error),
+        code: Some(code),
+        message: &problem.message,
+        places,
+        help: &problem.help,
+    }
+    .render()
 }

@@ -126,7 +126,7 @@ impl Command {
             #[cfg(feature = "services")]
             Self::Serve(arguments) => arguments.run(component, output),
             #[cfg(feature = "services")]
-            Self::Ledger(arguments) => arguments.run(output),
+            Self::Ledger(arguments) => arguments.run(component, output),
             #[cfg(feature = "services")]
             Self::CheckExecutor(arguments) => arguments.run(output),
             #[cfg(feature = "services")]

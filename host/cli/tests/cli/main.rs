@@ -11,6 +11,7 @@ mod files;
 mod go;
 mod limits;
 mod manifests;
+mod quota_model;
 mod readme;
 mod upstream;
 

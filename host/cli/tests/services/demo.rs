@@ -23,7 +23,7 @@ fn the_demo_tells_its_story_and_leaves_nothing_behind() {
     );
     assert_eq!(
         Vec::from_iter(lines.iter().map(|line| &line["status"])),
-        [200, 200, 204, 202, 200, 200, 422, 200, 429, 403, 200, 200, 204]
+        [200, 200, 204, 202, 200, 200, 422, 200, 429, 200, 429, 403, 200, 200, 204]
     );
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }

@@ -26,6 +26,18 @@ async fn version_1_opens_whole_and_its_runs_go_on(store: Store) {
         let shown = site.ledger(text(&run["runUid"]));
         assert!(is_subset(run, &shown), "{run}\n{shown}");
     }
+    // Version 1 recorded no input, which must not pass for none.
+    let usage = site.ledger_lines("usage").remove(0);
+    let ended = items(&saved["ledger"])
+        .flat_map(|run| items(&run["calls"]))
+        .filter(|call| call["state"] != "in_flight");
+    let known = json!({"model": "m", "requests": ended.count(), "inputTokens": null, "cachedInputTokens": null});
+    assert!(is_subset(&known, &usage) && usage["outputTokens"].as_u64() > Some(0), "{usage}");
+    assert_eq!(
+        site.ledger_lines("export --since 2027-01-01").len(),
+        site.ledger_lines("export").len()
+    );
+
     let access = async |decision: &Value, call: &str| {
         let request = json!({"runUid": decision["run"]["uid"], "turnId": decision["parent"]["turnId"], "operation": format!("execution.{call}")});
         resolver.access(request).await.is("200").json()

@@ -159,6 +159,10 @@ fn describe(form: Form) -> &'static str {
             "set to text that an HTTP header can carry: one line of printable ASCII"
         }
         Form::AddressRange => "an address and a prefix length, such as `34.118.224.0/20`",
+        Form::Money => {
+            "a plain decimal such as \"0.15\", with at most 6 decimals in a limit and 9 in a price"
+        }
+        Form::Currency => "three capital letters, such as `USD`",
         Form::NoNul => "free of NUL characters",
     }
 }

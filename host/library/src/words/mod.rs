@@ -3,7 +3,10 @@
 mod expectation;
 mod finding;
 mod names;
+mod quotas;
 mod refusal;
+
+pub use quotas::{Measure, decimal};
 
 use std::fmt::{self, Write};
 

@@ -120,6 +120,8 @@ fn describe(check: Check) -> (&'static str, &'static str) {
             "the operator has not listed it under `allowedParameters`",
             "ModelConnection's parameter",
         ),
+        QuotaBound => ("a quota caps what this call has no bound for", "call"),
+        Quota => ("a quota has no room for the call", "call"),
         BodyAuthority => ("more than the route allows", "request"),
         Destination => ("the provider's address is not allowed", "destination"),
         Revalidation => ("the run no longer resolves to its saved decision", "decision"),

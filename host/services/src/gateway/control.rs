@@ -2,7 +2,7 @@
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use celln_authz::{Kind, Operation, PinRequest};
+use celln_authz::{Kind, Operation, PinRequest, Reason};
 use celln_authz_ledger::Registration;
 use serde::Deserialize;
 use serde_json::json;
@@ -90,10 +90,15 @@ impl Gateway {
         Gateway::check_names(&decision.run.namespace, &[&connection_name])?;
 
         self.tenant_of(&decision);
-        let endpoint = self.live_route(&decision, &connection_name).await?.connection.endpoint;
+        // The controller ends a turn on exactly this refusal, and would repeat any other for ever.
+        let (status, reason) = (StatusCode::TOO_MANY_REQUESTS, Reason::BudgetExhausted.name());
+        self.stops.check(&decision.run, &self.ledger, status, reason).await?;
+        let live = self.live_route(&decision, &connection_name).await?;
+        let (endpoint, team) =
+            (live.connection.endpoint, self.quotas.in_force().team(&live.namespace)?);
         let canonical = self.component.canonicalize(text.get())?.text;
         self.ledger
-            .register(Registration { decision, canonical, connection_name, endpoint }, now())
+            .register(Registration { decision, canonical, connection_name, endpoint, team }, now())
             .await?;
         Ok(StatusCode::NO_CONTENT.into_response())
     }

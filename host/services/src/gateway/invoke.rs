@@ -14,7 +14,7 @@ use super::Gateway;
 use super::answers::Answer;
 use super::precheck::Asked;
 use super::provider::{Outgoing, Target};
-use super::refusals::unverified;
+use super::refusals::{BUDGET_CLOSED, unverified};
 use super::response::Expected;
 use crate::shell::{Buffer, Exchange, Intake, Refusal, Sender, Tenant, bearer, json_reply, now};
 
@@ -43,6 +43,7 @@ impl Gateway {
         }
         let decision =
             self.verify(&credential, decision.get(), Operation::ModelInvoke, &mut exchange.audit)?;
+        self.stops.check(&decision.run, &self.ledger, StatusCode::FORBIDDEN, BUDGET_CLOSED).await?;
         let (tenant, turn) = (self.tenant_of(&decision), TurnKey::of(&decision));
         let _slot = self.slots.take(&tenant, &self.meters.in_flight)?;
 
@@ -63,6 +64,8 @@ impl Gateway {
         let rules = self.body_rules(&decision, live.connection);
         let checked = self.component.check_model_request(asked.request, &rules)?;
         let call = asked.call(&checked.canonical, checked.output_tokens);
+        let bill =
+            self.quotas.in_force().bill(&live.namespace, &decision, &checked, &self.component)?;
         drop((body, checked.canonical));
         let body = self.buffers.hold(checked.body.into(), &tenant).ok_or_else(Self::no_room)?;
         // This comes before reserving, so that an address that is refused costs no allowance.
@@ -72,7 +75,7 @@ impl Gateway {
         if exchange.caller_left.is_cancelled() {
             return Err(Self::malformed("the caller left before anything was reserved"));
         }
-        let ticket = match self.ledger.reserve(call, now).await? {
+        let ticket = match self.ledger.reserve(call, bill, now).await? {
             Reserved::New(ticket) => ticket,
             Reserved::Duplicate(duplicate) => {
                 return self.repeat(duplicate, turn, &tenant, exchange);
@@ -84,7 +87,8 @@ impl Gateway {
             body,
             tenant: &tenant,
         };
-        let answer = self.attempt(&ticket, &turn, target, outgoing, &credential, exchange).await?;
+        let answer =
+            self.attempt(&ticket, &decision, target, outgoing, &credential, exchange).await?;
         self.answers.keep(turn, request_id, ticket.deadline, &answer);
         answer.map(|body| json_reply(StatusCode::OK, body))
     }
@@ -138,7 +142,7 @@ impl Gateway {
     async fn attempt(
         &self,
         ticket: &Ticket,
-        turn: &TurnKey,
+        decision: &Decision,
         target: Target,
         outgoing: Outgoing<'_>,
         credential: &str,
@@ -150,7 +154,7 @@ impl Gateway {
             key: outgoing.key,
             reserved_tokens: ticket.output_tokens,
         };
-        let flight = self.flights.board(turn.clone());
+        let flight = self.flights.board(TurnKey::of(decision), &decision.run);
         let aborted = async {
             exchange
                 .caller_left
@@ -168,12 +172,14 @@ impl Gateway {
         let (audit, outcome) = (&mut exchange.audit, ending.outcome);
         (audit.outcome, audit.provider_status) = (Some(outcome.name), ending.provider_status);
         (audit.reserved_tokens, audit.observed_tokens) =
-            (Some(ticket.output_tokens), outcome.observed_tokens);
+            (Some(ticket.output_tokens), outcome.usage.output_tokens);
         self.meters.count_call(ticket.output_tokens, outcome);
-        self.ledger
+        let charged = self
+            .ledger
             .settle(ticket, outcome)
             .await
             .map_err(|error| Refusal { may_retry: false, ..error.into() })?;
+        self.spending.count(decision, charged);
         Ok(ending.answer)
     }
 }

@@ -10,6 +10,8 @@ use crate::shell::Refusal;
 /// A route that still stands.
 pub struct Live {
     pub connection: Connection,
+    /// The JSON of the run's Namespace, whose labels choose its quotas.
+    pub namespace: Vec<u8>,
     /// The provider's key, which never enters the component or a log.
     pub key: Option<String>,
 }
@@ -23,7 +25,8 @@ impl Gateway {
         let (live, key) =
             self.fetch(decision, connection_name).await.map_err(unreadable_objects)?;
         let connection = self.component.check_route(decision, &live);
-        Ok(Live { connection: connection.map_err(|error| with_remedy(error, decision))?, key })
+        let connection = connection.map_err(|error| with_remedy(error, decision))?;
+        Ok(Live { connection, namespace: live.namespace.unwrap_or_default(), key })
     }
 
     async fn fetch(

@@ -51,7 +51,7 @@ impl Meters {
     pub fn count_call(&self, reserved_tokens: u64, outcome: Outcome) {
         self.calls.get_or_create(&[("outcome", outcome.name)]).inc();
         self.reserved_tokens.inc_by(reserved_tokens);
-        self.observed_tokens.inc_by(outcome.observed_tokens.unwrap_or(0));
+        self.observed_tokens.inc_by(outcome.usage.output_tokens.unwrap_or(0));
     }
 
     pub fn count_reload(&self, succeeded: bool) {

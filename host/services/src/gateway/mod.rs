@@ -13,10 +13,13 @@ mod names;
 mod origins;
 mod precheck;
 mod provider;
+mod quotas;
 mod refusals;
 mod response;
 mod retry;
 mod slots;
+mod spending;
+mod stops;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -37,7 +40,12 @@ use answers::Answers;
 use flights::Flights;
 use meters::Meters;
 use provider::Providers;
+use quotas::QuotaFile;
+pub use quotas::configured_quotas;
 use slots::Slots;
+use spending::Spending;
+use stops::KnownStops;
+pub use stops::STOP_DELAY;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
 
@@ -74,6 +82,9 @@ struct Gateway {
     providers: Providers,
     buffers: Buffers,
     slots: Slots,
+    quotas: QuotaFile,
+    stops: KnownStops,
+    spending: Spending,
     flights: Flights,
     answers: Answers,
     /// By decision digest, and only with a folder of objects. Only the route is read from these, and
@@ -100,6 +111,7 @@ impl Gateway {
         let providers = Providers::configure(&mut settings, component)?;
         let buffers = Buffers::configure_with_tenants(&mut settings)?;
         let slots = Slots::configure(&mut settings)?;
+        let quotas = QuotaFile::configure(&mut settings, component)?;
         // Nothing is created for a configuration that has a fault.
         settings.finish()?;
         Ok(Self {
@@ -115,6 +127,9 @@ impl Gateway {
             providers,
             buffers,
             slots,
+            quotas,
+            stops: KnownStops::default(),
+            spending: Spending::register(&mut shell.registry),
             flights: Flights::default(),
             answers: Answers::default(),
             registered: Cache::new(8192),
@@ -143,7 +158,7 @@ impl Gateway {
     }
 
     async fn watch_fences(self: Arc<Self>) {
-        self.flights.watch(&self.ledger).await;
+        self.flights.watch(&self.ledger, &self.stops).await;
     }
 
     async fn sweep(self: Arc<Self>) {
@@ -177,8 +192,18 @@ impl Service for Gateway {
             .await
     }
 
+    async fn measure(&self) -> Result<()> {
+        let in_force = self.quotas.in_force();
+        let lines = match &*in_force.quotas.book.quotas {
+            [] => Vec::new(),
+            _ => self.ledger.quota_lines(&in_force.quotas, now()).await?,
+        };
+        self.spending.show_quotas(lines);
+        Ok(())
+    }
+
     fn reread_trust(&self) -> Result<()> {
-        self.keys.refresh().and(self.token.refresh())
+        self.keys.refresh().and(self.token.refresh()).and(self.quotas.refresh())
     }
 
     fn reload(&self) -> Result<()> {

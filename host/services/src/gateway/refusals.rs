@@ -6,6 +6,8 @@ use celln_authz::{Check, Reason};
 use super::Gateway;
 use crate::shell::{Intake, Refusal, Service};
 
+pub const BUDGET_CLOSED: &str = "AUTH_BUDGET_CLOSED";
+
 pub fn unreadable_objects(error: anyhow::Error) -> Refusal {
     Gateway::unavailable("the objects cannot be read", error)
 }
@@ -49,7 +51,7 @@ impl From<celln_authz_ledger::Error> for Refusal {
             Exhausted(_) => (StatusCode::TOO_MANY_REQUESTS, Reason::BudgetExhausted.name()),
             NotTheRegistered => (StatusCode::FORBIDDEN, Reason::ModelAuthForbidden.name()),
             NotRegistered => (StatusCode::FORBIDDEN, "AUTH_BUDGET_NOT_REGISTERED"),
-            Closed => (StatusCode::FORBIDDEN, "AUTH_BUDGET_CLOSED"),
+            Closed => (StatusCode::FORBIDDEN, BUDGET_CLOSED),
             DeadlineReached => (StatusCode::FORBIDDEN, Reason::WorkDeadlineExpired.name()),
             RegisterConflict => (StatusCode::CONFLICT, "AUTH_BUDGET_REGISTER_CONFLICT"),
             OtherConnection => (StatusCode::CONFLICT, "MODEL_REQUEST_CONFLICT"),

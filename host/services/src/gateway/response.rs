@@ -2,12 +2,13 @@
 
 use axum::body::Bytes;
 use axum::http::StatusCode;
-use celln_authz::{AnswerVerdict, Component, Protocol};
+use celln_authz::{AnswerVerdict, Component, Protocol, Usage};
 use celln_authz_ledger::{Outcome, State};
 
 use super::Gateway;
 use super::answers::Answer;
 use super::echo::echoes_secret;
+use super::retry::is_turned_away;
 use crate::shell::{Buffer, Intake, Refusal};
 
 pub struct Ending {
@@ -29,18 +30,20 @@ impl Ending {
         Self::failed(State::Uncertain, cause, &format!("the call did not finish: {cause}"))
     }
 
-    /// The provider certainly does not have it. It stays charged all the same.
+    /// The provider certainly does not have it. The run's own budget stays charged all the same.
     pub fn unsent(cause: &'static str) -> Self {
         let mut ending = Self::aborted(cause);
         ending.outcome.provider_attempted = false;
+        ending.outcome.did_no_work = true;
         ending
     }
 
     pub fn status(status: u16) -> Self {
-        Self {
-            provider_status: Some(status),
-            ..Self::failed(State::Terminal, "status", &format!("the provider answered {status}"))
-        }
+        let mut ending =
+            Self::failed(State::Terminal, "status", &format!("the provider answered {status}"));
+        ending.provider_status = Some(status);
+        ending.outcome.did_no_work = (400..500).contains(&status) || is_turned_away(status);
+        ending
     }
 
     /// The fault is ours, not the provider's.
@@ -57,7 +60,13 @@ impl Ending {
     }
 
     fn failed(state: State, name: &'static str, error: &str) -> Self {
-        let outcome = Outcome { state, name, observed_tokens: None, provider_attempted: true };
+        let outcome = Outcome {
+            state,
+            name,
+            usage: Usage::UNKNOWN,
+            provider_attempted: true,
+            did_no_work: false,
+        };
         Self { outcome, provider_status: None, answer: Err(provider_failed(error, name.into())) }
     }
 
@@ -102,7 +111,7 @@ impl Expected<'_> {
             }
         };
         // Usage is recorded even from an answer that is withheld, because it was spent.
-        ending.outcome.observed_tokens = answer.usage.output_tokens;
+        ending.outcome.usage = answer.usage;
         ending
     }
 }

@@ -58,8 +58,12 @@ impl Requests {
     }
 }
 
-pub fn encode(registry: &Registry) -> impl IntoResponse + use<> {
+pub fn encode(registry: &Registry) -> String {
     let mut body = String::new();
     text::encode(&mut body, registry).expect("writing to a string cannot fail");
+    body
+}
+
+pub fn reply(body: String) -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], body)
 }

@@ -48,6 +48,9 @@ pub use settings::{Settings, read_secret, read_up_to};
 pub use tls::client_config;
 pub use token::{TransportToken, bearer, only_header};
 
+/// Metrics are most needed in an outage, so they wait only briefly for the store.
+const MEASURE_TIME: Duration = Duration::from_secs(1);
+
 /// The state of one service.
 pub trait Service: Send + Sync + 'static {
     /// The reasons for what any endpoint may refuse. An empty one is left out of the reply.
@@ -57,6 +60,11 @@ pub trait Service: Send + Sync + 'static {
     const MAX_BODY_BYTES: usize = celln_authz::MAX_DOCUMENT_BYTES;
 
     fn ready(&self) -> impl Future<Output = Result<()>> + Send;
+
+    /// Brings up to date the metrics that are not counted as things happen. A failure leaves their old values.
+    fn measure(&self) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
 
     /// Reads again what it trusts its callers by. After an error, the old keys are still in force.
     fn reread_trust(&self) -> Result<()> {
@@ -188,6 +196,14 @@ impl Shell {
             let service = Arc::clone(&checked);
             async move { service.ready().await }
         };
+        let (measured, scrapes) = (Arc::clone(&service), SharedReads::new(1));
+        let scrape = move || {
+            let (service, registry) = (Arc::clone(&measured), Arc::clone(&registry));
+            async move {
+                let _ = tokio::time::timeout(MEASURE_TIME, service.measure()).await;
+                Ok(metrics::encode(&registry))
+            }
+        };
         let (requests, own) = (self.requests.clone(), self.component.clone());
         let malformed = move |status, text| {
             let refusal = Refusal::new(status, S::MALFORMED, text);
@@ -199,7 +215,12 @@ impl Shell {
         let router = endpoints
             .route("/healthz", get(async || StatusCode::NO_CONTENT))
             .route("/readyz", get(async move || readiness::<S>(probes.read((), probe).await)))
-            .route("/metrics", get(async move || metrics::encode(&registry)))
+            .route(
+                "/metrics",
+                get(async move || {
+                    metrics::reply(scrapes.read((), scrape).await.unwrap_or_default())
+                }),
+            )
             .route(
                 "/v1/component",
                 get(async move || json_reply(StatusCode::OK, component.to_string())),

@@ -1,4 +1,4 @@
-//! Picks up edits to a service's keys and tokens.
+//! Picks up edits to a service's keys, tokens and quotas.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,13 +9,13 @@ use prometheus_client::registry::Registry;
 
 use super::Service;
 
-const REREAD_EVERY: Duration = Duration::from_secs(5);
+const REREAD_EVERY: Duration = Duration::from_secs(1);
 
 pub fn register(registry: &mut Registry) -> Gauge {
     let is_stale = Gauge::default();
     registry.register(
         "trust_stale",
-        "Whether a bad key or token file leaves the old one in force",
+        "Whether a bad key, token or quota file leaves the old one in force",
         is_stale.clone(),
     );
     is_stale

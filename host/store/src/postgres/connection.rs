@@ -16,7 +16,7 @@ use futures_util::future::BoxFuture;
 use futures_util::poll;
 use tokio::task::AbortHandle;
 use tokio_postgres::error::SqlState;
-use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::types::Type;
 use tokio_postgres::{Client, SimpleQueryMessage};
 
 use super::lock;
@@ -173,6 +173,16 @@ impl Connection {
         Ok(locks.chain(existing.difference(&free).cloned()).collect())
     }
 
+    pub async fn begin_plain(&self) -> Result<()> {
+        self.step(Some(BEGIN_WRITING), Vec::new(), None).await.map(drop)
+    }
+
+    pub async fn execute_and_commit(&self, sql: &str, cells: &[Cell<'_>]) -> Result<u64> {
+        let statement = Statement::query(sql, cells)?;
+        let changed = self.client.execute_typed(sql, &statement.typed_parameters()).await?;
+        self.execute("COMMIT").await.map(|()| changed)
+    }
+
     pub async fn probe<R: Rows>(&self) -> Result<()> {
         let (settings, versions) = (&self.local_settings, versions_table::<R>());
         let write =
@@ -256,18 +266,14 @@ impl Connection {
         statement: Statement<'_>,
         prepared: Option<tokio_postgres::Statement>,
     ) -> Result<Records> {
-        let (values, types): (Vec<_>, Vec<_>) = statement
-            .parameters
-            .iter()
-            .map(|(value, kind)| (&**value as &(dyn ToSql + Sync), kind.clone()))
-            .unzip();
+        let parameters = statement.typed_parameters();
         let rows = match prepared {
-            Some(prepared) => self.client.query(&prepared, &values).await?,
-            None => {
+            Some(prepared) => {
                 self.client
-                    .query_typed(&statement.sql, &Vec::from_iter(values.into_iter().zip(types)))
+                    .query(&prepared, &Vec::from_iter(parameters.iter().map(|(value, _)| *value)))
                     .await?
             }
+            None => self.client.query_typed(&statement.sql, &parameters).await?,
         };
         Ok(rows.iter().map(|row| (0..row.len()).map(|index| cell(row, index)).collect()).collect())
     }

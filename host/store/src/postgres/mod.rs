@@ -20,10 +20,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use tokio::time::{sleep, timeout};
 use tokio_postgres::error::SqlState;
 
-use crate::Rows;
 use crate::operation::{Job, Operation, Query, Reply, answer, apply, fail};
 use crate::schema::Access;
 use crate::store::LONG_PATIENCE;
+use crate::{Cell, Rows};
 use connection::Connection;
 use queue::{Queue, Resource, Write, resources_of};
 use url::Server;
@@ -76,6 +76,10 @@ impl<R: Rows> Postgres<R> {
         }
         match job {
             Job::Probe(reply) => drop(tokio::spawn(Arc::clone(self).probe(reply))),
+            Job::Execute(sql, parameters, reply) => {
+                let this = Arc::clone(self);
+                tokio::spawn(async move { answer(reply, this.execute(&sql, &parameters).await) });
+            }
             Job::Read(operation) => self.update(|queue| queue.reads.push(operation)),
             Job::Query(query) => self.update(|queue| queue.queries.push(query)),
             Job::Write(operation) => {
@@ -203,6 +207,15 @@ impl<R: Rows> Postgres<R> {
 
     async fn find_locked(&self, wanted: &[Resource]) -> Result<Vec<Resource>> {
         self.ask(|connection| async move { connection.find_locked::<R>(wanted).await }).await
+    }
+
+    async fn execute(&self, sql: &str, parameters: &[Cell<'_>]) -> Result<u64> {
+        let (connection, ()) = self
+            .with_connection(|connection| async move { connection.begin_plain().await })
+            .await?;
+        let changed = within(self.patience, connection.execute_and_commit(sql, parameters)).await?;
+        lock(&self.idle).push(connection);
+        Ok(changed)
     }
 
     async fn probe(self: Arc<Self>, reply: Reply<()>) {

@@ -21,6 +21,10 @@ pub enum Form {
 }
 
 impl<'a> Statement<'a> {
+    pub fn typed_parameters(&self) -> Vec<(&(dyn ToSql + Sync), Type)> {
+        self.parameters.iter().map(|(value, kind)| (&**value as _, kind.clone())).collect()
+    }
+
     pub fn with_locks(sql: &str, ids: Vec<i64>) -> Self {
         Self { sql: sql.into(), parameters: vec![(Box::new(ids), Type::INT8_ARRAY)] }
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use celln_authz::{Component, Error, Escaped, Kind, Mistake, ObjectKey};
-use celln_authz_manifests::{Manifests, Options, Problem, TestFile};
+use celln_authz_manifests::{Manifests, Options, OwnDocument, Problem};
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
@@ -47,7 +47,7 @@ pub fn load<'m>(
 struct Reader<'m, 'o> {
     manifests: &'m Manifests<'m>,
     options: &'o Options,
-    file: TestFile<'m>,
+    file: OwnDocument<'m>,
 }
 
 impl<'m> Reader<'m, '_> {

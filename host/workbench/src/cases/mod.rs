@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use celln_authz::{Cluster, Denial, ObjectKey, Place, Request, Resolution, ResolveError};
-use celln_authz_manifests::{Position, Problem, TestFile};
+use celln_authz_manifests::{OwnDocument, Position, Problem};
 use serde_json::Value;
 
 use crate::{AssumedSecrets, Folder};
@@ -23,7 +23,7 @@ const NOW: i64 = 1_000_000_000;
 pub struct Case<'m> {
     pub name: String,
     pub run: ObjectKey,
-    file: TestFile<'m>,
+    file: OwnDocument<'m>,
     /// In its file, as are the other paths here.
     path: String,
     /// The objects that the file gives, each with its path and JSON.

@@ -7,6 +7,7 @@
 mod caveats;
 mod classes;
 mod compare;
+mod quotas;
 mod routes;
 mod turns;
 mod witness;
@@ -21,6 +22,7 @@ use celln_authz::{
 use crate::selections::selects;
 use crate::{Folder, Progress};
 pub use compare::{Amount, Difference, Direction};
+pub use quotas::{ChangedLimit, QuotaChange};
 pub use witness::Witness;
 
 /// Past this many edited policies, comparing every namespace costs less than finding theirs.
@@ -29,6 +31,7 @@ const MAX_SELECTORS_TRIED: usize = 256;
 pub struct Diff {
     /// Those that widen come first.
     pub changes: Vec<Change>,
+    pub quota_changes: Vec<QuotaChange>,
     /// The enduring runs of the old side whose next turn the new side would refuse.
     pub ends_turns_of: Vec<(ObjectKey, Denial)>,
     /// What the verdict does not say. None holds a user's text.
@@ -45,8 +48,14 @@ pub struct Change {
 }
 
 impl Diff {
+    pub fn count(&self, direction: Direction) -> usize {
+        let of_policies = self.changes.iter().map(|change| change.difference.direction);
+        let all = of_policies.chain(self.quota_changes.iter().map(|change| change.limit.direction));
+        all.filter(|own| *own == direction).count()
+    }
+
     pub fn has(&self, direction: Direction) -> bool {
-        self.changes.iter().any(|change| change.difference.direction == direction)
+        self.count(direction) > 0
     }
 
     pub fn verdict(&self) -> &'static str {
@@ -72,7 +81,7 @@ pub fn diff(old: &Folder<'_>, new: &Folder<'_>, progress: Progress<'_>) -> Resul
     let has_policy =
         |side: &&Folder<'_>| side.manifests.keys(Kind::CellnExecutionPolicy).next().is_some();
     ensure!(
-        sides.iter().any(has_policy),
+        sides.iter().any(|side| has_policy(side) || side.manifests.has_quotas()),
         "cannot decide: neither side has a policy; `--with PATH` adds files to both sides"
     );
     for profile in new.manifests.keys(Kind::CellnRuntimeProfile) {
@@ -107,6 +116,7 @@ pub fn diff(old: &Folder<'_>, new: &Folder<'_>, progress: Progress<'_>) -> Resul
     Ok(Diff {
         caveats: caveats::of(sides, &surveys, &changes),
         changes,
+        quota_changes: quotas::compare(sides)?,
         ends_turns_of: turns::ended(old, new)?,
     })
 }
@@ -149,12 +159,7 @@ fn places(sides @ [old, new]: [&Folder<'_>; 2], surveys: &[Survey; 2]) -> Result
         .collect();
 
     for namespace in keys(Kind::Namespace) {
-        // One that is on a single side could have existed on the other, with the same labels.
-        let labels = match sides.map(|side| side.labels(namespace)) {
-            [before, after] if before.is_empty() => [after.clone(), after],
-            [before, after] if after.is_empty() => [before.clone(), before],
-            both => both,
-        };
+        let labels = labels_on_each_side(sides, namespace);
         if labels[0] != labels[1]
             || edited.len() > MAX_SELECTORS_TRIED
             || edited.iter().any(|selection| selects(&selection.requirements, &labels[0]))
@@ -163,4 +168,13 @@ fn places(sides @ [old, new]: [&Folder<'_>; 2], surveys: &[Survey; 2]) -> Result
         }
     }
     Ok(places)
+}
+
+/// A namespace that is on a single side could have existed on the other, with the same labels.
+fn labels_on_each_side(sides: [&Folder<'_>; 2], namespace: &ObjectKey) -> [Vec<Label>; 2] {
+    match sides.map(|side| side.labels(namespace)) {
+        [before, after] if before.is_empty() => [after.clone(), after],
+        [before, after] if after.is_empty() => [before.clone(), before],
+        both => both,
+    }
 }

@@ -6,6 +6,7 @@
 mod dialect;
 mod hazards;
 mod overlaps;
+mod quotas;
 
 use std::collections::BTreeSet;
 
@@ -15,6 +16,7 @@ use celln_authz::{
 };
 
 use crate::{Folder, Progress, Remark};
+pub use quotas::{QuotaFinding, lint_quotas};
 
 /// An annotation whose value lists the warnings that its object should not get.
 const ALLOW_PATH: &str = "/metadata/annotations/celln-authz~1allow";

@@ -1,12 +1,13 @@
 //! A diff as one line of JSON.
 
-use celln_authz_workbench::diff::{Amount, Change, Diff};
+use celln_authz_workbench::diff::{Amount, Change, ChangedLimit, Diff, QuotaChange};
 use serde_json::{Value, json};
 
 use crate::resolved::Resolved;
 
 pub fn line(diff: &Diff) -> serde_json::Result<Value> {
-    let changes: Vec<_> = diff.changes.iter().map(change).collect::<Result<_, _>>()?;
+    let mut changes: Vec<_> = diff.changes.iter().map(change).collect::<Result<_, _>>()?;
+    changes.extend(diff.quota_changes.iter().map(quota_change));
     let ended = diff.ends_turns_of.iter().map(|(run, _)| format!("{}/{}", run.namespace, run.name));
     Ok(
         json!({"change": diff.verdict(), "changes": changes, "endsTurnsOf": Vec::from_iter(ended), "caveats": diff.caveats}),
@@ -31,4 +32,20 @@ fn change(
         change["limit"] = json!({"name": limit.name(), "before": before, "after": after});
     }
     Ok(change)
+}
+
+fn quota_change(QuotaChange { limit, namespaces, labels }: &QuotaChange) -> Value {
+    let ChangedLimit { direction, subject, name, before, after } = limit;
+    // A count is a number, and money stays a decimal string.
+    let [before, after] = [before, after].map(|amount| {
+        amount.as_ref().map(|text| text.parse::<u64>().map_or(json!(text), Value::from))
+    });
+    let labels = Value::from_iter(labels.iter().flatten().map(|label| (&label.key, &*label.value)));
+    json!({
+        "change": direction.name(),
+        "subject": subject,
+        "namespaces": namespaces,
+        "limit": {"name": name, "before": before, "after": after},
+        "witness": {"labels": labels},
+    })
 }

@@ -1,8 +1,10 @@
 //! A diff for people, in a terminal or a pull request.
 
+use std::collections::BTreeSet;
+
 use celln_authz::{Denial, Escaped, FindingCode, Kind, Label, Resolution};
 use celln_authz_workbench::NAME_LABEL;
-use celln_authz_workbench::diff::{Amount, Change, Diff, Direction};
+use celln_authz_workbench::diff::{Amount, Change, ChangedLimit, Diff, Direction, QuotaChange};
 
 use crate::output::{bad, count, faint, good, some_of, strong};
 use crate::reports::markdown::code;
@@ -16,12 +18,11 @@ type Quote = fn(&str) -> String;
 pub fn text(diff: &Diff) -> String {
     let quote: Quote = |text| Escaped(text).to_string();
     let mut text = String::new();
-    for change in &diff.changes {
-        let direction = change.difference.direction;
+    for Entry { direction, title, details } in entries(diff, quote) {
         let style = if direction == Direction::Wider { bad } else { good };
-        text += &format!("{} {}\n", style(direction.name()), strong(title(change, quote)));
+        text += &format!("{} {}\n", style(direction.name()), strong(title));
         text.extend(
-            details(change, quote).map(|(name, detail)| {
+            details.into_iter().map(|(name, detail)| {
                 format!("  {} {detail}\n", faint(format_args!("{name:<10}")))
             }),
         );
@@ -35,10 +36,10 @@ pub fn text(diff: &Diff) -> String {
 pub fn markdown(diff: &Diff) -> String {
     let mut text = format!("### Policy diff: {}\n\n{}.\n", diff.verdict(), summary(diff));
     text.extend(diff.caveats.iter().map(|caveat| format!("\n> Note: {caveat}.\n")));
-    let changes = diff.changes.iter().map(|change| {
+    let changes = entries(diff, code).map(|Entry { direction, title, details }| {
         let details: String =
-            details(change, code).map(|(name, detail)| format!("\n  - {name}: {detail}")).collect();
-        format!("**{}** {}{details}", change.difference.direction.name(), title(change, code))
+            details.iter().map(|(name, detail)| format!("\n  - {name}: {detail}")).collect();
+        format!("**{}** {title}{details}", direction.name())
     });
     for items in [
         Vec::from_iter(changes),
@@ -56,12 +57,8 @@ pub fn markdown(diff: &Diff) -> String {
 }
 
 fn summary(diff: &Diff) -> String {
-    let wider = diff
-        .changes
-        .iter()
-        .filter(|change| change.difference.direction == Direction::Wider)
-        .count();
-    let changes = match diff.changes.len() {
+    let wider = diff.count(Direction::Wider);
+    let changes = match wider + diff.count(Direction::Narrower) {
         0 => "every request has the same permissions, in every namespace".into(),
         all => format!("{}, {wider} wider and {} narrower", count(all, "change"), all - wider),
     };
@@ -69,6 +66,48 @@ fn summary(diff: &Diff) -> String {
         0 => changes,
         runs => format!("{changes}; it ends the turns of {}", count(runs, "enduring run")),
     }
+}
+
+/// One change, in words.
+struct Entry {
+    direction: Direction,
+    title: String,
+    details: Vec<(&'static str, String)>,
+}
+
+fn entries(diff: &Diff, quote: Quote) -> impl Iterator<Item = Entry> {
+    let of_policies = diff.changes.iter().map(move |change| Entry {
+        direction: change.difference.direction,
+        title: title(change, quote),
+        details: details(change, quote).collect(),
+    });
+    of_policies.chain(diff.quota_changes.iter().map(move |change| quota_entry(change, quote)))
+}
+
+fn quota_entry(QuotaChange { limit, namespaces, labels }: &QuotaChange, quote: Quote) -> Entry {
+    let ChangedLimit { direction, subject, name, before, after } = limit;
+    let [before, after] = [before, after].map(|amount| amount.as_deref().unwrap_or("none"));
+    let details = labels.iter().flat_map(|labels| {
+        [("namespaces", listed(namespaces, quote)), ("labels", pairs(labels.iter(), quote))]
+    });
+    Entry {
+        direction: *direction,
+        title: format!("{}: {name} from {before} to {after}", quote(subject)),
+        details: details.collect(),
+    }
+}
+
+fn listed(namespaces: &BTreeSet<String>, quote: Quote) -> String {
+    if namespaces.is_empty() {
+        "none in the files".into()
+    } else {
+        some_of(namespaces.iter().map(|name| quote(name)))
+    }
+}
+
+fn pairs<'l>(labels: impl Iterator<Item = &'l Label>, quote: Quote) -> String {
+    let pairs = Vec::from_iter(labels.map(|Label { key, value }| quote(&format!("{key}={value}"))));
+    if pairs.is_empty() { "none".into() } else { pairs.join(", ") }
 }
 
 fn title(Change { difference, .. }: &Change, quote: Quote) -> String {
@@ -89,15 +128,8 @@ fn details(
     // A relabelled namespace is named on the line above.
     let is_telling =
         |label: &&Label| witness.labels[0] == witness.labels[1] || label.key != NAME_LABEL;
-    let [labels, relabelled] = witness.labels.each_ref().map(|labels| {
-        let pairs = Vec::from_iter(
-            labels
-                .iter()
-                .filter(is_telling)
-                .map(|Label { key, value }| quote(&format!("{key}={value}"))),
-        );
-        if pairs.is_empty() { "none".into() } else { pairs.join(", ") }
-    });
+    let [labels, relabelled] =
+        witness.labels.each_ref().map(|labels| pairs(labels.iter().filter(is_telling), quote));
     let granted = match difference.amount {
         Amount::Limit { before, after, .. } => {
             [before, after].map(|number| format!("accept, up to {number}"))
@@ -108,14 +140,7 @@ fn details(
         verdict.as_ref().map_or_else(|denial| refusal(denial, quote), |_| granted[side].clone())
     };
     [
-        (
-            "namespaces",
-            if namespaces.is_empty() {
-                "none in the files".into()
-            } else {
-                some_of(namespaces.iter().map(|name| quote(name)))
-            },
-        ),
+        ("namespaces", listed(namespaces, quote)),
         (
             "labels",
             if labels == relabelled { labels } else { format!("{labels}; and then {relabelled}") },

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use celln_authz::{Granted, Limit, ObjectKey, OriginPattern, Permissions, Place, RunClass};
+use celln_authz::{Granted, Limit, ObjectKey, OriginPattern, Permissions, Place, Quota, RunClass};
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use crate::places::{Item, Places};
+use crate::quotas::quota_json;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,6 +23,7 @@ pub struct Line<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     open_route: Option<Open<'a>>,
     removed: Vec<Removed<'a>>,
+    quotas: Vec<serde_json::Value>,
 }
 
 #[derive(Serialize)]
@@ -102,6 +104,7 @@ struct Limits<'a> {
 pub fn line<'a>(
     namespace: &'a ObjectKey,
     permissions: &'a Permissions,
+    quotas: &[Quota],
     places: Places<'a>,
 ) -> Line<'a> {
     let Permissions { policies, blockers, ceilings, profiles, tools, routes, open_route, removed } =
@@ -119,6 +122,7 @@ pub fn line<'a>(
     Line {
         namespace: &namespace.name,
         policies,
+        quotas: quotas.iter().map(quota_json).collect(),
         findings: places.items(blockers),
         lifecycles: names(&mut profiles.iter().flat_map(|profile| &profile.classes)),
         ceilings: limits(ceilings, None),

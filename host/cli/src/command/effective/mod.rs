@@ -52,12 +52,18 @@ impl Arguments {
         let (folder, places, mut progress) =
             (Folder::new(component, &manifests), Places::new(&manifests), progress::bar());
         folder.check_catalogue_is_there(&folder)?;
+        let documents = manifests.quota_documents(component)?.checked()?;
         for (batch, namespaces) in wanted.chunks(Folder::BATCH).enumerate() {
-            for (namespace, permissions) in namespaces.iter().zip(folder.effective_in(namespaces)?)
-            {
+            let labels =
+                Vec::from_iter(namespaces.iter().map(|namespace| folder.labels(namespace)));
+            let allowed =
+                folder.effective_in(namespaces)?.into_iter().zip(documents.quotas.select(&labels)?);
+            for (namespace, (permissions, quotas)) in namespaces.iter().zip(allowed) {
                 match output.format {
-                    Format::Json => output.json(&json::line(namespace, &permissions, places))?,
-                    _ => output.text(text::sheet(namespace, &permissions, places))?,
+                    Format::Json => {
+                        output.json(&json::line(namespace, &permissions, &quotas, places))?
+                    }
+                    _ => output.text(text::sheet(namespace, &permissions, &quotas, places))?,
                 }
             }
             progress(batch * Folder::BATCH, wanted.len());

@@ -2,15 +2,21 @@
 
 use annotate_snippets::Level;
 use celln_authz::{
-    AllowedRoute, Escaped, FindingCode, Granted, Limit, ObjectKey, OpenRoute, OriginPattern,
-    Permissions, Removal,
+    AllowedRoute, Escaped, FindingCode, Granted, Limit, Measure, ObjectKey, OpenRoute,
+    OriginPattern, Permissions, Quota, Removal,
 };
 
 use crate::output::{some_of, strong};
 use crate::places::Places;
+use crate::quotas::reach;
 use crate::table::Table;
 
-pub fn sheet(namespace: &ObjectKey, permissions: &Permissions, places: Places<'_>) -> String {
+pub fn sheet(
+    namespace: &ObjectKey,
+    permissions: &Permissions,
+    quotas: &[Quota],
+    places: Places<'_>,
+) -> String {
     let Permissions { policies, blockers, ceilings, profiles, tools, routes, open_route, removed } =
         permissions;
     let name = strong(Escaped(&namespace.name));
@@ -32,6 +38,15 @@ pub fn sheet(namespace: &ObjectKey, permissions: &Permissions, places: Places<'_
     table.fact("policies", some_of(policies.iter().map(|name| Escaped(name))));
     table.heading("ceilings", "");
     add_limits(&mut table, ceilings, None);
+    for quota in quotas {
+        table.heading("quota", format_args!("{}: {}", quota.name, reach(quota)));
+        for measure in Measure::ALL {
+            measure
+                .limit(quota.limits)
+                .into_iter()
+                .for_each(|limit| table.sourced(measure.name(), measure.show(limit), None));
+        }
+    }
     for profile in profiles {
         let classes = Vec::from_iter(profile.classes.iter().map(|class| class.name())).join(", ");
         table.heading(

@@ -5,12 +5,14 @@ mod dialect;
 mod diff;
 mod effective;
 mod lint;
+mod quotas;
 mod reports;
 mod starter;
 
 const BASELINE: &str = "policies/platform/baseline.yaml";
 const TIERS: &str = "policies/platform/tiers.yaml";
 const CATALOGUE: &str = "policies/platform/catalogue.yaml";
+const QUOTAS: &str = "policies/platform/quotas.yaml";
 const SUPPORT: &str = "policies/teams/support.yaml";
 
 /// A test file with these cases, each a map in YAML's flow style.

@@ -67,6 +67,7 @@ fn the_schemas_take_the_starter_and_catch_a_misspelt_key() {
         BASELINE,
         TIERS,
         CATALOGUE,
+        QUOTAS,
         SUPPORT,
         "policies/teams/research.yaml",
         "policies/tests/standard.yaml",

@@ -9,9 +9,13 @@ mod neighbours;
 mod operating;
 mod outages;
 mod providers;
+mod quotas;
+mod quotas_under_load;
 mod retries;
 mod routes;
+mod stops;
 mod turns;
+mod usage;
 mod wire;
 
 use celln_authz_rig::{Grant, Provider, Service, Site, Store};
@@ -47,4 +51,14 @@ fn chat_with(member: &str, value: Value) -> Value {
 /// One that tells the provider what to do.
 fn scripted(script: Value) -> Value {
     chat_with("metadata", script)
+}
+
+/// One whose provider reports this many input and output tokens.
+fn using(input: u64, output: u64) -> Value {
+    scripted(json!({"fullUsage": {"prompt_tokens": input, "completion_tokens": output}}))
+}
+
+/// A quota's spec for each namespace and month.
+fn monthly(limits: Value) -> Value {
+    json!({"per": "namespace", "period": "month", "limits": limits})
 }

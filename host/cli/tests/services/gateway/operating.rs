@@ -124,7 +124,7 @@ async fn each_verdict_has_one_audit_line_and_is_counted() {
     ] {
         assert!(metrics.lines().any(|other| other == line), "{line}\n{metrics}");
     }
-    assert!(!metrics.contains("team") && gateway.get("/healthz").await.status / 100 == 2);
+    assert!(!metrics.contains("-marker") && gateway.get("/healthz").await.status / 100 == 2);
 }
 
 #[tokio::test(flavor = "multi_thread")]

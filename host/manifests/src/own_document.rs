@@ -1,4 +1,4 @@
-//! A document of test cases. It is kept as it was written, for `test` to read.
+//! A document of one of our own kinds, such as test cases or a quota. It is kept as it was written.
 
 use celln_authz::ObjectKey;
 
@@ -8,12 +8,12 @@ use crate::object::Object;
 use crate::{Options, Position, Problem};
 
 #[derive(Clone, Copy)]
-pub struct TestFile<'m> {
+pub struct OwnDocument<'m> {
     pub(crate) file: &'m Picked<'m>,
     pub(crate) node: &'m Node<'m>,
 }
 
-impl TestFile<'_> {
+impl OwnDocument<'_> {
     pub fn to_value(self) -> serde_json::Value {
         self.node.to_value()
     }

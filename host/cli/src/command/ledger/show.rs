@@ -1,43 +1,25 @@
-use std::path::PathBuf;
+//! `ledger show`: each run's own budget.
 
 use anyhow::{Result, ensure};
 use celln_authz::Escaped;
-use celln_authz_services::ledger::{Allowance, ReservationRow, RunReport, report};
-use celln_authz_services::ledger_location;
+use celln_authz_services::ledger::{Allowance, Ledger, ReservationRow, RunReport};
 use serde_json::{Value, json};
 
-use super::Status;
 use crate::output::{Output, note, strong};
 use crate::time;
 
-#[derive(clap::Subcommand)]
-pub enum Arguments {
-    /// Show each run's caps, what it has reserved, and what providers said that it used
-    Show {
-        /// The gateway's settings
-        #[arg(long, value_name = "FILE")]
-        config: PathBuf,
-        /// Show only this run, with each of its calls
-        #[arg(long, value_name = "UID")]
-        run: Option<String>,
-    },
-}
-
-impl Arguments {
-    pub fn run(self, output: &mut Output) -> Result<Status> {
-        let Self::Show { config, run } = self;
-        let mut is_empty = true;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        runtime.block_on(report(ledger_location(&config)?, run.as_deref(), |report| {
-            is_empty = false;
-            Ok(output.result(&to_json(&report), || to_text(&report))?)
-        }))?;
-        if is_empty {
-            ensure!(run.is_none(), "the ledger has no run with that UID");
-            note("the ledger has no runs");
-        }
-        Ok(Status::Allowed)
+pub async fn show(ledger: &Ledger, run: Option<&str>, output: &mut Output) -> Result<()> {
+    let mut is_empty = true;
+    let show = |report| {
+        is_empty = false;
+        Ok(output.result(&to_json(&report), || to_text(&report))?)
+    };
+    ledger.report(run, show).await?;
+    if is_empty {
+        ensure!(run.is_none(), "the ledger has no run with that UID");
+        note("the ledger has no runs");
     }
+    Ok(())
 }
 
 fn to_json(RunReport { run, turns, calls }: &RunReport) -> Value {
@@ -58,6 +40,10 @@ fn to_json(RunReport { run, turns, calls }: &RunReport) -> Value {
             "outcome": call.outcome,
             "reservedTokens": call.reserved_tokens,
             "observedTokens": call.observed_tokens,
+            "inputTokens": call.input_tokens,
+            "cachedInputTokens": call.input_tokens.map(|_| call.cached_input_tokens),
+            "cost": call.currency.as_ref().map(|_| celln_authz::Measure::Cost.show(call.cost)),
+            "heldAt": call.held_at,
         })
     };
     let mut names = json!({"run": format!("{}/{}", run.namespace, run.run_name), "runUid": run.run_uid, "budgetId": run.budget_id, "maxTurns": run.max_turns});

@@ -1,0 +1,206 @@
+//! Whether an edit lets any namespace spend more, or less.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use anyhow::{Result, ensure};
+use celln_authz::{
+    Kind, Label, Measure, Period, Price, Quota, QuotaEntry, QuotaScope, Quotas, Selection, decimal,
+};
+
+use super::Direction;
+use super::classes::classes;
+use crate::Folder;
+
+pub struct QuotaChange {
+    pub limit: ChangedLimit,
+    /// Of those in the files.
+    pub namespaces: BTreeSet<String>,
+    /// Of one namespace that it applies to. None for a price, which applies under every limit on money.
+    pub labels: Option<Vec<Label>>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct ChangedLimit {
+    pub direction: Direction,
+    /// Such as `quota standard-monthly`.
+    pub subject: String,
+    pub name: &'static str,
+    /// As a document writes it. None where that side has nothing in its place.
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+pub fn compare(sides: [&Folder<'_>; 2]) -> Result<Vec<QuotaChange>> {
+    let [old, new] = sides.map(|side| side.manifests.quota_documents(side.component)?.checked());
+    let books = [old?.quotas, new?.quotas];
+    let currencies =
+        BTreeSet::from_iter(books.iter().filter_map(|quotas| quotas.book.currency.as_ref()));
+    ensure!(
+        currencies.len() <= 1,
+        "cannot decide: the prices are in another currency, and what is spent is not converted"
+    );
+
+    let mut found = BTreeMap::new();
+    for places in places(sides, &books)?.chunks(Folder::BATCH) {
+        let [before, after] = [0, 1].map(|side| {
+            books[side]
+                .select(&Vec::from_iter(places.iter().map(|(_, labels)| labels[side].clone())))
+        });
+        for ((name, [labels, _]), (before, after)) in places.iter().zip(before?.iter().zip(&after?))
+        {
+            for limit in unmatched(before, after, Direction::Wider).chain(unmatched(
+                after,
+                before,
+                Direction::Narrower,
+            )) {
+                let (_, namespaces) =
+                    found.entry(limit).or_insert_with(|| (labels.clone(), BTreeSet::new()));
+                namespaces.extend(name.clone());
+            }
+        }
+    }
+    let changes = found.into_iter().map(|(limit, (labels, namespaces))| QuotaChange {
+        limit,
+        namespaces,
+        labels: Some(labels),
+    });
+    let prices = price_changes(&books).into_iter().map(|limit| QuotaChange {
+        limit,
+        namespaces: BTreeSet::new(),
+        labels: None,
+    });
+    Ok(changes.chain(prices).collect())
+}
+
+type Place = (Option<String>, [Vec<Label>; 2]);
+
+/// Every class of namespace that an edited quota selects, and then every namespace in the files.
+fn places(sides: [&Folder<'_>; 2], books: &[Quotas; 2]) -> Result<Vec<Place>> {
+    let [before, after] = books.each_ref().map(|quotas| &quotas.book.quotas);
+    if before.is_empty() && after.is_empty() {
+        return Ok(Vec::new());
+    }
+    let content = |entry: &QuotaEntry| format!("{:?}", (&entry.quota, &entry.requirements));
+    let [old, new] =
+        [before, after].map(|entries| HashSet::<_>::from_iter(entries.iter().map(content)));
+    let selection = |entry: &QuotaEntry| Selection {
+        policy: entry.quota.name.clone(),
+        requirements: entry.requirements.clone(),
+    };
+    let is_kept =
+        |entry: &&QuotaEntry| old.contains(&content(entry)) && new.contains(&content(entry));
+    let edited =
+        Vec::from_iter(before.iter().chain(after).filter(|entry| !is_kept(entry)).map(selection));
+    let kept = Vec::from_iter(before.iter().filter(is_kept).map(selection));
+    let classes = classes(&Vec::from_iter(&edited), &Vec::from_iter(&kept))?;
+
+    let namespaces =
+        BTreeSet::from_iter(sides.iter().flat_map(|side| side.manifests.keys(Kind::Namespace)));
+    let named = namespaces
+        .into_iter()
+        .map(|key| (Some(key.name.clone()), super::labels_on_each_side(sides, key)));
+    Ok(classes.into_iter().map(|labels| (None, [labels.clone(), labels])).chain(named).collect())
+}
+
+/// The limits of `these` that nothing among `others` keeps a namespace within.
+fn unmatched<'q>(
+    these: &'q [Quota],
+    others: &'q [Quota],
+    direction: Direction,
+) -> impl Iterator<Item = ChangedLimit> + 'q {
+    let limits = these.iter().flat_map(|quota| {
+        Measure::ALL.map(|measure| Some((quota, measure, measure.limit(quota.limits)?)))
+    });
+    limits.flatten().filter_map(move |(quota, measure, limit)| {
+        let nearest = others
+            .iter()
+            .filter(|other| covers(other, quota))
+            .filter_map(|other| measure.limit(other.limits))
+            .min();
+        // A renamed shared pool starts empty, so it is only wider: the new name takes nothing away.
+        let is_former_self = |other: &Quota| {
+            direction == Direction::Narrower
+                && (other.per, other.period) == (quota.per, quota.period)
+                && these.iter().all(|own| own.name != other.name)
+                && measure.limit(other.limits).is_some_and(|other| other <= limit)
+        };
+        // Of several limits on one pool, only the lowest has any effect.
+        let is_lower = |other: &Quota| {
+            covers(other, quota) && measure.limit(other.limits).is_some_and(|other| other < limit)
+        };
+        if nearest.is_some_and(|nearest| nearest <= limit)
+            || these.iter().any(is_lower)
+            || others.iter().any(is_former_self)
+        {
+            return None;
+        }
+        let (own, other) =
+            (Some(measure.show(limit)), nearest.map(|nearest| measure.show(nearest)));
+        let (before, after) =
+            if direction == Direction::Wider { (own, other) } else { (other, own) };
+        Some(ChangedLimit {
+            direction,
+            subject: format!("quota {}", quota.name),
+            name: measure.name(),
+            before,
+            after,
+        })
+    })
+}
+
+/// Whether `wide` counts all that `narrow` does, in the same pool. A shared pool is known by its quota's name.
+fn covers(wide: &Quota, narrow: &Quota) -> bool {
+    wide.per == narrow.per
+        && (wide.per != QuotaScope::All || wide.name == narrow.name)
+        && (wide.period == narrow.period || narrow.period == Some(Period::Day))
+}
+
+/// A lower price buys more under a limit on money, and a model with no price is refused under one.
+fn price_changes(books: &[Quotas; 2]) -> Vec<ChangedLimit> {
+    let is_capped = |measure: Measure| {
+        books
+            .iter()
+            .flat_map(|quotas| &quotas.book.quotas)
+            .any(|entry| measure.limit(entry.quota.limits).is_some())
+    };
+    let (caps_money, caps_input) = (is_capped(Measure::Cost), is_capped(Measure::InputTokens));
+    let models = books
+        .iter()
+        .flat_map(|quotas| &quotas.book.prices)
+        .map(|price| (&price.origin, &price.model));
+    let mut changes = Vec::new();
+    for (origin, model) in BTreeSet::from_iter(models) {
+        let numbers =
+            books.each_ref().map(|quotas| quotas.price(origin, model).map_or([None; 5], numbers));
+        for (index, name) in ["input", "cachedInput", "cacheWrite", "output", "maxInputTokens"]
+            .into_iter()
+            .enumerate()
+        {
+            let ([before, after], is_tokens) =
+                (numbers.map(|side| side[index]), name == "maxInputTokens");
+            if before != after && (caps_money || (caps_input && is_tokens)) {
+                let is_wider = after.unwrap_or(u64::MAX) < before.unwrap_or(u64::MAX);
+                let show =
+                    |number: u64| if is_tokens { number.to_string() } else { decimal(number, 9) };
+                changes.push(ChangedLimit {
+                    direction: if is_wider { Direction::Wider } else { Direction::Narrower },
+                    subject: format!("price of {model} at {origin}"),
+                    name,
+                    before: before.map(show),
+                    after: after.map(show),
+                });
+            }
+        }
+    }
+    changes
+}
+
+fn numbers(price: &Price) -> [Option<u64>; 5] {
+    [
+        Some(price.input),
+        Some(price.cached_input),
+        Some(price.cache_write),
+        Some(price.output),
+        price.max_input_tokens,
+    ]
+}
