@@ -3,6 +3,7 @@
 
 mod calls;
 mod history;
+mod outage;
 mod outcomes;
 mod pools;
 mod quota_report;

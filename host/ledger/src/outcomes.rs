@@ -1,10 +1,9 @@
 //! Recording how a model call ended, and what it is charged.
 
-use std::time::{Duration, Instant};
-
 use celln_authz::{Component, Quantities, Usage};
 use celln_authz_store::Row;
 
+use crate::outage::despite_outage;
 use crate::pools::{Pools, StoredTally};
 use crate::rows::{Allowance, ReservationRow, Rows, RunRow, State};
 use crate::usage::{Totals, UsageRow};
@@ -12,9 +11,6 @@ use crate::{Error, Ledger, Ticket, TurnKey};
 
 /// How long past its turn's deadline a call has to record its own outcome.
 const GRACE_SECONDS: i64 = 60;
-/// How long an outcome is offered to a store that is unavailable, and the pause between offers.
-const SETTLE_TIME: Duration = Duration::from_secs(30);
-const SETTLE_PAUSE: Duration = Duration::from_millis(100);
 /// The most that a store's integer holds.
 const MAX_TOTAL: u64 = i64::MAX.unsigned_abs();
 
@@ -34,15 +30,7 @@ impl Ledger {
     /// Returns what the call adds to the bill. The call is paid for, so this outlasts an outage of up to
     /// 30 seconds, which is safe because recording the same outcome twice counts once.
     pub async fn settle(&self, ticket: &Ticket, outcome: Outcome) -> Result<Totals, Error> {
-        let started = Instant::now();
-        loop {
-            match self.record(ticket.clone(), outcome).await {
-                Err(Error::Store(_)) if started.elapsed() < SETTLE_TIME => {
-                    tokio::time::sleep(SETTLE_PAUSE).await
-                }
-                recorded => return recorded,
-            }
-        }
+        despite_outage(|| self.record(ticket.clone(), outcome)).await
     }
 
     /// Marks as uncertain some of the calls that a crash left in flight, and says how many.

@@ -3,6 +3,7 @@
 use celln_authz::Run;
 use celln_authz_store::{Key, Row, Wanted};
 
+use crate::outage::despite_outage;
 use crate::rows::Rows;
 use crate::{Error, Ledger};
 
@@ -65,7 +66,8 @@ impl Ledger {
             rows.stops.put(stop.clone());
             Ok(stop)
         };
-        self.store.transact(wanted(key), put).await
+        // A runaway is when the ledger is busiest, and SQLite's writers do not take turns.
+        despite_outage(|| self.store.transact(wanted(key.clone()), put.clone())).await
     }
 
     /// Returns the stop that was undone, if there was one.

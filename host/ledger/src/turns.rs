@@ -1,12 +1,10 @@
 //! Opening and closing allowance. Only a registration creates any.
 
-use std::sync::Arc;
-
-use celln_authz::{Component, Decision, Quantities, sha256};
+use celln_authz::{Component, Decision, sha256};
 use celln_authz_store::{Key, Wanted};
 use serde_json::json;
 
-use crate::pools::{StoredTally, Team, hold};
+use crate::pools::{Bill, StoredTally, hold};
 use crate::rows::{Allowance, Rows, RunRow, StartRow, TurnRow};
 use crate::{Error, Ledger, TurnKey, is_follow_up};
 
@@ -16,7 +14,8 @@ pub struct Registration {
     pub canonical: String,
     pub connection_name: String,
     pub endpoint: String,
-    pub team: Arc<Team>,
+    /// The registration is refused if the quotas have no room for this.
+    pub smallest_call: Bill,
 }
 
 impl Ledger {
@@ -24,8 +23,8 @@ impl Ledger {
     pub async fn register(&self, registration: Registration, now: i64) -> Result<(), Error> {
         let component = self.component.clone();
         let mut wanted = rows_of(&registration.decision)?;
-        if !registration.team.quotas.is_empty() {
-            wanted = registration.team.pools().want(wanted);
+        if !registration.smallest_call.team.quotas.is_empty() {
+            wanted = registration.smallest_call.team.pools().want(wanted);
         }
         self.store.transact(wanted, move |rows| register(rows, registration, &component, now)).await
     }
@@ -34,6 +33,11 @@ impl Ledger {
     /// fenced row, so that a late registration conflicts.
     pub async fn close(&self, decision: Decision, now: i64) -> Result<(), Error> {
         self.store.transact(rows_of(&decision)?, move |rows| close(rows, &decision, now)).await
+    }
+
+    pub async fn namespace_of(&self, budget_id: &str) -> Result<Option<String>, Error> {
+        let select = "SELECT namespace FROM celln_authz_runs WHERE budget_id = $1";
+        Ok(self.store.query(select.into(), vec![budget_id.into()]).await?.pop())
     }
 
     /// Those of these turns that are not open, in one query.
@@ -63,7 +67,8 @@ fn register(
     component: &Component,
     now: i64,
 ) -> Result<(), Error> {
-    let Registration { decision, canonical, connection_name, endpoint, team } = registration;
+    let Registration { decision, canonical, connection_name, endpoint, smallest_call } =
+        registration;
     let (key, budget) = (TurnKey::of(&decision), &decision.budget);
     let (start, stored) = (rows.starts.get(&start_key(&decision)), rows.runs.get(&key.run_row()));
     let is_new = start.is_none();
@@ -108,10 +113,10 @@ fn register(
         )));
     }
 
+    let Bill { team, worst_case, .. } = smallest_call;
     if !team.quotas.is_empty() {
         // Nothing is held. This only keeps a microVM from booting when a quota has nothing left for it.
-        let least = Quantities { requests: 1, input_tokens: 1, output_tokens: 1, cost: 1 };
-        hold(&team, &team.pools().read(rows, run.tally), least, component, now)?;
+        hold(&team, &team.pools().read(rows, run.tally), worst_case, component, now)?;
     }
 
     run.turns += 1;

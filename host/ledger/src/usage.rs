@@ -10,6 +10,8 @@ use crate::Ledger;
 use crate::rows::{ReservationRow, Rows, RunRow, State};
 
 const DAY: i64 = 86_400;
+/// Joins the currencies of a run's day on which the currency changed. Its total cost means nothing.
+const AND: &str = " and ";
 /// A tenant's own server can report any number. This is far above any real call's tokens, or its cost in
 /// millionths, and keeps every sum within a database's integer.
 const MAX_FOR_ONE_CALL: u64 = u32::MAX as u64;
@@ -151,7 +153,10 @@ impl Rows {
         self.usage.change(&key, |row| {
             row.first_at = row.first_at.min(time);
             row.last_at = row.last_at.max(time);
-            row.currency = call.currency.clone().or(row.currency.take());
+            row.currency = match (row.currency.take(), call.currency.clone()) {
+                (Some(old), Some(new)) if !old.contains(&new) => Some(old + AND + &new),
+                (old, new) => old.or(new),
+            };
             row.totals.add(call.totals());
         });
     }
@@ -206,8 +211,8 @@ impl Ledger {
         let mut add = |group, currencies: [Option<String>; 2], totals| {
             let line: &mut UsageLine = lines.entry(group).or_default();
             line.totals.add(totals);
-            for currency in currencies.into_iter().flatten() {
-                let first = line.currency.get_or_insert_with(|| currency.clone());
+            for currency in currencies.iter().flatten().flat_map(|joined| joined.split(AND)) {
+                let first = line.currency.get_or_insert_with(|| currency.into());
                 ensure!(
                     *first == currency,
                     "these calls were priced in both {first} and {currency}: separate them with `--since` or `--until`"

@@ -62,7 +62,9 @@ pub const MEMBERS: Members = Members {
     ],
 };
 
-pub const CACHE_CONTROL: Shape = Typed(&[("ephemeral", Members::scalars(&["ttl"]))]);
+/// Writing to a longer-lived cache costs more than the one `cacheWrite` price that quotas charge.
+pub const CACHE_CONTROL: Shape =
+    Typed(&[("ephemeral", Members { scalars: &[], others: &[("ttl", Word(&["5m"]))] })]);
 
 pub const TEXT_BLOCK: Members = Members {
     scalars: &["text"],

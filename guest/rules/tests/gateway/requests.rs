@@ -194,6 +194,7 @@ fn judge_part(protocol: &str, part: &Value) -> String {
 fn openai_parts_are_text_or_inline() {
     let image =
         |url: &str| json!({"type": "image_url", "image_url": {"url": url, "detail": "low"}});
+    let cached = |ttl| json!({"type": "text", "text": "", "cache_control": {"type": "ephemeral", "ttl": ttl}});
     let file = |file| json!({"type": "file", "file": file});
     let audio =
         |data| json!({"type": "input_audio", "input_audio": {"data": data, "format": "wav"}});
@@ -202,6 +203,8 @@ fn openai_parts_are_text_or_inline() {
             json!({"type": "text", "text": "https://a.example", "cache_control": {"type": "ephemeral"}}),
             "text",
         ),
+        (cached("5m"), "text"),
+        (cached("1h"), "/cache_control/ttl"),
         (image("data:image/png;base64,iVBOR+/="), "media"),
         (image("https://a.example/a.png"), "/image_url/url"),
         (image("file:///etc/passwd"), "/image_url/url"),

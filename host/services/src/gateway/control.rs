@@ -92,14 +92,18 @@ impl Gateway {
         self.tenant_of(&decision);
         // The controller ends a turn on exactly this refusal, and would repeat any other for ever.
         let (status, reason) = (StatusCode::TOO_MANY_REQUESTS, Reason::BudgetExhausted.name());
-        self.stops.check(&decision.run, &self.ledger, status, reason).await?;
+        let refuse_if_stopped = || self.stops.check(&decision.run, &self.ledger, status, reason);
+        refuse_if_stopped().await?;
         let live = self.live_route(&decision, &connection_name).await?;
-        let (endpoint, team) =
-            (live.connection.endpoint, self.quotas.in_force().team(&live.namespace)?);
-        let canonical = self.component.canonicalize(text.get())?.text;
-        self.ledger
-            .register(Registration { decision, canonical, connection_name, endpoint, team }, now())
-            .await?;
+        // That read may have taken seconds.
+        refuse_if_stopped().await?;
+        let smallest_call =
+            self.quotas.in_force().smallest_bill(&live.namespace, &decision, &self.component)?;
+        let (endpoint, canonical) =
+            (live.connection.endpoint, self.component.canonicalize(text.get())?.text);
+        let registration =
+            Registration { decision, canonical, connection_name, endpoint, smallest_call };
+        self.ledger.register(registration, now()).await?;
         Ok(StatusCode::NO_CONTENT.into_response())
     }
 

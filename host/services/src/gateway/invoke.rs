@@ -43,7 +43,9 @@ impl Gateway {
         }
         let decision =
             self.verify(&credential, decision.get(), Operation::ModelInvoke, &mut exchange.audit)?;
-        self.stops.check(&decision.run, &self.ledger, StatusCode::FORBIDDEN, BUDGET_CLOSED).await?;
+        let refuse_if_stopped =
+            || self.stops.check(&decision.run, &self.ledger, StatusCode::FORBIDDEN, BUDGET_CLOSED);
+        refuse_if_stopped().await?;
         let (tenant, turn) = (self.tenant_of(&decision), TurnKey::of(&decision));
         let _slot = self.slots.take(&tenant, &self.meters.in_flight)?;
 
@@ -72,6 +74,8 @@ impl Gateway {
         let origin = &decision.route.endpoint_origin;
         let target = self.providers.target(origin, &registered.endpoint, &self.component).await?;
 
+        // The reads above may have taken seconds.
+        refuse_if_stopped().await?;
         if exchange.caller_left.is_cancelled() {
             return Err(Self::malformed("the caller left before anything was reserved"));
         }
@@ -93,8 +97,7 @@ impl Gateway {
         answer.map(|body| json_reply(StatusCode::OK, body))
     }
 
-    /// A body gets room only once its credential's signature holds. Until this replica has seen the run's
-    /// namespace, the run has a share of its own.
+    /// A body gets room only once its credential's signature holds, and from its namespace's share.
     async fn signed_body(
         &self,
         credential: &str,
@@ -107,16 +110,28 @@ impl Gateway {
                 return Err(unverified(error));
             }
         };
-        let tenant = self.tenants.get(&budget_id).unwrap_or_else(|| budget_id.into());
+        let tenant = match self.tenants.get(&budget_id) {
+            Some(known) => known,
+            None => self.look_up_tenant(budget_id).await,
+        };
         Self::body(&self.buffers, exchange, Sender::Tenant(&tenant)).await
+    }
+
+    /// Runs that the ledger cannot place have one share between them, under a name that no namespace has.
+    async fn look_up_tenant(&self, budget_id: String) -> Tenant {
+        let Ok(Some(namespace)) = self.ledger.namespace_of(&budget_id).await else {
+            return Tenant::from("");
+        };
+        let tenant = Tenant::from(namespace);
+        self.tenants.insert(budget_id, Tenant::clone(&tenant));
+        tenant
     }
 
     /// The namespace that a verified decision's calls are counted under, which is also remembered.
     pub fn tenant_of(&self, Decision { run, budget, .. }: &Decision) -> Tenant {
-        let known =
-            self.tenants.get(&budget.budget_id).filter(|known| **known == run.namespace_uid);
+        let known = self.tenants.get(&budget.budget_id).filter(|known| **known == run.namespace);
         known.unwrap_or_else(|| {
-            let tenant = Tenant::from(&*run.namespace_uid);
+            let tenant = Tenant::from(&*run.namespace);
             self.tenants.insert(budget.budget_id.clone(), Tenant::clone(&tenant));
             tenant
         })
@@ -156,6 +171,10 @@ impl Gateway {
         };
         let flight = self.flights.board(TurnKey::of(decision), &decision.run);
         let aborted = async {
+            // Reserving may have waited for a lock.
+            if self.stops.is_known_to_halt(&decision.run) {
+                return "stopped";
+            }
             exchange
                 .caller_left
                 .run_until_cancelled(flight.aborted())

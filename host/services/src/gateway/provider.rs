@@ -130,6 +130,12 @@ impl Providers {
         let deadline = Instant::now() + self.call_time.min(left);
         let mut aborted = pin!(async { timeout_at(deadline, aborted).await.unwrap_or("timeout") });
 
+        tokio::select! {
+            biased;
+            cause = &mut aborted => return Err(Ending::unsent(cause).into()),
+            () = std::future::ready(()) => {}
+        }
+
         let (mut attempts, mut was_received) = (0, false);
         let answer = loop {
             attempts += 1;

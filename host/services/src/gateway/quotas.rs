@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use anyhow::{Context, Result};
 use axum::http::StatusCode;
-use celln_authz::{CallSize, Check, Component, Decision, Label, ModelRequest, Quotas};
+use celln_authz::{CallSize, Check, Component, Decision, Label, ModelRequest, Quantities, Quotas};
 use celln_authz_ledger::{Bill, Team, refused_quota};
 use celln_authz_manifests::read_quotas_file;
 use quick_cache::sync::Cache;
@@ -82,7 +82,7 @@ impl InForce {
     }
 
     /// `namespace` is the JSON of a Namespace that the live route check has accepted.
-    pub fn team(&self, namespace: &[u8]) -> Result<Arc<Team>, Refusal> {
+    fn team(&self, namespace: &[u8]) -> Result<Arc<Team>, Refusal> {
         #[derive(Deserialize)]
         struct Namespace {
             metadata: Metadata,
@@ -101,6 +101,21 @@ impl InForce {
             let quotas = self.quotas.select(std::slice::from_ref(&labels))?.concat();
             Ok(Arc::new(Team::new(metadata.name, &labels, quotas)))
         })
+    }
+
+    /// What any call of this run must hold at least. A model with no price is left for the call to refuse.
+    pub fn smallest_bill(
+        &self,
+        namespace: &[u8],
+        Decision { route, .. }: &Decision,
+        component: &Component,
+    ) -> Result<Bill, Refusal> {
+        let call = CallSize { body_bytes: 0, has_media: false, output_tokens: 1 };
+        let price = self.quotas.price(&route.endpoint_origin, &route.model);
+        let worst_case = component.worst_case(call, price, &[])?;
+        let worst_case =
+            Quantities { cost: worst_case.cost.max(price.is_none().into()), ..worst_case };
+        Ok(Bill { team: self.team(namespace)?, price: None, worst_case })
     }
 
     pub fn bill(

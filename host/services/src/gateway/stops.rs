@@ -40,6 +40,11 @@ impl KnownStops {
         Ok(stops)
     }
 
+    pub fn is_known_to_halt(&self, run: &Run) -> bool {
+        let known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        known.as_ref().is_some_and(|(_, stops)| stops.halting(run).is_some())
+    }
+
     /// Refuses a run that is stopped, with this status and reason.
     pub async fn check(
         &self,

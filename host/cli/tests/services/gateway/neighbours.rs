@@ -108,6 +108,23 @@ async fn unfinished_uploads_leave_room_whoever_sends_them() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "slow"]
+async fn runs_that_a_replica_has_not_seen_share_their_namespaces_room() {
+    let (_provider, site, first, grants) = two_tenants().await;
+    let runs = Vec::from_iter((0..240).map(|run| site.grant(&run.to_string())));
+    for run in &runs {
+        first.register(run).await.is("204");
+    }
+    drop(first);
+    let (gateway, body, mut stalled) = (site.start(), " ".repeat((1 << 20) - 1), Vec::new());
+    for run in &runs {
+        let credential = run.credential(Operation::ModelInvoke);
+        stalled.push(send_and_stall(&gateway, &credential, &body, 1).await);
+    }
+    others_are_served(&gateway, &grants).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_log_that_nobody_reads_stops_nothing() {
     let (_provider, site) = set_up(Store::Sqlite).await;
     let (mut gateway, grant) =

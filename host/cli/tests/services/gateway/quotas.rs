@@ -186,3 +186,23 @@ async fn what_has_no_worst_case_is_refused_under_a_limit_on_it() {
     }
     assert_eq!(provider.calls(), 2);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_quota_with_no_room_for_any_call_refuses_registration() {
+    let (_provider, mut site, gateway, grant) = running(Store::Sqlite).await;
+    drop(gateway);
+    site.set_quotas(&[], price());
+    site.start().invoke(&grant, "1", using(1000, 0)).await.is("200");
+    for (index, (limits, verdict)) in [
+        (json!({"inputTokens": 2023}), SPENT),
+        (json!({"inputTokens": 2024}), "204"),
+        (json!({"cost": "0.002025"}), SPENT),
+        (json!({"cost": "0.002026"}), "204"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        site.set_quotas(&[("limit", monthly(limits))], price());
+        site.start().register(&site.grant(&index.to_string())).await.is(verdict);
+    }
+}

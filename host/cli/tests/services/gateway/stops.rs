@@ -61,3 +61,32 @@ async fn a_stop_halts_its_target_everywhere_until_it_is_resumed(store: Store) {
         ["stopped", "resumed"].repeat(3)
     );
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_call_that_was_waiting_for_the_ledger_is_not_sent_after_a_stop() {
+    let (provider, site, gateway, grant) = running(Store::Postgres).await;
+    let holder = site.postgres.as_ref().unwrap().client().await;
+    holder.batch_execute("BEGIN; SELECT * FROM celln_authz_runs FOR UPDATE").await.unwrap();
+    let waiting = tokio::spawn(gateway.invoke(&grant, "1", chat("")));
+    eventually("it is waiting", async || gateway.metric("calls_in_flight").await == 1).await;
+    site.ledger_lines("stop --all");
+    holder.batch_execute("COMMIT").await.unwrap();
+
+    assert!(waiting.await.unwrap().text.contains("stopped"));
+    assert_eq!(provider.calls(), 0);
+    assert!(site.ledger_lines("usage").iter().all(|line| line["outputTokens"] == 0));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "slow"]
+async fn a_stop_outwaits_a_busy_ledger() {
+    let (_provider, site, _gateway, _) = running(Store::Sqlite).await;
+    let writer = site.sqlite("ledger");
+    writer.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let mut stop = site.command("ledger stop --all").spawn().unwrap();
+    tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+    drop(writer);
+    assert!(stop.wait().unwrap().success());
+    assert_eq!(site.ledger_lines("stops")[0]["scope"], "all");
+}

@@ -84,3 +84,16 @@ async fn a_models_name_stays_text_in_a_spreadsheet_and_in_metrics() {
         1
     );
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn costs_in_two_currencies_are_never_added() {
+    let (_provider, mut site, gateway, grant) = running(Store::Sqlite).await;
+    drop(gateway);
+    site.set_quotas(&[], json!({"input": "1", "output": "2"}));
+    let in_dollars = std::fs::read_to_string(site.path("quotas.yaml")).unwrap();
+    for currency in ["USD", "EUR"] {
+        site.write("quotas.yaml", in_dollars.replace("USD", currency));
+        site.start().invoke(&grant, currency, chat("")).await.is("200");
+    }
+    assert!(failure(site.command("ledger usage")).contains("both USD and EUR"));
+}
