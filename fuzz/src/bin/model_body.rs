@@ -10,7 +10,9 @@ use serde_json::Value;
 libfuzzer_sys::fuzz_target!(|json: &[u8]| {
     for protocol in Protocol::ALL {
         let answer = check_model_answer(json, protocol, 10).unwrap();
-        assert!(answer.verdict != AnswerVerdict::Accepted || answer.usage.output_tokens <= Some(10));
+        assert!(
+            answer.verdict != AnswerVerdict::Accepted || answer.usage.output_tokens <= Some(10)
+        );
     }
     for (protocol, rename_max_tokens, tool_types) in [
         ("openai-chat", true, ["function"; 2]),
@@ -28,7 +30,7 @@ libfuzzer_sys::fuzz_target!(|json: &[u8]| {
             turn_tokens: 600,
             connection,
             rename_max_tokens,
-allowed_parameters: Vec::new(),
+            allowed_parameters: Vec::new(),
         };
         let Ok(checked) = check_model_request(json, &rules) else { continue };
         let (asked, sent): (Value, Value) =
@@ -46,7 +48,8 @@ allowed_parameters: Vec::new(),
         assert_eq!(Vec::from_iter(bounds), [checked.output_tokens]);
         assert!((1..=512).contains(&checked.output_tokens));
         assert!(
-            items(&sent["tools"]).filter(|tool| !tool.is_null())
+            items(&sent["tools"])
+                .filter(|tool| !tool.is_null())
                 .all(|tool| tool_types.contains(&tool["type"].as_str().unwrap_or_default()))
         );
     }

@@ -62,7 +62,7 @@ fn reserve(
     let standing = Standing::of(rows, &call.turn, &call.decision_digest, &call.request_id)?;
     let charge = match standing.judge(&call, component, now)? {
         Verdict::New(charge) => charge,
-        Verdict::Duplicate(duplicate) => return Ok(Reserved::Duplicate(duplicate)),
+        Verdict::Duplicate(duplicate) => return Ok(Reserved::Duplicate(*duplicate)),
     };
     let Call { turn: key, request_id, request_digest, output_tokens, .. } = call;
     let tally = rows.runs.get(&key.run_row()).ok_or(Error::NotRegistered)?.tally;

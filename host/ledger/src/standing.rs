@@ -23,7 +23,7 @@ pub struct Duplicate {
 
 pub(crate) enum Verdict {
     New(Charge),
-    Duplicate(Duplicate),
+    Duplicate(Box<Duplicate>),
 }
 
 impl Ledger {
@@ -81,7 +81,7 @@ impl Standing {
     ) -> Result<Option<Duplicate>, Error> {
         Ok(match self.judge(call, component, now)? {
             Verdict::New(_) => None,
-            Verdict::Duplicate(duplicate) => Some(duplicate),
+            Verdict::Duplicate(duplicate) => Some(*duplicate),
         })
     }
 
@@ -104,7 +104,7 @@ impl Standing {
         let open = self.check_open(now);
         match (&self.known, charge) {
             (Some(row), Err(celln_authz::Error::Recovered)) => {
-                Ok(Verdict::Duplicate(Duplicate { row: row.clone(), is_open: open.is_ok() }))
+                Ok(Verdict::Duplicate(Duplicate { row: row.clone(), is_open: open.is_ok() }.into()))
             }
             (Some(_), charge) => Ok(Verdict::New(charge?)),
             (None, charge) => {

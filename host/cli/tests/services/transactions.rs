@@ -139,7 +139,8 @@ async fn misuse_fails_loudly_and_commits_nothing(database: Database) {
     let store = open(&site);
     deposit(&store, &["a"]).await.unwrap();
     let before = all(&store).await;
-    let misuses: [(Wanted, fn(&mut Rows)); 5] = [
+    type Misuse = fn(&mut Rows);
+    let misuses: [(Wanted, Misuse); 5] = [
         (locked(&["b"]), |rows| _ = rows.accounts.get(&key("a"))),
         (locked(&["b"]), |rows| {
             ["b", "c"].into_iter().for_each(|name| rows.accounts.put(account(name)))

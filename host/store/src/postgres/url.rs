@@ -96,7 +96,7 @@ type Pairs = Vec<(String, String)>;
 
 fn split_url(url: &str) -> Result<(&str, Pairs)> {
     // A password may hold a question mark, so the query is looked for after it.
-    let authority = url.splitn(4, '/').nth(2).unwrap_or_default();
+    let authority = url.split('/').nth(2).unwrap_or_default();
     let host = if authority.contains('@') { url.find('@').unwrap_or(0) } else { 0 };
     let Some(mark) = url[host..].find('?') else { return Ok((url, Vec::new())) };
     let decode = |text| percent_decode_str(text).decode_utf8().ok().map(String::from);
