@@ -40,7 +40,15 @@ def add_weights(writer: gguf.GGUFWriter, vocabulary: int) -> None:
     writer.add_tensor("output.weight", output)
     for name in ["output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"]:
         writer.add_tensor(f"{name}.weight", np.ones(WIDTH, np.float32))
-    for name in "attn_q attn_k attn_v attn_output ffn_gate ffn_up ffn_down".split():
+    for name in [
+        "attn_q",
+        "attn_k",
+        "attn_v",
+        "attn_output",
+        "ffn_gate",
+        "ffn_up",
+        "ffn_down",
+    ]:
         writer.add_tensor(f"blk.0.{name}.weight", matrix(WIDTH))
 
 
