@@ -1,8 +1,10 @@
 //! The manifests that a command is pointed at.
 
+use std::path::Path;
+
 use anyhow::Result;
 use celln_authz::Component;
-use celln_authz_manifests::{Manifests, Options, Sources};
+use celln_authz_manifests::{Ignored, Manifests, Options, Repository, Sources};
 
 use crate::output::note;
 
@@ -16,6 +18,23 @@ pub struct Namespace {
 impl Namespace {
     pub fn options(&self) -> Options {
         Options::drafts(&self.namespace)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Reading {
+    /// Leave out what matches this pattern in each folder, as .celln-authzignore does; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
+    /// Let Kustomize fetch the remote resources that a kustomization names
+    #[arg(long)]
+    allow_remote: bool,
+}
+
+impl Reading {
+    pub fn read(&self, paths: &[impl AsRef<Path>]) -> Result<(Sources, Ignored)> {
+        Ok(Repository { exclude: self.exclude.clone(), allows_remote: self.allow_remote }
+            .read(paths)?)
     }
 }
 

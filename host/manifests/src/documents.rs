@@ -4,7 +4,7 @@ use celln_authz::{Escaped, Kind};
 
 use crate::Problem;
 use crate::kinds::{Match, classify, is_our_group, is_quota_kind};
-use crate::node::{Node, Value};
+use crate::node::{Entry, Node, Value};
 use crate::source::{Source, Span};
 
 /// The objects of our kinds in one file.
@@ -20,7 +20,7 @@ pub struct Picked<'s> {
     /// The file is empty, or has content but no Kubernetes object, like a chart's values.
     pub is_foreign: bool,
     /// The text that Secrets cover, in order and with no overlaps.
-    secrets: Vec<Span>,
+    pub secrets: Vec<Span>,
 }
 
 impl<'s> Picked<'s> {
@@ -216,13 +216,17 @@ fn list_of<'k>(api_version: &str, kind: &'k str, document: &Node<'_>) -> Option<
 
 /// A map, or a list of them, with nothing of a Kubernetes object about it.
 fn is_foreign(document: &Node<'_>) -> bool {
-    let is_telltale = |key: &str| {
-        ["kind", "metadata", "spec", "items"].iter().any(|known| key.eq_ignore_ascii_case(known))
+    let is_telltale = |Entry { key, node, .. }: &Entry<'_>| {
+        let has_identity =
+            || ["name", "generateName", "labels"].iter().any(|key| node.get(key).is_some());
+        ["kind", "spec", "items"].iter().any(|known| key.eq_ignore_ascii_case(known))
+            || (key.eq_ignore_ascii_case("metadata")
+                && (has_identity() || document.get("apiVersion").is_some()))
     };
     match &document.value {
         Value::List(items) => items.iter().all(is_foreign),
         Value::Map(entries) => {
-            !entries.iter().any(|entry| is_telltale(&entry.key))
+            !entries.iter().any(is_telltale)
                 && !is_test(document)
                 && !document.get("apiVersion").and_then(Node::text).is_some_and(is_our_group)
         }

@@ -1,21 +1,18 @@
-//! Finds and reads the files. A folder is opened once, as a capability, so that no name inside it
-//! can reach outside it.
+//! Reads the text of the files.
 
-use std::collections::HashSet;
-use std::ffi::OsStr;
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use cap_std::fs::{Dir, Metadata};
-use celln_authz::Escaped;
-
+use crate::kustomization::{self, is_kustomization};
 use crate::node::Value;
 use crate::source::Source;
-use crate::{Problem, yaml};
+use crate::walk::{is_manifest, shown, unreadable, walk};
+use crate::{Problem, mentions, yaml};
 
 const MAX_TOTAL_BYTES: u64 = 64 << 20;
-const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// The text of some manifest files.
 #[derive(Default)]
@@ -24,17 +21,47 @@ pub struct Sources {
     total_bytes: u64,
 }
 
+/// The files of one folder, by their paths.
+pub(crate) type Found = Vec<(PathBuf, Source)>;
+
+/// The files at any depth under a folder.
+pub(crate) fn under<'f>(found: &'f Found, folder: &Path) -> &'f [(PathBuf, Source)] {
+    let rest = &found[found.partition_point(|(path, _)| path.parent() < Some(folder))..];
+    &rest[..rest.partition_point(|(path, _)| path.starts_with(folder))]
+}
+
 impl Sources {
-    /// Reads files, folders (to any depth) and `-`, which is standard input.
+    /// Reads files, folders (to any depth) and `-`, which is standard input. It runs no program and
+    /// passes over no manifest, unlike [`Repository`](crate::Repository).
     pub fn read(paths: &[impl AsRef<Path>]) -> Result<Self, Problem> {
+        Self::read_each(paths, |sources, folder| {
+            let found = sources.find(folder, |_, _| Ok(false))?;
+            let matters = |text: &str| mentions::objects(text) || mentions::secrets(text);
+            kustomization::refuse_any(&found, matters)?;
+            let manifests = found.into_iter().filter(|(path, _)| is_manifest(path));
+            sources.files.extend(manifests.map(|(_, source)| source));
+            Ok(())
+        })
+    }
+
+    pub(crate) fn read_each(
+        paths: &[impl AsRef<Path>],
+        mut add_folder: impl FnMut(&mut Self, &Path) -> Result<(), Problem>,
+    ) -> Result<Self, Problem> {
         let mut sources = Self::default();
         for path in paths.iter().map(AsRef::as_ref) {
             if path == Path::new("-") {
                 sources.add(Path::new("<stdin>"), io::stdin().lock())?;
             } else if path.is_dir() {
-                sources.add_folder(path)?;
+                add_folder(&mut sources, path)?;
+            } else if is_kustomization(path) {
+                return Err(Problem::new(
+                    format!("{} decides what its folder holds, and is no manifest", shown(path)),
+                    "name its folder",
+                ));
             } else {
-                sources.add(path, File::open(path).map_err(|error| unreadable(path, &error))?)?;
+                let source = sources.open(path)?;
+                sources.files.push(source);
             }
         }
         Ok(sources)
@@ -42,6 +69,15 @@ impl Sources {
 
     /// Adds one file's content, in UTF-8 or, after a byte order mark, UTF-16.
     pub fn add(&mut self, name: &Path, content: impl Read) -> Result<(), Problem> {
+        self.decode(name, content).map(|source| self.files.push(source))
+    }
+
+    pub(crate) fn open(&mut self, path: &Path) -> Result<Source, Problem> {
+        self.decode(path, File::open(path).map_err(|error| unreadable(path, &error))?)
+    }
+
+    /// It counts towards the limit, but is not added.
+    pub(crate) fn decode(&mut self, name: &Path, content: impl Read) -> Result<Source, Problem> {
         let mut bytes = Vec::new();
         let room = MAX_TOTAL_BYTES.saturating_sub(self.total_bytes);
         self.total_bytes += content
@@ -60,7 +96,7 @@ impl Sources {
             ));
         }
         let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-        let source = Source::new(name.display().to_string(), text.into_owned());
+        let source = Source::new(name.display().to_string(), without_inner_marks(text));
         if is_malformed {
             let offset = source.text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
             return Err(Problem::new(
@@ -69,14 +105,23 @@ impl Sources {
             )
             .at(source.cautious_position(&(offset..offset + 3)), "not UTF-8"));
         }
-        self.files.push(source);
-        Ok(())
+        Ok(source)
     }
 
-    fn add_folder(&mut self, path: &Path) -> Result<(), Problem> {
-        walk(path, |name, _, open| {
-            self.add(name, open().map_err(|error| unreadable(name, &error))?)
-        })
+    pub(crate) fn find(
+        &mut self,
+        folder: &Path,
+        is_ignored: impl FnMut(&Path, bool) -> Result<bool, Problem>,
+    ) -> Result<Found, Problem> {
+        let mut found = Vec::new();
+        walk(folder, is_ignored, |name, _, open| {
+            let file = open().map_err(|error| unreadable(name, &error))?;
+            found.push((name.into(), self.decode(name, file)?));
+            Ok(())
+        })?;
+        // The files under one folder are then next to each other.
+        found.sort_by(|(one, _): &(PathBuf, _), (other, _)| one.parent().cmp(&other.parent()));
+        Ok(found)
     }
 
     /// The one document of the one file, such as a service's configuration.
@@ -101,81 +146,17 @@ impl Sources {
     }
 }
 
-/// Visits each manifest under `path`, with its name for users and a way to open it.
-pub fn walk(
-    path: &Path,
-    mut visit: impl FnMut(
-        &Path,
-        &Metadata,
-        &dyn Fn() -> io::Result<cap_std::fs::File>,
-    ) -> Result<(), Problem>,
-) -> Result<(), Problem> {
-    let root = Dir::open_ambient_dir(path, cap_std::ambient_authority())
-        .map_err(|error| unreadable(path, &error))?;
-    let mut pending = vec![PathBuf::new()];
-    // A link may lead to a folder that has been read, or back to its own parent.
-    let mut visited = HashSet::new();
-    while let Some(folder) = pending.pop() {
-        let here = Path::new(".").join(&folder);
-        let unreadable_folder = |error| unreadable(&path.join(&folder), &error);
-        if !visited.insert(root.canonicalize(&here).map_err(unreadable_folder)?) {
-            continue;
-        }
-        let names = root
-            .read_dir(&here)
-            .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
-        let mut names: Vec<_> = names.map_err(unreadable_folder)?;
-        names.sort();
-        // Kubernetes keeps a mounted volume's files under `..data`, and links to them by name.
-        let is_mount = names.iter().any(|name| name == "..data");
-        let is_hidden = |name: &OsStr| {
-            name == ".git" || (is_mount && name.as_encoded_bytes().starts_with(b".."))
-        };
-        for entry in names.iter().filter(|name| !is_hidden(name)).map(|name| folder.join(name)) {
-            let name = path.join(&entry);
-            let metadata =
-                root.metadata(&entry).map_err(|error| match root.symlink_metadata(&entry) {
-                    Ok(link) if link.is_symlink() => bad_link(&name, &error),
-                    _ => unreadable(&name, &error),
-                })?;
-            if metadata.is_dir() {
-                pending.push(entry);
-            } else if is_manifest(&entry) {
-                // Opening a pipe would wait for ever.
-                let open = || {
-                    if metadata.is_file() {
-                        root.open(&entry)
-                    } else {
-                        Err(io::Error::other("it is not a regular file"))
-                    }
-                };
-                visit(&name, &metadata, &open)?;
-            }
-        }
+/// Files that were saved with byte order marks keep them when they are joined with `---`.
+fn without_inner_marks(text: Cow<'_, str>) -> String {
+    if !text.contains(BYTE_ORDER_MARK) {
+        return text.into_owned();
     }
-    Ok(())
-}
-
-fn is_manifest(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| {
-        EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
-    })
-}
-
-fn shown(path: &Path) -> String {
-    format!("`{}`", Escaped(&path.to_string_lossy()))
-}
-
-fn unreadable(path: &Path, error: &io::Error) -> Problem {
-    Problem::new(
-        format!("cannot read {}: {error}", shown(path)),
-        "check its name and permissions, or move it out of the folder",
-    )
-}
-
-fn bad_link(path: &Path, error: &io::Error) -> Problem {
-    Problem::new(
-        format!("cannot follow the link {}: {error}", shown(path)),
-        "a link must be relative and stay inside the folder. Replace it with a copy, or remove it and name its target on the command line",
-    )
+    let lines = || text.split_inclusive('\n');
+    let follows_separator = [false].into_iter().chain(lines().map(|line| line.starts_with("---")));
+    lines()
+        .zip(follows_separator)
+        .map(|(line, is_first)| {
+            line.strip_prefix(BYTE_ORDER_MARK).filter(|_| is_first).unwrap_or(line)
+        })
+        .collect()
 }

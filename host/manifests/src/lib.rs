@@ -9,26 +9,36 @@
 mod documents;
 mod excerpt;
 mod files;
+mod ignored;
+mod json;
 mod kinds;
+mod kustomization;
+mod kustomize;
 mod manifests;
+mod mentions;
 mod node;
 mod object;
+mod originals;
 mod own_document;
 mod problem;
 mod quotas;
+mod repository;
 mod scalar;
 mod source;
 #[cfg(unix)]
 mod stamp;
+mod walk;
 mod yaml;
 
 pub use excerpt::Excerpt;
 pub use files::Sources;
+pub use ignored::Ignored;
 pub use manifests::{Manifests, Options};
 pub use object::{StandIn, stand_in_uid};
 pub use own_document::OwnDocument;
 pub use problem::Problem;
 pub use quotas::{QuotaDocuments, read_quotas_file};
+pub use repository::Repository;
 pub use source::Position;
 #[cfg(unix)]
 pub use stamp::Stamp;

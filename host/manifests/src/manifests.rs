@@ -9,7 +9,9 @@ use celln_authz::{Cluster, Dialect, Expectation, Form, Kind, Mistake, ObjectKey,
 use crate::documents::Picked;
 use crate::node::{Node, Value};
 use crate::object::{Object, StandIn};
-use crate::{OwnDocument, Position, Problem, Sources, yaml};
+use crate::originals::Originals;
+use crate::source::Role;
+use crate::{OwnDocument, Position, Problem, Sources, mentions, yaml};
 
 pub struct Options {
     /// For a namespaced object that names none.
@@ -45,14 +47,32 @@ impl<'s> Manifests<'s> {
     pub fn load(sources: &'s Sources, options: &Options) -> Result<Self, Problem> {
         let mut manifests =
             Self { files: Vec::new(), objects: BTreeMap::new(), namespaces: OnceLock::new() };
-        let mut spent = yaml::Spent::default();
+        let (mut spent, mut originals) = (yaml::Spent::default(), Originals::default());
         for (file, source) in sources.files.iter().enumerate() {
-            let mut picked = Picked::from_documents(source, yaml::parse(source, &mut spent)?)?;
+            let mut picked = match yaml::parse(source, &mut spent) {
+                Err(_)
+                    if source.role == Role::Found && mentions::only_other_tools(&source.text) =>
+                {
+                    Picked { is_foreign: true, ..Picked::from_documents(source, Vec::new())? }
+                }
+                documents => Picked::from_documents(source, documents?)?,
+            };
+            if source.role == Role::Rendered {
+                (picked.tests, picked.quotas) = Default::default();
+            }
             let objects = std::mem::take(&mut picked.objects);
             manifests.files.push(picked);
-            for (kind, node) in objects {
+            for (kind, mut node) in objects {
+                let file = match &source.role {
+                    Role::Original(path) => {
+                        originals.add(path, file, kind, node);
+                        continue;
+                    }
+                    Role::Rendered => originals.place(kind, &mut node).unwrap_or(file),
+                    Role::Manifest | Role::Found => file,
+                };
                 let object = Object::new(kind, node, &manifests.files[file], options)?;
-                manifests.add(Placed { file, object })?;
+                manifests.add(Placed { file, object }, options)?;
             }
         }
         Ok(manifests)
@@ -219,13 +239,17 @@ impl<'s> Manifests<'s> {
         self.objects.values().filter(|placed| placed.object.key.kind != Kind::Secret)
     }
 
-    fn add(&mut self, placed: Placed<'s>) -> Result<(), Problem> {
+    fn add(&mut self, placed: Placed<'s>, options: &Options) -> Result<(), Problem> {
         if let Entry::Vacant(free) = self.objects.entry(placed.object.key.clone()) {
             free.insert(placed);
             return Ok(());
         }
         let earlier = &self.objects[&placed.object.key];
-        if earlier.object.node.to_json() == placed.object.node.to_json() {
+        // Only the gateway, which loads exactly, reads a Secret's data.
+        let is_same_secret = placed.object.key.kind == Kind::Secret
+            && !options.exact
+            && earlier.object.as_secret() == placed.object.as_secret();
+        if is_same_secret || earlier.object.node.to_json() == placed.object.node.to_json() {
             return Ok(());
         }
         Err(Problem::new(

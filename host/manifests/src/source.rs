@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use celln_authz::Escaped;
@@ -20,7 +21,19 @@ pub type Span = Range<usize>;
 pub struct Source {
     pub name: String,
     pub text: String,
+    pub role: Role,
     marks: OnceLock<Vec<Mark>>,
+}
+
+#[derive(PartialEq)]
+pub enum Role {
+    Manifest,
+    /// It was found in a repository, so it may be another tool's file.
+    Found,
+    /// A file that Kustomize may have read, with its absolute path. Only its `celln-authz/v1` documents count.
+    Original(PathBuf),
+    /// What Kustomize made. It comes after its originals.
+    Rendered,
 }
 
 /// A place whose line and column are known.
@@ -44,7 +57,7 @@ pub struct Position {
 
 impl Source {
     pub fn new(name: String, text: String) -> Self {
-        Self { name, text, marks: OnceLock::new() }
+        Self { name, text, role: Role::Manifest, marks: OnceLock::new() }
     }
 
     /// For a fault found before the file's objects are known, when any line could be private.

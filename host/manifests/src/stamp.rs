@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::Problem;
-use crate::files::walk;
+use crate::walk::walk;
 
 /// What the file system says of a folder's manifests. It differs after any edit that the file
 /// system's clock can tell from the one before.
@@ -15,13 +15,17 @@ impl Stamp {
     pub fn of(folder: &Path) -> Result<Self, Problem> {
         use cap_std::fs::MetadataExt;
         let mut files = Vec::new();
-        walk(folder, |name, metadata, _| {
-            // Unlike the time of modification, this one cannot be set back.
-            let changed =
-                Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32);
-            files.push((name.into(), metadata.ino(), metadata.len(), changed));
-            Ok(())
-        })?;
+        walk(
+            folder,
+            |_, _| Ok(false),
+            |name, metadata, _| {
+                // Unlike the time of modification, this one cannot be set back.
+                let changed =
+                    Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32);
+                files.push((name.into(), metadata.ino(), metadata.len(), changed));
+                Ok(())
+            },
+        )?;
         Ok(Self(files))
     }
 

@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 
 use crate::node::{Entry, Node, Value};
 use crate::source::{Source, Span};
-use crate::{Problem, scalar};
+use crate::{Problem, json, scalar};
 
 const MAX_DEPTH: usize = 64;
 /// What all the aliases of all the files may expand to, roughly in bytes of JSON.
@@ -30,34 +30,55 @@ pub fn parse<'s>(source: &'s Source, spent: &mut Spent) -> Result<Vec<Node<'s>>,
     let mut documents = Vec::new();
     for part in parts(&source.text) {
         let options = options! {
-            // These match the YAML library inside kubectl.
-            block_scalar_eof_without_line_feed: true,
+            // This matches the YAML library inside kubectl. That is given a line break after every line, even
+            // the last, which the parser here assumes by default.
             block_scalar_indent_at_least_one: true,
             // Its default is true whenever another crate in the build wants comments.
             emit_comments: false,
         };
+        let text = &source.text[part.clone()];
         let mut builder = Builder {
             source,
             offset: part.start,
-            events: Parser::new_from_str_with_options(&source.text[part], options),
+            json: json::Tokens::of(text),
+            events: Parser::new_from_str_with_options(text, options),
             anchors: HashMap::new(),
             spent,
             entries: Vec::new(),
             private_depth: 0,
         };
-        while let Some((event, span)) = builder.next()? {
-            if event.is_node() {
-                builder.check_count(
-                    documents.len() + 1,
-                    MAX_ITEMS,
-                    "documents in one file",
-                    &span,
-                )?;
-                documents.push(builder.node(event, span, 0)?.node);
-            }
+        while let Some((token, span)) = builder.next()? {
+            builder.check_count(documents.len() + 1, MAX_ITEMS, "documents in one file", &span)?;
+            documents.push(builder.node(token, span, 0)?.node);
         }
     }
     Ok(documents)
+}
+
+/// The start of a node, or the end of a collection. An anchor of 0 is none.
+pub enum Token<'s> {
+    Scalar { value: Value<'s>, is_merge_key: bool, anchor: usize },
+    List { anchor: usize },
+    Map { anchor: usize },
+    Alias { anchor: usize },
+    End,
+}
+
+impl<'s> Token<'s> {
+    fn of(event: Event<'s>) -> Option<Self> {
+        Some(match event {
+            Event::Scalar { value, style, anchor_id, tag, .. } => Self::Scalar {
+                is_merge_key: value == "<<" && matches!(style, ScalarStyle::Plain { .. }),
+                value: scalar_value(value, style, tag.as_deref()),
+                anchor: anchor_id,
+            },
+            Event::SequenceStart { anchor_id, .. } => Self::List { anchor: anchor_id },
+            Event::MappingStart { anchor_id, .. } => Self::Map { anchor: anchor_id },
+            Event::Alias { anchor_id, .. } => Self::Alias { anchor: anchor_id },
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => Self::End,
+            _ => return None,
+        })
+    }
 }
 
 /// kubectl takes JSON objects one after another, as `jq` prints them; YAML has no such stream.
@@ -88,6 +109,8 @@ struct Built<'s> {
 struct Builder<'s, 'b> {
     source: &'s Source,
     offset: usize,
+    /// It is read in place of the events, if the text is JSON.
+    json: Option<json::Tokens<'s>>,
     events: Parser<'s, StrInput<'s>>,
     anchors: HashMap<usize, Built<'s>>,
     spent: &'b mut Spent,
@@ -98,7 +121,21 @@ struct Builder<'s, 'b> {
 }
 
 impl<'s> Builder<'s, '_> {
-    fn next(&mut self) -> Result<Option<(Event<'s>, Span)>, Problem> {
+    fn next(&mut self) -> Result<Option<(Token<'s>, Span)>, Problem> {
+        if let Some(json) = &mut self.json {
+            let token = json.next();
+            return Ok(token
+                .map(|(token, span)| (token, self.offset + span.start..self.offset + span.end)));
+        }
+        while let Some((event, span)) = self.next_event()? {
+            if let Some(token) = Token::of(event) {
+                return Ok(Some((token, span)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn next_event(&mut self) -> Result<Option<(Event<'s>, Span)>, Problem> {
         let offset = self.offset;
         let at = |marker: &granit_parser::Marker| offset + marker.byte_offset().unwrap_or_default();
         match self.events.next_event().transpose() {
@@ -135,35 +172,29 @@ impl<'s> Builder<'s, '_> {
         }
     }
 
-    /// The next event inside a collection, or else the offset at which it ends.
-    fn child(&mut self) -> Result<Result<(Event<'s>, Span), usize>, Problem> {
+    /// The next token inside a collection, or else the offset at which it ends.
+    fn child(&mut self) -> Result<Result<(Token<'s>, Span), usize>, Problem> {
         Ok(match self.next()? {
-            Some((Event::SequenceEnd { .. } | Event::MappingEnd { .. }, span)) => Err(span.end),
+            Some((Token::End, span)) => Err(span.end),
             Some(child) => Ok(child),
             None => Err(self.source.text.len()),
         })
     }
 
-    fn node(&mut self, event: Event<'s>, span: Span, depth: usize) -> Result<Built<'s>, Problem> {
+    fn node(&mut self, token: Token<'s>, span: Span, depth: usize) -> Result<Built<'s>, Problem> {
         self.check_depth(depth, &span)?;
         self.spent.nodes += 1;
         self.check_count(self.spent.nodes, MAX_NODES, "keys and values in all the files", &span)?;
-        let (built, anchor) = match event {
-            Event::Scalar { value, style, anchor_id, tag, .. } => {
-                let bytes = value.len() + 3;
-                (
-                    Built {
-                        node: Node { value: scalar_value(value, style, tag.as_deref()), span },
-                        bytes,
-                        height: 0,
-                    },
-                    anchor_id,
-                )
+        let (built, anchor) = match token {
+            Token::Scalar { value, anchor, .. } => {
+                let bytes =
+                    3 + if let Value::Text(text) = &value { text.len() } else { span.len() };
+                (Built { node: Node { value, span }, bytes, height: 0 }, anchor)
             }
-            Event::SequenceStart { anchor_id, .. } => (self.list(span.start, depth)?, anchor_id),
-            Event::MappingStart { anchor_id, .. } => (self.map(span.start, depth)?, anchor_id),
-            Event::Alias { anchor_id, .. } => return self.alias(anchor_id, span, depth),
-            _ => {
+            Token::List { anchor } => (self.list(span.start, depth)?, anchor),
+            Token::Map { anchor } => (self.map(span.start, depth)?, anchor),
+            Token::Alias { anchor } => return self.alias(anchor, span, depth),
+            Token::End => {
                 return Err(self.problem(
                     "not valid YAML: a value is missing",
                     "correct the syntax",
@@ -199,9 +230,9 @@ impl<'s> Builder<'s, '_> {
         let (mut items, mut bytes, mut height) = (Vec::new(), 2, 0);
         let end = loop {
             match self.child()? {
-                Ok((event, span)) => {
+                Ok((token, span)) => {
                     self.check_count(items.len() + 1, MAX_ITEMS, "items in one list", &span)?;
-                    let item = self.node(event, span, depth + 1)?;
+                    let item = self.node(token, span, depth + 1)?;
                     (bytes, height) = (bytes + item.bytes, height.max(item.height + 1));
                     items.push(item.node);
                 }
@@ -219,17 +250,17 @@ impl<'s> Builder<'s, '_> {
         let (first, mut bytes, mut height) = (self.entries.len(), 2, 0);
         let mut merge = None;
         let end = loop {
-            let (event, key_span) = match self.child()? {
+            let (token, key_span) = match self.child()? {
                 Ok(child) => child,
                 Err(end) => break end,
             };
             self.check_count(self.entries.len() + 1, MAX_ITEMS, "keys in one map", &key_span)?;
-            let is_merge = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
-            let (key, is_respelt) = self.key(event, &key_span)?;
-            let Ok((event, span)) = self.child()? else { break key_span.end };
+            let is_merge = matches!(token, Token::Scalar { is_merge_key: true, .. });
+            let (key, is_respelt) = self.key(token, &key_span)?;
+            let Ok((token, span)) = self.child()? else { break key_span.end };
             let is_private = usize::from(matches!(&*key, "data" | "stringData" | "annotations"));
             self.private_depth += is_private;
-            let value = self.node(event, span, depth + 1)?;
+            let value = self.node(token, span, depth + 1)?;
             self.private_depth -= is_private;
             (bytes, height) = (bytes + key.len() + value.bytes, height.max(value.height + 1));
             let entry = Entry { key, key_span, is_respelt, node: value.node };
@@ -253,9 +284,9 @@ impl<'s> Builder<'s, '_> {
         Ok(Built { node, bytes, height })
     }
 
-    fn key(&mut self, event: Event<'s>, span: &Span) -> Result<(Cow<'s, str>, bool), Problem> {
+    fn key(&mut self, token: Token<'s>, span: &Span) -> Result<(Cow<'s, str>, bool), Problem> {
         let written = &self.source.text[span.clone()];
-        match self.node(event, span.clone(), 0)?.node.value {
+        match self.node(token, span.clone(), 0)?.node.value {
             Value::Text(key) => Ok((key, false)),
             Value::Bool(flag) => Ok((written.into(), flag.to_string() != written)),
             Value::Integer(number) => Ok((written.into(), number.to_string() != written)),

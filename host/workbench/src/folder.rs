@@ -9,6 +9,8 @@ use celln_authz::{
 };
 use celln_authz_manifests::Manifests;
 
+use crate::connections::remove_unusable_routes;
+
 /// Some manifests, ready for the component.
 pub struct Folder<'a> {
     pub component: &'a Component,
@@ -62,22 +64,12 @@ impl<'a> Folder<'a> {
                 if let Some(index) =
                     namespaces.iter().position(|namespace| **namespace == fault.at.object)
                 {
-                    let Permissions {
-                        policies: _,
-                        blockers,
-                        ceilings,
-                        profiles,
-                        tools,
-                        routes,
-                        open_route,
-                        removed,
-                    } = &mut all[index];
-                    blockers.insert(0, fault);
-                    (*ceilings, *profiles, *tools, *routes, *open_route, *removed) =
-                        Default::default();
+                    all[index].blockers.insert(0, fault);
+                    allow_nothing(&mut all[index]);
                 }
             }
         }
+        remove_unusable_routes(self, namespaces, &mut all)?;
         Ok(all)
     }
 
@@ -133,4 +125,18 @@ impl<'a> Folder<'a> {
             Err(other) => Err(other.into()),
         }
     }
+}
+
+pub(crate) fn allow_nothing(permissions: &mut Permissions) {
+    let Permissions {
+        policies: _,
+        blockers: _,
+        ceilings,
+        profiles,
+        tools,
+        routes,
+        open_route,
+        removed,
+    } = permissions;
+    (*ceilings, *profiles, *tools, *routes, *open_route, *removed) = Default::default();
 }

@@ -2,6 +2,7 @@
 //! component's: this crate chooses what to ask it, and compares the answers.
 
 pub mod cases;
+mod connections;
 pub mod diff;
 mod folder;
 pub mod lint;

@@ -3,7 +3,6 @@ use std::path::PathBuf;
 use annotate_snippets::Level;
 use anyhow::{Result, ensure};
 use celln_authz::{Component, Kind};
-use celln_authz_manifests::Sources;
 use celln_authz_workbench::Folder;
 use celln_authz_workbench::lint::{QuotaFinding, is_error, lint, lint_quotas};
 
@@ -23,6 +22,8 @@ pub struct Arguments {
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
     #[command(flatten)]
+    reading: manifests::Reading,
+    #[command(flatten)]
     default: manifests::Namespace,
     /// Exit 1 on a warning too
     #[arg(long)]
@@ -31,7 +32,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, component: &Component, output: &mut Output) -> Result<Status> {
-        let sources = Sources::read(&self.paths)?;
+        let sources = self.reading.read(&self.paths)?.0;
         let manifests = manifests::load(&sources, &self.default.options(), component)?;
         let documents = manifests.quota_documents(component)?;
         let objects = Kind::ALL.map(|kind| manifests.keys(kind).count()).iter().sum::<usize>()

@@ -3,7 +3,6 @@ use std::path::PathBuf;
 use annotate_snippets::Level;
 use anyhow::{Result, ensure};
 use celln_authz::{Component, Escaped, Kind, field_name};
-use celln_authz_manifests::Sources;
 use celln_authz_workbench::Folder;
 use celln_authz_workbench::cases::{self, Case, Coverage, Mismatch, Runner};
 use serde_json::{Value, json};
@@ -36,6 +35,8 @@ pub struct Arguments {
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
     #[command(flatten)]
+    reading: manifests::Reading,
+    #[command(flatten)]
     default: manifests::Namespace,
     /// Run only the cases whose name or file has this text
     #[arg(long, value_name = "TEXT")]
@@ -50,7 +51,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, component: &Component, output: &mut Output) -> Result<Status> {
-        let (sources, options) = (Sources::read(&self.paths)?, self.default.options());
+        let (sources, options) = (self.reading.read(&self.paths)?.0, self.default.options());
         let manifests = manifests::load(&sources, &options, component)?;
         let cases = self.select(cases::load(component, &manifests, &options)?)?;
         ensure!(

@@ -9,10 +9,12 @@ mod differential;
 mod eval;
 mod files;
 mod go;
+mod kustomize;
 mod limits;
 mod manifests;
 mod quota_model;
 mod readme;
+mod repositories;
 mod upstream;
 
 use std::fs;

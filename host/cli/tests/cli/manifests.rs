@@ -345,7 +345,8 @@ fn a_secrets_data_is_never_printed() {
         secret("stringData:\n  KEY: *marker\n"),
         secret("data:\n  KEY: marker: marker\n"),
         secret("data:\n  marker-1: a\n  marker-1: b\n"),
-        secret("data: {KEY: marker}\n---\n") + &secret("data: {KEY: marker2}"),
+        secret("data: {KEY: marker}\n---\n")
+            + &secret("data: {KEY: marker2}").replace("support,", "support, uid: other,"),
         secret("").replace("name: acme-key", "name: 7"),
         secret("data:\n  KEY:\n    marker: a\n    marker: b\n"),
         "{apiVersion: v1, kind: secret, data: {KEY: marker}}".into(),

@@ -10,7 +10,7 @@ mod compare;
 mod quotas;
 mod routes;
 mod turns;
-mod witness;
+pub(crate) mod witness;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,6 +19,7 @@ use celln_authz::{
     Denial, Detail, FindingCode, Kind, Label, ObjectKey, Resolution, Scope, Selection, Survey,
 };
 
+use crate::folder::allow_nothing;
 use crate::selections::selects;
 use crate::{Folder, Progress};
 pub use compare::{Amount, Difference, Direction};
@@ -73,6 +74,8 @@ struct Place {
     name: Option<String>,
     /// They differ only for a namespace that the edit relabels.
     labels: [Vec<Label>; 2],
+    /// A Namespace that the edit adds or removes may do nothing on the other side.
+    exists: [bool; 2],
 }
 
 /// An error means that it cannot decide.
@@ -100,12 +103,16 @@ pub fn diff(old: &Folder<'_>, new: &Folder<'_>, progress: Progress<'_>) -> Resul
         let [before, after] = [0, 1].map(|side| {
             let scopes: Vec<_> =
                 some.iter().map(|place| Scope::Labels(place.labels[side].clone())).collect();
-            sides[side].effective(&scopes, Detail { sources: false, removals: false })
+            let mut all =
+                sides[side].effective(&scopes, Detail { sources: false, removals: false })?;
+            let absent = all.iter_mut().zip(some).filter(|(_, place)| !place.exists[side]);
+            absent.for_each(|(permissions, _)| allow_nothing(permissions));
+            anyhow::Ok(all)
         });
         for (place, (before, after)) in some.iter().zip(before?.iter().zip(&after?)) {
             compare::compare([before, after], &mut comparer, &mut |difference, probe| {
                 let (_, namespaces) = found.entry(difference).or_insert_with(|| {
-                    (Witness::new(place.labels.clone(), probe()), BTreeSet::new())
+                    (Witness::new(place.labels.clone(), place.exists, probe()), BTreeSet::new())
                 });
                 namespaces.extend(place.name.clone());
             })?;
@@ -155,22 +162,24 @@ fn places(sides @ [old, new]: [&Folder<'_>; 2], surveys: &[Survey; 2]) -> Result
     );
     let mut places: Vec<_> = classes::classes(&edited, &kept)?
         .into_iter()
-        .map(|labels| Place { name: None, labels: [labels.clone(), labels] })
+        .map(|labels| Place { name: None, labels: [labels.clone(), labels], exists: [true; 2] })
         .collect();
 
     for namespace in keys(Kind::Namespace) {
         let labels = labels_on_each_side(sides, namespace);
+        let exists = sides.map(|side| side.manifests.json(namespace).is_some());
         if labels[0] != labels[1]
+            || exists != [true; 2]
             || edited.len() > MAX_SELECTORS_TRIED
             || edited.iter().any(|selection| selects(&selection.requirements, &labels[0]))
         {
-            places.push(Place { name: Some(namespace.name.clone()), labels });
+            places.push(Place { name: Some(namespace.name.clone()), labels, exists });
         }
     }
     Ok(places)
 }
 
-/// A namespace that is on a single side could have existed on the other, with the same labels.
+/// A namespace that is on a single side is given the same labels on the other.
 fn labels_on_each_side(sides: [&Folder<'_>; 2], namespace: &ObjectKey) -> [Vec<Label>; 2] {
     match sides.map(|side| side.labels(namespace)) {
         [before, after] if before.is_empty() => [after.clone(), after],

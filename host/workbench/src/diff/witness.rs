@@ -18,12 +18,14 @@ pub const NOW: i64 = 1_000_000_000;
 /// A request, in a namespace with these labels before and after.
 pub struct Witness {
     pub labels: [Vec<Label>; 2],
+    /// Whether that namespace is there before and after.
+    pub exists: [bool; 2],
     probe: Probe,
 }
 
 impl Witness {
-    pub(super) fn new(labels: [Vec<Label>; 2], probe: Probe) -> Self {
-        Self { labels, probe }
+    pub(super) fn new(labels: [Vec<Label>; 2], exists: [bool; 2], probe: Probe) -> Self {
+        Self { labels, exists, probe }
     }
 
     /// In a few words, not escaped.
@@ -93,7 +95,7 @@ impl Witness {
         let replacements = self
             .objects()
             .into_iter()
-            .chain([self.namespace(side)])
+            .chain(self.exists[side].then(|| self.namespace(side)))
             .map(|object| object.to_string().into())
             .collect();
         Request { replacements, ..Request::start(self.namespace_name(), NAME, "local", NOW) }

@@ -5,6 +5,7 @@
 
 mod dialect;
 mod hazards;
+mod namespaces;
 mod overlaps;
 mod quotas;
 
@@ -21,11 +22,13 @@ pub use quotas::{QuotaFinding, lint_quotas};
 /// An annotation whose value lists the warnings that its object should not get.
 const ALLOW_PATH: &str = "/metadata/annotations/celln-authz~1allow";
 
-pub const WARNINGS: [&str; 19] = [
+pub const WARNINGS: [&str; 21] = [
     "selector-matches-nothing",
     "reference-unpublished",
     "entry-unusable",
     "entry-cancelled",
+    "grant-void",
+    "connection-unusable",
     "nothing-in-common",
     "budget-short-of-turns",
     "host-wildcard",

@@ -9,6 +9,7 @@ use celln_authz::{
 };
 use serde_json::Value;
 
+use super::namespaces::PolicySets;
 use super::{Lint, REMOVALS, has_route, place, policy_key};
 use crate::selections::{implies, is_satisfiable};
 use crate::{Folder, Progress, Remark};
@@ -48,13 +49,12 @@ impl Lint<'_> {
             .map(|namespace| (Scope::Labels(self.folder.labels(namespace)), Some(namespace)));
         let (scopes, namespaces): (Vec<_>, Vec<_>) = groups.chain(namespaces).unzip();
 
-        let mut reported = BTreeSet::new();
+        let (mut reported, mut sets) = (BTreeSet::new(), PolicySets::new());
         for (batch, (some, namespaces)) in
             scopes.chunks(Folder::BATCH).zip(namespaces.chunks(Folder::BATCH)).enumerate()
         {
-            for (together, namespace) in
-                self.folder.effective(some, REMOVALS)?.iter().zip(namespaces)
-            {
+            let allowed = self.folder.effective(some, REMOVALS)?;
+            for (together, namespace) in allowed.iter().zip(namespaces) {
                 let lacking = self.lacking(together, namespace.is_none(), with_routes);
                 for kind in lacking.iter().filter(|kind| {
                     reported.insert((**kind, BTreeSet::from_iter(together.policies.clone())))
@@ -64,11 +64,16 @@ impl Lint<'_> {
                 if namespace.is_none() {
                     self.check_cancelled(together, &lacking);
                     self.check_hosts_remain(together);
+                } else {
+                    sets.insert(together.policies.clone());
                 }
             }
+            // The Namespaces come after the groups.
+            let namespaces = Vec::from_iter(namespaces.iter().flatten().copied());
+            self.check_connections(&namespaces, &allowed[allowed.len() - namespaces.len()..])?;
             progress(scopes.len() + batch * Folder::BATCH, 2 * scopes.len());
         }
-        Ok(())
+        self.check_void_grants(&sets, selections)
     }
 
     fn check_selects_something(&mut self, Selection { policy, requirements }: &Selection) -> bool {

@@ -28,6 +28,9 @@ fn change(
     if labels_after != labels {
         change["witness"]["labelsAfter"] = labels_after;
     }
+    if let exists @ ([true, false] | [false, true]) = witness.exists {
+        change["witness"]["namespaceOnlyIn"] = if exists[0] { "old" } else { "new" }.into();
+    }
     if let Amount::Limit { limit, before, after } = difference.amount {
         change["limit"] = json!({"name": limit.name(), "before": before, "after": after});
     }

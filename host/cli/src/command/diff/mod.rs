@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use celln_authz::Component;
-use celln_authz_manifests::{Options, Sources};
+use celln_authz_manifests::Options;
 use celln_authz_workbench::Folder;
 use celln_authz_workbench::diff::{Direction, diff};
 
@@ -26,6 +26,8 @@ pub struct Arguments {
     #[arg(long, value_name = "PATH")]
     with: Vec<PathBuf>,
     #[command(flatten)]
+    reading: manifests::Reading,
+    #[command(flatten)]
     default: manifests::Namespace,
 }
 
@@ -33,8 +35,9 @@ impl Arguments {
     pub fn run(self, component: &Component, output: &mut Output) -> Result<Status> {
         let all = [&self.old, &self.new].into_iter().chain(&self.with).chain(&self.with);
         input::ensure_one_stdin(&Vec::from_iter(all.map(PathBuf::as_path)))?;
-        let read = |side| Sources::read(&Vec::from_iter([side].into_iter().chain(&self.with)));
-        let (old, new) = (read(&self.old)?, read(&self.new)?);
+        let read = |side| self.reading.read(&Vec::from_iter([side].into_iter().chain(&self.with)));
+        let ((old, ignored_before), (new, ignored_after)) = (read(&self.old)?, read(&self.new)?);
+        ignored_before.check_same_as(&ignored_after)?;
         let old = manifests::load(&old, &self.default.options(), component)?;
         // Applying a draft keeps the `uid` of the object that it replaces.
         let new = manifests::load(

@@ -7,7 +7,6 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use celln_authz::{Component, Kind};
-use celln_authz_manifests::Sources;
 use celln_authz_workbench::Folder;
 
 use super::Status;
@@ -20,6 +19,8 @@ pub struct Arguments {
     /// Manifest files, folders or `-`
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
+    #[command(flatten)]
+    reading: manifests::Reading,
     /// Show only this namespace. It is also that of objects that name none
     #[arg(short, long, value_name = "NS", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     namespace: Option<String>,
@@ -28,7 +29,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, component: &Component, output: &mut Output) -> Result<Status> {
         let (sources, default) = (
-            Sources::read(&self.paths)?,
+            self.reading.read(&self.paths)?.0,
             manifests::Namespace { namespace: self.namespace.clone().unwrap_or("default".into()) },
         );
         let manifests = manifests::load(&sources, &default.options(), component)?;

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use celln_authz::{Component, Denial, Kind, MAX_DOCUMENT_BYTES, ObjectKey, Request, Resolution};
-use celln_authz_manifests::{Manifests, Options, Sources};
+use celln_authz_manifests::{Manifests, Options};
 use celln_authz_workbench::{AssumedSecrets, Folder};
 use serde_json::Value;
 
@@ -29,6 +29,8 @@ pub struct Arguments {
     #[cfg_attr(feature = "services", arg(required_unless_present_any = ["kubeconfig", "context"]))]
     #[cfg_attr(not(feature = "services"), arg(required = true))]
     paths: Vec<PathBuf>,
+    #[command(flatten)]
+    reading: manifests::Reading,
     /// Evaluate only this AgentRun, by its name or generateName
     #[arg(long, value_name = "NS/NAME")]
     run: Option<String>,
@@ -70,7 +72,7 @@ pub struct Evaluation<'a> {
 impl Arguments {
     pub fn run(mut self, component: &Component, output: &mut Output) -> Result<Status> {
         let (now, original) = (self.clock.now(), self.read_original(component)?);
-        let sources = Sources::read(&self.paths)?;
+        let sources = self.reading.read(&self.paths)?.0;
         let options = Options { exact: self.exact, ..self.default.options() };
         #[cfg(feature = "services")]
         let (sources, options) = self.add_live_objects(component, sources, options)?;

@@ -134,3 +134,24 @@ fn only_a_lone_star_is_every_model() {
         assert_eq!(diff(&desk)["change"], "wider");
     }
 }
+
+#[test]
+fn a_namespace_that_a_policy_selects_is_wider_when_it_is_added() {
+    let desk = edited(TIERS, "# Standard", "# Basic");
+    for (tier, added, removed) in [("none", "equal", "equal"), ("premium", "wider", "narrower")] {
+        let metadata = json!({"name": "new", "labels": {"example.com/tier": tier}});
+        desk.write(
+            "policies/new.json",
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}).to_string(),
+        );
+        let line = diff(&desk);
+        assert_eq!(line["change"], added);
+        for change in line["changes"].as_array().unwrap() {
+            assert_eq!(
+                json!([change["namespaces"], change["witness"]["namespaceOnlyIn"]]),
+                json!([["new"], "new"])
+            );
+        }
+        assert_eq!(desk.run("diff policies old --format json").exits(0).json()["change"], removed);
+    }
+}

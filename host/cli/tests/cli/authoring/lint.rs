@@ -130,3 +130,46 @@ fn a_password_in_an_origin_or_an_endpoint_is_never_shown() {
         }
     }
 }
+
+#[test]
+fn a_grant_that_no_selected_namespace_gets_is_void() {
+    for (selector, is_void) in [
+        ("{key: kubernetes.io/metadata.name, operator: In, values: [support]}", true),
+        ("{key: example.com/team, operator: Exists}", true),
+        ("{key: kubernetes.io/metadata.name, operator: In, values: [support, research]}", false),
+    ] {
+        let desk = Desk::new();
+        desk.edit(SUPPORT, "  labels:\n", "  labels:\n    example.com/team: support\n");
+        let standard = desk.read(TIERS).split("---\n").next().unwrap().to_owned();
+        desk.write("policies/team.yaml", standard.replace("tier-standard", "exception"));
+        desk.edit(
+            "policies/team.yaml",
+            &format!("matchLabels:\n{STANDARD}"),
+            &format!("matchExpressions: [{selector}]\n"),
+        );
+        desk.edit(
+            "policies/team.yaml",
+            "  tools:\n",
+            "  tools:\n    - ref: {name: save-note, revision: r1}\n",
+        );
+        let expected =
+            is_void.then_some("warning grant-void: - ref: {name: save-note, revision: r1}");
+        assert_eq!(findings(&desk, "policies"), Vec::from_iter(expected), "{selector}");
+    }
+}
+
+#[test]
+fn a_connection_whose_turn_is_above_the_runs_cap_is_not_usable() {
+    // The standard tier has 16,000 tokens, and a turn is sized for six requests.
+    for (tokens, is_usable) in [(2666, true), (2667, false)] {
+        let desk = Desk::new();
+        let size = format!("maxOutputTokens: {tokens}");
+        desk.edit(SUPPORT, "  secretRef:", &format!("  {size}\n  secretRef:"));
+        desk.triage("policies").exits((!is_usable).into());
+        let expected = (!is_usable).then(|| format!("warning connection-unusable: {size}"));
+        assert_eq!(findings(&desk, "policies"), Vec::from_iter(expected));
+        let line = desk.run("effective policies -n support --format json").json();
+        assert_eq!(line["routes"].as_array().unwrap().len(), usize::from(is_usable));
+        assert_eq!(line["removed"].to_string().contains("turn-cap-above-run-cap"), !is_usable);
+    }
+}

@@ -1,0 +1,141 @@
+//! Renders a folder with the user's own Kustomize.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::{fs, io};
+
+use serde_json::json;
+
+use crate::files::Found;
+use crate::kustomization::{Inputs, command};
+use crate::source::{Role, Source};
+use crate::walk::{is_manifest, shown, unreadable};
+use crate::{Problem, Sources, mentions};
+
+/// Nothing can listen on port 0.
+const CLOSED_PROXY: &str = "http://127.0.0.1:0";
+/// A plugin's configuration can name a URL too, where [`Inputs`] does not look.
+const OFFLINE: [(&str, &str); 5] = [
+    ("GIT_ALLOW_PROTOCOL", "none"),
+    ("HTTP_PROXY", CLOSED_PROXY),
+    ("HTTPS_PROXY", CLOSED_PROXY),
+    ("NO_PROXY", ""),
+    ("no_proxy", ""),
+];
+
+/// Adds what the folder renders to, and the files that its objects and our own documents were written in.
+pub fn add_rendered(
+    sources: &mut Sources,
+    folder: &Path,
+    found: Found,
+    allows_remote: bool,
+) -> Result<(), Problem> {
+    let inputs = Inputs::of(folder)?;
+    if let Some(file) = inputs.names_remote.filter(|_| !allows_remote) {
+        return Err(Problem::new(
+            format!("{} names a resource that is remote or missing", shown(&file)),
+            format!(
+                "correct its name, pass `--allow-remote` to fetch it, or use the output of {}",
+                command(folder)
+            ),
+        ));
+    }
+    let root = folder.canonicalize().map_err(|error| unreadable(folder, &error))?;
+    let rendered = render(sources, folder, &root, allows_remote)?;
+
+    let mut originals = BTreeMap::new();
+    for (path, source) in found {
+        if is_manifest(&path) && mentions::own_documents(&source.text) {
+            originals.insert(tidy(&root.join(path.strip_prefix(folder).unwrap_or(&path))), source);
+        }
+    }
+    for file in inputs.files {
+        let source = Sources::default().open(&folder.join(&file))?;
+        let absolute = tidy(&root.join(&file));
+        if !crate::kustomization::is_kustomization(&file)
+            && mentions::anything(&source.text)
+            && !originals.contains_key(&absolute)
+        {
+            originals.insert(
+                absolute,
+                sources.decode(&tidy(&folder.join(file)), source.text.as_bytes())?,
+            );
+        }
+    }
+    for (absolute, mut source) in originals {
+        source.role = Role::Original(names_of(&absolute));
+        sources.files.push(source);
+    }
+    sources.files.push(rendered);
+    Ok(())
+}
+
+/// Kustomize says which file each object came from only if the outermost kustomization asks, so the
+/// folder is wrapped in one that does.
+fn render(
+    sources: &mut Sources,
+    folder: &Path,
+    root: &Path,
+    allows_remote: bool,
+) -> Result<Source, Problem> {
+    let failed = |cause: &dyn std::fmt::Display| {
+        Problem::new(
+            format!("cannot render the kustomization in {}: {cause}", shown(folder)),
+            format!("run {}, with any options that it needs, and use its output", command(folder)),
+        )
+    };
+    let wrapper = wrap(root).map_err(|error| failed(&error))?;
+    let mut child = start(wrapper.path(), allows_remote).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => failed(&"neither `kustomize` nor `kubectl` is installed"),
+        _ => failed(&error),
+    })?;
+    let output = child.stdout.take().expect("it is piped");
+    let rendered = sources.decode(&folder.join("<rendered>"), output);
+    let status = child.wait().map_err(|error| failed(&error))?;
+    let mut rendered = rendered?;
+    rendered.role = Role::Rendered;
+    if status.success() { Ok(rendered) } else { Err(failed(&"Kustomize failed")) }
+}
+
+fn wrap(root: &Path) -> io::Result<tempfile::TempDir> {
+    let wrapper = tempfile::tempdir()?;
+    // Kustomize takes no absolute path to a folder.
+    let to_top = PathBuf::from_iter(names_of(&wrapper.path().canonicalize()?).iter().map(|_| ".."));
+    let resource = to_top.join(names_of(root));
+    let kustomization =
+        json!({"resources": [resource.to_string_lossy()], "buildMetadata": ["originAnnotations"]});
+    fs::write(wrapper.path().join("kustomization.yaml"), kustomization.to_string())?;
+    Ok(wrapper)
+}
+
+/// Plugins and Helm are off unless a flag turns them on. Errors are not shown, as they can quote a Secret.
+fn start(folder: &Path, allows_remote: bool) -> io::Result<Child> {
+    let spawn = |program, verb| {
+        let mut command = Command::new(program);
+        command.arg(verb).arg(folder).envs(OFFLINE.into_iter().filter(|_| !allows_remote));
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()
+    };
+    match spawn("kustomize", "build") {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => spawn("kubectl", "kustomize"),
+        started => started,
+    }
+}
+
+/// Without its root or its leading `..`, so that the wrapper's path to a file equals the absolute one.
+pub fn names_of(path: &Path) -> PathBuf {
+    path.components().filter(|part| matches!(part, Component::Normal(_))).collect()
+}
+
+/// Resolves each `..` by name, as Kustomize does when it says where an object came from.
+fn tidy(path: &Path) -> PathBuf {
+    let mut tidy = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir && tidy.file_name().is_some() {
+            tidy.pop();
+        } else {
+            tidy.push(part);
+        }
+    }
+    tidy
+}

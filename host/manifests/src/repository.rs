@@ -1,0 +1,79 @@
+//! Reads folders as people keep them, with kustomizations, charts and other tools' files.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use crate::files::{Found, under};
+use crate::ignored::{Ignored, Rules};
+use crate::kustomization::{self, is_kustomization};
+use crate::source::Role;
+use crate::walk::{is_manifest, shown, shown_command};
+use crate::{Problem, Sources, kustomize, mentions};
+
+#[derive(Default)]
+pub struct Repository {
+    /// Patterns as in `.gitignore`, relative to each folder that is read.
+    pub exclude: Vec<String>,
+    /// Whether Kustomize may fetch resources.
+    pub allows_remote: bool,
+}
+
+impl Repository {
+    /// Like [`Sources::read`], but it renders a folder that has a kustomization, honours `.celln-authzignore`,
+    /// and passes over what cannot hold our kinds.
+    pub fn read(&self, paths: &[impl AsRef<Path>]) -> Result<(Sources, Ignored), Problem> {
+        let mut ignored = Ignored::default();
+        let mut sources = Sources::read_each(paths, |sources, folder| {
+            let mut rules = Rules::new(folder, &self.exclude)?;
+            let found = sources.find(folder, |entry, is_folder| {
+                let is_ignored = rules.ignore(entry, is_folder)?;
+                ignored.0.extend(is_ignored.then(|| (folder.into(), entry.into())));
+                Ok(is_ignored)
+            })?;
+            if found.iter().any(|(path, _)| is_kustomization(path) && path.parent() == Some(folder))
+            {
+                return kustomize::add_rendered(sources, folder, found, self.allows_remote);
+            }
+            kustomization::refuse_any(&found, mentions::objects)?;
+            let templates = harmless_templates(&found)?;
+            let manifests = found
+                .into_iter()
+                .filter(|(path, _)| is_manifest(path) && !templates.contains(path));
+            sources.files.extend(manifests.map(|(_, source)| source));
+            Ok(())
+        })?;
+        let plain = sources.files.iter_mut().filter(|source| source.role == Role::Manifest);
+        plain.for_each(|source| source.role = Role::Found);
+        Ok((sources, ignored))
+    }
+}
+
+/// The templates of every Helm chart. It fails if one could produce our kinds.
+fn harmless_templates(found: &Found) -> Result<HashSet<PathBuf>, Problem> {
+    let mut harmless = HashSet::new();
+    for (file, _) in found.iter().filter(|(file, _)| file.ends_with("Chart.yaml")) {
+        let chart = file.parent().unwrap_or(file);
+        let templates = under(found, &chart.join("templates"));
+        // A template can print whole objects that are among the values.
+        let values =
+            under(found, chart).iter().filter(|(path, _)| *path == chart.join("values.yaml"));
+        let could_count = |text: &str| mentions::objects(text) || text.contains("celln-authz/v1");
+        if let Some((path, _)) =
+            templates.iter().chain(values).find(|(_, source)| could_count(&source.text))
+        {
+            return Err(Problem::new(
+                format!(
+                    "the Helm chart {} could produce our kinds or a Namespace, through {}",
+                    shown(chart),
+                    shown(path)
+                ),
+                format!(
+                    "use the output of {}, and leave the chart out with `--exclude`",
+                    shown_command("helm template", chart)
+                ),
+            ));
+        }
+        harmless.extend(templates.iter().map(|(path, _)| path.clone()));
+    }
+    Ok(harmless)
+}
