@@ -66,10 +66,12 @@ pub fn decision(path: &Path) -> Result<Vec<u8>> {
     up_to_past(path, MAX_DOCUMENT_BYTES)
 }
 
-/// Byte for byte, but for one line break at the end of the file.
+/// Byte for byte, but for the white space around it.
 pub fn credential(path: &Path) -> Result<Vec<u8>> {
-    let bytes = up_to_past(path, MAX_CREDENTIAL_BYTES + "\r\n".len())?;
-    Ok(bytes.strip_suffix(b"\r\n").or(bytes.strip_suffix(b"\n")).unwrap_or(&bytes).into())
+    const MAX_FILE_BYTES: usize = 2 * MAX_CREDENTIAL_BYTES;
+    let bytes = up_to_past(path, MAX_FILE_BYTES)?;
+    // A file that was cut short stays too large, whatever it was cut in.
+    Ok(if bytes.len() > MAX_FILE_BYTES { bytes } else { bytes.trim_ascii().into() })
 }
 
 pub fn verifier(component: &Component, jwks: &Path) -> Result<Verifier> {

@@ -66,6 +66,11 @@ fn read_keys(json: &[u8]) -> Result<Vec<Key>, Flaw> {
     bytes("", json.len(), 0..=65_536)?;
     let arena = Bump::new();
     let document = Parser::new(&arena).strict(json)?;
+    // A key of another type has other members, and naming those would hide the cause.
+    let mut types = document.value.at("/keys").items().iter().map(|key| key.at("/kty").as_str());
+    if let Some(index) = types.position(|kty| kty.is_some_and(|kty| kty != "OKP")) {
+        return Err(Flaw::unshown(format_args!("/keys/{index}"), Form::PublicKey));
+    }
     let reading = Reading::of(document.value, Shape::Exact, |set| set.objects("keys", Jwk::read));
     // This may be a private key file given by mistake, so no value of a wrong type is shown.
     let jwks = reading.finish().map_err(|flaw| Flaw { found: None, ..flaw })?;

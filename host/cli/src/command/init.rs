@@ -33,6 +33,11 @@ impl Arguments {
             };
             write().with_context(|| format!("cannot write `{}`", file.display()))?;
         }
+        // Tests and quotas are no Kubernetes objects, so kubectl would refuse the whole folder.
+        let objects = files.iter().filter(|(_, text)| !text.contains("apiVersion: celln-authz/"));
+        let apply: String = objects
+            .map(|(file, _)| Ok(format!(" -f {}", shlex::try_quote(&file.to_string_lossy())?)))
+            .collect::<Result<_>>()?;
         let names = files.map(|(file, _)| file.display().to_string());
         output.result(&json!({"files": names}), || {
             let folder = Escaped(&self.folder.display().to_string()).to_string();
@@ -43,7 +48,10 @@ impl Arguments {
                  effective {folder}  what each namespace may use\n  \
                  test {folder}       the cases in tests/\n  \
                  lint {folder}       faults and hazards\n\
-                 Keep a copy before you edit, and `diff COPY {folder}` shows what the edit allows."
+                 Keep a copy before you edit, and `diff COPY {folder}` shows what the edit allows.\n\n\
+                 To apply it to a cluster that has Sympozium, with its example runs:\n  \
+                 kubectl apply{}",
+                Escaped(&apply)
             )
         })?;
         Ok(Status::Allowed)

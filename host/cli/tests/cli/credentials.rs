@@ -78,13 +78,20 @@ fn signed_documents_are_read_byte_for_byte_and_others_as_people_save_them() {
         desk.write(name, format!("\u{feff}{}\n", desk.read(name)).replace('\n', "\r\n"));
     }
     desk.run(&format!("{ISSUE} --operation execution.start --now {NOW}")).exits(0);
-    for (ending, status) in [("", 0), ("\r\n", 0), ("\n\n", 1), (" ", 1)] {
-        desk.write("credential.jws", credential.clone() + ending);
+    for (ending, status) in [("", 0), ("\r\n", 0), ("\n\n", 0), (" ", 0), ("\n.", 1)] {
+        desk.write("credential.jws", format!("\n\t{credential}{ending}"));
         desk.run(VERIFY).exits(status);
     }
     desk.write("credential.jws", credential);
     desk.write("decision.json", format!("\u{feff}{}", desk.read("decision.json")));
     assert!(desk.run(VERIFY).exits(1).stdout.contains("byte order mark"));
+}
+
+#[test]
+fn a_key_of_another_type_is_told_what_is_accepted() {
+    let desk = issued("execution.start");
+    desk.write("jwks.json", r#"{"keys": [{"kty": "RSA", "kid": "k1", "n": "AQAB", "e": "AQAB"}]}"#);
+    desk.run(VERIFY).fails_with(&["keys[0]", "only Ed25519 is accepted"]);
 }
 
 #[test]

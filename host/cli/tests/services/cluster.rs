@@ -130,3 +130,18 @@ async fn the_resolver_confirms_every_verdict_and_shares_its_lists() {
         assert_eq!(resolver.resolve(run).await.status, verdict, "round {round}");
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs kube-apiserver and kubectl"]
+async fn the_command_that_init_prints_applies_the_starter() {
+    let (api, folder) = (ApiServer::start().await, tempfile::tempdir().unwrap());
+    for kind in celln_authz::Kind::ALL.into_iter().filter(|kind| kind.api_version() != "v1") {
+        api.define(kind).await;
+    }
+    let mut init = std::process::Command::new(env!("CARGO_BIN_EXE_celln-authz"));
+    let printed = init.arg("init").arg(folder.path().join("our team's")).output().unwrap().stdout;
+    let words = shlex::split(str::from_utf8(&printed).unwrap().lines().last().unwrap()).unwrap();
+    let applied = api.kubectl("admin-token").args(&words[1..]).output().unwrap();
+    assert!(applied.status.success(), "{applied:?}");
+    assert!(api.get(&format!("{GROUP}/{POLICIES}")).await.contains("tier-standard"));
+}

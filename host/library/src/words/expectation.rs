@@ -115,7 +115,7 @@ fn describe(form: Form) -> &'static str {
         }
         Form::Shallow => "nested less deeply",
         Form::Base64url => "base64url, not empty and with no padding or white space",
-        Form::PublicKey => "a 32-byte Ed25519 public key in base64url",
+        Form::PublicKey => "a 32-byte Ed25519 public key in base64url; only Ed25519 is accepted",
         Form::Signature => "signed by the key that its `kid` names",
         Form::ShortName => "1 to 64 letters, digits, `_` or `-`",
         Form::Sha256 => "`sha256:` and 64 lower-case hex digits",
