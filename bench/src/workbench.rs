@@ -36,14 +36,14 @@ pub fn against_loading(_: &Component) -> Result<()> {
     };
     println!("whole processes on YAML, in times as long as loading the same files");
     println!(
-        "policies and namespaces  load ms  lint  effective  as JSON  diff: a team's  a tier's"
+        "policies and namespaces  load ms  lint  effective  as JSON  diff: a team's  a tier's  who-can"
     );
     for count in [100, 1000] {
         write("old.yaml", &cluster(count, None))?;
         write("team.yaml", &cluster(count, Some(TIERS)))?;
         write("tier.yaml", &cluster(count, Some(0)))?;
         // With no run in the files, `eval` stops once it has loaded them.
-        let [load, lint, text, json, team, tier] = race(
+        let [load, lint, text, json, team, tier, who_can] = race(
             9,
             1,
             [
@@ -53,6 +53,7 @@ pub fn against_loading(_: &Component) -> Result<()> {
                 &mut command("effective old.yaml --format json", 0),
                 &mut command("diff old.yaml team.yaml", 1),
                 &mut command("diff old.yaml tier.yaml", 1),
+                &mut command("who-can old.yaml --tool tool-0", 0),
             ],
         );
         let ([lint, text, json], [team, tier]) = (
@@ -60,8 +61,9 @@ pub fn against_loading(_: &Component) -> Result<()> {
             [team, tier].map(|times| times.over(&load) / 2.0),
         );
         println!(
-            "{count:23}  {:7.1}  {lint:4.2}  {text:9.2}  {json:7.2}  {team:14.2}  {tier:8.2}",
-            load.micros() / 1e3
+            "{count:23}  {:7.1}  {lint:4.2}  {text:9.2}  {json:7.2}  {team:14.2}  {tier:8.2}  {:7.2}",
+            load.micros() / 1e3,
+            who_can.over(&load)
         );
     }
 

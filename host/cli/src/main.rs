@@ -4,6 +4,8 @@ mod codes;
 mod command;
 mod diagnostic;
 mod input;
+#[cfg(feature = "services")]
+mod live;
 mod loading;
 mod manifests;
 mod output;

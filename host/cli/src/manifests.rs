@@ -1,11 +1,13 @@
 //! The manifests that a command is pointed at.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use celln_authz::Component;
 use celln_authz_manifests::{Ignored, Manifests, Options, Repository, Sources};
 
+#[cfg(feature = "services")]
+use crate::live;
 use crate::output::note;
 
 #[derive(clap::Args)]
@@ -22,6 +24,33 @@ impl Namespace {
 }
 
 #[derive(clap::Args)]
+pub struct Input {
+    /// Files, folders (searched for .yaml, .yml and .json) or `-`
+    #[arg(value_name = "PATH")]
+    #[cfg_attr(feature = "services", arg(required_unless_present = "cluster"))]
+    #[cfg_attr(not(feature = "services"), arg(required = true))]
+    pub paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub reading: Reading,
+}
+
+impl Input {
+    /// The files, with what they lack of any cluster that was named.
+    pub fn read(&self, default: &Namespace) -> Result<(Sources, Options)> {
+        let files = (self.reading.read(&self.paths)?.0, default.options());
+        #[cfg(feature = "services")]
+        if self.reading.live.is_given() {
+            let (mut sources, mut options) = files;
+            let drafted = live::drafted(&sources, &default.namespace)?;
+            let objects = self.reading.live.read_all(&drafted, &default.namespace, false)?;
+            live::add(&objects, &drafted, &mut sources, &mut options)?;
+            return Ok((sources, options));
+        }
+        Ok(files)
+    }
+}
+
+#[derive(clap::Args)]
 pub struct Reading {
     /// Leave out what matches this pattern in each folder, as .celln-authzignore does; may be repeated
     #[arg(long, value_name = "GLOB")]
@@ -29,6 +58,9 @@ pub struct Reading {
     /// Let Kustomize fetch the remote resources that a kustomization names
     #[arg(long)]
     allow_remote: bool,
+    #[cfg(feature = "services")]
+    #[command(flatten)]
+    pub live: live::Arguments,
 }
 
 impl Reading {

@@ -2,10 +2,10 @@
 
 use celln_authz::{Escaped, Kind};
 
-use crate::Problem;
 use crate::kinds::{Match, classify, is_our_group, is_quota_kind};
 use crate::node::{Entry, Node, Value};
-use crate::source::{Source, Span};
+use crate::source::{Role, Source, Span};
+use crate::{Problem, mentions};
 
 /// The objects of our kinds in one file.
 pub struct Picked<'s> {
@@ -117,11 +117,33 @@ impl<'s> Picked<'s> {
                 self.quotas.push(document);
                 Ok(())
             }
+            Match::Unrelated if self.patches_ours(api_version, &document) => Err(self.problem(
+                &format!(
+                    "this {} patches our kinds or a Namespace when it deploys them",
+                    Escaped(kind)
+                ),
+                "move those patches into a `kustomization.yaml`, where they can be rendered",
+                &document,
+                "/kind",
+            )),
             Match::Unrelated => {
                 self.unrelated.get_or_insert(document.locate("/kind", &self.source.text));
                 Ok(())
             }
         }
+    }
+
+    /// Flux and Argo CD can hold patches of their own. One that an overlay lists is for another folder.
+    fn patches_ours(&self, api_version: &str, document: &Node<'_>) -> bool {
+        let path = match api_version.split('/').next() {
+            Some("kustomize.toolkit.fluxcd.io") => "/spec/patches",
+            Some("argoproj.io") => "/spec/source/kustomize/patches",
+            _ => return false,
+        };
+        matches!(self.source.role, Role::Manifest | Role::Found)
+            && document
+                .at(path)
+                .is_some_and(|patches| mentions::objects(&patches.to_value().to_string()))
     }
 
     fn add_items(

@@ -8,7 +8,7 @@ use std::{fs, io};
 use serde_json::json;
 
 use crate::files::Found;
-use crate::kustomization::{Inputs, command};
+use crate::kustomization::{Inputs, command, is_kustomization};
 use crate::source::{Role, Source};
 use crate::walk::{is_manifest, shown, unreadable};
 use crate::{Problem, Sources, mentions};
@@ -30,6 +30,7 @@ pub fn add_rendered(
     folder: &Path,
     found: Found,
     allows_remote: bool,
+    mut find: impl FnMut(&mut Sources, &Path) -> Result<Found, Problem>,
 ) -> Result<(), Problem> {
     let inputs = Inputs::of(folder)?;
     if let Some(file) = inputs.names_remote.filter(|_| !allows_remote) {
@@ -45,15 +46,31 @@ pub fn add_rendered(
     let rendered = render(sources, folder, &root, allows_remote)?;
 
     let mut originals = BTreeMap::new();
-    for (path, source) in found {
-        if is_manifest(&path) && mentions::own_documents(&source.text) {
-            originals.insert(tidy(&root.join(path.strip_prefix(folder).unwrap_or(&path))), source);
+    let mut add_own_documents = |found: Found| {
+        for (path, mut source) in found {
+            if is_manifest(&path)
+                && !is_kustomization(&path)
+                && mentions::own_documents(&source.text)
+            {
+                source.name = tidy(&path).display().to_string();
+                originals
+                    .insert(tidy(&root.join(path.strip_prefix(folder).unwrap_or(&path))), source);
+            }
+        }
+    };
+    add_own_documents(found);
+    // A base's quotas and tests hold for its overlays too.
+    for base in
+        inputs.files.iter().filter(|file| is_kustomization(file)).filter_map(|file| file.parent())
+    {
+        if !tidy(&root.join(base)).starts_with(&root) {
+            add_own_documents(find(sources, &folder.join(base))?);
         }
     }
     for file in inputs.files {
         let source = Sources::default().open(&folder.join(&file))?;
         let absolute = tidy(&root.join(&file));
-        if !crate::kustomization::is_kustomization(&file)
+        if !is_kustomization(&file)
             && mentions::anything(&source.text)
             && !originals.contains_key(&absolute)
         {

@@ -23,16 +23,25 @@ impl Repository {
     /// and passes over what cannot hold our kinds.
     pub fn read(&self, paths: &[impl AsRef<Path>]) -> Result<(Sources, Ignored), Problem> {
         let mut ignored = Ignored::default();
-        let mut sources = Sources::read_each(paths, |sources, folder| {
+        let mut find = |sources: &mut Sources, folder: &Path| {
             let mut rules = Rules::new(folder, &self.exclude)?;
-            let found = sources.find(folder, |entry, is_folder| {
+            sources.find(folder, |entry, is_folder| {
                 let is_ignored = rules.ignore(entry, is_folder)?;
                 ignored.0.extend(is_ignored.then(|| (folder.into(), entry.into())));
                 Ok(is_ignored)
-            })?;
+            })
+        };
+        let mut sources = Sources::read_each(paths, |sources, folder| {
+            let found = find(sources, folder)?;
             if found.iter().any(|(path, _)| is_kustomization(path) && path.parent() == Some(folder))
             {
-                return kustomize::add_rendered(sources, folder, found, self.allows_remote);
+                return kustomize::add_rendered(
+                    sources,
+                    folder,
+                    found,
+                    self.allows_remote,
+                    &mut find,
+                );
             }
             kustomization::refuse_any(&found, mentions::objects)?;
             let templates = harmless_templates(&found)?;
@@ -54,9 +63,12 @@ fn harmless_templates(found: &Found) -> Result<HashSet<PathBuf>, Problem> {
     for (file, _) in found.iter().filter(|(file, _)| file.ends_with("Chart.yaml")) {
         let chart = file.parent().unwrap_or(file);
         let templates = under(found, &chart.join("templates"));
-        // A template can print whole objects that are among the values.
-        let values =
-            under(found, chart).iter().filter(|(path, _)| *path == chart.join("values.yaml"));
+        // A template can print whole objects that are among the values, or any file of its chart.
+        let reads_files = templates.iter().any(|(_, source)| source.text.contains(".Files"));
+        let is_values = |path: &Path| {
+            path.file_name().is_some_and(|name| name.to_string_lossy().contains("values"))
+        };
+        let values = under(found, chart).iter().filter(|(path, _)| reads_files || is_values(path));
         let could_count = |text: &str| mentions::objects(text) || text.contains("celln-authz/v1");
         if let Some((path, _)) =
             templates.iter().chain(values).find(|(_, source)| could_count(&source.text))

@@ -1,5 +1,3 @@
-use std::path::PathBuf;
-
 use annotate_snippets::Level;
 use anyhow::{Result, ensure};
 use celln_authz::{Component, Kind};
@@ -18,11 +16,8 @@ use crate::{manifests, progress};
     after_help = "To silence a warning, give its object the annotation `celln-authz/allow: CODE, CODE`."
 )]
 pub struct Arguments {
-    /// Manifest files, folders or `-`
-    #[arg(value_name = "PATH", required = true)]
-    paths: Vec<PathBuf>,
     #[command(flatten)]
-    reading: manifests::Reading,
+    input: manifests::Input,
     #[command(flatten)]
     default: manifests::Namespace,
     /// Exit 1 on a warning too
@@ -32,8 +27,8 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, component: &Component, output: &mut Output) -> Result<Status> {
-        let sources = self.reading.read(&self.paths)?.0;
-        let manifests = manifests::load(&sources, &self.default.options(), component)?;
+        let (sources, options) = self.input.read(&self.default)?;
+        let manifests = manifests::load(&sources, &options, component)?;
         let documents = manifests.quota_documents(component)?;
         let objects = Kind::ALL.map(|kind| manifests.keys(kind).count()).iter().sum::<usize>()
             + documents.count();

@@ -26,6 +26,7 @@ mod serve;
 mod test;
 mod verdict;
 mod verify;
+mod who_can;
 
 use anyhow::Result;
 use celln_authz::Component;
@@ -60,6 +61,8 @@ pub enum Command {
     Effective(effective::Arguments),
     /// Show whether an edit allows more or less, in any namespace that could exist
     Diff(diff::Arguments),
+    /// Show which namespaces can use a tool, a model, an origin or a host, and which labels would allow it
+    WhoCan(who_can::Arguments),
     /// Print a JSON Schema, for completion in an editor
     Schema(schema::Arguments),
     /// Say what a reason or a finding's code means
@@ -112,6 +115,7 @@ impl Command {
             Self::Lint(arguments) => arguments.run(component, output),
             Self::Effective(arguments) => arguments.run(component, output),
             Self::Diff(arguments) => arguments.run(component, output),
+            Self::WhoCan(arguments) => arguments.run(component, output),
             Self::Schema(arguments) => arguments.run(output),
             Self::Explain(arguments) => arguments.run(output),
             Self::Completions { shell } => help::completions(shell, output),

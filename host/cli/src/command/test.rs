@@ -1,5 +1,3 @@
-use std::path::PathBuf;
-
 use annotate_snippets::Level;
 use anyhow::{Result, ensure};
 use celln_authz::{Component, Escaped, Kind, field_name};
@@ -31,11 +29,8 @@ use crate::{manifests, progress};
 
 A file or a case may also add whole manifests under `objects`, and a case may `remove` some.")]
 pub struct Arguments {
-    /// Manifest and test files, folders or `-`
-    #[arg(value_name = "PATH", required = true)]
-    paths: Vec<PathBuf>,
     #[command(flatten)]
-    reading: manifests::Reading,
+    input: manifests::Input,
     #[command(flatten)]
     default: manifests::Namespace,
     /// Run only the cases whose name or file has this text
@@ -51,7 +46,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, component: &Component, output: &mut Output) -> Result<Status> {
-        let (sources, options) = (self.reading.read(&self.paths)?.0, self.default.options());
+        let (sources, options) = self.input.read(&self.default)?;
         let manifests = manifests::load(&sources, &options, component)?;
         let cases = self.select(cases::load(component, &manifests, &options)?)?;
         ensure!(

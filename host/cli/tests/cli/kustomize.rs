@@ -53,15 +53,14 @@ fn rendering_changes_no_decision_position_or_document_of_ours() {
         ]
     };
     let (raw, cases) = (answers("policies"), desk.run("test policies").exits(0).stdout);
-    desk.write(
-        KUSTOMIZATION,
-        RESOURCES.replace(']', ", teams/research.yaml, platform/quotas.yaml]"),
-    );
+    desk.write(KUSTOMIZATION, RESOURCES.replace(']', ", teams/research.yaml]"));
     desk.write("overlay/Kustomization", "resources: [../policies]\n");
     for folder in ["policies", "overlay"] {
         assert_eq!(answers(folder), raw, "{folder}");
     }
-    assert_eq!(desk.run("test policies").exits(0).stdout, cases);
+    assert_eq!(desk.run("test overlay").exits(0).stdout, cases);
+    desk.edit(KUSTOMIZATION, "]", ", platform/quotas.yaml]");
+    assert_eq!(answers("overlay"), raw);
 
     let path = env::var_os("PATH").unwrap();
     let only_kubectl =

@@ -62,6 +62,23 @@ fn a_template_that_could_make_one_of_ours_is_never_passed_over() {
 }
 
 #[test]
+fn objects_that_another_tool_would_add_or_patch_are_no_answer() {
+    let namespaces = "extra: [{apiVersion: v1, kind: Namespace, metadata: {name: a}}]";
+    let flux = "{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, spec: {patches: [{target: {kind: Namespace}}]}}";
+    for (template, file, text) in [
+        ("{{ toYaml .Values.extra }}", "policies/chart/values-prod.yaml", namespaces),
+        ("{{ .Files.Get $name }}", "policies/chart/files/a.yaml", namespaces),
+        ("", "policies/flux.yaml", flux),
+    ] {
+        let desk = Desk::new();
+        desk.write(CHART.0, CHART.1);
+        desk.write(TEMPLATE, template);
+        desk.write(file, text);
+        desk.triage("policies").fails_with(&[file]);
+    }
+}
+
+#[test]
 fn an_ignore_file_has_gits_syntax() {
     let desk = Desk::new();
     let narrower = desk.read(TIERS).replace("16000", "9000").replace("name: tier-", "name: draft-");

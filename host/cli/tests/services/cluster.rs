@@ -131,17 +131,54 @@ async fn the_resolver_confirms_every_verdict_and_shares_its_lists() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs kube-apiserver and kubectl"]
-async fn the_command_that_init_prints_applies_the_starter() {
-    let (api, folder) = (ApiServer::start().await, tempfile::tempdir().unwrap());
+const STARTER: &str = "our team's";
+
+/// With the command that `init` prints.
+async fn apply_starter(api: &ApiServer, folder: &std::path::Path) {
     for kind in celln_authz::Kind::ALL.into_iter().filter(|kind| kind.api_version() != "v1") {
         api.define(kind).await;
     }
     let mut init = std::process::Command::new(env!("CARGO_BIN_EXE_celln-authz"));
-    let printed = init.arg("init").arg(folder.path().join("our team's")).output().unwrap().stdout;
+    let printed = init.arg("init").arg(folder.join(STARTER)).output().unwrap().stdout;
     let words = shlex::split(str::from_utf8(&printed).unwrap().lines().last().unwrap()).unwrap();
     let applied = api.kubectl("admin-token").args(&words[1..]).output().unwrap();
     assert!(applied.status.success(), "{applied:?}");
-    assert!(api.get(&format!("{GROUP}/{POLICIES}")).await.contains("tier-standard"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs kube-apiserver and kubectl"]
+async fn the_authoring_commands_read_a_cluster() {
+    let (api, folder) = (ApiServer::start().await, tempfile::tempdir().unwrap());
+    apply_starter(&api, folder.path()).await;
+    let run = |arguments: &str| {
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_celln-authz"));
+        command.current_dir(folder.path().join(STARTER)).args(arguments.split(' '));
+        let output = command
+            .args(["--format", "json", "--kubeconfig"])
+            .arg(api.kubeconfig("admin-token"))
+            .output()
+            .unwrap();
+        let lines = str::from_utf8(&output.stdout)
+            .unwrap()
+            .lines()
+            .map(|line| line.parse::<Value>().unwrap());
+        assert_ne!(output.status.code(), Some(2), "{output:?}");
+        (output.status.success(), Vec::from_iter(lines))
+    };
+    let (is_clean, findings) = run("lint -A --strict");
+    assert!(is_clean, "{findings:?}");
+    assert!(run("test tests -A").0);
+    assert_eq!(
+        run("eval -A").1.len(),
+        run("eval -n support").1.len() + run("eval -n research").1.len()
+    );
+    assert_eq!(run("effective -n support").1[0]["policies"], json!(["baseline", "tier-standard"]));
+    assert_eq!(run("who-can -A --tool save-note").1[0]["namespace"], "research");
+    assert_eq!(run("diff .").1[0]["change"], "equal");
+    assert_eq!(run("diff platform").1[0]["change"], "equal");
+
+    // A tier that is only in the cluster is drift, and without it the baseline applies alone.
+    std::fs::remove_file(folder.path().join(STARTER).join("platform/tiers.yaml")).unwrap();
+    assert_eq!(run("diff .").1[0]["change"], "wider");
+    assert_eq!(run("diff . teams").1[0]["changes"][0]["subject"], "quota standard-monthly");
 }

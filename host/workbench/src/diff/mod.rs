@@ -4,6 +4,7 @@
 //! The component intersects each class's policies on both sides. Each difference gives a request, and
 //! is reported only once the resolver has judged that request differently on the two sides.
 
+pub mod access;
 mod caveats;
 mod classes;
 mod compare;

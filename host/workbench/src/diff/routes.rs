@@ -109,7 +109,7 @@ fn key<'a>(route: &'a AllowedRoute, model: &'a str) -> [&'a str; 5] {
     [model, &route.origin, &route.provider, &route.protocol, &route.auth]
 }
 
-fn any_model(provider: &str, origin: &str) -> AllowedRoute {
+pub fn any_model(provider: &str, origin: &str) -> AllowedRoute {
     let [provider, protocol, auth, model, origin] =
         [provider, "openai-chat", "secret", "*", origin].map(Into::into);
     AllowedRoute { provider, protocol, auth, model, origin }

@@ -91,7 +91,7 @@ impl Witness {
         value_of(&self.labels[1], NAME_LABEL).unwrap_or(NAME)
     }
 
-    fn request(&self, side: usize) -> Request {
+    pub(super) fn request(&self, side: usize) -> Request {
         let replacements = self
             .objects()
             .into_iter()

@@ -1,13 +1,14 @@
 //! `diff`: what an edit allows that was not allowed before, and the reverse.
 
 mod json;
+#[cfg(feature = "services")]
+mod live;
 mod words;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use celln_authz::Component;
-use celln_authz_manifests::Options;
 use celln_authz_workbench::Folder;
 use celln_authz_workbench::diff::{Direction, diff};
 
@@ -18,10 +19,12 @@ use crate::{input, manifests, progress};
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 equal or narrower, 1 wider or mixed, 2 cannot decide.")]
 pub struct Arguments {
-    /// The manifests before the edit: a file, a folder or `-`
+    /// The manifests before the edit: a file, a folder or `-`. Given alone, they are compared with the cluster
     old: PathBuf,
     /// The manifests after it
-    new: PathBuf,
+    #[cfg_attr(feature = "services", arg(required_unless_present = "cluster"))]
+    #[cfg_attr(not(feature = "services"), arg(required = true))]
+    new: Option<PathBuf>,
     /// Manifests that are on both sides, such as the catalogue; may be repeated
     #[arg(long, value_name = "PATH")]
     with: Vec<PathBuf>,
@@ -33,23 +36,37 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, component: &Component, output: &mut Output) -> Result<Status> {
-        let all = [&self.old, &self.new].into_iter().chain(&self.with).chain(&self.with);
-        input::ensure_one_stdin(&Vec::from_iter(all.map(PathBuf::as_path)))?;
-        let read = |side| self.reading.read(&Vec::from_iter([side].into_iter().chain(&self.with)));
-        let ((old, ignored_before), (new, ignored_after)) = (read(&self.old)?, read(&self.new)?);
-        ignored_before.check_same_as(&ignored_after)?;
-        let old = manifests::load(&old, &self.default.options(), component)?;
+        let [before, after] = match &self.new {
+            Some(new) => {
+                [&self.old, new].map(|side| Vec::from_iter([side].into_iter().chain(&self.with)))
+            }
+            None => [Vec::new(), Vec::from_iter([&self.old].into_iter().chain(&self.with))],
+        };
+        input::ensure_one_stdin(&Vec::from_iter(
+            before.iter().chain(&after).map(|path| path.as_path()),
+        ))?;
+        let ((old, ignored_before), (new, ignored_after)) =
+            (self.reading.read(&before)?, self.reading.read(&after)?);
+        if self.new.is_some() {
+            ignored_before.check_same_as(&ignored_after)?;
+        }
+        let sides = [old, new].map(|sources| (sources, self.default.options()));
+        #[cfg(feature = "services")]
+        let sides = self.add_live_objects(sides)?;
+        let [(old, old_options), (new, mut new_options)] = sides;
+        let old = manifests::load(&old, &old_options, component)?;
         // Applying a draft keeps the `uid` of the object that it replaces.
-        let new = manifests::load(
-            &new,
-            &Options { uids: old.written_uids(), ..self.default.options() },
-            component,
-        )?;
-        let diff = diff(
+        new_options.uids.extend(old.written_uids());
+        let new = manifests::load(&new, &new_options, component)?;
+        let mut diff = diff(
             &Folder::new(component, &old),
             &Folder::new(component, &new),
             &mut progress::bar(),
         )?;
+        if self.new.is_none() && !std::mem::take(&mut diff.quota_changes).is_empty() {
+            diff.caveats
+                .push("quotas and prices are not kept in the cluster, and are not compared");
+        }
         match output.format {
             Format::Json => output.json(&json::line(&diff)?)?,
             Format::Markdown => output.text(words::markdown(&diff))?,

@@ -3,8 +3,6 @@
 mod json;
 mod text;
 
-use std::path::PathBuf;
-
 use anyhow::{Result, ensure};
 use celln_authz::{Component, Kind};
 use celln_authz_workbench::Folder;
@@ -16,11 +14,8 @@ use crate::{manifests, progress};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Manifest files, folders or `-`
-    #[arg(value_name = "PATH", required = true)]
-    paths: Vec<PathBuf>,
     #[command(flatten)]
-    reading: manifests::Reading,
+    input: manifests::Input,
     /// Show only this namespace. It is also that of objects that name none
     #[arg(short, long, value_name = "NS", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     namespace: Option<String>,
@@ -28,11 +23,10 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, component: &Component, output: &mut Output) -> Result<Status> {
-        let (sources, default) = (
-            self.reading.read(&self.paths)?.0,
-            manifests::Namespace { namespace: self.namespace.clone().unwrap_or("default".into()) },
-        );
-        let manifests = manifests::load(&sources, &default.options(), component)?;
+        let default =
+            manifests::Namespace { namespace: self.namespace.clone().unwrap_or("default".into()) };
+        let (sources, options) = self.input.read(&default)?;
+        let manifests = manifests::load(&sources, &options, component)?;
         let all: Vec<_> = manifests.keys(Kind::Namespace).collect();
         ensure!(
             !all.is_empty(),

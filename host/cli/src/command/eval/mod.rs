@@ -24,13 +24,8 @@ use crate::{input, manifests, saving, time};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Manifest files, folders (searched for .yaml, .yml and .json) or `-`
-    #[arg(value_name = "PATH")]
-    #[cfg_attr(feature = "services", arg(required_unless_present_any = ["kubeconfig", "context"]))]
-    #[cfg_attr(not(feature = "services"), arg(required = true))]
-    paths: Vec<PathBuf>,
     #[command(flatten)]
-    reading: manifests::Reading,
+    input: manifests::Input,
     /// Evaluate only this AgentRun, by its name or generateName
     #[arg(long, value_name = "NS/NAME")]
     run: Option<String>,
@@ -56,9 +51,6 @@ pub struct Arguments {
     /// The decision that started the enduring run. It gives the cluster ID and the incarnation
     #[arg(long, value_name = "FILE", requires = "turn")]
     original: Option<PathBuf>,
-    #[cfg(feature = "services")]
-    #[command(flatten)]
-    live: live::Arguments,
 }
 
 /// One run's verdict, and what is needed to explain it.
@@ -72,7 +64,7 @@ pub struct Evaluation<'a> {
 impl Arguments {
     pub fn run(mut self, component: &Component, output: &mut Output) -> Result<Status> {
         let (now, original) = (self.clock.now(), self.read_original(component)?);
-        let sources = self.reading.read(&self.paths)?.0;
+        let sources = self.input.reading.read(&self.input.paths)?.0;
         let options = Options { exact: self.exact, ..self.default.options() };
         #[cfg(feature = "services")]
         let (sources, options) = self.add_live_objects(component, sources, options)?;

@@ -58,6 +58,21 @@ fn routes_with_no_value_are_ambiguous() {
 }
 
 #[test]
+fn who_can_counts_an_open_route_and_any_host() {
+    let desk = desk_with(&open().with("/base/spec/deniedOrigins", json!(["*.corp.example"])));
+    for (question, can) in [
+        ("--model unheard-of", true),
+        ("--host any.example", true),
+        ("--origin https://a.example:8443", true),
+        ("--origin http://a.example", true),
+        ("--origin https://a.corp.example", false),
+    ] {
+        let run = desk.run(&format!("who-can new {question} --format json {DIALECT}")).exits(0);
+        assert_eq!(run.lines().iter().any(|line| line["namespace"] == "team"), can, "{question}");
+    }
+}
+
+#[test]
 fn effective_shows_each_pattern_and_who_wrote_it() {
     let denying =
         open().with("/base/spec/deniedOrigins", json!(["*.corp.example", "b.example:8443"]));

@@ -8,6 +8,7 @@ mod lint;
 mod quotas;
 mod reports;
 mod starter;
+mod who_can;
 
 const BASELINE: &str = "policies/platform/baseline.yaml";
 const TIERS: &str = "policies/platform/tiers.yaml";
