@@ -66,9 +66,7 @@ impl Arguments {
                         objects.extend_from_slice(&reader.list(kind, Some(name)).await?);
                     }
                 } else {
-                    for json in reader.list(kind, None).await?.iter() {
-                        objects.push(with_kind(json, kind)?);
-                    }
+                    objects.extend_from_slice(&reader.list(kind, None).await?);
                 }
             }
             Ok(objects)
@@ -100,14 +98,6 @@ pub fn add<'o>(
         }
     }
     Ok(())
-}
-
-/// The items of a list of a built-in kind, such as Namespace, do not say what they are.
-fn with_kind(json: &[u8], kind: Kind) -> Result<Vec<u8>> {
-    let mut object: serde_json::Map<String, Value> = serde_json::from_slice(json)?;
-    object.insert("apiVersion".into(), kind.api_version().into());
-    object.insert("kind".into(), kind.name().into());
-    Ok(serde_json::to_vec(&object)?)
 }
 
 /// A line for each field, so that a finding can point at one.

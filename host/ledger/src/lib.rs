@@ -29,7 +29,7 @@ pub use stops::{Stop, Stops, Target};
 pub use turns::Registration;
 pub use usage::{By, Group, Totals, UsageLine, UsageQuery};
 
-/// Every method but `settle` gives up after 5 seconds.
+/// Every method but `settle` and `stop` gives up after 5 seconds.
 pub struct Ledger {
     store: Store<rows::Rows>,
     component: Component,

@@ -68,12 +68,12 @@ pub fn add_rendered(
         }
     }
     for file in inputs.files {
-        let source = Sources::default().open(&folder.join(&file))?;
         let absolute = tidy(&root.join(&file));
-        if !is_kustomization(&file)
-            && mentions::anything(&source.text)
-            && !originals.contains_key(&absolute)
-        {
+        if is_kustomization(&file) || originals.contains_key(&absolute) {
+            continue;
+        }
+        let source = Sources::default().open(&folder.join(&file))?;
+        if mentions::anything(&source.text) {
             originals.insert(
                 absolute,
                 sources.decode(&tidy(&folder.join(file)), source.text.as_bytes())?,

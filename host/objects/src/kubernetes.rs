@@ -95,7 +95,10 @@ impl Kubernetes {
         let namespace = key.1.clone();
         let read = move || {
             let (api, namespace) = (api.clone(), namespace.clone());
-            async move { api.list(kind, namespace.as_deref()).await.map(List::from) }
+            async move {
+                let items = api.list(kind, namespace.as_deref()).await?;
+                items.into_iter().map(|json| with_kind(json, kind)).collect()
+            }
         };
         tokio::time::timeout(LIST_PATIENCE, self.lists.read(key, read))
             .await
@@ -211,6 +214,17 @@ fn without_body(error: kube::Error) -> anyhow::Error {
         kube::Error::Api(status) => anyhow!("the API server answered {}", status.code),
         other => without_plugin_output(other.into()),
     }
+}
+
+/// The items of a list of a built-in kind, such as Namespace, do not say what they are.
+fn with_kind(json: Vec<u8>, kind: Kind) -> Result<Vec<u8>> {
+    if !group(kind).is_empty() {
+        return Ok(json);
+    }
+    let mut object: serde_json::Map<_, _> = serde_json::from_slice(&json)?;
+    object.insert("apiVersion".into(), kind.api_version().into());
+    object.insert("kind".into(), kind.name().into());
+    Ok(serde_json::to_vec(&object)?)
 }
 
 /// The error would quote all that a credential plugin printed.

@@ -48,7 +48,7 @@ pub trait Columns: Sized + Send + 'static {
     fn names() -> String {
         let mut columns = Vec::new();
         Self::describe("", &mut columns);
-        Vec::from_iter(columns.iter().map(|column| &*column.name)).join(", ")
+        crate::schema::names(&columns)
     }
 }
 

@@ -90,7 +90,7 @@ struct Gateway {
     /// By decision digest, and only with a folder of objects. Only the route is read from these, and
     /// that never changes.
     registered: Cache<String, Arc<TurnRow>>,
-    /// The namespace UID for each budget ID, so that an upload can be counted before its body is read.
+    /// The namespace of each budget ID, so that an upload can be counted before its body is read.
     tenants: Cache<String, Tenant>,
     meters: Meters,
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::Witness;
 use super::classes::classes;
-use super::compare::Probe;
+use super::compare::{Probe, is_usable};
 use super::routes::any_model;
 use crate::{AssumedSecrets, Folder};
 
@@ -121,8 +121,7 @@ impl Wanted {
             } else {
                 let tool = permissions.tools.iter().find(|tool| {
                     self.is_met_by(tool)
-                        && (uses_model
-                            || (tool.hosts.is_none() && tool.artifact_operation.is_none()))
+                        && is_usable(tool, class)
                         && profile
                             .toolbox
                             .as_ref()

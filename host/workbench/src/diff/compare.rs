@@ -117,11 +117,7 @@ struct Side<'a> {
 
 impl<'a> Side<'a> {
     fn tool(self, wanted: &Reference) -> Option<&'a AllowedTool> {
-        let is_usable = |tool: &&AllowedTool| {
-            self.class != RunClass::DirectOneShot
-                || (tool.artifact_operation.is_none() && tool.hosts.is_none())
-        };
-        self.permissions.tools.get(wanted).copied().filter(is_usable)
+        self.permissions.tools.get(wanted).copied().filter(|tool| is_usable(tool, self.class))
     }
 
     fn accepts_tools(self, tools: &[Reference]) -> bool {
@@ -315,6 +311,11 @@ impl<'a> Excess<'a, '_> {
             );
         }
     }
+}
+
+/// A run with no model has no broker, so it cannot use a tool that needs one.
+pub fn is_usable(tool: &AllowedTool, class: RunClass) -> bool {
+    class != RunClass::DirectOneShot || (tool.artifact_operation.is_none() && tool.hosts.is_none())
 }
 
 fn value(numbers: &[Granted], limit: Limit) -> Option<i64> {
