@@ -12,6 +12,7 @@ mod resolver;
 mod resolving;
 mod timing;
 mod verifying;
+mod questions;
 mod workbench;
 mod workload;
 
@@ -23,7 +24,7 @@ use celln_authz::Component;
 
 type Section = fn(&Component) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 19] = [
+const SECTIONS: [(&str, Section); 20] = [
     ("verify", verifying::against_peer),
     ("threads", verifying::across_threads),
     ("go", commands::go),
@@ -31,6 +32,7 @@ const SECTIONS: [(&str, Section); 19] = [
     ("batch", commands::batch),
     ("eval", commands::eval),
     ("workbench", workbench::against_loading),
+    ("questions", questions::measure),
     ("gateway", gateway::against_the_floor),
     ("distant", gateway::with_a_distant_database),
     ("cluster", gateway::on_a_cluster),

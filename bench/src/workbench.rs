@@ -1,6 +1,7 @@
 //! The commands for policy authors, beside a process that only loads their files.
 
 use std::fs;
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::Result;
@@ -19,31 +20,17 @@ pub fn against_loading(_: &Component) -> Result<()> {
     let write = |name: &str, objects: &[Value]| {
         anyhow::Ok(fs::write(folder.path().join(name), yaml(objects)?)?)
     };
-    let command = |arguments: &str, status: i32| {
-        let mut command = Command::new(&binary);
-        command
-            .current_dir(&folder)
-            .args(arguments.split(' '))
-            .stdout(Stdio::null())
-            .stderr(Stdio::null());
-        move |_| {
-            assert_eq!(
-                command.status().ok().and_then(|status| status.code()),
-                Some(status),
-                "{command:?}"
-            )
-        }
-    };
+    let command = |arguments, status| command(&binary, folder.path(), arguments, status);
     println!("whole processes on YAML, in times as long as loading the same files");
     println!(
-        "policies and namespaces  load ms  lint  effective  as JSON  diff: a team's  a tier's  who-can"
+        "policies and namespaces  load ms  lint  effective  as JSON  diff: a team's  a tier's"
     );
     for count in [100, 1000] {
         write("old.yaml", &cluster(count, None))?;
         write("team.yaml", &cluster(count, Some(TIERS)))?;
         write("tier.yaml", &cluster(count, Some(0)))?;
         // With no run in the files, `eval` stops once it has loaded them.
-        let [load, lint, text, json, team, tier, who_can] = race(
+        let [load, lint, text, json, team, tier] = race(
             9,
             1,
             [
@@ -53,7 +40,6 @@ pub fn against_loading(_: &Component) -> Result<()> {
                 &mut command("effective old.yaml --format json", 0),
                 &mut command("diff old.yaml team.yaml", 1),
                 &mut command("diff old.yaml tier.yaml", 1),
-                &mut command("who-can old.yaml --tool tool-0", 0),
             ],
         );
         let ([lint, text, json], [team, tier]) = (
@@ -61,9 +47,8 @@ pub fn against_loading(_: &Component) -> Result<()> {
             [team, tier].map(|times| times.over(&load) / 2.0),
         );
         println!(
-            "{count:23}  {:7.1}  {lint:4.2}  {text:9.2}  {json:7.2}  {team:14.2}  {tier:8.2}  {:7.2}",
-            load.micros() / 1e3,
-            who_can.over(&load)
+            "{count:23}  {:7.1}  {lint:4.2}  {text:9.2}  {json:7.2}  {team:14.2}  {tier:8.2}",
+            load.micros() / 1e3
         );
     }
 
@@ -93,8 +78,15 @@ pub fn against_loading(_: &Component) -> Result<()> {
     Ok(())
 }
 
+/// Returns work for `race`: one whole process, which must give this exit status.
+pub fn command(binary: &Path, folder: &Path, arguments: &str, status: i32) -> impl FnMut(usize) + use<> {
+    let mut command = Command::new(binary);
+    command.current_dir(folder).args(arguments.split(' ')).stdout(Stdio::null()).stderr(Stdio::null());
+    move |_| assert_eq!(command.status().ok().and_then(|status| status.code()), Some(status), "{command:?}")
+}
+
 /// The first policies select a tier each, and the rest a team. The edited one allows more.
-fn cluster(count: usize, edited: Option<usize>) -> Vec<Value> {
+pub fn cluster(count: usize, edited: Option<usize>) -> Vec<Value> {
     let world = crate::workload::with_tools(8, 8);
     let catalogue = world
         .named_objects()

@@ -64,3 +64,10 @@ cases:
           executionLifecycle: enduring
           enduring: {leaseSeconds: 61, maxTurns: 2, maxModelRequests: 20, maxOutputTokens: 16000}
     expect: {findings: [lifecycle-not-in-policy, above-ceiling, above-ceiling]}
+
+# A case is one example. An invariant is proved for every namespace that could ever have these labels.
+invariants:
+  - name: no standard namespace can write files or spend more than 16,000 tokens on a run
+    namespaces: {matchLabels: {example.com/tier: standard}}
+    never: {tool: save-note}
+    atMost: {maxOutputTokens: 16000}

@@ -3,6 +3,7 @@
 pub mod commands;
 pub mod endpoints;
 mod inputs;
+pub use inputs::Platform;
 pub mod library;
 
 use crate::timing::Times;

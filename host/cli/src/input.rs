@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use celln_authz::{
     Component, MAX_CREDENTIAL_BYTES, MAX_DOCUMENT_BYTES, MAX_KEY_SET_BYTES, Verifier,
 };
+use celln_authz_workbench::history::History;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use serde::Deserialize;
 
@@ -16,6 +17,14 @@ pub fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
         return Ok(Box::new(io::stdin()));
     }
     Ok(Box::new(File::open(path).with_context(|| unreadable(path))?))
+}
+
+/// Opens what `ledger export` printed. `manifests` are the other inputs, since only one can be standard input.
+pub fn history(path: Option<&Path>, manifests: &[PathBuf]) -> Result<Option<History<'static>>> {
+    let Some(path) = path else { return Ok(None) };
+    ensure_one_stdin(&Vec::from_iter(manifests.iter().map(PathBuf::as_path).chain([path])))?;
+    let input = Box::new(io::BufReader::with_capacity(256 << 10, open(path)?));
+    Ok(Some(History { name: path.display().to_string(), input }))
 }
 
 pub fn unreadable(path: &Path) -> String {

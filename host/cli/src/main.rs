@@ -60,8 +60,12 @@ fn run(matches: &ArgMatches) -> Result<Status> {
     let Arguments { command, format, loading } = Arguments::from_arg_matches(matches)?;
     let words = std::iter::successors(matches.subcommand(), |(_, matches)| matches.subcommand());
     let name = Vec::from_iter(words.map(|(word, _)| word)).join(" ");
-    if let Some(only) = format.only_for().filter(|only| *only != name) {
-        bail!("only `{only}` has this `--format`; every command has `text` and `json`");
+    if let Some(only) = format.only_for().filter(|only| !only.contains(&&*name)) {
+        let verb = if only.len() == 1 { "has" } else { "have" };
+        bail!(
+            "only `{}` {verb} this `--format`; every command has `text` and `json`",
+            only.join("` and `")
+        );
     }
     let component = loading.load()?;
     let mut output = Output::new(format);

@@ -22,19 +22,22 @@ pub enum Format {
     Github,
     /// `diff` only: for a pull request
     Markdown,
+    /// `effective` and `diff` only: one page for a browser
+    Html,
     /// `ledger usage` only: for a spreadsheet
     Csv,
 }
 
 impl Format {
-    /// The one command that has it.
-    pub fn only_for(self) -> Option<&'static str> {
+    /// The commands that have it, or None if every command does.
+    pub fn only_for(self) -> Option<&'static [&'static str]> {
         match self {
             Self::Text | Self::Json => None,
-            Self::Junit => Some("test"),
-            Self::Sarif | Self::Github => Some("lint"),
-            Self::Markdown => Some("diff"),
-            Self::Csv => Some("ledger usage"),
+            Self::Junit => Some(&["test"]),
+            Self::Sarif | Self::Github => Some(&["lint"]),
+            Self::Markdown => Some(&["diff"]),
+            Self::Html => Some(&["effective", "diff"]),
+            Self::Csv => Some(&["ledger usage"]),
         }
     }
 }

@@ -35,12 +35,33 @@ impl<'a> Folder<'a> {
     /// It parses only the kinds that have a say, so a survey must find the objects well formed first.
     pub fn effective(&self, scopes: &[Scope], detail: Detail) -> Result<Vec<Permissions>> {
         let objects = self.policies_and_catalogue.get_or_init(|| {
-            let kinds =
-                [Kind::CellnExecutionPolicy, Kind::CellnRuntimeProfile, Kind::ClusterCellnTool];
-            let keys = kinds.into_iter().flat_map(|kind| self.manifests.keys(kind));
-            keys.filter_map(|key| self.manifests.json(key)).collect()
+            self.catalogue_and(self.manifests.keys(Kind::CellnExecutionPolicy).map(|key| &key.name))
         });
+        self.effective_among(objects, scopes, detail)
+    }
+
+    pub(crate) fn effective_among(
+        &self,
+        objects: &[Vec<u8>],
+        scopes: &[Scope],
+        detail: Detail,
+    ) -> Result<Vec<Permissions>> {
         self.component.effective(objects, scopes, detail).map_err(|error| self.placed(error))
+    }
+
+    /// Returns the JSON of every profile and tool, and of the named policies.
+    pub(crate) fn catalogue_and<'n>(
+        &self,
+        policies: impl Iterator<Item = &'n String>,
+    ) -> Vec<Vec<u8>> {
+        let kinds = [Kind::CellnRuntimeProfile, Kind::ClusterCellnTool];
+        let catalogue = kinds.into_iter().flat_map(|kind| self.manifests.keys(kind)).cloned();
+        let keys = catalogue.chain(policies.map(|name| crate::policy_key(name)));
+        keys.filter_map(|key| self.manifests.json(&key)).collect()
+    }
+
+    pub(crate) fn publishes_tool(&self, name: &str) -> bool {
+        self.manifests.keys(Kind::ClusterCellnTool).any(|tool| tool.name == name)
     }
 
     /// With every detail. A Namespace that is itself at fault may do nothing.

@@ -4,8 +4,11 @@
 pub mod cases;
 mod connections;
 pub mod diff;
+mod entries;
 mod folder;
+pub mod history;
 pub mod lint;
+pub mod questions;
 mod remark;
 pub mod schema;
 mod secrets;
@@ -13,6 +16,7 @@ mod selections;
 pub mod starter;
 mod threads;
 
+pub use entries::Entries;
 pub use folder::Folder;
 pub use remark::Remark;
 pub use secrets::AssumedSecrets;
@@ -30,4 +34,8 @@ pub fn runtime_limits_json(limits: &celln_authz::RuntimeLimits) -> serde_json::V
         "outputBytes": limits.output_bytes,
         "workspace": limits.workspace,
     })
+}
+
+fn policy_key(name: &str) -> celln_authz::ObjectKey {
+    celln_authz::ObjectKey::new(celln_authz::Kind::CellnExecutionPolicy, "", name)
 }

@@ -1,6 +1,8 @@
 //! Reasons about sets of namespaces, from what the component says that each selector demands.
 
-use celln_authz::{Label, Requirement};
+use std::collections::HashMap;
+
+use celln_authz::{Label, Requirement, Selection};
 
 /// Every namespace has this label, and its value is the namespace's name.
 pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -56,4 +58,40 @@ pub fn implies(own: &[Requirement], wider: &[Requirement]) -> bool {
             && values
                 .all(|value| admits(demand, value) || own.is_some_and(|own| !admits(own, value)))
     })
+}
+
+/// Finds the policies that select a namespace without trying every team's policy on it.
+pub struct SelectionIndex<'s> {
+    selections: &'s [Selection],
+    /// A policy that needs one of a few values of a label is listed under each of them.
+    by_label: HashMap<(&'s str, &'s str), Vec<u32>>,
+    others: Vec<u32>,
+}
+
+impl<'s> SelectionIndex<'s> {
+    pub fn new(selections: &'s [Selection]) -> Self {
+        let mut index = Self { selections, by_label: HashMap::new(), others: Vec::new() };
+        for (position, Selection { requirements, .. }) in (0..).zip(selections) {
+            match requirements.iter().rfind(|demand| !demand.admits_absent && !demand.admits_others)
+            {
+                Some(Requirement { key, exceptions, .. }) => exceptions.iter().for_each(|value| {
+                    index.by_label.entry((key, value)).or_default().push(position)
+                }),
+                None => index.others.push(position),
+            }
+        }
+        index
+    }
+
+    /// Returns sorted positions among the selections.
+    pub fn selecting(&self, labels: &[Label]) -> Vec<u32> {
+        let listed =
+            labels.iter().filter_map(|label| self.by_label.get(&(&*label.key, &*label.value)));
+        let mut found =
+            Vec::from_iter((listed.flatten().chain(&self.others).copied()).filter(|position| {
+                selects(&self.selections[*position as usize].requirements, labels)
+            }));
+        found.sort_unstable();
+        found
+    }
 }

@@ -1,10 +1,11 @@
 //! Shares many requests between threads.
 
+use std::sync::Mutex;
 use std::{panic, thread};
 
 use celln_authz::{Cluster, Component, Request, Resolution, ResolveError};
 
-/// Each holds a parsed cluster of its own.
+/// Each thread holds a parsed cluster of its own, so more threads need more memory.
 const MAX_THREADS: usize = 4;
 
 /// A request takes longer than parsing this much of a cluster.
@@ -17,19 +18,44 @@ pub fn resolve_on_threads(
     requests: &[Request],
 ) -> Vec<Result<Resolution, ResolveError>> {
     let least = cluster.objects.iter().map(Vec::len).sum::<usize>() / BYTES_FOR_A_REQUEST;
-    let worthwhile = (requests.len() / least.max(64)).min(MAX_THREADS);
-    if worthwhile < 2 {
-        return component.resolve_each(cluster, requests);
+    let threads = thread_count(requests.len() / least.max(64));
+    let shares = requests.chunks(requests.len().div_ceil(threads).max(1));
+    let Ok(results) = map_on_threads(shares, |share| {
+        Ok::<_, std::convert::Infallible>(component.resolve_each(cluster, share))
+    });
+    results
+}
+
+/// Works on each batch, on several threads, and joins the results in the order of the batches.
+pub fn map_on_threads<B, T: Send, E: Send>(
+    batches: impl ExactSizeIterator<Item = B> + Send,
+    work: impl Fn(B) -> Result<Vec<T>, E> + Sync,
+) -> Result<Vec<T>, E> {
+    let threads = thread_count(batches.len());
+    let queue = Mutex::new(batches.enumerate());
+    let next = || queue.lock().ok()?.next();
+    let take_batches = || {
+        Vec::from_iter(std::iter::from_fn(next).map(|(position, batch)| (position, work(batch))))
+    };
+    let mut done = thread::scope(|scope| {
+        let helpers = Vec::from_iter((1..threads).map(|_| scope.spawn(take_batches)));
+        let mut done = take_batches();
+        for helper in helpers {
+            done.extend(helper.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
+        }
+        done
+    });
+    done.sort_by_key(|(position, _)| *position);
+    let mut results = Vec::new();
+    for (_, batch) in done {
+        results.extend(batch?);
     }
-    let threads = thread::available_parallelism().map_or(1, usize::from).min(worthwhile);
-    thread::scope(|scope| {
-        let shares = requests.chunks(requests.len().div_ceil(threads));
-        let running = Vec::from_iter(
-            shares.map(|share| scope.spawn(|| component.resolve_each(cluster, share))),
-        );
-        running
-            .into_iter()
-            .flat_map(|share| share.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
-            .collect()
-    })
+    Ok(results)
+}
+
+fn thread_count(worthwhile: usize) -> usize {
+    if worthwhile < 2 {
+        return 1;
+    }
+    thread::available_parallelism().map_or(1, usize::from).min(worthwhile).min(MAX_THREADS)
 }

@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use annotate_snippets::Level;
 use anyhow::{Result, ensure};
 use celln_authz::{Component, Kind};
@@ -9,7 +11,7 @@ use crate::diagnostic::Diagnostic;
 use crate::output::{Format, Output, count};
 use crate::places::{Item, Places};
 use crate::reports::{Rated, github, sarif};
-use crate::{manifests, progress};
+use crate::{input, manifests, progress};
 
 #[derive(clap::Args)]
 #[command(
@@ -23,10 +25,14 @@ pub struct Arguments {
     /// Exit 1 on a warning too
     #[arg(long)]
     strict: bool,
+    /// Also warn of each tool and route that no run used, in what `ledger export` printed
+    #[arg(long, value_name = "FILE")]
+    history: Option<PathBuf>,
 }
 
 impl Arguments {
     pub fn run(self, component: &Component, output: &mut Output) -> Result<Status> {
+        let history = input::history(self.history.as_deref(), &self.input.paths)?;
         let (sources, options) = self.input.read(&self.default)?;
         let manifests = manifests::load(&sources, &options, component)?;
         let documents = manifests.quota_documents(component)?;
@@ -37,7 +43,7 @@ impl Arguments {
             "there is nothing to lint: the files hold no object that the resolver reads"
         );
         let (folder, places) = (Folder::new(component, &manifests), Places::new(&manifests));
-        let remarks = lint(&folder, &mut progress::bar())?;
+        let remarks = lint(&folder, history, &mut progress::bar())?;
         let of_quotas = lint_quotas(&folder, &documents)?;
         let are_errors = Vec::from_iter(
             remarks.iter().map(is_error).chain(of_quotas.iter().map(|finding| finding.is_error)),

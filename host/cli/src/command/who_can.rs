@@ -1,11 +1,12 @@
 //! `who-can`: the namespaces that can use a tool, a model, an origin or a host.
 
-use anyhow::{Context, Result, ensure};
+use std::collections::BTreeMap;
+
+use anyhow::Result;
 use celln_authz::{Component, Escaped, Label};
 use celln_authz_workbench::Folder;
-use celln_authz_workbench::diff::access::{Access, Wanted, who_can};
-use clap::builder::NonEmptyStringValueParser;
-use serde_json::{Value, json};
+use celln_authz_workbench::questions::{Access, Capability, who_can};
+use serde::Serialize;
 
 use super::Status;
 use crate::manifests;
@@ -28,7 +29,7 @@ struct Question {
     #[arg(long, value_name = "NAME")]
     tool: Option<String>,
     /// A model, from any provider
-    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "NAME")]
     model: Option<String>,
     /// A model provider's origin, such as https://llm.example.com
     #[arg(long, value_name = "URL")]
@@ -39,75 +40,80 @@ struct Question {
 }
 
 impl Question {
-    fn wanted(self) -> Result<Wanted> {
-        if let Some(url) = self.origin.map(|url| url.to_lowercase()) {
-            let parts =
-                url.split_once("://").filter(|(scheme, _)| ["https", "http"].contains(scheme));
-            let (scheme, rest) =
-                parts.context("`--origin` must start with `https://` or `http://`")?;
-            return Ok(Wanted::Origin(format!(
-                "{scheme}://{}",
-                rest.split(['/', '?', '#']).next().unwrap_or(rest)
-            )));
+    fn capability(self) -> Result<Capability> {
+        match self {
+            Self { tool: Some(name), .. } => Ok(Capability::Tool(name)),
+            Self { model: Some(name), .. } => Capability::model(&name),
+            Self { origin: Some(url), .. } => Capability::origin(&url),
+            Self { host, .. } => Capability::host(&host.unwrap_or_default()),
         }
-        if let Some(host) = self.host {
-            ensure!(
-                !host.is_empty() && !host.contains(['/', ':', '*', ' ']),
-                "`--host` must be one host's name, with no scheme, port or path"
-            );
-            return Ok(Wanted::Host(host.to_lowercase()));
-        }
-        self.tool.map(Wanted::Tool).or(self.model.map(Wanted::Model)).context("nothing was asked")
     }
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespace: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    labels: Option<BTreeMap<&'a str, &'a str>>,
+    policies: &'a [String],
+    through: Vec<Grant<'a>>,
+}
+
+/// The line of a policy that allows what was asked about.
+#[derive(Serialize)]
+struct Grant<'a> {
+    policy: &'a str,
+    file: &'a str,
+    line: usize,
 }
 
 impl Arguments {
     pub fn run(self, component: &Component, output: &mut Output) -> Result<Status> {
-        let wanted = self.question.wanted()?;
+        let capability = self.question.capability()?;
         let (sources, options) = self.input.read(&self.default)?;
         let manifests = manifests::load(&sources, &options, component)?;
-        let found = who_can(&Folder::new(component, &manifests), &wanted)?;
+        let found = who_can(&Folder::new(component, &manifests), &capability)?;
         if found.is_empty() {
             note("no namespace can, whatever its labels");
         }
         for Access { namespace, labels, policies, entries } in &found {
-            let lines = Vec::from_iter(
-                entries
-                    .iter()
-                    .filter_map(|entry| Some((&entry.object.name, manifests.line(entry)?))),
-            );
-            let through = lines.iter().map(
-                |(policy, (file, line))| json!({"policy": policy, "file": file, "line": line}),
-            );
-            let mut line = json!({"policies": policies, "through": Value::from_iter(through)});
-            match namespace {
-                Some(name) => line["namespace"] = json!(name),
-                None => {
-                    line["labels"] =
-                        Value::from_iter(labels.iter().map(|label| (&label.key, &*label.value)))
-                }
-            }
+            let through = entries.iter().filter_map(|entry| {
+                let (file, line) = manifests.line(entry)?;
+                Some(Grant { policy: &entry.object.name, file, line })
+            });
+            let by_key = || labels.iter().map(|label| (&*label.key, &*label.value)).collect();
+            let line = Line {
+                namespace: namespace.as_deref(),
+                labels: namespace.is_none().then(by_key),
+                policies,
+                through: through.collect(),
+            };
             output.result(&line, || {
-                let pairs = Vec::from_iter(
-                    labels.iter().map(|Label { key, value }| format!("{key}={value}")),
-                );
                 let title = match namespace {
                     Some(name) => format!("namespace {name}"),
-                    None if pairs.is_empty() => "a namespace with no labels".into(),
-                    None => format!("a namespace with the labels {}", pairs.join(", ")),
+                    None => a_namespace_with(labels),
                 };
-                lines.iter().fold(
-                    strong(Escaped(&title)).to_string(),
-                    |text, (policy, (file, line))| {
-                        format!(
-                            "{text}\n  policy {}  {}",
-                            Escaped(policy),
-                            faint(format_args!("{}:{line}", Escaped(file)))
-                        )
-                    },
-                )
+                let grants = line.through.iter().map(|Grant { policy, file, line }| {
+                    format!(
+                        "\n  policy {}  {}",
+                        Escaped(policy),
+                        faint(format_args!("{}:{line}", Escaped(file)))
+                    )
+                });
+                strong(Escaped(&title)) + &String::from_iter(grants)
             })?;
         }
         Ok(Status::Allowed)
+    }
+}
+
+/// Describes a class of namespaces. The text is not escaped.
+pub fn a_namespace_with(labels: &[Label]) -> String {
+    let pairs = Vec::from_iter(labels.iter().map(|Label { key, value }| format!("{key}={value}")));
+    if pairs.is_empty() {
+        "a namespace with no labels".into()
+    } else {
+        format!("a namespace with the labels {}", pairs.join(", "))
     }
 }

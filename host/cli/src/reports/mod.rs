@@ -3,6 +3,7 @@
 pub mod github;
 pub mod junit;
 pub mod markdown;
+pub mod page;
 pub mod sarif;
 
 use celln_authz_manifests::Problem;

@@ -11,6 +11,7 @@ use crate::*;
 #[test]
 fn every_session_prints_what_it_shows() {
     let pages = fs::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = pages.filter(|path| path.is_file());
     let mut commands = 0;
     for page in pages.chain([repository("README.md")]) {
         let (desk, manual) = (Desk::new(), fs::read_to_string(&page).unwrap());

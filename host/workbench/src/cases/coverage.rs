@@ -1,35 +1,43 @@
 //! Finds the policy entries that no case depends on, by breaking each and running the cases again.
+//!
+//! Most entries do not matter to most cases, so those that probably do not are broken together. All of them move
+//! in one direction, and a verdict moves with them, so a case that survives the group survives each member.
+//! A group that fails its case is tried again one entry at a time.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
-use celln_authz::{
-    Cluster, Denial, Escaped, Explanation, Kind, ObjectKey, Place, Resolution, ResolveError,
-};
+use celln_authz::{Cluster, Denial, Kind, ObjectKey, Resolution, ResolveError, Secret};
 use serde_json::Value;
 
-use super::Case;
+use super::breakage::{Breakage, Content, Entry};
+use super::{Case, Runner};
+use crate::threads::map_on_threads;
 use crate::{AssumedSecrets, Folder, Progress, Remark};
 
-const MAX_TRIALS_AT_ONCE: usize = 512;
-/// Each trial carries a copy of its policy.
-const MAX_POLICY_BYTES_AT_ONCE: usize = 4 << 20;
+const MAX_TRIALS_PER_CALL: usize = 120;
+/// Each trial carries copies of its policies.
+const MAX_POLICY_BYTES_PER_CALL: usize = 2 << 20;
 
-/// A tool, route, profile or ceiling of a policy.
-struct Entry {
-    at: Place,
-    /// Such as `tool fetch`. It is not escaped.
-    name: String,
-    /// The tool or profile that it lists.
-    listed: Option<ObjectKey>,
-}
-
-/// The passing cases, and the objects that had a part in each one's verdict.
+/// The cases that pass with nothing broken.
 #[derive(Default)]
 pub struct Coverage<'c> {
-    cases: Vec<(&'c Case<'c>, BTreeSet<ObjectKey>)>,
-    /// Indexes in `cases`, in order.
-    by_object: BTreeMap<ObjectKey, Vec<usize>>,
+    passed: Vec<Passed<'c>>,
+}
+
+struct Passed<'c> {
+    case: &'c Case<'c>,
+    /// The objects that had a part in its verdict.
+    objects: BTreeSet<ObjectKey>,
+    /// The provider in its decision, if it was accepted.
+    provider: Option<String>,
+}
+
+/// One case, run with some entries broken. Both are given by position.
+struct Trial {
+    case: usize,
+    entries: Vec<usize>,
+    breakage: Breakage,
 }
 
 impl<'c> Coverage<'c> {
@@ -46,174 +54,158 @@ impl<'c> Coverage<'c> {
         };
         // A policy that is being deleted, or whose selector is invalid, shows only here.
         objects.extend(findings.into_iter().flatten().map(|finding| finding.at.object.clone()));
-        for object in &objects {
-            self.by_object.entry(object.clone()).or_default().push(self.cases.len());
-        }
-        self.cases.push((case, objects));
+        let provider =
+            verdict.as_ref().ok().map(|accepted| accepted.decision.route.provider.clone());
+        self.passed.push(Passed { case, objects, provider });
     }
 
     /// Returns how many entries there are, and those that can be broken with no case failing.
     pub fn uncovered(
         &self,
-        folder: &Folder<'_>,
+        runner: &Runner<'_>,
         progress: Progress<'_>,
     ) -> Result<(usize, Vec<Remark>)> {
-        let policies = || folder.manifests.keys(Kind::CellnExecutionPolicy);
-        let entries =
-            policies().flat_map(|policy| entries(policy, &folder.manifests.value(policy, "/spec")));
-        let entries = Vec::from_iter(entries.map(|entry| (self.cases_of(&entry), entry)));
-        let largest =
-            policies().filter_map(|policy| Some(folder.manifests.json(policy)?.len())).max();
-        let at_once =
-            (MAX_POLICY_BYTES_AT_ONCE / largest.unwrap_or(1)).clamp(1, MAX_TRIALS_AT_ONCE);
-        let (mut covered, mut tried) = (BTreeSet::new(), 0);
-        // Most entries are covered by one of their first cases, so each round tries twice as many.
-        loop {
-            let open = entries.iter().enumerate().filter(|(entry, _)| !covered.contains(entry));
-            let trials = Vec::from_iter(open.flat_map(|(entry, (cases, _))| {
-                cases.iter().skip(tried).take(tried + 1).map(move |case| (entry, *case))
-            }));
-            if trials.is_empty() {
-                break;
+        let manifests = runner.folder.manifests;
+        let (mut entries, mut of_policy, mut largest) = (Vec::new(), HashMap::new(), 1);
+        for policy in manifests.keys(Kind::CellnExecutionPolicy) {
+            let start = entries.len();
+            entries.extend(Entry::all_of(policy, &manifests.value(policy, "/spec")));
+            of_policy.insert(policy, start..entries.len());
+            largest = largest.max(manifests.json(policy).map_or(0, |json| json.len()));
+        }
+        let mut secrets = HashMap::<_, Vec<_>>::new();
+        for secret in &runner.cluster.secrets {
+            secrets.entry(&*secret.namespace).or_default().push(secret);
+        }
+        let bench =
+            Trials { passed: &self.passed, entries: &entries, folder: runner.folder, secrets };
+        let mut waiting = Vec::new();
+        for (position, passed) in self.passed.iter().enumerate() {
+            let own = passed.objects.iter().filter_map(|object| of_policy.get(object).cloned());
+            waiting.extend(passed.first_trials(position, own.flatten(), &entries));
+        }
+
+        let mut is_covered = vec![false; entries.len()];
+        let per_call = (MAX_POLICY_BYTES_PER_CALL / largest).clamp(1, MAX_TRIALS_PER_CALL);
+        // Most entries are covered by one of their first cases, so each round tries four times as many.
+        let mut cases_per_entry = 1_usize;
+        while !waiting.is_empty() {
+            let mut tried = vec![0; entries.len()];
+            let (mut now, later): (Vec<_>, Vec<_>) =
+                waiting.into_iter().partition(|trial: &Trial| {
+                    let [entry] = trial.entries[..] else { return true };
+                    tried[entry] += 1;
+                    tried[entry] <= cases_per_entry
+                });
+            now.sort_by_key(|trial| trial.case);
+            waiting = later;
+            let failures = map_on_threads(now.chunks(per_call), |trials| bench.run(trials))?;
+            for (Trial { case, entries: broken, breakage }, has_failed) in
+                now.into_iter().zip(failures)
+            {
+                let alone = |entry, breakage| Trial { case, entries: vec![entry], breakage };
+                match (&broken[..], has_failed) {
+                    (&[entry], true) => is_covered[entry] = true,
+                    (_, true) => waiting.extend(broken.iter().map(|entry| alone(*entry, breakage))),
+                    (_, false) => {}
+                }
             }
-            for trials in trials.chunks(at_once) {
-                let trials = Vec::from_iter(
-                    trials.iter().copied().filter(|(entry, _)| !covered.contains(entry)),
-                );
-                covered.extend(self.noticed(&trials, |entry| &entries[entry].1, folder)?);
-                progress(covered.len(), entries.len());
-            }
-            tried = 2 * tried + 1;
+            waiting.retain_mut(|trial| {
+                trial.entries.retain(|entry| !is_covered[*entry]);
+                !trial.entries.is_empty()
+            });
+            progress(is_covered.iter().filter(|is_covered| **is_covered).count(), entries.len());
+            cases_per_entry = cases_per_entry.saturating_mul(4);
         }
         let total = entries.len();
-        let open = entries.into_iter().enumerate().filter(|(entry, _)| !covered.contains(entry));
-        Ok((total, open.map(|(_, (_, entry))| uncovered(entry)).collect()))
+        let open = entries.into_iter().zip(is_covered).filter(|(_, is_covered)| !is_covered);
+        Ok((total, open.map(|(entry, _)| entry.into_uncovered()).collect()))
     }
+}
 
-    /// Those under the entry's policy that ask for what it lists.
-    fn cases_of(&self, Entry { at, listed, .. }: &Entry) -> Vec<usize> {
-        let needed = || [&at.object].into_iter().chain(listed);
-        let lists =
-            needed().map(|object| self.by_object.get(object).map_or(&[][..], Vec::as_slice));
-        let fewest = lists.min_by_key(|cases| cases.len()).unwrap_or_default();
-        fewest
-            .iter()
-            .copied()
-            .filter(|case| needed().all(|object| self.cases[*case].1.contains(object)))
+impl Passed<'_> {
+    /// Breaks by itself each entry that the case probably depends on, and all the others together.
+    fn first_trials(
+        &self,
+        case: usize,
+        own: impl Iterator<Item = usize>,
+        entries: &[Entry],
+    ) -> Vec<Trial> {
+        let numbers = self.case.expect.numbers();
+        // A warning can come from two ceilings that are moved in step, so it does not follow one direction.
+        let can_group = self.case.expect.warnings.is_none();
+        let (mut groups, mut others) = (Vec::new(), Vec::new());
+        for entry in own {
+            let is_suspect = match &entries[entry].content {
+                Content::Listed(object) if !self.objects.contains(object) => continue,
+                Content::Listed(_) => true,
+                Content::Route { provider } => {
+                    self.provider.as_ref().is_none_or(|used| used == provider)
+                }
+                Content::Ceiling(value) => numbers.contains(value),
+            };
+            if is_suspect || !can_group { groups.push(vec![entry]) } else { others.push(entry) }
+        }
+        groups.push(others);
+        let both_ways = groups.into_iter().flat_map(|group| {
+            let ceilings =
+                group.iter().copied().filter(|entry| entries[*entry].is_ceiling()).collect();
+            [(group, Breakage::Narrow), (ceilings, Breakage::Widen)]
+        });
+        both_ways
+            .filter(|(entries, _)| !entries.is_empty())
+            .map(|(entries, breakage)| Trial { case, entries, breakage })
             .collect()
     }
+}
 
-    /// Each trial is an entry and a case, by index. Returns the entries whose breakage failed a case.
-    fn noticed<'e>(
-        &self,
-        trials: &[(usize, usize)],
-        entry_at: impl Fn(usize) -> &'e Entry,
-        folder: &Folder<'_>,
-    ) -> Result<Vec<usize>> {
-        let (mut asked, mut requests) = (Vec::<(usize, usize)>::new(), Vec::new());
-        for same_entry in trials.chunk_by(|one, next| one.0 == next.0) {
-            let entry = entry_at(same_entry[0].0);
-            for json in breakages(entry, folder) {
-                asked.extend(same_entry);
-                requests.extend(same_entry.iter().map(|(_, case)| {
-                    self.cases[*case].0.request(folder, Some((&entry.at.object, &json)))
-                }));
+/// What running a trial needs.
+struct Trials<'t> {
+    passed: &'t [Passed<'t>],
+    entries: &'t [Entry],
+    folder: &'t Folder<'t>,
+    /// By namespace. Those that the cases assumed are among them.
+    secrets: HashMap<&'t str, Vec<&'t Secret>>,
+}
+
+impl Trials<'_> {
+    /// Returns whether each trial failed its case.
+    fn run(&self, trials: &[Trial]) -> Result<Vec<bool>> {
+        let manifests = self.folder.manifests;
+        let mut originals = HashMap::<_, Value>::new();
+        let requests = Vec::from_iter(trials.iter().map(|trial| {
+            let mut edited = BTreeMap::new();
+            for entry in trial.entries.iter().rev().map(|entry| &self.entries[*entry]) {
+                let key = &entry.at.object;
+                let original = originals.entry(key).or_insert_with(|| manifests.value(key, ""));
+                entry.break_in(
+                    edited.entry(key).or_insert_with(|| original.clone()),
+                    trial.breakage,
+                );
             }
-        }
+            let edited = edited
+                .into_iter()
+                .filter_map(|(key, policy)| Some((key, serde_json::to_vec(&policy).ok()?)));
+            self.passed[trial.case].case.request(self.folder, edited.collect())
+        }));
         // A breakage changes no selector and no reference, so the rest of the cluster need not be parsed.
-        let objects = BTreeSet::from_iter(trials.iter().flat_map(|(_, case)| &self.cases[*case].1));
-        let objects = objects.into_iter().filter_map(|object| folder.manifests.json(object));
-        let namespaces = BTreeSet::from_iter(requests.iter().map(|request| &request.namespace));
-        let secrets =
-            folder.cluster.secrets.iter().filter(|secret| namespaces.contains(&secret.namespace));
-        let (mut cluster, mut assumed) = (
-            Cluster::complete(objects.collect(), secrets.cloned().collect()),
-            AssumedSecrets::default(),
-        );
+        let objects =
+            BTreeSet::from_iter(trials.iter().flat_map(|trial| &self.passed[trial.case].objects));
+        let objects = objects.into_iter().filter_map(|object| manifests.json(object));
+        let namespaces = BTreeSet::from_iter(requests.iter().map(|request| &*request.namespace));
+        let secrets = namespaces.into_iter().filter_map(|namespace| self.secrets.get(namespace));
+        let mut cluster =
+            Cluster::complete(objects.collect(), secrets.flatten().copied().cloned().collect());
+        let mut assumed = AssumedSecrets::default();
         assumed.allow(&mut cluster);
-        let mut noticed = Vec::new();
-        for ((entry, case), result) in
-            asked.into_iter().zip(assumed.resolve(folder.component, &mut cluster, &requests))
-        {
+        let results = assumed.resolve(self.folder.component, &mut cluster, &requests);
+        let has_failed = |(trial, result): (&Trial, _)| {
             let verdict = match result {
                 Err(ResolveError::Refused(denial)) => Err(denial),
                 other => Ok(other?),
             };
-            noticed.extend((!self.cases[case].0.mismatches(&verdict).is_empty()).then_some(entry));
-        }
-        Ok(noticed)
+            Ok(!self.passed[trial.case].case.mismatches(&verdict).is_empty())
+        };
+        trials.iter().zip(results).map(has_failed).collect()
     }
-}
-
-fn uncovered(Entry { at, name, .. }: Entry) -> Remark {
-    let help = if at.path.starts_with("/spec/ceilings") {
-        "expect its value in a decision, or a refusal just above it, where no other policy is lower"
-    } else {
-        "add a case that uses it and expects an accept"
-    };
-    let message = format!("no case depends on {} of {}", Escaped(&name), at.object);
-    Remark::new(
-        "entry-uncovered",
-        Explanation {
-            message,
-            label: "every case passes with this changed".into(),
-            related_label: "",
-            help: help.into(),
-        },
-        at,
-        None,
-    )
-}
-
-fn entries(policy: &ObjectKey, spec: &Value) -> Vec<Entry> {
-    let entry =
-        |path, name, listed| Entry { at: Place { object: policy.clone(), path }, name, listed };
-    let mut entries = Vec::new();
-    for (list, noun, name, kind) in [
-        ("runtimeProfiles", "profile", "/ref/name", Some(Kind::CellnRuntimeProfile)),
-        ("tools", "tool", "/ref/name", Some(Kind::ClusterCellnTool)),
-        ("routes", "route to", "/provider", None),
-    ] {
-        for (index, item) in spec[list].as_array().into_iter().flatten().enumerate() {
-            let name = item.pointer(name).and_then(Value::as_str).unwrap_or_default();
-            let listed = kind.map(|kind| ObjectKey::new(kind, "", name));
-            entries.push(entry(format!("/spec/{list}/{index}"), format!("{noun} {name}"), listed));
-        }
-    }
-    let ceilings = spec["ceilings"].as_object().into_iter().flat_map(|ceilings| ceilings.keys());
-    entries.extend(ceilings.map(|name| {
-        entry(
-            format!("/spec/ceilings{}", crate::schema::step(name)),
-            format!("ceiling {name}"),
-            None,
-        )
-    }));
-    entries
-}
-
-/// The policy without the entry, or with the ceiling one lower and one higher.
-fn breakages(
-    Entry { at: Place { object, path }, .. }: &Entry,
-    folder: &Folder<'_>,
-) -> Vec<Vec<u8>> {
-    let policy = folder.manifests.value(object, "");
-    let edited = |path: &str, value: Value| {
-        let mut policy = policy.clone();
-        policy.pointer_mut(path).into_iter().for_each(|old| *old = value.clone());
-        policy.to_string().into()
-    };
-    if let Some(number) = policy.pointer(path).and_then(Value::as_i64) {
-        return [number.saturating_sub(1), number.saturating_add(1)]
-            .map(|number| edited(path, number.into()))
-            .into();
-    }
-    let (list, index) = path.rsplit_once('/').unwrap_or_default();
-    let others = policy
-        .pointer(list)
-        .and_then(Value::as_array)
-        .into_iter()
-        .flatten()
-        .enumerate()
-        .filter(|(other, _)| other.to_string() != index);
-    vec![edited(list, others.map(|(_, item)| item.clone()).collect())]
 }

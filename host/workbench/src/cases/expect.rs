@@ -16,6 +16,17 @@ pub struct Mismatch {
 }
 
 impl Expect {
+    /// Every number that it expects in the decision.
+    pub fn numbers(&self) -> Vec<i64> {
+        let mut parts = Vec::from_iter(self.decision.iter().flat_map(|decision| decision.values()));
+        let mut numbers = Vec::new();
+        while let Some(part) = parts.pop() {
+            numbers.extend(part.as_i64());
+            parts.extend(part.as_object().into_iter().flat_map(|members| members.values()));
+        }
+        numbers
+    }
+
     pub fn asserts_something(&self) -> bool {
         fn has_value(part: &Value) -> bool {
             part.as_object().is_none_or(|members| members.values().any(has_value))

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-/// Cases for `celln-authz test`. They see every manifest that it is given.
+/// Cases and invariants for `celln-authz test`. They see every manifest that it is given.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a map")]
 pub struct PolicyTest {
@@ -17,7 +17,12 @@ pub struct PolicyTest {
     /// Whole manifests that only this file's cases see. Each takes the place of any with its name.
     #[serde(default)]
     pub objects: Vec<Map<String, Value>>,
+    /// Examples: each is one run, and the verdict that it must get.
+    #[serde(default)]
     pub cases: Vec<Case>,
+    /// Rules that must hold for every namespace that could exist.
+    #[serde(default)]
+    pub invariants: Vec<Invariant>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -74,4 +79,97 @@ pub struct Expect {
 pub enum Outcome {
     Accept,
     Reject,
+}
+
+/// It needs `never`, `atMost` or both.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a map")]
+pub struct Invariant {
+    /// Unique in its file.
+    pub name: String,
+    /// A label selector, as in a policy. Without it, the invariant covers every namespace.
+    #[serde(default)]
+    pub namespaces: Selector,
+    #[serde(default)]
+    pub never: Never,
+    #[serde(default)]
+    pub at_most: AtMost,
+}
+
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a map")]
+pub struct Selector {
+    #[serde(default)]
+    match_labels: BTreeMap<String, String>,
+    #[serde(default)]
+    match_expressions: Vec<Expression>,
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a map")]
+struct Expression {
+    key: String,
+    /// `In`, `NotIn`, `Exists` or `DoesNotExist`.
+    operator: String,
+    #[serde(default)]
+    values: Vec<String>,
+}
+
+/// What no run in those namespaces may do. Each member is forbidden by itself.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a map")]
+pub struct Never {
+    /// A tool in the catalogue, in any revision.
+    #[serde(default, deserialize_with = "not_null")]
+    pub tool: Option<String>,
+    /// A model, from any provider.
+    #[serde(default, deserialize_with = "not_null")]
+    pub model: Option<String>,
+    /// A model provider's origin, such as `https://llm.example.com`.
+    #[serde(default, deserialize_with = "not_null")]
+    pub origin: Option<String>,
+    /// A host that a tool could reach, such as `docs.example.com`.
+    #[serde(default, deserialize_with = "not_null")]
+    pub host: Option<String>,
+    #[serde(default, deserialize_with = "not_null")]
+    pub lifecycle: Option<Lifecycle>,
+    #[serde(default, deserialize_with = "not_null")]
+    pub effects: Option<Effects>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Lifecycle {
+    DirectOneShot,
+    HarnessOneShot,
+    Enduring,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Effects {
+    ExternalSideEffects,
+}
+
+/// The most that any run in those namespaces may be granted. The names are those of a policy's `ceilings`.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a map")]
+pub struct AtMost {
+    #[serde(default, deserialize_with = "not_null")]
+    pub max_turns: Option<u32>,
+    #[serde(default, deserialize_with = "not_null")]
+    pub max_model_requests: Option<u32>,
+    #[serde(default, deserialize_with = "not_null")]
+    pub max_output_tokens: Option<u32>,
+    #[serde(default, deserialize_with = "not_null")]
+    pub max_parent_lease_seconds: Option<u32>,
+    #[serde(default, deserialize_with = "not_null")]
+    pub max_turn_seconds: Option<u32>,
+}
+
+/// YAML reads a key with no value as null. Taking that for an absent key would drop a rule in silence.
+fn not_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    value: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(value).map(Some)
 }

@@ -7,41 +7,59 @@ use celln_authz_manifests::{Manifests, Options, OwnDocument, Problem};
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
-use super::Case;
 use super::format::{self, PolicyTest};
+use super::{Case, Invariant};
+use crate::Folder;
 use crate::schema::{SCHEMAS, step, unknown_key};
 
 type Objects = BTreeMap<ObjectKey, (String, Vec<u8>)>;
 
-pub fn load<'m>(
-    component: &Component,
-    manifests: &'m Manifests<'m>,
-    options: &Options,
-) -> anyhow::Result<Vec<Case<'m>>> {
-    let mut cases = Vec::new();
+/// Everything that the test files hold.
+#[derive(Default)]
+pub struct Suite<'m> {
+    pub cases: Vec<Case<'m>>,
+    pub invariants: Vec<Invariant<'m>>,
+}
+
+pub fn load<'m>(folder: &Folder<'m>, options: &Options) -> anyhow::Result<Suite<'m>> {
+    let Folder { component, manifests, .. } = *folder;
+    let mut suite = Suite::default();
     for file in manifests.test_files() {
         let reader = Reader { manifests, options, file };
         let test = reader.parse()?;
         reader.require(
-            !test.cases.is_empty(),
+            !test.cases.is_empty() || !test.invariants.is_empty(),
             "/cases",
-            "this file has no cases",
+            "this file has no cases and no invariants",
             "add one, or remove the file",
         )?;
-        let (shared, mut names) = (reader.objects("", test.objects.len())?, BTreeSet::new());
+        let shared = reader.objects("", test.objects.len())?;
         reader.check_shared(component, &shared)?;
+        let mut names = BTreeSet::new();
+        let mut check_name = |name: &String, path: &str| {
+            let message = "an earlier case or invariant has this name";
+            reader.require(
+                names.insert(name.clone()),
+                &format!("{path}/name"),
+                message,
+                "rename one of them",
+            )
+        };
         for (index, case) in test.cases.into_iter().enumerate() {
             let path = format!("/cases/{index}");
-            reader.require(
-                names.insert(case.name.clone()),
-                &format!("{path}/name"),
-                "an earlier case has this name",
-                "rename one of them",
-            )?;
-            cases.push(reader.case(case, path, &shared)?);
+            check_name(&case.name, &path)?;
+            suite.cases.push(reader.case(case, path, &shared)?);
+        }
+        if !test.invariants.is_empty() {
+            reader.check_no_shared_rules(&shared)?;
+        }
+        for (index, invariant) in test.invariants.into_iter().enumerate() {
+            let path = format!("/invariants/{index}");
+            check_name(&invariant.name, &path)?;
+            suite.invariants.push(Invariant::read(invariant, file, path, folder)?);
         }
     }
-    Ok(cases)
+    Ok(suite)
 }
 
 struct Reader<'m, 'o> {
@@ -106,6 +124,18 @@ impl<'m> Reader<'m, '_> {
         Err(self
             .problem(&path, &message, "correct it: the cluster would refuse it as it is")
             .into())
+    }
+
+    /// An invariant that passed over these objects would seem to be about them.
+    fn check_no_shared_rules(&self, shared: &Objects) -> Result<(), Problem> {
+        shared.iter().try_for_each(|(key, (path, _))| {
+            self.require(
+                key.kind.is_namespaced() || key.kind == Kind::Namespace,
+                &format!("{path}/kind"),
+                "invariants are proved for the manifests, and would not see this object",
+                "move it among the manifests, or move the invariants to a file of their own",
+            )
+        })
     }
 
     fn case(

@@ -1,8 +1,10 @@
 //! Runs the test cases that are kept beside the policies.
 
+mod breakage;
 mod coverage;
 mod expect;
 mod format;
+mod invariant;
 mod load;
 
 use std::collections::BTreeMap;
@@ -15,7 +17,8 @@ use serde_json::Value;
 use crate::{AssumedSecrets, Folder};
 pub use coverage::Coverage;
 pub use expect::Mismatch;
-pub use load::load;
+pub use invariant::Invariant;
+pub use load::{Suite, load};
 
 /// A round number, so that a deadline in a case reads as a length.
 const NOW: i64 = 1_000_000_000;
@@ -51,13 +54,14 @@ impl Case<'_> {
             .map(|path| self.file.position(&path))
     }
 
-    /// `edit` stands for one of the manifests, under the case's own patch.
-    fn request(&self, folder: &Folder<'_>, edit: Option<(&ObjectKey, &[u8])>) -> Request {
-        let mut objects: BTreeMap<_, _> = edit
-            .into_iter()
-            .chain(self.objects.iter().map(|(key, (_, json))| (key, json.as_slice())))
-            .map(|(key, json)| (key, json.to_vec()))
-            .collect();
+    /// Each of `edits` stands for one of the manifests, under the case's own patch.
+    fn request<'k>(
+        &'k self,
+        folder: &Folder<'_>,
+        edits: BTreeMap<&'k ObjectKey, Vec<u8>>,
+    ) -> Request {
+        let mut objects = edits;
+        objects.extend(self.objects.iter().map(|(key, (_, json))| (key, json.clone())));
         for (key, (_, patch)) in &self.patches {
             let json = objects.remove(key).or_else(|| folder.manifests.json(key));
             let mut object: Value =
@@ -94,7 +98,8 @@ impl<'a> Runner<'a> {
     }
 
     pub fn run(&mut self, cases: &[Case<'_>]) -> Result<Vec<Result<Resolution, Denial>>> {
-        let requests: Vec<_> = cases.iter().map(|case| case.request(self.folder, None)).collect();
+        let requests: Vec<_> =
+            cases.iter().map(|case| case.request(self.folder, BTreeMap::new())).collect();
         let verdict = |(case, result): (&Case<'_>, _)| match result {
             Err(ResolveError::Mistake(mistake)) if mistake.argument != "objects" => {
                 let message = celln_authz::Mistake { found: None, ..mistake }

@@ -14,8 +14,16 @@ const MAX_STEPS: usize = 50_000_000;
 /// The policies that the labels so far do not rule out, sorted, and those labels.
 type Classes = BTreeMap<Vec<u32>, Vec<Label>>;
 
-/// Labels for each distinct set of selecting policies that has an edited one in it.
-pub fn classes(edited: &[&Selection], kept: &[&Selection]) -> Result<Vec<Vec<Label>>> {
+/// All the namespaces that one set of policies selects.
+pub struct Class {
+    /// Sorted positions among the `edited` selections followed by the `kept` ones.
+    pub policies: Vec<u32>,
+    /// The labels of one such namespace.
+    pub labels: Vec<Label>,
+}
+
+/// Finds each distinct set of selecting policies that has an edited one in it.
+pub fn classes(edited: &[&Selection], kept: &[&Selection]) -> Result<Vec<Class>> {
     let mut by_key = BTreeMap::<&str, BTreeMap<u32, &Requirement>>::new();
     for (policy, selection) in (0..).zip(edited.iter().chain(kept)) {
         selection
@@ -55,7 +63,7 @@ pub fn classes(edited: &[&Selection], kept: &[&Selection]) -> Result<Vec<Vec<Lab
     Ok(classes
         .into_iter()
         .filter(|(policies, _)| policies.first().is_some_and(is_edited))
-        .map(|(_, labels)| labels)
+        .map(|(policies, labels)| Class { policies, labels })
         .collect())
 }
 

@@ -11,6 +11,7 @@ use celln_authz::{
 };
 
 use super::routes::{RouteComparer, Routes};
+use super::witness::Probe;
 use crate::selections::unmentioned;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,17 +43,6 @@ pub struct Difference {
     /// Such as `tool fetch@r1`. It is not escaped.
     pub subject: String,
     pub amount: Amount,
-}
-
-/// A request that the side with more accepts, and that the other refuses or gives less.
-#[derive(Clone)]
-pub struct Probe {
-    pub class: RunClass,
-    pub profile: Reference,
-    pub tools: Vec<Reference>,
-    pub route: Option<AllowedRoute>,
-    /// What an enduring run asks for, where that is more than 1.
-    pub asks: Vec<(Limit, i64)>,
 }
 
 /// The probe is made only if it is wanted.
@@ -318,7 +308,7 @@ pub fn is_usable(tool: &AllowedTool, class: RunClass) -> bool {
     class != RunClass::DirectOneShot || (tool.artifact_operation.is_none() && tool.hosts.is_none())
 }
 
-fn value(numbers: &[Granted], limit: Limit) -> Option<i64> {
+pub fn value(numbers: &[Granted], limit: Limit) -> Option<i64> {
     numbers.iter().find(|granted| granted.limit == limit).map(|granted| granted.value)
 }
 

@@ -4,12 +4,11 @@
 //! The component intersects each class's policies on both sides. Each difference gives a request, and
 //! is reported only once the resolver has judged that request differently on the two sides.
 
-pub mod access;
 mod caveats;
-mod classes;
-mod compare;
+pub(crate) mod classes;
+pub(crate) mod compare;
 mod quotas;
-mod routes;
+pub(crate) mod routes;
 mod turns;
 pub(crate) mod witness;
 
@@ -163,7 +162,11 @@ fn places(sides @ [old, new]: [&Folder<'_>; 2], surveys: &[Survey; 2]) -> Result
     );
     let mut places: Vec<_> = classes::classes(&edited, &kept)?
         .into_iter()
-        .map(|labels| Place { name: None, labels: [labels.clone(), labels], exists: [true; 2] })
+        .map(|classes::Class { labels, .. }| Place {
+            name: None,
+            labels: [labels.clone(), labels],
+            exists: [true; 2],
+        })
         .collect();
 
     for namespace in keys(Kind::Namespace) {
@@ -181,7 +184,10 @@ fn places(sides @ [old, new]: [&Folder<'_>; 2], surveys: &[Survey; 2]) -> Result
 }
 
 /// A namespace that is on a single side is given the same labels on the other.
-fn labels_on_each_side(sides: [&Folder<'_>; 2], namespace: &ObjectKey) -> [Vec<Label>; 2] {
+pub(crate) fn labels_on_each_side(
+    sides: [&Folder<'_>; 2],
+    namespace: &ObjectKey,
+) -> [Vec<Label>; 2] {
     match sides.map(|side| side.labels(namespace)) {
         [before, after] if before.is_empty() => [after.clone(), after],
         [before, after] if after.is_empty() => [before.clone(), before],

@@ -99,7 +99,8 @@ fn places(sides: [&Folder<'_>; 2], books: &[Quotas; 2]) -> Result<Vec<Place>> {
     let named = namespaces
         .into_iter()
         .map(|key| (Some(key.name.clone()), super::labels_on_each_side(sides, key)));
-    Ok(classes.into_iter().map(|labels| (None, [labels.clone(), labels])).chain(named).collect())
+    let possible = classes.into_iter().map(|class| (None, [class.labels.clone(), class.labels]));
+    Ok(possible.chain(named).collect())
 }
 
 /// The limits of `these` that nothing among `others` keeps a namespace within.

@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
-use celln_authz::{Denial, Escaped, Kind, Label, Limit, Request, Resolution, RunClass};
+use celln_authz::{
+    AllowedRoute, Cluster, Component, Denial, Escaped, Kind, Label, Limit, Reference, Request,
+    Resolution, ResolveError, RunClass, Secret,
+};
 use serde_json::{Map, Value, json};
 
-use super::compare::Probe;
 use super::{Change, Difference, Direction};
 use crate::selections::{NAME_LABEL, value_of};
 use crate::{AssumedSecrets, Folder};
@@ -15,17 +17,33 @@ use crate::{AssumedSecrets, Folder};
 const NAME: &str = "witness";
 pub const NOW: i64 = 1_000_000_000;
 
+/// The choices of a run that policies judge. It is made up to test what they allow.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Probe {
+    pub class: RunClass,
+    pub profile: Reference,
+    pub tools: Vec<Reference>,
+    pub route: Option<AllowedRoute>,
+    /// What an enduring run asks for, where that is more than 1.
+    pub asks: Vec<(Limit, i64)>,
+}
+
 /// A request, in a namespace with these labels before and after.
 pub struct Witness {
     pub labels: [Vec<Label>; 2],
     /// Whether that namespace is there before and after.
     pub exists: [bool; 2],
-    probe: Probe,
+    pub(crate) probe: Probe,
 }
 
 impl Witness {
-    pub(super) fn new(labels: [Vec<Label>; 2], exists: [bool; 2], probe: Probe) -> Self {
+    pub(crate) fn new(labels: [Vec<Label>; 2], exists: [bool; 2], probe: Probe) -> Self {
         Self { labels, exists, probe }
+    }
+
+    /// Makes a witness for a question that has only one side.
+    pub(crate) fn in_namespace(labels: &[Label], probe: Probe) -> Self {
+        Self::new([labels.into(), labels.into()], [true; 2], probe)
     }
 
     /// In a few words, not escaped.
@@ -91,7 +109,7 @@ impl Witness {
         value_of(&self.labels[1], NAME_LABEL).unwrap_or(NAME)
     }
 
-    pub(super) fn request(&self, side: usize) -> Request {
+    pub(crate) fn request(&self, side: usize) -> Request {
         let replacements = self
             .objects()
             .into_iter()
@@ -100,6 +118,25 @@ impl Witness {
             .collect();
         Request { replacements, ..Request::start(self.namespace_name(), NAME, "local", NOW) }
     }
+}
+
+/// Resolves each witness on one side, in a cluster of just these policies and this catalogue.
+pub fn resolve_all<'w>(
+    component: &Component,
+    objects: Vec<Vec<u8>>,
+    witnesses: impl Iterator<Item = &'w Witness>,
+    side: usize,
+) -> Vec<Result<Resolution, ResolveError>> {
+    let requests = Vec::from_iter(witnesses.map(|witness| witness.request(side)));
+    // Giving each its Secret now spares the resolver a first pass that only asks for it.
+    let namespaces = BTreeSet::from_iter(requests.iter().map(|request| &request.namespace));
+    let secrets = namespaces.into_iter().map(|namespace| Secret {
+        namespace: namespace.clone(),
+        name: NAME.into(),
+        uid: NAME.into(),
+        deleting: false,
+    });
+    component.resolve_each(&Cluster::complete(objects, secrets.collect()), &requests)
 }
 
 pub fn object(kind: Kind, namespace: &str, name: &str, spec: Value) -> Value {

@@ -9,6 +9,7 @@ use celln_authz::{
 
 use super::overlaps::always_together;
 use super::{Lint, place, policy_key};
+use crate::Entries;
 use crate::selections::is_satisfiable;
 
 impl Lint<'_> {
@@ -56,17 +57,14 @@ impl Lint<'_> {
         let unbounded =
             together.tools.iter().filter(|tool| tool.posts && tool.hosts == Some(vec!["*".into()]));
         for tool in unbounded {
-            let (manifests, name) = (self.folder.manifests, &tool.tool.name);
-            let mut entries = (0..manifests.length(&policy, "/spec/tools"))
-                .map(|index| format!("/spec/tools/{index}"));
-            let entry = entries
-                .find(|entry| manifests.value(&policy, &format!("{entry}/ref/name")) == **name);
+            let name = &tool.tool.name;
+            let entry = Entries::new(self.folder.manifests).tool(&policy.name, &tool.tool);
             let words = [
                 format!("a namespace that {policy} selects can POST to any host, with tool `{}`", Escaped(name)),
                 "any host".into(),
                 "give this entry `limits` with `https.allowHosts`: a model chooses what it sends, and where".into(),
             ];
-            self.warn("post-to-any-host", place(&policy, entry.unwrap_or_default()), words);
+            self.warn("post-to-any-host", entry, words);
         }
     }
 }

@@ -16,13 +16,14 @@ use celln_authz::{
     Detail, Escaped, Explanation, Finding, FindingCode, Kind, ObjectKey, Permissions, Place, Scope,
 };
 
-use crate::{Folder, Progress, Remark};
+use crate::history::{History, unused_grants};
+use crate::{Folder, Progress, Remark, policy_key};
 pub use quotas::{QuotaFinding, lint_quotas};
 
 /// An annotation whose value lists the warnings that its object should not get.
 const ALLOW_PATH: &str = "/metadata/annotations/celln-authz~1allow";
 
-pub const WARNINGS: [&str; 21] = [
+pub const WARNINGS: [&str; 23] = [
     "selector-matches-nothing",
     "reference-unpublished",
     "entry-unusable",
@@ -44,6 +45,8 @@ pub const WARNINGS: [&str; 21] = [
     "parameter-not-allowed",
     "policy-being-deleted",
     "allow-unknown",
+    "tool-unused",
+    "route-unused",
 ];
 
 const REMOVALS: Detail = Detail { sources: false, removals: true };
@@ -52,7 +55,12 @@ pub fn is_error(remark: &Remark) -> bool {
     !WARNINGS.contains(&remark.code)
 }
 
-pub fn lint(folder: &Folder<'_>, progress: Progress<'_>) -> Result<Vec<Remark>> {
+/// With a history, it also warns of each grant that no recorded run used.
+pub fn lint(
+    folder: &Folder<'_>,
+    history: Option<History<'_>>,
+    progress: Progress<'_>,
+) -> Result<Vec<Remark>> {
     let survey = folder.survey()?;
     let publishes = |kind| folder.manifests.keys(kind).next().is_some();
     let mut lint = Lint {
@@ -83,6 +91,9 @@ pub fn lint(folder: &Folder<'_>, progress: Progress<'_>) -> Result<Vec<Remark>> 
     lint.check_overlaps(&survey.selections, &with_routes, progress)?;
     lint.check_hazards();
     lint.check_dialect(&survey.selections)?;
+    if let Some(history) = history {
+        unused_grants(folder, history)?.into_iter().for_each(|remark| lint.add(remark));
+    }
     Ok(lint.finish())
 }
 
@@ -179,10 +190,6 @@ impl Lint<'_> {
 
 fn has_route(permissions: &Permissions) -> bool {
     !permissions.routes.is_empty() || permissions.open_route.is_some()
-}
-
-fn policy_key(name: &str) -> ObjectKey {
-    ObjectKey::new(Kind::CellnExecutionPolicy, "", name)
 }
 
 fn place(object: &ObjectKey, path: impl Into<String>) -> Place {

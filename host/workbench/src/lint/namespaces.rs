@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::Result;
 use celln_authz::{
-    Escaped, Explanation, Finding, ObjectKey, Permissions, Removal, Requirement, Scope, Selection,
+    Escaped, Explanation, Finding, ObjectKey, Permissions, Place, Removal, Requirement, Scope,
+    Selection,
 };
 
 use super::overlaps::cancels;
-use super::{Lint, REMOVALS, has_route, place, policy_key};
+use super::{Lint, REMOVALS, has_route, place};
 use crate::connections::{SIZE_PATH, unusable};
 use crate::selections::{NAME_LABEL, implies};
 use crate::{Folder, Remark};
@@ -43,6 +44,7 @@ impl Lint<'_> {
             sets_of.iter().flat_map(|(policy, sets)| sets.iter().map(move |set| (*policy, *set))),
         );
         let mut void = BTreeMap::<_, (usize, Removal, Finding)>::new();
+        let mut void_hosts = BTreeMap::<_, usize>::new();
         for some in scopes.chunks(Folder::BATCH) {
             let policies = Vec::from_iter(some.iter().map(|(policy, set)| {
                 let others = set.iter().filter(|other| other != policy);
@@ -51,6 +53,9 @@ impl Lint<'_> {
             for ((policy, _), mut together) in
                 some.iter().zip(self.folder.effective(&policies, REMOVALS)?)
             {
+                for (at, host) in self.hosts_left_out(&together) {
+                    *void_hosts.entry((*policy, at, host)).or_default() += 1;
+                }
                 for removal in std::mem::take(&mut together.removed) {
                     // `*` is meant to be narrowed to another policy's list.
                     let is_narrowed = removal.subject.starts_with("* ") && has_route(&together);
@@ -69,31 +74,35 @@ impl Lint<'_> {
         }
         for ((policy, ..), (times, removal, cause)) in void {
             if times == sets_of[policy].len() {
-                self.add_void_grant(&policy_key(policy), removal, cause);
+                let grant = format!("{} `{}`", removal.kind, Escaped(&removal.subject));
+                self.add_void_grant(&grant, removal.entry, Some(cause.at));
+            }
+        }
+        for ((policy, at, host), times) in void_hosts {
+            if times == sets_of[policy].len() && !reported.contains(&at) {
+                self.add_void_grant(&format!("the host `{}`", Escaped(&host)), at, None);
             }
         }
         Ok(())
     }
 
-    fn add_void_grant(
-        &mut self,
-        policy: &ObjectKey,
-        Removal { kind, subject, entry, .. }: Removal,
-        cause: Finding,
-    ) {
-        let canceller = &cause.at.object;
+    fn add_void_grant(&mut self, grant: &str, entry: Place, cause: Option<Place>) {
+        let canceller = cause.as_ref().map(|cause| cause.object.to_string());
+        let example =
+            canceller.as_ref().map(|policy| format!(", such as {policy}")).unwrap_or_default();
         let words = Explanation {
             message: format!(
-                "{policy} lists {kind} `{}`, but every namespace that it selects also has a policy that withholds it, such as {canceller}",
-                Escaped(&subject)
+                "{} lists {grant}, but every namespace that it selects also has a policy that withholds it{example}",
+                entry.object
             ),
             label: "has no effect".into(),
             related_label: "withheld here",
             help: format!(
-                "policies only narrow one another. To make an exception, have {canceller} stop selecting the namespace, with `NotIn` on `{NAME_LABEL}` or another label, and give the namespace a complete policy of its own"
+                "policies only narrow one another. To make an exception, have {} stop selecting the namespace, with `NotIn` on `{NAME_LABEL}` or another label, and give the namespace a complete policy of its own",
+                canceller.as_deref().unwrap_or("the other policy")
             ),
         };
-        self.add(Remark::new("grant-void", words, entry, Some(cause.at)));
+        self.add(Remark::new("grant-void", words, entry, cause));
     }
 
     pub fn check_connections(

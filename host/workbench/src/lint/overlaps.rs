@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 use celln_authz::{
-    EntryKind, Escaped, Explanation, Finding, FindingCode, Kind, ObjectKey, Permissions, Removal,
-    Scope, Selection,
+    EntryKind, Escaped, Explanation, Finding, FindingCode, Kind, ObjectKey, Permissions, Place,
+    Removal, Scope, Selection,
 };
 use serde_json::Value;
 
@@ -210,8 +210,22 @@ impl Lint<'_> {
         }
     }
 
-    /// The hosts that the first policy lists, and its tool or the others leave out.
     pub fn check_hosts_remain(&mut self, together: &Permissions) {
+        for (at, host) in self.hosts_left_out(together) {
+            let message = format!(
+                "{} lists the host `{}`, which the tool or another policy leaves out wherever it applies",
+                at.object,
+                Escaped(&host)
+            );
+            let help =
+                "remove it, correct its spelling, or add it to those lists; `effective` shows them";
+            self.warn("entry-cancelled", at, [message, "has no effect".into(), help.into()]);
+        }
+    }
+
+    /// The hosts that the first policy lists, and that its tool or the other policies leave out.
+    pub fn hosts_left_out(&self, together: &Permissions) -> Vec<(Place, String)> {
+        let mut left_out = Vec::new();
         let (manifests, policy) = (self.folder.manifests, policy_key(&together.policies[0]));
         let hosts =
             together.tools.iter().filter_map(|tool| Some((&*tool.tool.name, tool.hosts.as_ref()?)));
@@ -229,10 +243,10 @@ impl Lint<'_> {
                 .enumerate()
                 .filter(|(_, host)| *host != "*" && left.iter().all(|left| left != host))
             {
-                let words = [format!("{policy} lists the host `{}`, which the tool or another policy leaves out wherever it applies", Escaped(host)), "has no effect".into(), "remove it, correct its spelling, or add it to those lists; `effective` shows them".into()];
-                self.warn("entry-cancelled", place(&policy, format!("{path}/{index}")), words);
+                left_out.push((place(&policy, format!("{path}/{index}")), host.into()));
             }
         }
+        left_out
     }
 
     pub fn add_cancelled(

@@ -1,6 +1,7 @@
-//! `diff` and `effective` beside brute force: every request of a small universe, put to the resolver.
+//! The authoring commands beside brute force: every request of a small universe, put to the resolver.
 
 mod open_routes;
+mod questions;
 mod universe;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -111,7 +111,7 @@ fn effective_and_lint_agree_with_the_resolver() {
 
             let unnamed =
                 routes().iter().position(|route| *route == ("q", "https://z.test".into(), true));
-            let remarks = lint(folder, &mut |_, _| {}).unwrap();
+            let remarks = lint(folder, None, &mut |_, _| {}).unwrap();
             let warnings = remarks.iter().filter(|remark| remark.code == "key-to-any-origin");
             assert_eq!(warnings.count(), usize::from(accepted[unnamed.unwrap()]));
             left.open_route.is_some()

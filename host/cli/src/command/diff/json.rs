@@ -1,17 +1,20 @@
 //! A diff as one line of JSON.
 
 use celln_authz_workbench::diff::{Amount, Change, ChangedLimit, Diff, QuotaChange};
+use celln_authz_workbench::history::Impact;
 use serde_json::{Value, json};
 
 use crate::resolved::Resolved;
 
-pub fn line(diff: &Diff) -> serde_json::Result<Value> {
+pub fn line(diff: &Diff, impact: Option<&Impact>) -> serde_json::Result<Value> {
     let mut changes: Vec<_> = diff.changes.iter().map(change).collect::<Result<_, _>>()?;
     changes.extend(diff.quota_changes.iter().map(quota_change));
     let ended = diff.ends_turns_of.iter().map(|(run, _)| format!("{}/{}", run.namespace, run.name));
-    Ok(
-        json!({"change": diff.verdict(), "changes": changes, "endsTurnsOf": Vec::from_iter(ended), "caveats": diff.caveats}),
-    )
+    let mut line = json!({"change": diff.verdict(), "changes": changes, "endsTurnsOf": Vec::from_iter(ended), "caveats": diff.caveats});
+    if let Some(impact) = impact {
+        line["history"] = super::history::json(impact);
+    }
+    Ok(line)
 }
 
 fn change(

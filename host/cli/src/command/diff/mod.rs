@@ -1,5 +1,6 @@
 //! `diff`: what an edit allows that was not allowed before, and the reverse.
 
+mod history;
 mod json;
 #[cfg(feature = "services")]
 mod live;
@@ -12,8 +13,11 @@ use celln_authz::Component;
 use celln_authz_workbench::Folder;
 use celln_authz_workbench::diff::{Direction, diff};
 
+use celln_authz_workbench::history::impact;
+
 use super::Status;
 use crate::output::{Format, Output};
+use crate::reports::page;
 use crate::{input, manifests, progress};
 
 #[derive(clap::Args)]
@@ -28,6 +32,9 @@ pub struct Arguments {
     /// Manifests that are on both sides, such as the catalogue; may be repeated
     #[arg(long, value_name = "PATH")]
     with: Vec<PathBuf>,
+    /// Also count the runs that the edit would have refused or reduced, in what `ledger export` printed
+    #[arg(long, value_name = "FILE")]
+    history: Option<PathBuf>,
     #[command(flatten)]
     reading: manifests::Reading,
     #[command(flatten)]
@@ -38,13 +45,14 @@ impl Arguments {
     pub fn run(self, component: &Component, output: &mut Output) -> Result<Status> {
         let [before, after] = match &self.new {
             Some(new) => {
-                [&self.old, new].map(|side| Vec::from_iter([side].into_iter().chain(&self.with)))
+                [&self.old, new].map(|side| [std::slice::from_ref(side), &self.with].concat())
             }
-            None => [Vec::new(), Vec::from_iter([&self.old].into_iter().chain(&self.with))],
+            None => [Vec::new(), [std::slice::from_ref(&self.old), &self.with].concat()],
         };
         input::ensure_one_stdin(&Vec::from_iter(
             before.iter().chain(&after).map(|path| path.as_path()),
         ))?;
+        let history = input::history(self.history.as_deref(), &[&before[..], &after].concat())?;
         let ((old, ignored_before), (new, ignored_after)) =
             (self.reading.read(&before)?, self.reading.read(&after)?);
         if self.new.is_some() {
@@ -58,19 +66,20 @@ impl Arguments {
         // Applying a draft keeps the `uid` of the object that it replaces.
         new_options.uids.extend(old.written_uids());
         let new = manifests::load(&new, &new_options, component)?;
-        let mut diff = diff(
-            &Folder::new(component, &old),
-            &Folder::new(component, &new),
-            &mut progress::bar(),
-        )?;
+        let [old, new] = [&old, &new].map(|manifests| Folder::new(component, manifests));
+        let mut diff = diff(&old, &new, &mut progress::bar())?;
+        let impact = history.map(|history| impact(&old, &new, history)).transpose()?;
+        let impact = impact.as_ref();
         if self.new.is_none() && !std::mem::take(&mut diff.quota_changes).is_empty() {
             diff.caveats
                 .push("quotas and prices are not kept in the cluster, and are not compared");
         }
         match output.format {
-            Format::Json => output.json(&json::line(&diff)?)?,
-            Format::Markdown => output.text(words::markdown(&diff))?,
-            _ => output.text(words::text(&diff))?,
+            Format::Json => output.json(&json::line(&diff, impact)?)?,
+            Format::Markdown => output.text(words::markdown(&diff, impact))?,
+            Format::Html => output
+                .bytes(page::of_diff([&old, &new], words::for_page(&diff, impact))?.as_bytes())?,
+            _ => output.text(words::text(&diff, impact))?,
         }
         Ok(Status::of(!diff.has(Direction::Wider)))
     }

@@ -1,4 +1,4 @@
-//! A diff for people, in a terminal or a pull request.
+//! A diff for people, in a terminal, a pull request or a page.
 
 use std::collections::BTreeSet;
 
@@ -6,8 +6,12 @@ use celln_authz::{Denial, Escaped, FindingCode, Kind, Label, Resolution};
 use celln_authz_workbench::NAME_LABEL;
 use celln_authz_workbench::diff::{Amount, Change, ChangedLimit, Diff, Direction, QuotaChange};
 
+use celln_authz_workbench::history::Impact;
+
+use super::history;
 use crate::output::{bad, count, faint, good, some_of, strong};
 use crate::reports::markdown::code;
+use crate::reports::page::{Report, Section};
 
 /// A comment on a pull request has a limit on its size.
 const MAX_IN_MARKDOWN: usize = 100;
@@ -15,7 +19,7 @@ const MAX_IN_MARKDOWN: usize = 100;
 /// Makes a user's text safe in the format.
 type Quote = fn(&str) -> String;
 
-pub fn text(diff: &Diff) -> String {
+pub fn text(diff: &Diff, impact: Option<&Impact>) -> String {
     let quote: Quote = |text| Escaped(text).to_string();
     let mut text = String::new();
     for Entry { direction, title, details } in entries(diff, quote) {
@@ -29,11 +33,18 @@ pub fn text(diff: &Diff) -> String {
         text += "\n";
     }
     text.extend(ended(diff, quote).map(|run| format!("{} {run}\n\n", bad("ends the turns of"))));
+    if let Some(impact) = impact {
+        text += &format!("{}: {}\n", strong("history"), history::summary(impact));
+        text.extend(history::causes(impact, quote).map(|cause| format!("  {cause}\n")));
+        let not_judged = history::not_judged(impact);
+        text.extend(not_judged.iter().map(|what| format!("  {} {what}\n", faint("not judged:"))));
+        text += "\n";
+    }
     text.extend(diff.caveats.iter().map(|caveat| format!("{}: {caveat}\n", strong("note"))));
     text + &format!("{}: {}", strong(diff.verdict()), summary(diff))
 }
 
-pub fn markdown(diff: &Diff) -> String {
+pub fn markdown(diff: &Diff, impact: Option<&Impact>) -> String {
     let mut text = format!("### Policy diff: {}\n\n{}.\n", diff.verdict(), summary(diff));
     text.extend(diff.caveats.iter().map(|caveat| format!("\n> Note: {caveat}.\n")));
     let changes = entries(diff, code).map(|Entry { direction, title, details }| {
@@ -41,19 +52,53 @@ pub fn markdown(diff: &Diff) -> String {
             details.iter().map(|(name, detail)| format!("\n  - {name}: {detail}")).collect();
         format!("**{}** {title}{details}", direction.name())
     });
-    for items in [
-        Vec::from_iter(changes),
-        ended(diff, code).map(|run| format!("**ends the turns of** {run}")).collect(),
-    ] {
-        text.extend(items.iter().take(MAX_IN_MARKDOWN).map(|item| format!("\n- {item}")));
-        if items.len() > MAX_IN_MARKDOWN {
-            text += &format!(
-                "\n- and {} more, which `--format text` lists",
-                items.len() - MAX_IN_MARKDOWN
-            );
-        }
+    text += &markdown_list(changes);
+    text += &markdown_list(ended(diff, code).map(|run| format!("**ends the turns of** {run}")));
+    if let Some(impact) = impact {
+        text += &format!("\n\n**History:** {}.\n", history::summary(impact));
+        text += &markdown_list(history::causes(impact, code));
+        text += &markdown_list(
+            history::not_judged(impact).iter().map(|what| format!("Not judged: {what}")),
+        );
     }
     text
+}
+
+fn markdown_list(mut items: impl Iterator<Item = String>) -> String {
+    let text =
+        String::from_iter(items.by_ref().take(MAX_IN_MARKDOWN).map(|item| format!("\n- {item}")));
+    match items.count() {
+        0 => text,
+        more => format!("{text}\n- and {more} more, which `--format text` lists"),
+    }
+}
+
+/// The words that go above a page's matrix.
+pub fn for_page(diff: &Diff, impact: Option<&Impact>) -> Report {
+    let quote: Quote = |text| Escaped(text).to_string();
+    let changes = entries(diff, quote).map(|Entry { direction, title, details }| Section {
+        mark: direction.name(),
+        title,
+        lines: details.into_iter().map(|(name, detail)| format!("{name}: {detail}")).collect(),
+    });
+    let ended =
+        ended(diff, quote).map(|run| Section { mark: "ends turns", title: run, lines: Vec::new() });
+    let history = impact.map(|impact| {
+        let not_judged =
+            history::not_judged(impact).into_iter().map(|what| format!("not judged: {what}"));
+        let lines = history::causes(impact, quote).chain(not_judged).collect();
+        Section { mark: "history", title: history::summary(impact), lines }
+    });
+    let caveats = diff.caveats.iter().map(|caveat| Section {
+        mark: "note",
+        title: caveat.to_string(),
+        lines: Vec::new(),
+    });
+    Report {
+        title: format!("Policy diff: {}", diff.verdict()),
+        summary: summary(diff),
+        sections: history.into_iter().chain(caveats).chain(changes).chain(ended).collect(),
+    }
 }
 
 fn summary(diff: &Diff) -> String {

@@ -10,6 +10,7 @@ use celln_authz_workbench::Folder;
 use super::Status;
 use crate::output::{Format, Output, some_of};
 use crate::places::Places;
+use crate::reports::page;
 use crate::{manifests, progress};
 
 #[derive(clap::Args)]
@@ -47,6 +48,10 @@ impl Arguments {
         let (folder, places, mut progress) =
             (Folder::new(component, &manifests), Places::new(&manifests), progress::bar());
         folder.check_catalogue_is_there(&folder)?;
+        if output.format == Format::Html {
+            output.bytes(page::of_effective(&folder, &wanted)?.as_bytes())?;
+            return Ok(Status::Allowed);
+        }
         let documents = manifests.quota_documents(component)?.checked()?;
         for (batch, namespaces) in wanted.chunks(Folder::BATCH).enumerate() {
             let labels =

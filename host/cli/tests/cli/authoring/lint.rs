@@ -155,6 +155,16 @@ fn a_grant_that_no_selected_namespace_gets_is_void() {
         let expected =
             is_void.then_some("warning grant-void: - ref: {name: save-note, revision: r1}");
         assert_eq!(findings(&desk, "policies"), Vec::from_iter(expected), "{selector}");
+
+        desk.edit("policies/team.yaml", "    - ref: {name: save-note, revision: r1}\n", "");
+        desk.edit(
+            "policies/team.yaml",
+            "[docs.example.com]",
+            "[docs.example.com, wiki.example.com]",
+        );
+        let expected = is_void
+            .then_some("warning grant-void: allowHosts: [docs.example.com, wiki.example.com]");
+        assert_eq!(findings(&desk, "policies"), Vec::from_iter(expected), "{selector}");
     }
 }
 

@@ -1,0 +1,147 @@
+//! Reads an invariant. Whatever would let one hold without saying anything is an error.
+
+use anyhow::Result;
+use celln_authz::{Escaped, FindingCode, Kind, Limit, RunClass, Selection};
+use celln_authz_manifests::{OwnDocument, Position, Problem};
+use serde_json::json;
+
+use super::format::{self, AtMost, Lifecycle, Never};
+use crate::Folder;
+use crate::diff::witness::object;
+use crate::questions::{Capability, Claim};
+use crate::selections::is_satisfiable;
+
+/// A rule that must hold for every namespace that could exist.
+pub struct Invariant<'m> {
+    pub name: String,
+    pub claim: Claim,
+    source: Source<'m>,
+}
+
+struct Source<'m> {
+    file: OwnDocument<'m>,
+    path: String,
+}
+
+impl<'m> Invariant<'m> {
+    pub(super) fn read(
+        written: format::Invariant,
+        file: OwnDocument<'m>,
+        path: String,
+        folder: &Folder<'_>,
+    ) -> Result<Self> {
+        let source = Source { file, path };
+        let namespaces = source.selection(&written.namespaces, folder)?;
+        let mut forbidden = source.never(written.never, folder)?;
+        forbidden.extend(bounds(&written.at_most));
+        if forbidden.is_empty() {
+            let help = "give `never` a tool, model, origin, host, lifecycle or effects, or give `atMost` a ceiling";
+            return Err(source.problem("/name", "this invariant forbids nothing", help).into());
+        }
+        Ok(Self { name: written.name, claim: Claim { namespaces, forbidden }, source })
+    }
+
+    /// Where the value at a JSON Pointer in the invariant was written.
+    pub fn position(&self, path: &str) -> Position {
+        self.source.position(path)
+    }
+
+    /// Where the invariant forbids this capability.
+    pub fn position_of(&self, capability: &Capability) -> Position {
+        self.position(&match capability {
+            Capability::Tool(_) => "/never/tool".into(),
+            Capability::Model(_) => "/never/model".into(),
+            Capability::Origin(_) => "/never/origin".into(),
+            Capability::Host(_) => "/never/host".into(),
+            Capability::Lifecycle(_) => "/never/lifecycle".into(),
+            Capability::SideEffects => "/never/effects".into(),
+            Capability::Above(limit, _) => format!("/atMost/{limit}"),
+        })
+    }
+}
+
+impl Source<'_> {
+    /// The component reads the selector as a policy's, so that it means exactly the same.
+    fn selection(&self, selector: &format::Selector, folder: &Folder<'_>) -> Result<Selection> {
+        let policy = object(
+            Kind::CellnExecutionPolicy,
+            "",
+            "invariant",
+            json!({"namespaceSelector": selector}),
+        );
+        let mut survey = folder.component.survey(&[policy.to_string().into()])?;
+        if let Some(fault) =
+            survey.faults.iter().find(|fault| fault.code == FindingCode::SelectorInvalid)
+        {
+            let path = fault.at.path.replace("/spec/namespaceSelector", "/namespaces");
+            let message = format!("this selector is invalid: {}", fault.explain().label);
+            return Err(self
+                .problem(&path, &message, "write it as a policy's `namespaceSelector`")
+                .into());
+        }
+        let selection =
+            survey.selections.pop().filter(|own| own.requirements.iter().all(is_satisfiable));
+        Ok(selection.ok_or_else(|| {
+            self.problem(
+                "/namespaces",
+                "this selector matches no namespace that could exist",
+                "remove the demands that contradict each other",
+            )
+        })?)
+    }
+
+    fn never(&self, never: Never, folder: &Folder<'_>) -> Result<Vec<Capability>, Problem> {
+        let Never { tool, model, origin, host, lifecycle, effects } = never;
+        if let Some(name) = tool.as_ref().filter(|name| !folder.publishes_tool(name)) {
+            let message = format!("the catalogue has no tool `{}`", Escaped(name));
+            let help =
+                "give its name without a revision, and give `test` the folder with the catalogue";
+            return Err(self.problem("/never/tool", &message, help));
+        }
+        let parse = |path, text: Option<String>, read: fn(&str) -> Result<Capability>| {
+            let capability = text.as_deref().map(read).transpose();
+            capability.map_err(|error| self.problem(path, &error.to_string(), "correct it"))
+        };
+        let class = |lifecycle| match lifecycle {
+            Lifecycle::DirectOneShot => RunClass::DirectOneShot,
+            Lifecycle::HarnessOneShot => RunClass::HarnessOneShot,
+            Lifecycle::Enduring => RunClass::Enduring,
+        };
+        let all = [
+            tool.map(Capability::Tool),
+            parse("/never/model", model, Capability::model)?,
+            parse("/never/origin", origin, Capability::origin)?,
+            parse("/never/host", host, Capability::host)?,
+            lifecycle.map(class).map(Capability::Lifecycle),
+            effects.map(|_| Capability::SideEffects),
+        ];
+        Ok(all.into_iter().flatten().collect())
+    }
+
+    fn position(&self, path: &str) -> Position {
+        self.file.position(&format!("{}{path}", self.path))
+    }
+
+    fn problem(&self, path: &str, message: &str, help: &str) -> Problem {
+        Problem::new(message, help).at(self.position(path), "")
+    }
+}
+
+fn bounds(at_most: &AtMost) -> impl Iterator<Item = Capability> {
+    let AtMost {
+        max_turns,
+        max_model_requests,
+        max_output_tokens,
+        max_parent_lease_seconds,
+        max_turn_seconds,
+    } = *at_most;
+    [
+        (Limit::MaxTurns, max_turns),
+        (Limit::RunRequests, max_model_requests),
+        (Limit::RunOutputTokens, max_output_tokens),
+        (Limit::ParentDeadline, max_parent_lease_seconds),
+        (Limit::TurnDeadline, max_turn_seconds),
+    ]
+    .into_iter()
+    .filter_map(|(limit, most)| Some(Capability::Above(limit, most?.into())))
+}
