@@ -1,4 +1,4 @@
-# The three services. docs/operating.md lists the Secrets to create and the settings to change.
+# The three services and the webhook. docs/operating.md lists the Secrets to create and the settings to change.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: celln-authz
@@ -7,6 +7,8 @@ resources:
   - resolver
   - admission
   - gateway
+  - webhook
+  - network.yaml
 images:
   # Set `newName` to where you have pushed the image that the Containerfile builds.
   - name: celln-authz

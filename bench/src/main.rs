@@ -13,6 +13,7 @@ mod resolving;
 mod timing;
 mod verifying;
 mod questions;
+mod webhook;
 mod workbench;
 mod workload;
 
@@ -24,7 +25,7 @@ use celln_authz::Component;
 
 type Section = fn(&Component) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 20] = [
+const SECTIONS: [(&str, Section); 21] = [
     ("verify", verifying::against_peer),
     ("threads", verifying::across_threads),
     ("go", commands::go),
@@ -32,6 +33,7 @@ const SECTIONS: [(&str, Section); 20] = [
     ("batch", commands::batch),
     ("eval", commands::eval),
     ("workbench", workbench::against_loading),
+    ("webhook", webhook::against_a_bare_list),
     ("questions", questions::measure),
     ("gateway", gateway::against_the_floor),
     ("distant", gateway::with_a_distant_database),

@@ -30,7 +30,7 @@ pub fn against_a_bare_list(_: &Component) -> Result<()> {
     let mut sites = [build()?, build()?]
         .map(|binary| runtime.block_on(Site::new(binary, Store::Postgres, "https://a.example")));
     drop(sites[1].serve("resolver"));
-    add_a_million(&sites[1], &runtime, "decisions", "decisions", "'c', ID, '', '{}', '[]', '{}'");
+    add_a_million(&sites[1], &runtime, "decisions", "decisions", "'c', ID, '', '{}', '[]', '{}', NULL, NULL");
     for (count, selecting) in [(10, 10), (1000, 2), (1000, 1000)] {
         let (api, world) = (runtime.block_on(ApiServer::start()), policies(count, selecting));
         runtime.block_on(api.install(&world, &sites[0].key_pins()));
@@ -79,7 +79,7 @@ pub fn against_a_bare_list(_: &Component) -> Result<()> {
     Ok(())
 }
 
-async fn list(api: &ApiServer) {
+pub async fn list(api: &ApiServer) {
     let mut next = Some(String::new());
     while let Some(token) = next {
         let page = api.get(&format!("{POLICIES}?limit=500&continue={token}")).await;

@@ -1,4 +1,4 @@
-# What the three services share. Each gives `service` its own name.
+# What the services share. Each gives `service` its own name.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

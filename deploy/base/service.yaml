@@ -11,16 +11,29 @@ spec:
   ports:
     - {name: https, port: 443, targetPort: https}
 ---
+# A node drain takes the replicas one at a time.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: service
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: service}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: service
 spec:
   replicas: 2
+  strategy:
+    rollingUpdate: {maxUnavailable: 0}
   template:
     spec:
       serviceAccountName: service
-      # Above the 190 seconds for which a service waits for its calls in flight.
+      # A service serves for 5 more seconds after SIGTERM, and then waits up to 190 for its calls in flight.
       terminationGracePeriodSeconds: 200
       securityContext:
         runAsNonRoot: true

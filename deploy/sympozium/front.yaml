@@ -8,6 +8,18 @@ spec:
   ports:
     - {name: https, port: 8443, targetPort: https}
 ---
+# A node drain takes the replicas one at a time.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: celln-authz-front
+  namespace: sympozium-system
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: celln-authz-front}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -22,6 +34,7 @@ spec:
       labels: {app.kubernetes.io/name: celln-authz-front}
     spec:
       automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 60
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532

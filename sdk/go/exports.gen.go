@@ -4,7 +4,7 @@ package authz
 
 import "context"
 
-const generatedFrom = "sha256:0c3c025aa3577a6a40fc12d5c0849822ac399aabf62453dcd9be504966c46aa0"
+const generatedFrom = "sha256:c352ce2175efd03f484454102be5312d83f7eac7e194010c5688066716216b5d"
 
 var exportNames = [...]string{
 	"celln:authz/rules@0.1.0#canonicalize",

@@ -678,6 +678,7 @@ func (m memory) liftPrepared(at uint32) Prepared {
 		DecisionText: m.liftString(at + 24),
 		Decision:     m.liftDecision(at + 32),
 		ClosureHash:  m.liftString(at + 328),
+		IsErased:     m.liftBool(at + 336),
 	}
 }
 

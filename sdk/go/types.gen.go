@@ -1921,6 +1921,9 @@ type Prepared struct {
 	Decision     Decision `json:"decision"`
 	// `blake3:`, of the descriptor that `check-start` wants.
 	ClosureHash string `json:"closureHash"`
+	// The resolver has erased the task, and says so with `execution.erased`. Such an operation
+	// can be read and cleaned up. Every call that would start it refuses it.
+	IsErased bool `json:"isErased"`
 }
 
 // Ceiling is the record `ceiling`.

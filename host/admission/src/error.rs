@@ -59,7 +59,7 @@ impl Error {
         self.status == 503
     }
 
-    fn outage(message: &str, cause: impl Display) -> Self {
+    pub(crate) fn outage(message: &str, cause: impl Display) -> Self {
         Self {
             status: 503,
             reason: None,

@@ -7,17 +7,24 @@
 
 mod access;
 mod claim;
+#[cfg(feature = "service")]
+mod endpoints;
 mod error;
 mod front;
 mod prepare;
 mod progress;
+mod retention;
 mod rows;
+#[cfg(feature = "service")]
+mod service;
+#[cfg(feature = "service")]
+mod settings;
 mod start;
 mod status;
 mod sweep;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use celln_authz::{Ceiling, Component, Decision, Verifier, sha256};
@@ -32,7 +39,12 @@ pub use access::Access;
 pub use error::Error;
 pub use front::Celln;
 pub use prepare::Enrolled;
+pub use retention::{Erased, erase_run};
 use rows::{MaterialRow, OperationRow, Rows};
+#[cfg(feature = "service")]
+pub use service::{check_executor, serve};
+#[cfg(feature = "service")]
+pub use settings::Settings;
 pub use start::{Start, Started};
 pub use status::{Phase, Status};
 
@@ -40,6 +52,8 @@ pub use status::{Phase, Status};
 const EXECUTOR_PATIENCE: Duration = Duration::from_secs(5);
 
 const MAX_ID_BYTES: usize = 256;
+const DEFAULT_MAX_PREPARED: u32 = 4096;
+const DEFAULT_RETENTION_SECONDS: u32 = 86_400;
 
 pub struct Options {
     pub cluster_id: String,
@@ -56,8 +70,8 @@ impl Options {
         Self {
             cluster_id: cluster_id.into(),
             ceilings: Vec::new(),
-            max_prepared: 4096,
-            retention_seconds: 86_400,
+            max_prepared: DEFAULT_MAX_PREPARED as usize,
+            retention_seconds: DEFAULT_RETENTION_SECONDS.into(),
         }
     }
 }
@@ -82,6 +96,8 @@ pub struct Admission<E> {
     backend: Backend<E>,
     options: Options,
     preparing: AtomicUsize,
+    /// Whether the store's log may still hold erased text. An earlier process may have left some there.
+    must_purge: AtomicBool,
     /// By hash, of those that have passed the closure check. They are judged again at every start.
     descriptors: Cache<String, Arc<str>>,
 }
@@ -111,6 +127,7 @@ impl<E: Executor> Admission<E> {
             backend,
             options,
             preparing: AtomicUsize::new(0),
+            must_purge: AtomicBool::new(true),
             descriptors: Cache::new(128),
         })
     }
@@ -118,6 +135,14 @@ impl<E: Executor> Admission<E> {
     /// Whether the journal takes writes. Fences and recorded results need no executor.
     pub async fn ping(&self) -> Result<(), Error> {
         Ok(self.store.ping().await?)
+    }
+
+    /// Moves the journal to another PostgreSQL URL, such as one with a new password.
+    ///
+    /// # Errors
+    /// The journal is not there or takes no writes there. The old URL is then still in use.
+    pub async fn reconnect(&self, journal: Location) -> anyhow::Result<()> {
+        self.store.reconnect(journal).await
     }
 
     /// The body of `GET /v1/capabilities`.
@@ -191,5 +216,8 @@ async fn ask<T>(question: impl Future<Output = anyhow::Result<T>>) -> Result<T, 
     let answer = tokio::time::timeout(EXECUTOR_PATIENCE, question)
         .await
         .map_err(|_| Error::no_executor("it did not answer in time"))?;
-    answer.map_err(Error::no_executor)
+    answer.map_err(|cause| match cause.downcast_ref::<executor::WrongToken>() {
+        Some(wrong) => Error::outage(&wrong.to_string(), "it answered 401"),
+        None => Error::no_executor(cause),
+    })
 }

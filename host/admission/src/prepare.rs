@@ -46,6 +46,11 @@ impl<E: Executor> Admission<E> {
             // Also after the executor has changed: the turn's start then finds its parent lost.
             (Backend::Executor(_), Some(parent)) => parent.owner,
             (Backend::Executor(_), None) => self.describe().await?.owner,
+            // Celln would refuse it, and it has never seen this operation, so nothing of it can run there.
+            (Backend::Celln(_), parent) if prepared.is_erased => {
+                refusal = Some(operation.admitted(now).never_run(Phase::Cancelled, None, now));
+                parent.map_or_else(no_node, |parent| parent.owner)
+            }
             (Backend::Celln(celln), parent) => match celln.prepare(body).await? {
                 Placement::Bound(Enrolled { id, owner }) => {
                     operation.id = id;
@@ -53,14 +58,14 @@ impl<E: Executor> Admission<E> {
                 }
                 Placement::Unsupported(reason) => {
                     refusal = Some(operation.admitted(now).never_run(Phase::Refused, reason, now));
-                    parent.map_or_else(|| sha256("no node"), |parent| parent.owner)
+                    parent.map_or_else(no_node, |parent| parent.owner)
                 }
             },
         };
         let material = MaterialRow {
             id: operation.id.clone(),
             decision: prepared.decision_text,
-            body: Some(prepared.body.text),
+            body: (!prepared.is_erased).then_some(prepared.body.text),
         };
         let store = move |rows: &mut Rows, operation: OperationRow| {
             if let Some(known) = rows.operations.get(&operation.key()) {
@@ -116,15 +121,30 @@ impl Drop for Place<'_> {
     }
 }
 
+/// The owner of an operation that no node of Celln has.
+fn no_node() -> String {
+    sha256("no node")
+}
+
 fn enrolled(known: &OperationRow, asked: &OperationRow) -> Result<Enrolled, Error> {
-    if known.body_digest != asked.body_digest {
+    // An erased body has no digest. The decision then says whether this is the same operation.
+    let is_erased = known.body_digest.is_empty() || asked.body_digest.is_empty();
+    let is_same = if is_erased {
+        known.decision_digest == asked.decision_digest
+    } else {
+        known.body_digest == asked.body_digest
+    };
+    if !is_same {
         return Err(Error::conflict("this operation was prepared with other content"));
     }
     Ok(Enrolled { id: known.id.clone(), owner: known.owner.clone() })
 }
 
 /// With no owner yet.
-fn row(Prepared { id, body, decision, closure_hash, .. }: &Prepared, now: i64) -> OperationRow {
+fn row(
+    Prepared { id, body, decision, closure_hash, is_erased, .. }: &Prepared,
+    now: i64,
+) -> OperationRow {
     let parent = decision.parent.clone();
     OperationRow {
         id: id.clone(),
@@ -136,7 +156,7 @@ fn row(Prepared { id, body, decision, closure_hash, .. }: &Prepared, now: i64) -
         },
         incarnation: parent.map(|parent| parent.incarnation),
         owner: String::new(),
-        body_digest: body.digest.clone(),
+        body_digest: if *is_erased { String::new() } else { body.digest.clone() },
         decision_digest: decision.digest.clone(),
         // It is anyone's text until a start has judged it, and a store cannot hold a NUL.
         closure_hash: closure_hash.replace('\0', ""),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use celln_authz::{Kind, Lookup, ObjectKey};
 use celln_authz_manifests::{Manifests, Options, Sources};
-use celln_authz_services::objects::{Kubernetes, Reader, identify};
+use celln_authz_objects::{Kubernetes, Reader, identify};
 use serde_json::Value;
 
 #[derive(clap::Args)]

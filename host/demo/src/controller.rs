@@ -1,21 +1,54 @@
 //! The calls that Sympozium's controller and Celln's relay would make.
 
-use anyhow::{Result, ensure};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use celln_authz_server::{OutgoingToken, Peer, Watcher, settings};
 use reqwest::RequestBuilder;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::stage::Stage;
+const PATIENCE: Duration = Duration::from_secs(40);
 
-pub struct Controller<'s> {
-    stage: &'s Stage,
-    client: reqwest::Client,
+/// The settings of `run`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Settings {
+    /// The resolver's URL.
+    resolver_url: String,
+    /// One of the resolver's transport tokens. If the file has several lines, the first is sent.
+    resolver_token_file: PathBuf,
+    /// Admission's URL.
+    admission_url: String,
+    /// One of admission's transport tokens.
+    admission_token_file: PathBuf,
+    /// The gateway's URL.
+    gateway_url: String,
+    /// One of the gateway's registration tokens.
+    gateway_token_file: PathBuf,
+    /// Certificate authorities to trust for all three, besides the system's.
+    ca_file: Option<PathBuf>,
+}
+
+pub struct Controller {
+    resolver: Service,
+    admission: Service,
+    gateway: Service,
+}
+
+struct Service {
+    peer: Peer,
+    token: OutgoingToken,
 }
 
 pub struct Reply {
     pub call: &'static str,
     pub status: u16,
-    /// From the body, or else from the disposition header.
+    /// It comes from the body, or else from the disposition header.
     pub reason: String,
+    pub request_id: String,
     pub body: Value,
 }
 
@@ -37,128 +70,121 @@ impl Reply {
     }
 }
 
-impl<'s> Controller<'s> {
-    pub fn new(stage: &'s Stage) -> Result<Self> {
-        // It speaks only plain HTTP on loopback, so it trusts no authority.
-        let provider = rustls::crypto::aws_lc_rs::default_provider().into();
-        let tls = rustls::ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()?;
-        let tls = tls.with_root_certificates(rustls::RootCertStore::empty()).with_no_client_auth();
+impl Controller {
+    pub fn new(config: &Path) -> Result<Self> {
+        let settings: Settings = settings::read(config)?;
+        let mut files = Watcher::default();
+        let mut service = |url: (&str, &str), token_key, token_file: &Path| {
+            let peer = Peer::new(url, ("caFile", settings.ca_file.as_deref()), &mut files)?;
+            anyhow::Ok(Service {
+                peer,
+                token: OutgoingToken::watch(token_key, token_file, &mut files)?,
+            })
+        };
         Ok(Self {
-            stage,
-            client: reqwest::Client::builder().tls_backend_preconfigured(tls).no_proxy().build()?,
+            resolver: service(
+                ("resolverUrl", &settings.resolver_url),
+                "resolverTokenFile",
+                &settings.resolver_token_file,
+            )?,
+            admission: service(
+                ("admissionUrl", &settings.admission_url),
+                "admissionTokenFile",
+                &settings.admission_token_file,
+            )?,
+            gateway: service(
+                ("gatewayUrl", &settings.gateway_url),
+                "gatewayTokenFile",
+                &settings.gateway_token_file,
+            )?,
         })
     }
 
-    pub async fn resolve(&self, run: &str) -> Result<Reply> {
+    pub async fn resolve(&self, namespace: &str, run: &str) -> Result<Reply> {
         send(
             "resolver resolve",
-            self.post(
-                &self.stage.resolver,
-                "/v1/resolve",
-                json!({"namespace": "demo", "run": run}),
-            ),
+            self.resolver.post("/v1/resolve", &json!({"namespace": namespace, "run": run})),
         )
         .await
     }
 
     pub async fn access(&self, grant: &Reply, operation: &str) -> Result<Reply> {
         let body = json!({"runUid": grant.text("/decision/run/uid"), "operation": operation});
-        send("resolver access", self.post(&self.stage.resolver, "/v1/access", body))
-            .await?
-            .expect(200, "")
+        send("resolver access", self.resolver.post("/v1/access", &body)).await?.expect(200, "")
     }
 
     pub async fn prepare(&self, grant: &Value) -> Result<Reply> {
         let body = json!({"operation": grant["operation"], "decision": grant["decision"]});
-        send("admission prepare", self.post(&self.stage.admission, "/v1/scoped/prepare", body))
-            .await
+        send("admission prepare", self.admission.post("/v1/scoped/prepare", &body)).await
     }
 
     pub async fn register(&self, grant: &Reply) -> Result<Reply> {
-        let body = json!({"decision": grant.body["decision"], "connectionName": grant.text("/operation/resolution/execution/modelConnectionName")});
-        send(
-            "gateway register",
-            with_permit(self.post(&self.stage.gateway, "/internal/register", body), grant),
-        )
-        .await
+        let connection = grant.text("/operation/resolution/execution/modelConnectionName");
+        let body = json!({"decision": grant.body["decision"], "connectionName": connection});
+        send("gateway register", with_permit(self.gateway.post("/internal/register", &body), grant))
+            .await
     }
 
     pub async fn start(&self, grant: &Reply, prepared: &Reply) -> Result<Reply> {
-        let request = with_permit(
-            self.post(&self.stage.admission, "/v1/scoped/start", prepared.body.clone()),
-            grant,
-        );
-        send(
-            "admission start",
-            request.header("x-celln-model-permit", grant.text("/modelCredential")),
-        )
-        .await
+        let mut request =
+            with_permit(self.admission.post("/v1/scoped/start", &prepared.body), grant);
+        if let Some(permit) = grant.body["modelCredential"].as_str() {
+            request = request.header("x-celln-model-permit", permit);
+        }
+        send("admission start", request).await
     }
 
     pub async fn read(&self, grant: &Reply, prepared: &Reply) -> Result<Reply> {
-        self.scoped(
-            "admission read",
-            "/v1/scoped/read",
-            &self.access(grant, "execution.read").await?,
-            prepared,
-        )
-        .await
+        let access = self.access(grant, "execution.read").await?;
+        send("admission read", self.scoped("/v1/scoped/read", &access, prepared)).await
     }
 
     pub async fn cleanup(&self, access: &Reply, prepared: &Reply) -> Result<Reply> {
-        self.scoped("admission cleanup", "/v1/scoped/cleanup", access, prepared).await
+        send("admission cleanup", self.scoped("/v1/scoped/cleanup", access, prepared)).await
     }
 
     pub async fn close(&self, access: &Reply) -> Result<Reply> {
-        send(
-            "gateway close",
-            with_permit(
-                self.post(
-                    &self.stage.gateway,
-                    "/internal/close",
-                    json!({"decision": access.body["decision"]}),
-                ),
-                access,
-            ),
-        )
-        .await
+        let request =
+            self.gateway.post("/internal/close", &json!({"decision": access.body["decision"]}));
+        send("gateway close", with_permit(request, access)).await
     }
 
     pub async fn invoke(&self, grant: &Reply, request_id: &str) -> Result<Reply> {
         let request = json!({"model": "small", "messages": [{"role": "user", "content": "Are you sure?"}], "max_tokens": 512});
         let body = json!({"decision": grant.body["decision"], "requestId": request_id, "request": request});
-        let request = self
-            .client
-            .post(format!("{}/v1/invoke", self.stage.gateway))
-            .bearer_auth(grant.text("/modelCredential"));
+        let Peer { client, url } = &self.gateway.peer;
+        let request =
+            client.post(format!("{url}/v1/invoke")).bearer_auth(grant.text("/modelCredential"));
         send("gateway invoke", request.body(body.to_string())).await
     }
 
-    pub async fn component(&self, service: &str) -> Result<String> {
-        Ok(send("component", self.client.get(format!("{service}/v1/component")))
-            .await?
-            .expect(200, "")?
-            .text("/sha256")
-            .into())
+    /// Asks each service for the digest of the component that it runs.
+    pub async fn components(&self) -> Result<Vec<(&'static str, String)>> {
+        let mut digests = Vec::new();
+        for (name, service) in [
+            ("resolver", &self.resolver),
+            ("admission", &self.admission),
+            ("gateway", &self.gateway),
+        ] {
+            let Peer { client, url } = &service.peer;
+            let reply =
+                send(name, client.get(format!("{url}/v1/component"))).await?.expect(200, "")?;
+            digests.push((name, reply.text("/sha256").into()));
+        }
+        Ok(digests)
     }
 
-    async fn scoped(
-        &self,
-        call: &'static str,
-        path: &str,
-        access: &Reply,
-        prepared: &Reply,
-    ) -> Result<Reply> {
+    fn scoped(&self, path: &str, access: &Reply, prepared: &Reply) -> RequestBuilder {
         let body = json!({"id": prepared.text("/id"), "decision": access.body["decision"]});
-        send(call, with_permit(self.post(&self.stage.admission, path, body), access)).await
+        with_permit(self.admission.post(path, &body), access)
     }
+}
 
-    fn post(&self, service: &str, path: &str, body: Value) -> RequestBuilder {
-        self.client
-            .post(format!("{service}{path}"))
-            .bearer_auth(&self.stage.token)
-            .body(body.to_string())
+impl Service {
+    fn post(&self, path: &str, body: &Value) -> RequestBuilder {
+        let Peer { client, url } = &self.peer;
+        let request = client.post(format!("{url}{path}")).bearer_auth(self.token.current());
+        request.header("content-type", "application/json").body(body.to_string())
     }
 }
 
@@ -167,14 +193,20 @@ fn with_permit(request: RequestBuilder, grant: &Reply) -> RequestBuilder {
 }
 
 async fn send(call: &'static str, request: RequestBuilder) -> Result<Reply> {
-    let response = request.send().await?;
-    let (status, disposition) =
-        (response.status().as_u16(), response.headers().get("x-celln-disposition").cloned());
+    let response =
+        request.timeout(PATIENCE).send().await.with_context(|| format!("{call} gave no answer"))?;
+    let header = |name| {
+        response
+            .headers()
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
+            .to_owned()
+    };
+    let disposition = header("x-celln-disposition");
+    let request_id = header("x-request-id");
+    let status = response.status().as_u16();
     let body: Value = response.text().await?.parse().unwrap_or_default();
-    let reason = body["reason"]
-        .as_str()
-        .or(disposition.as_ref().and_then(|value| value.to_str().ok()))
-        .unwrap_or_default()
-        .into();
-    Ok(Reply { call, status, reason, body })
+    let reason = body["reason"].as_str().map_or(disposition, Into::into);
+    Ok(Reply { call, status, reason, request_id, body })
 }

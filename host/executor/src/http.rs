@@ -12,7 +12,7 @@ use axum::routing::post;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Declined, Description, Executor, Name, Report, Work};
+use crate::{Declined, Description, Executor, Name, Report, Work, WrongToken};
 
 const MAX_ANSWER_BYTES: usize = 2 << 20;
 
@@ -39,20 +39,32 @@ struct Started {
 
 /// An executor at a URL.
 pub struct Remote {
-    /// It must not retry or follow redirects.
-    pub client: reqwest::Client,
-    pub url: String,
-    pub token: String,
+    client: reqwest::Client,
+    url: String,
+    token: Box<dyn Fn() -> String + Send + Sync>,
 }
 
 impl Remote {
+    /// The client must not retry or follow redirects, and the URL has no slash at its end. `token` is asked for
+    /// each call, so that a new token counts at once.
+    pub fn new(
+        client: reqwest::Client,
+        url: String,
+        token: impl Fn() -> String + Send + Sync + 'static,
+    ) -> Self {
+        Self { client, url, token: Box::new(token) }
+    }
+
     async fn call<T: DeserializeOwned>(&self, method: &str, body: &impl Serialize) -> Result<T> {
-        let request =
-            self.client.post(format!("{}/v1/executor/{method}", self.url)).bearer_auth(&self.token);
+        let request = self
+            .client
+            .post(format!("{}/v1/executor/{method}", self.url))
+            .bearer_auth((self.token)());
         let request = request
             .header(header::CONTENT_TYPE, "application/json")
             .body(serde_json::to_vec(body)?);
         let mut response = request.send().await.context("cannot reach the executor")?;
+        ensure!(response.status() != StatusCode::UNAUTHORIZED, WrongToken);
         ensure!(
             response.status() == StatusCode::OK,
             "the executor answered {} to `{method}`",

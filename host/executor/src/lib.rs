@@ -49,3 +49,13 @@ pub fn random_id() -> Result<String> {
     getrandom::fill(&mut bytes).map_err(anyhow::Error::msg)?;
     Ok(format!("sha256:{}", hex::encode(bytes)))
 }
+
+/// The executor answered 401, so the token that was sent is not one of its own.
+#[derive(Debug)]
+pub struct WrongToken;
+
+impl std::fmt::Display for WrongToken {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str("the executor refused admission's token: check `executorTokenFile`")
+    }
+}

@@ -36,6 +36,7 @@ pub enum Job<R> {
     Execute(String, Vec<Cell<'static>>, Reply<u64>),
     /// Commits a write that changes nothing, to learn whether real ones would work.
     Probe(Reply<()>),
+    PurgeLog(Reply<()>),
 }
 
 /// The keys that any operation of a batch wants in one table.

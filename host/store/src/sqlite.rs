@@ -21,6 +21,7 @@ use crate::{Cell, Rows, Table};
 
 /// How long to wait for another process, such as a `ledger` command, to finish writing.
 const BUSY_TIME: Duration = Duration::from_secs(2);
+const PURGE_TIME: Duration = Duration::from_millis(250);
 /// A disk that is nearly full still takes a smaller write than a usual batch makes.
 const PROBE_BYTES: usize = 64 << 10;
 
@@ -44,7 +45,9 @@ impl<R: Rows> Sqlite<R> {
     pub fn submit(&self, job: Job<R>) -> bool {
         match job {
             Job::Read(_) | Job::Query(_) => self.reads.try_send(job).is_ok(),
-            Job::Write(_) | Job::Execute(..) | Job::Probe(_) => self.writes.try_send(job).is_ok(),
+            Job::Write(_) | Job::Execute(..) | Job::Probe(_) | Job::PurgeLog(_) => {
+                self.writes.try_send(job).is_ok()
+            }
         }
     }
 }
@@ -124,6 +127,7 @@ impl Worker {
                         );
                     }
                     Job::Probe(reply) => answer(reply, self.with_connection::<R, _>(probe::<R>)),
+                    Job::PurgeLog(reply) => answer(reply, self.with_connection::<R, _>(purge_log)),
                 }
             }
             if !batch.is_empty() {
@@ -208,6 +212,16 @@ fn probe<R: Rows>(connection: &Connection, _: &[Statements]) -> Result<()> {
         "BEGIN IMMEDIATE; INSERT INTO {versions} VALUES (zeroblob({PROBE_BYTES}));
          DELETE FROM {versions} WHERE rowid = last_insert_rowid(); COMMIT"
     ))?)
+}
+
+fn purge_log(connection: &Connection, _: &[Statements]) -> Result<()> {
+    // Every write waits while this does, so a long report by another process must make it give up quickly.
+    connection.busy_timeout(PURGE_TIME)?;
+    let was_busy: bool =
+        connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+    connection.busy_timeout(BUSY_TIME)?;
+    anyhow::ensure!(!was_busy, "a reader is still using the write-ahead log");
+    Ok(())
 }
 
 fn fetch(statement: &mut CachedStatement<'_>, parameters: impl Params) -> Result<Records> {

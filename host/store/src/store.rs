@@ -24,6 +24,16 @@ pub enum Location {
     Postgres { url: String, tls: Box<rustls::ClientConfig> },
 }
 
+impl Location {
+    /// Lists the certificates, keys and revocation lists that a PostgreSQL URL names, so that they can be watched.
+    pub fn tls_files(&self) -> Vec<PathBuf> {
+        match self {
+            Self::Folder(_) => Vec::new(),
+            Self::Postgres { url, .. } => crate::postgres::tls_files(url),
+        }
+    }
+}
+
 /// Its async methods need a Tokio runtime.
 pub struct Store<R: Rows> {
     database: Database<R>,
@@ -56,6 +66,23 @@ impl<R: Rows> Store<R> {
             }
         };
         Ok(Self { database, patience })
+    }
+
+    /// Moves to another PostgreSQL URL, once a connection to it has found this store there. Transactions that are
+    /// under way finish on their old connections. After an error, nothing has changed.
+    pub async fn reconnect(&self, location: Location) -> Result<()> {
+        match (&self.database, location) {
+            (Database::Postgres(postgres), Location::Postgres { url, tls }) => {
+                postgres.reconnect(&url, *tls).await
+            }
+            _ => anyhow::bail!("a store cannot move to or from SQLite while it is open"),
+        }
+    }
+
+    /// Empties SQLite's write-ahead log, which still holds old versions of rows after their text is erased.
+    /// PostgreSQL's own log and dead rows are its administrator's to remove, so there this does nothing.
+    pub async fn purge_log(&self) -> Result<(), Error> {
+        self.submit(Job::PurgeLog).await
     }
 
     /// Whether the store takes writes. A full disk and a read-only database still answer reads.

@@ -17,6 +17,7 @@ pub struct Folder<'a> {
     pub manifests: &'a Manifests<'a>,
     pub cluster: Cluster,
     policies_and_catalogue: OnceLock<Vec<Vec<u8>>>,
+    has_whole_catalogue: bool,
 }
 
 impl<'a> Folder<'a> {
@@ -29,7 +30,13 @@ impl<'a> Folder<'a> {
             manifests,
             cluster: manifests.cluster(),
             policies_and_catalogue: OnceLock::new(),
+            has_whole_catalogue: false,
         }
+    }
+
+    /// Says that the objects came from a cluster, so a catalogue that is not among them really is empty.
+    pub fn whole_cluster(self) -> Self {
+        Self { has_whole_catalogue: true, ..self }
     }
 
     /// It parses only the kinds that have a say, so a survey must find the objects well formed first.
@@ -115,7 +122,7 @@ impl<'a> Folder<'a> {
             });
             let is_published = sides.iter().any(|side| side.keys(kind).next().is_some());
             ensure!(
-                is_published || !is_listed,
+                is_published || !is_listed || self.has_whole_catalogue,
                 "the policies list a {}, but the files hold no {kind}: add the catalogue",
                 kind.noun()
             );

@@ -12,7 +12,7 @@ pub mod questions;
 mod remark;
 pub mod schema;
 mod secrets;
-mod selections;
+pub mod selections;
 pub mod starter;
 mod threads;
 

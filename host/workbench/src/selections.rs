@@ -44,6 +44,18 @@ pub fn is_satisfiable(requirement: &Requirement) -> bool {
         || values.any(|value| admits(requirement, value) && is_possible(&requirement.key, value))
 }
 
+/// Whether some namespace could be selected by both.
+pub fn can_overlap(one: &[Requirement], other: &[Requirement]) -> bool {
+    one.iter().all(|own| {
+        other.iter().filter(|theirs| theirs.key == own.key).all(|theirs| {
+            let mentioned =
+                own.exceptions.iter().chain(&theirs.exceptions).map(|value| Some(value.as_str()));
+            (own.admits_others && theirs.admits_others)
+                || mentioned.chain([None]).any(|value| admits(own, value) && admits(theirs, value))
+        })
+    })
+}
+
 /// Whether `wider` selects every namespace that `own` does.
 pub fn implies(own: &[Requirement], wider: &[Requirement]) -> bool {
     wider.iter().all(|demand| {

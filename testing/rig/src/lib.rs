@@ -16,6 +16,7 @@ mod service;
 mod site;
 mod steady_executor;
 mod tls;
+mod webhook;
 
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
@@ -28,11 +29,12 @@ pub use link::Link;
 pub use postgres::{Cutter, PgBouncer, Postgres};
 pub use process::{Process, free_port};
 pub use provider::{Provider, Received};
+pub use reqwest::Method;
 pub use rustix::process::Signal;
 pub use service::{Reply, Service};
 pub use site::{CELLN_TOKEN, PROVIDER_KEY, Site, Store, TOKEN};
 pub use steady_executor::SteadyExecutor;
-pub use tls::{client, client_config, other_certificate};
+pub use tls::{client, client_config, new_identity, other_certificate};
 
 pub fn now() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs().cast_signed()

@@ -96,6 +96,7 @@ impl Site {
         };
         for config in [&mut site.config, &mut site.admission, &mut site.resolver] {
             config[key] = value.into();
+            config["shutdownDelaySeconds"] = 0.into();
         }
         for key in [1, 2] {
             site.write(

@@ -37,6 +37,12 @@ pub fn client_config() -> ClientConfig {
         .with_no_client_auth()
 }
 
+/// Returns a new self-signed certificate for 127.0.0.1 and its key, both in PEM.
+pub fn new_identity() -> (String, String) {
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+    (identity.cert.pem(), identity.signing_key.serialize_pem())
+}
+
 pub fn client() -> reqwest::Client {
     let idle_time = std::time::Duration::from_secs(2);
     reqwest::Client::builder()

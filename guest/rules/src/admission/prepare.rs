@@ -17,7 +17,10 @@ const CREDENTIAL_NAMES: [&str; 6] =
 
 pub fn check_prepared(text: &[u8], cluster_id: &str) -> Result<Prepared, Failure> {
     let arena = Bump::new();
-    let body = Body::checked(text, &arena)?;
+    let body = Body::parse(text, &arena)?;
+    let is_erased = body.material.payload.is_empty()
+        && matches!(body.material.json.at("/erased"), Value::Bool(true));
+    body.check(if is_erased { Task::Erased } else { Task::Required }, &arena)?;
     let decision = &body.decision.members;
     equal("/decision/clusterId", decision.cluster_id, cluster_id)
         .or_refuse(Check::PreparedBinding, Reason::RequestBindingMismatch)?;
@@ -29,14 +32,30 @@ pub fn check_prepared(text: &[u8], cluster_id: &str) -> Result<Prepared, Failure
         decision: body.decision.summary(sha256(&decision_text)),
         decision_text,
         closure_hash: body.material.profile.artifact.closure.into(),
+        is_erased,
     })
 }
 
+/// Whether the body must hold the task that its decision was signed for.
+#[derive(PartialEq)]
+enum Task {
+    Required,
+    /// Only prepare allows this, so that a run can be cleaned up after its retention.
+    Erased,
+}
+
 impl<'a> Body<'a> {
+    /// Parses a body that is to be started.
     pub fn checked(text: &'a [u8], arena: &'a Bump) -> Result<Self, Failure> {
         let body = Self::parse(text, arena)?;
-        let (json, decision, material) =
-            (body.document.value, &body.decision.members, &body.material);
+        body.check(Task::Required, arena)?;
+        Ok(body)
+    }
+
+    fn check(&self, task: Task, arena: &'a Bump) -> Result<(), Failure> {
+        let json = self.document.value;
+        let decision = &self.decision.members;
+        let material = &self.material;
         let binding = |checked: Checked| {
             checked.or_refuse(Check::PreparedBinding, Reason::RequestBindingMismatch)
         };
@@ -55,9 +74,10 @@ impl<'a> Body<'a> {
             decision.parent,
             material.payload,
         );
-        binding(equal("/decision/requestDigest", decision.request_digest, &sha256(&request)))?;
-        check_request_tokens(decision, material)?;
-        Ok(body)
+        if task == Task::Required {
+            binding(equal("/decision/requestDigest", decision.request_digest, &sha256(&request)))?;
+        }
+        check_request_tokens(decision, material)
     }
 }
 

@@ -123,6 +123,12 @@ impl Answer {
             500.. => matches!(reason, Some("AUTH_CAPACITY" | "AUTH_UNAVAILABLE")),
             _ => false,
         };
+        if !is_verdict && self.code == StatusCode::UNAUTHORIZED {
+            return Error::outage(
+                "Celln refused admission's token: check `cellnTokenFile`",
+                "it answered 401",
+            );
+        }
         if !is_verdict {
             return Error::no_celln(anyhow!("it answered {} with no verdict", self.code.as_u16()));
         }

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use celln_authz::Escaped;
-use celln_authz_services::admission::check_executor;
+use celln_authz_admission::check_executor;
 use serde_json::json;
 
 use super::Status;

@@ -14,10 +14,18 @@ pub struct Arguments {
     /// It is made if it is missing. No file is ever replaced
     #[arg(value_name = "DIR")]
     folder: PathBuf,
+    /// Write keys, tokens and settings for services that work together on this machine, in place of policies
+    #[cfg(feature = "services")]
+    #[arg(long)]
+    services: bool,
 }
 
 impl Arguments {
     pub fn run(self, output: &mut Output) -> Result<Status> {
+        #[cfg(feature = "services")]
+        if self.services {
+            return self.write_services(output);
+        }
         let files = FILES.map(|(name, text)| (self.folder.join(name), text));
         for (file, _) in &files {
             ensure!(
@@ -52,6 +60,33 @@ impl Arguments {
                  To apply it to a cluster that has Sympozium, with its example runs:\n  \
                  kubectl apply{}",
                 Escaped(&apply)
+            )
+        })?;
+        Ok(Status::Allowed)
+    }
+
+    #[cfg(feature = "services")]
+    fn write_services(&self, output: &mut Output) -> Result<Status> {
+        let config = |name: &str| {
+            let file = self.folder.join(format!("{name}.yaml"));
+            anyhow::Ok(format!("--config {}", shlex::try_quote(&file.to_string_lossy())?))
+        };
+        let start = celln_authz_demo::SERVERS
+            .iter()
+            .map(|name| Ok(format!("celln-authz serve {name} {}", config(name)?)));
+        let start = start.collect::<Result<Vec<_>>>()?;
+        let run = format!("celln-authz run demo/first {}", config("run")?);
+        let names = Vec::from_iter(
+            celln_authz_demo::write_services(&self.folder)?
+                .iter()
+                .map(|file| file.display().to_string()),
+        );
+        output.result(&json!({"files": names, "start": start, "run": run}), || {
+            let written = String::from_iter(names.iter().map(|name| format!("wrote {}\n", Escaped(name))));
+            let start = String::from_iter(start.iter().map(|command| format!("  {} &\n", Escaped(command))));
+            format!(
+                "{written}\nStart the servers. Each prints its URL when it is ready:\n{start}\nThen take a run through them:\n  {}",
+                Escaped(&run)
             )
         })?;
         Ok(Status::Allowed)

@@ -10,6 +10,8 @@ mod context;
 mod demo;
 mod diff;
 mod effective;
+#[cfg(feature = "services")]
+mod erase;
 mod eval;
 mod explain;
 mod help;
@@ -20,6 +22,8 @@ mod keygen;
 #[cfg(feature = "services")]
 mod ledger;
 mod lint;
+#[cfg(feature = "services")]
+mod run;
 mod schema;
 #[cfg(feature = "services")]
 mod serve;
@@ -51,7 +55,7 @@ impl Status {
 pub enum Command {
     /// Show the decision that each AgentRun would get, or every reason why not
     Eval(eval::Arguments),
-    /// Write a policy folder to start from, with its tests
+    /// Write a policy folder to start from, with its tests, or with `--services` a trial of the services
     Init(init::Arguments),
     /// Run the test cases that are kept beside the policies
     Test(test::Arguments),
@@ -86,6 +90,12 @@ pub enum Command {
     #[cfg(feature = "services")]
     #[command(subcommand)]
     Serve(serve::Arguments),
+    /// Take one run through running services and show each step, as a smoke test
+    #[cfg(feature = "services")]
+    Run(run::Arguments),
+    /// Erase one run's task, persona and output now
+    #[cfg(feature = "services")]
+    Erase(erase::Arguments),
     /// Read the budget ledger
     #[cfg(feature = "services")]
     #[command(subcommand)]
@@ -129,6 +139,10 @@ impl Command {
             Self::Component(arguments) => arguments.run(component, output),
             #[cfg(feature = "services")]
             Self::Serve(arguments) => arguments.run(component, output),
+            #[cfg(feature = "services")]
+            Self::Run(arguments) => arguments.run(output),
+            #[cfg(feature = "services")]
+            Self::Erase(arguments) => arguments.run(output),
             #[cfg(feature = "services")]
             Self::Ledger(arguments) => arguments.run(component, output),
             #[cfg(feature = "services")]

@@ -2,9 +2,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use celln_authz::Component;
-use celln_authz_services::{
-    admission, example_executor, exit_on_panic, gateway, resolver, start_logging,
-};
+use celln_authz_demo::{example_executor, example_provider};
+use celln_authz_server::{exit_on_panic, start_logging};
 use serde_json::json;
 
 use super::Status;
@@ -18,8 +17,12 @@ pub enum Arguments {
     Admission(Config),
     /// The model gateway: verifies each model call, charges it to the ledger and adds the provider's key
     Gateway(Config),
+    /// A Kubernetes admission webhook: stops a faulty policy or a forbidden run at `kubectl apply`
+    Webhook(Config),
     /// An executor for trials. It runs no guest code, and relays each task to the gateway
     ExampleExecutor(Config),
+    /// A model provider for trials. It gives every question the same answer
+    ExampleProvider(Config),
 }
 
 #[derive(clap::Args)]
@@ -38,9 +41,21 @@ impl Arguments {
         start_logging();
         exit_on_panic();
         match self {
-            Self::Resolver(Config { config }) => resolver::serve(&config, component, announce),
-            Self::Admission(Config { config }) => admission::serve(&config, component, announce),
-            Self::Gateway(Config { config }) => gateway::serve(&config, component, announce),
+            Self::Resolver(Config { config }) => {
+                celln_authz_resolver::serve(&config, component, announce)
+            }
+            Self::Admission(Config { config }) => {
+                celln_authz_admission::serve(&config, component, announce)
+            }
+            Self::Gateway(Config { config }) => {
+                celln_authz_gateway::serve(&config, component, announce)
+            }
+            Self::Webhook(Config { config }) => {
+                celln_authz_webhook::serve(&config, component, announce)
+            }
+            Self::ExampleProvider(Config { config }) => {
+                example_provider::serve(&config, component, announce)
+            }
             Self::ExampleExecutor(Config { config }) => {
                 example_executor::serve(&config, component, announce)
             }

@@ -23,11 +23,17 @@ macro_rules! on_both_stores {
 mod admission;
 mod cluster;
 mod demo;
+mod explaining;
 mod gateway;
+mod monitoring;
 mod pipeline;
 mod resolver;
+mod retention;
+mod rotation;
 mod stores;
 mod transactions;
+mod trial;
+mod webhook;
 
 use std::collections::BTreeMap;
 use std::time::Duration;

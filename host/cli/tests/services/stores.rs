@@ -5,7 +5,10 @@ use celln_authz_testing::{World, is_subset, items, read_json, repository, text};
 
 use crate::*;
 
-on_both_stores!(version_1_opens_whole_and_its_runs_go_on);
+on_both_stores!(
+    version_1_opens_whole_and_its_runs_go_on,
+    version_1_tasks_are_erased_by_their_deadlines
+);
 
 async fn version_1_opens_whole_and_its_runs_go_on(store: Store) {
     let folder = repository("testing/stores/1");
@@ -77,4 +80,31 @@ async fn version_1_opens_whole_and_its_runs_go_on(store: Store) {
     gateway.invoke(&grant, "2", chat).await.is("403 AUTH_BUDGET_CLOSED");
     assert_eq!(site.ledger("in-flight")["reserved"]["requests"], 2);
     assert_eq!(provider.calls(), 1);
+}
+
+async fn version_1_tasks_are_erased_by_their_deadlines(store: Store) {
+    let folder = repository("testing/stores/1");
+    let saved = read_json(folder.join(format!("{}.json", store.name())));
+    let site = Site::new(env!("CARGO_BIN_EXE_celln-authz"), store, "https://a.example").await;
+    site.restore_store(&folder);
+    // The runs were saved in the year 2100. This moves the one-shots into the past.
+    let backdate = r#"UPDATE celln_authz_decisions SET decision = replace(decision, ':41025', ':17025') WHERE decision LIKE '%"one-shot"%'"#;
+    site.sql("decisions", backdate).await;
+    let resolver = site.serve("resolver");
+    for (lifecycle, is_due) in
+        [("one-shot", true), ("enduring-initial", false), ("enduring-turn", false)]
+    {
+        let mut decisions = items(&saved["operations"]).map(|saved| &saved["decision"]);
+        let decision = decisions.find(|decision| decision["lifecycle"] == lifecycle).unwrap();
+        let request = json!({"runUid": decision["run"]["uid"], "turnId": decision["parent"]["turnId"], "operation": "execution.read"});
+        let is_erased = async || {
+            resolver.access(request.clone()).await.is("200").json()["operation"]["resolution"]["execution"]
+                ["payload"]
+                == ""
+        };
+        celln_authz_rig::eventually("it is erased if it is due", async || {
+            is_erased().await == is_due
+        })
+        .await;
+    }
 }

@@ -7,7 +7,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::future::ready;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -41,6 +41,7 @@ const PLANNING: &str =
     "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off";
 
 pub struct Connection {
+    pub server: Arc<Server>,
     client: Client,
     task: AbortHandle,
     /// What every transaction must set for itself.
@@ -58,15 +59,21 @@ impl Drop for Connection {
 
 impl Connection {
     /// It is fit only for [`Self::migrate`].
-    pub async fn open(server: &Server) -> Result<Self> {
+    pub async fn open(server: &Arc<Server>) -> Result<Self> {
         let connecting = server.config.connect(server.tls.clone());
         let (client, connection) = connecting.await.context("cannot connect to PostgreSQL")?;
         let task = tokio::spawn(connection).abort_handle();
-        Ok(Self { client, task, local_settings: String::new(), prepared: None })
+        Ok(Self {
+            server: Arc::clone(server),
+            client,
+            task,
+            local_settings: String::new(),
+            prepared: None,
+        })
     }
 
     /// Every connection checks the version, because the server may have been restored or replaced.
-    pub async fn ready<R: Rows>(server: &Server, patience: Duration) -> Result<Self> {
+    pub async fn ready<R: Rows>(server: &Arc<Server>, patience: Duration) -> Result<Self> {
         let mut connection = Self::open(server).await?;
         let facts = "max(version), current_setting('synchronous_commit'), pg_backend_pid()";
         let facts =

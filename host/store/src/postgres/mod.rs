@@ -27,6 +27,7 @@ use crate::{Cell, Rows};
 use connection::Connection;
 use queue::{Queue, Resource, Write, resources_of};
 use url::Server;
+pub use url::tls_files;
 
 /// Close to the database, waiting for the batch in front makes the next one larger and so cheaper. Far
 /// from it, that wait would be most of an operation's time, so it ends after this long.
@@ -36,7 +37,7 @@ const RECHECK_LOCKS_EVERY: Duration = Duration::from_millis(20);
 const FULL_DISK_MEMORY: Duration = Duration::from_secs(10);
 
 pub struct Postgres<R> {
-    server: Server,
+    server: Mutex<Arc<Server>>,
     patience: Duration,
     queue: Mutex<Queue<R>>,
     idle: Mutex<Vec<Arc<Connection>>>,
@@ -50,7 +51,7 @@ impl<R: Rows> Postgres<R> {
         access: Access,
         patience: Duration,
     ) -> Result<Self> {
-        let server = Server::parse(url, tls)?;
+        let server = Arc::new(Server::parse(url, tls)?);
         let migrate = || {
             tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
                 let connection = within(Duration::from_secs(5), Connection::open(&server)).await?;
@@ -61,12 +62,23 @@ impl<R: Rows> Postgres<R> {
         thread::scope(|scope| scope.spawn(migrate).join())
             .map_err(|_| anyhow!("the migration panicked"))??;
         Ok(Self {
-            server,
+            server: Mutex::new(server),
             patience,
             queue: Mutex::default(),
             idle: Mutex::default(),
             disk_was_full: Mutex::default(),
         })
+    }
+
+    pub async fn reconnect(&self, url: &str, tls: rustls::ClientConfig) -> Result<()> {
+        let server = Arc::new(Server::parse(url, tls)?);
+        let connection =
+            within(self.patience, Connection::ready::<R>(&server, self.patience)).await?;
+        // A standby or a role that may only read would pass the version check, and then fail every call.
+        within(self.patience, connection.probe::<R>()).await?;
+        *lock(&self.server) = server;
+        *lock(&self.idle) = vec![Arc::new(connection)];
+        Ok(())
     }
 
     /// False if too many jobs are waiting.
@@ -76,6 +88,7 @@ impl<R: Rows> Postgres<R> {
         }
         match job {
             Job::Probe(reply) => drop(tokio::spawn(Arc::clone(self).probe(reply))),
+            Job::PurgeLog(reply) => answer(reply, Ok(())),
             Job::Execute(sql, parameters, reply) => {
                 let this = Arc::clone(self);
                 tokio::spawn(async move { answer(reply, this.execute(&sql, &parameters).await) });
@@ -141,13 +154,13 @@ impl<R: Rows> Postgres<R> {
                 drop((holding, gathering));
                 let committed = within(self.patience, connection.commit(&mut rows)).await;
                 match &committed {
-                    Ok(()) => lock(&self.idle).push(connection),
+                    Ok(()) => self.release(connection),
                     Err(error) => self.note_failed_write(error),
                 }
                 results.answer(&committed);
             }
             Ok((connection, None)) => {
-                lock(&self.idle).push(connection);
+                self.release(connection);
                 match self.find_locked(wanted).await {
                     Ok(locked) => self.update(|queue| queue.set_aside(batch, locked)),
                     Err(error) => fail(replies(batch), &error),
@@ -214,7 +227,7 @@ impl<R: Rows> Postgres<R> {
             .with_connection(|connection| async move { connection.begin_plain().await })
             .await?;
         let changed = within(self.patience, connection.execute_and_commit(sql, parameters)).await?;
-        lock(&self.idle).push(connection);
+        self.release(connection);
         Ok(changed)
     }
 
@@ -231,6 +244,14 @@ impl<R: Rows> Postgres<R> {
         );
     }
 
+    /// Keeps a connection for later, unless it was made from a URL that has since been replaced.
+    fn release(&self, connection: Arc<Connection>) {
+        let server = lock(&self.server);
+        if Arc::ptr_eq(&server, &connection.server) {
+            lock(&self.idle).push(connection);
+        }
+    }
+
     fn note_failed_write(&self, error: &anyhow::Error) {
         if error.downcast_ref().and_then(tokio_postgres::Error::code) == Some(&SqlState::DISK_FULL)
         {
@@ -244,7 +265,7 @@ impl<R: Rows> Postgres<R> {
         work: impl Fn(Arc<Connection>) -> F,
     ) -> Result<T> {
         let (connection, value) = self.with_connection(work).await?;
-        lock(&self.idle).push(connection);
+        self.release(connection);
         Ok(value)
     }
 
@@ -262,7 +283,8 @@ impl<R: Rows> Postgres<R> {
                     Err(_) => lock(&self.idle).clear(),
                 }
             }
-            let connection = Arc::new(Connection::ready::<R>(&self.server, self.patience).await?);
+            let server = Arc::clone(&lock(&self.server));
+            let connection = Arc::new(Connection::ready::<R>(&server, self.patience).await?);
             let value = work(Arc::clone(&connection)).await?;
             Ok((connection, value))
         };

@@ -27,6 +27,13 @@ impl Server {
     }
 }
 
+pub fn tls_files(text: &str) -> Vec<std::path::PathBuf> {
+    let Ok((_, TlsOptions { authorities, revocations, certificate, key, .. })) = parse(text) else {
+        return Vec::new();
+    };
+    [authorities, revocations, certificate, key].into_iter().flatten().collect()
+}
+
 fn parse(text: &str) -> Result<(Config, TlsOptions)> {
     let is_url = text.starts_with("postgres://") || text.starts_with("postgresql://");
     let (base, pairs) =

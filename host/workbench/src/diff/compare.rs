@@ -45,6 +45,20 @@ pub struct Difference {
     pub amount: Amount,
 }
 
+impl Difference {
+    /// Says what changed, in one clause. `quote` makes a user's text safe where the clause is shown.
+    pub fn title(&self, quote: fn(&str) -> String) -> String {
+        let subject = quote(&self.subject);
+        match (self.amount, self.direction) {
+            (Amount::Limit { limit, before, after }, _) => {
+                format!("{subject}: {limit} from {before} to {after}")
+            }
+            (Amount::Whole, Direction::Wider) => format!("{subject} is now allowed"),
+            (Amount::Whole, Direction::Narrower) => format!("{subject} is now refused"),
+        }
+    }
+}
+
 /// The probe is made only if it is wanted.
 pub type Report<'a> = &'a mut dyn FnMut(Difference, &dyn Fn() -> Probe);
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use celln_authz::Kind;
 use celln_authz_manifests::{Options, Sources};
-use celln_authz_services::objects::identify;
+use celln_authz_objects::identify;
 
 use crate::live;
 

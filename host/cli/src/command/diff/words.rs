@@ -123,7 +123,7 @@ struct Entry {
 fn entries(diff: &Diff, quote: Quote) -> impl Iterator<Item = Entry> {
     let of_policies = diff.changes.iter().map(move |change| Entry {
         direction: change.difference.direction,
-        title: title(change, quote),
+        title: change.difference.title(quote),
         details: details(change, quote).collect(),
     });
     of_policies.chain(diff.quota_changes.iter().map(move |change| quota_entry(change, quote)))
@@ -153,17 +153,6 @@ fn listed(namespaces: &BTreeSet<String>, quote: Quote) -> String {
 fn pairs<'l>(labels: impl Iterator<Item = &'l Label>, quote: Quote) -> String {
     let pairs = Vec::from_iter(labels.map(|Label { key, value }| quote(&format!("{key}={value}"))));
     if pairs.is_empty() { "none".into() } else { pairs.join(", ") }
-}
-
-fn title(Change { difference, .. }: &Change, quote: Quote) -> String {
-    let subject = quote(&difference.subject);
-    match (difference.amount, difference.direction) {
-        (Amount::Limit { limit, before, after }, _) => {
-            format!("{subject}: {limit} from {before} to {after}")
-        }
-        (Amount::Whole, Direction::Wider) => format!("{subject} is now allowed"),
-        (Amount::Whole, Direction::Narrower) => format!("{subject} is now refused"),
-    }
 }
 
 fn details(

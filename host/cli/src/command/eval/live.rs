@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use celln_authz::{Cluster, Component, Kind, Lookup, ObjectKey, ResolveError};
 use celln_authz_manifests::{Manifests, Options, Sources};
-use celln_authz_services::objects::{Reader, identify};
+use celln_authz_objects::{Reader, identify};
 
 use crate::live;
 

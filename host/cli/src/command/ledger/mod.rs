@@ -9,9 +9,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use celln_authz::Component;
-use celln_authz_services::gateway::configured_quotas;
-use celln_authz_services::ledger::{Ledger, Pruned};
-use celln_authz_services::ledger_location;
+use celln_authz_gateway::configured_quotas;
+use celln_authz_gateway::ledger::{Ledger, Pruned};
+use celln_authz_server::{StoreSettings, settings};
 use serde_json::json;
 use serde_json::value::RawValue;
 
@@ -90,7 +90,10 @@ impl Arguments {
 
     async fn work(self, component: &Component, output: &mut Output) -> Result<()> {
         let open = |gateway: &Gateway| {
-            Ledger::open_existing(ledger_location(&gateway.config)?, component.clone())
+            Ledger::open_existing(
+                settings::read_part::<StoreSettings>(&gateway.config)?.location()?,
+                component.clone(),
+            )
         };
         match self {
             Self::Show { gateway, run } => {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use celln_authz::{Escaped, Measure, Quotas};
-use celln_authz_services::ledger::{Ledger, QuotaLine};
+use celln_authz_gateway::ledger::{Ledger, QuotaLine};
 use serde_json::{Value, json};
 
 use crate::output::{Output, note, strong};

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use celln_authz::Escaped;
-use celln_authz_services::ledger::{Allowance, Ledger, ReservationRow, RunReport};
+use celln_authz_gateway::ledger::{Allowance, Ledger, ReservationRow, RunReport};
 use serde_json::{Value, json};
 
 use crate::output::{Output, note, strong};

@@ -2,9 +2,9 @@
 
 use anyhow::{Result, ensure};
 use celln_authz::Escaped;
-use celln_authz_services::gateway::STOP_DELAY;
-use celln_authz_services::ledger::{Ledger, Stop, Target};
-use celln_authz_services::objects::is_namespace_name;
+use celln_authz_gateway::STOP_DELAY;
+use celln_authz_gateway::ledger::{Ledger, Stop, Target};
+use celln_authz_objects::is_namespace_name;
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
 

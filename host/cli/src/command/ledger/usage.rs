@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use celln_authz::{Escaped, Measure};
-use celln_authz_services::ledger::{By, Group, Ledger, UsageLine, UsageQuery};
+use celln_authz_gateway::ledger::{By, Group, Ledger, UsageLine, UsageQuery};
 use serde_json::{Map, Value, json};
 
 use crate::output::{Format, Output, note, strong};

@@ -97,7 +97,10 @@ async fn a_malformed_body_has_no_reason() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn capabilities_are_the_executors_and_the_token_and_keys_are_read_for_each_request() {
-    let (executor, site, admission) = running(Store::Sqlite).await;
+    let (executor, mut site) = set_up(Store::Sqlite).await;
+    site.write("executor-token", TOKEN);
+    site.admission["executorTokenFile"] = "executor-token".into();
+    let admission = site.serve("admission");
     let capabilities = async |token| {
         Reply::of(
             admission.client.get(format!("{}/v1/capabilities", admission.url)).bearer_auth(token),
@@ -126,7 +129,8 @@ async fn capabilities_are_the_executors_and_the_token_and_keys_are_read_for_each
     capabilities(TOKEN).await.is("401");
     assert_eq!(capabilities("another").await.json(), expected(json!([]), json!([])));
     site.write("token", "");
-    capabilities("").await.is("503");
+    capabilities("").await.is("401");
+    capabilities("another").await.is("200");
 }
 
 #[tokio::test(flavor = "multi_thread")]

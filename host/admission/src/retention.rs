@@ -1,0 +1,102 @@
+//! Erases an operation's task, persona and output. What stays still answers every call, and still bars a replay.
+
+use std::sync::atomic::Ordering;
+
+use celln_authz_executor::{Evidence, Executor};
+use celln_authz_store::{Location, Store, Wanted};
+use futures_util::future::join_all;
+use serde_json::json;
+
+use crate::rows::{MaterialRow, OperationRow, Rows};
+use crate::{Admission, Error};
+
+const PAGE: usize = 256;
+
+/// What [`erase_run`] found.
+pub struct Erased {
+    /// How many starts and turns the journal has for the run.
+    pub operations: usize,
+    /// How many of them are not cleaned up yet. They may still report output, which is then kept for the usual time.
+    pub unfinished: usize,
+}
+
+/// Erases one run now. It works on a journal that a running admission is using.
+///
+/// # Errors
+/// The journal cannot be reached, or has not been created yet.
+pub async fn erase_run(journal: Location, run_uid: &str) -> anyhow::Result<Erased> {
+    let store = Store::<Rows>::open_existing(journal)?;
+    let of_run = "SELECT id FROM celln_authz_operations WHERE run_uid = $1";
+    let ids: Vec<String> = store.query(of_run.into(), vec![run_uid.into()]).await?;
+    let mut unfinished = 0;
+    for id in &ids {
+        unfinished += usize::from(erase(&store, id, None).await?);
+    }
+    store.purge_log().await?;
+    Ok(Erased { operations: ids.len(), unfinished })
+}
+
+impl<E: Executor> Admission<E> {
+    /// One record that cannot be read holds up no other.
+    pub(crate) async fn erase_expired(&self, now: i64) -> Result<(), Error> {
+        let before = now.saturating_sub(self.options.retention_seconds);
+        let idle = format!(
+            "SELECT id FROM celln_authz_operations WHERE idle_since < $1 ORDER BY idle_since LIMIT {PAGE} OFFSET $2"
+        );
+        let mut failures = Vec::new();
+        loop {
+            let due: Vec<String> = self
+                .store
+                .query(idle.clone(), vec![before.into(), (failures.len() as i64).into()])
+                .await?;
+            if due.is_empty() {
+                break;
+            }
+            self.must_purge.store(true, Ordering::Relaxed);
+            let erased = join_all(due.iter().map(|id| erase(&self.store, id, Some(before)))).await;
+            failures.extend(erased.into_iter().filter_map(Result::err));
+        }
+        if self.must_purge.swap(false, Ordering::Relaxed) {
+            self.store
+                .purge_log()
+                .await
+                .inspect_err(|_| self.must_purge.store(true, Ordering::Relaxed))?;
+        }
+        failures.pop().map_or(Ok(()), Err)
+    }
+}
+
+/// With a time, it erases only an operation that has been idle since before then. Returns whether the operation
+/// was started and is not yet cleaned up.
+async fn erase(store: &Store<Rows>, id: &str, idle_before: Option<i64>) -> Result<bool, Error> {
+    let key = vec![id.to_owned()];
+    let own = key.clone();
+    let find = move |rows: &mut Rows| Ok::<_, Error>(rows.operations.get(&own).cloned());
+    let operation =
+        store.transact(Wanted::default().row::<OperationRow>(key.clone()), find).await?;
+    let operation = operation.ok_or_else(|| Error::corrupt(id))?;
+
+    let wanted = operation.wanted().row::<MaterialRow>(key.clone());
+    let erase = move |rows: &mut Rows| {
+        let idle_since = rows.operations.get(&key).and_then(|row| row.idle_since);
+        let is_due = idle_since.zip(idle_before).is_some_and(|(since, before)| since < before);
+        if is_due || idle_before.is_none() {
+            rows.materials.change(&key, |material| material.body = None);
+            rows.results.change(&key, |result| {
+                let small = serde_json::from_str(&result.evidence).map(|evidence| Evidence {
+                    execution: None,
+                    substrate: None,
+                    ..evidence
+                });
+                result.output = None;
+                result.evidence = small.map_or(String::new(), |small| json!(small).to_string());
+            });
+        }
+        if is_due {
+            rows.operations.change(&key, |row| row.idle_since = None);
+        }
+        let entry = rows.journal.get(&operation.identity.key());
+        Ok(entry.is_some_and(|entry| entry.confirmed_at.is_none()))
+    };
+    store.transact(wanted, erase).await
+}

@@ -1,0 +1,210 @@
+//! A model call, from its credential to its recorded outcome.
+
+use std::ops::ControlFlow;
+
+use crate::ledger::{Duplicate, ReservationRow, Reserved, Ticket, TurnKey};
+use axum::http::StatusCode;
+use axum::response::Response;
+use celln_authz::{Decision, Operation, Reason};
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use crate::answers::Answer;
+use crate::precheck::Asked;
+use crate::provider::{Outgoing, Target};
+use crate::refusals::{BUDGET_CLOSED, refused, unverified};
+use crate::response::Expected;
+use crate::service::Gateway;
+use celln_authz_server::{
+    Buffer, ErrorReply, Exchange, Sender, ServiceExt, Tenant, bearer, json_reply, now,
+};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Envelope<'a> {
+    #[serde(borrow)]
+    decision: &'a RawValue,
+    request_id: String,
+    #[serde(borrow)]
+    request: &'a RawValue,
+}
+
+impl Gateway {
+    pub async fn invoke(&self, exchange: &mut Exchange) -> Result<Response, ErrorReply> {
+        let credential = bearer(exchange.request.headers())
+            .ok_or_else(|| Gateway::unauthorized("exactly one bearer credential is required"))?
+            .to_owned();
+        let body = self.signed_body(&credential, exchange).await?;
+        let Envelope { decision, request_id, request } =
+            Gateway::parse(&body, "decision, requestId and request")?;
+        if !(1..=256).contains(&request_id.len()) || request_id.contains(char::is_control) {
+            return Err(Gateway::malformed(
+                "requestId must be 1 to 256 bytes, with no control character",
+            ));
+        }
+        let decision =
+            self.verify(&credential, decision.get(), Operation::ModelInvoke, &mut exchange.audit)?;
+        let refuse_if_stopped =
+            || self.stops.check(&decision.run, &self.ledger, StatusCode::FORBIDDEN, BUDGET_CLOSED);
+        refuse_if_stopped().await?;
+        let (tenant, turn) = (self.tenant_of(&decision), TurnKey::of(&decision));
+        let _slot = self.slots.take(&tenant, &self.metrics.in_flight)?;
+
+        let asked = Asked { decision: &decision, request_id: &request_id, request: request.get() };
+        let (registered, live) = match self.open_route(&asked).await? {
+            ControlFlow::Continue(route) => route,
+            ControlFlow::Break(duplicate) => {
+                return self.repeat(duplicate, turn, &tenant, exchange);
+            }
+        };
+        if live.connection.endpoint != registered.endpoint {
+            return Err(ErrorReply::new(
+                StatusCode::FORBIDDEN,
+                Reason::ModelRouteChanged.name(),
+                "the endpoint is not the registered one",
+            ));
+        }
+        let rules = self.body_rules(&decision, live.connection);
+        let checked = self.component.check_model_request(asked.request, &rules).map_err(refused)?;
+        let call = asked.call(&checked.canonical, checked.output_tokens);
+        let bill = self.quotas.get().bill(&live.namespace, &decision, &checked, &self.component)?;
+        drop((body, checked.canonical));
+        let body = self.buffers.hold(checked.body.into(), &tenant).ok_or_else(Self::no_room)?;
+        // This comes before reserving, so that an address that is refused costs no allowance.
+        let origin = &decision.route.endpoint_origin;
+        let target = self.providers.target(origin, &registered.endpoint, &self.component).await?;
+
+        // The reads above may have taken seconds.
+        refuse_if_stopped().await?;
+        if exchange.caller_left.is_cancelled() {
+            return Err(Self::malformed("the caller left before anything was reserved"));
+        }
+        let ticket = match self.ledger.reserve(call, bill, now).await? {
+            Reserved::New(ticket) => ticket,
+            Reserved::Duplicate(duplicate) => {
+                return self.repeat(duplicate, turn, &tenant, exchange);
+            }
+        };
+        let outgoing = Outgoing {
+            protocol: checked.protocol,
+            key: live.key.as_deref(),
+            body,
+            tenant: &tenant,
+        };
+        let answer =
+            self.attempt(&ticket, &decision, target, outgoing, &credential, exchange).await?;
+        self.answers.keep(turn, request_id, ticket.deadline, &answer);
+        answer.map(|body| json_reply(StatusCode::OK, body))
+    }
+
+    /// A body gets room only once its credential's signature holds, and from its namespace's share.
+    async fn signed_body(
+        &self,
+        credential: &str,
+        exchange: &mut Exchange,
+    ) -> Result<Buffer, ErrorReply> {
+        let budget_id = match self.keys.verifier.check_signature(credential) {
+            Ok(budget_id) => budget_id,
+            Err(error) => {
+                Self::discard_body(exchange).await;
+                return Err(unverified(error));
+            }
+        };
+        let tenant = match self.tenants.get(&budget_id) {
+            Some(known) => known,
+            None => self.look_up_tenant(budget_id).await,
+        };
+        Self::body(&self.buffers, exchange, Sender::Tenant(&tenant)).await
+    }
+
+    /// Runs that the ledger cannot place have one share between them, under a name that no namespace has.
+    async fn look_up_tenant(&self, budget_id: String) -> Tenant {
+        let Ok(Some(namespace)) = self.ledger.namespace_of(&budget_id).await else {
+            return Tenant::from("");
+        };
+        let tenant = Tenant::from(namespace);
+        self.tenants.insert(budget_id, Tenant::clone(&tenant));
+        tenant
+    }
+
+    /// The namespace that a verified decision's calls are counted under, which is also remembered.
+    pub fn tenant_of(&self, Decision { run, budget, .. }: &Decision) -> Tenant {
+        let known = self.tenants.get(&budget.budget_id).filter(|known| **known == run.namespace);
+        known.unwrap_or_else(|| {
+            let tenant = Tenant::from(&*run.namespace);
+            self.tenants.insert(budget.budget_id.clone(), Tenant::clone(&tenant));
+            tenant
+        })
+    }
+
+    /// Gives a repeated request its first answer, if this process still has it.
+    fn repeat(
+        &self,
+        Duplicate { row, is_open }: Duplicate,
+        turn: TurnKey,
+        tenant: &Tenant,
+        exchange: &mut Exchange,
+    ) -> Result<Response, ErrorReply> {
+        exchange.audit.outcome = Some("duplicate");
+        let answer = self.answers.recall(turn, row.request_id.clone(), is_open);
+        let body = answer.unwrap_or_else(|| Err(no_answer_held(&row)))?;
+        // A caller that does not read it would otherwise keep it in memory for nothing.
+        Ok(json_reply(StatusCode::OK, self.buffers.hold(body, tenant).ok_or_else(Self::no_room)?))
+    }
+
+    /// Calls the provider. The outcome is recorded even if the caller has gone, and an answer whose
+    /// outcome could not be recorded is withheld.
+    async fn attempt(
+        &self,
+        ticket: &Ticket,
+        decision: &Decision,
+        target: Target,
+        outgoing: Outgoing<'_>,
+        credential: &str,
+        exchange: &mut Exchange,
+    ) -> Result<Answer, ErrorReply> {
+        let expected = Expected {
+            protocol: outgoing.protocol,
+            credential,
+            key: outgoing.key,
+            reserved_tokens: ticket.output_tokens,
+        };
+        let abort = self.in_flight.register(TurnKey::of(decision), &decision.run);
+        let aborted = async {
+            // Reserving may have waited for a lock.
+            if self.stops.is_known_to_halt(&decision.run) {
+                return "stopped";
+            }
+            exchange.caller_left.run_until_cancelled(abort.cause()).await.unwrap_or("caller-left")
+        };
+        let result =
+            match self.providers.send(ticket, target, outgoing, &self.buffers, aborted).await {
+                Ok(body) => expected.judge(body, &self.component),
+                Err(result) => *result,
+            };
+        drop(abort);
+
+        let (audit, outcome) = (&mut exchange.audit, result.outcome);
+        (audit.outcome, audit.provider_status) = (Some(outcome.name), result.provider_status);
+        (audit.reserved_tokens, audit.observed_tokens) =
+            (Some(ticket.output_tokens), outcome.usage.output_tokens);
+        self.metrics.count_call(ticket.output_tokens, outcome);
+        let charged = self
+            .ledger
+            .settle(ticket, outcome)
+            .await
+            .map_err(|error| ErrorReply { may_retry: false, ..error.into() })?;
+        self.spending.count(decision, charged);
+        Ok(result.answer)
+    }
+}
+
+fn no_answer_held(row: &ReservationRow) -> ErrorReply {
+    let error = format!(
+        "this request was made before: its state is {} and its outcome {}",
+        json!(row.state),
+        json!(row.outcome)
+    );
+    ErrorReply::new(StatusCode::CONFLICT, "MODEL_REQUEST_CONFLICT", error.replace('"', ""))
+}

@@ -1,0 +1,14 @@
+//! The resolver. It turns live objects into one stored decision for each start and turn, and signs it.
+
+mod decisions;
+mod endpoints;
+mod pin;
+mod reading;
+mod retention;
+mod service;
+mod settings;
+mod signer;
+
+pub use retention::erase_run;
+pub use service::serve;
+pub use settings::Settings;

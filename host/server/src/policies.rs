@@ -1,0 +1,158 @@
+//! The last list of policies that was read, and what has been learnt from it.
+//!
+//! The component reads each version of a policy once, to outline it. After that a run pays only for
+//! the policies that matter to its namespace.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::Result;
+use celln_authz::{Component, Escaped, FindingCode, Kind, Selection};
+use celln_authz_objects::{List, Reader, identify};
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+use quick_cache::sync::Cache;
+use tokio::sync::Mutex;
+use tokio::task::block_in_place;
+
+const MAX_NAMESPACES: usize = 4096;
+
+pub struct Policies {
+    last: Mutex<Option<Arc<Outlined>>>,
+    unreadable: Gauge,
+}
+
+pub struct Outlined {
+    list: List,
+    /// An outline is a policy with only its selector. It is empty for a malformed policy.
+    outlines: Vec<Vec<u8>>,
+    /// Positions in the list, by a Namespace's JSON.
+    relevant: Cache<Vec<u8>, Arc<[u32]>>,
+    selectors: OnceLock<Selectors>,
+}
+
+#[derive(Default)]
+struct Selectors {
+    /// Each comes with its policy's position in the list.
+    valid: Vec<(Selection, usize)>,
+    /// The names of the policies that are malformed or have an invalid selector.
+    unreadable: Vec<String>,
+}
+
+impl Policies {
+    pub fn new(registry: &mut Registry) -> Self {
+        let unreadable = Gauge::default();
+        let help = "Policies that are malformed or have an invalid selector. One is enough to refuse every run";
+        registry.register("unreadable_policies", help, unreadable.clone());
+        Self { last: Mutex::default(), unreadable }
+    }
+
+    /// Lists the policies and updates the metric. It logs their names when the number of unreadable ones changes.
+    pub async fn measure(&self, reader: &Reader<'_>, component: &Component) -> Result<()> {
+        let outlined = self.read(reader, component).await?;
+        let names = &block_in_place(|| outlined.selectors(component))?.unreadable;
+        let count = i64::try_from(names.len())?;
+        if self.unreadable.set(count) != count && count > 0 {
+            tracing::error!(event = "unreadable-policies", policies = %Escaped(&names.join(",")));
+        }
+        Ok(())
+    }
+
+    /// No verdict may rest on this alone, since it can be of any age.
+    pub async fn remembered(&self) -> Option<Arc<Outlined>> {
+        self.last.lock().await.clone()
+    }
+
+    /// Lists the policies as they are now.
+    pub async fn read(&self, reader: &Reader<'_>, component: &Component) -> Result<Arc<Outlined>> {
+        let list = reader.list(Kind::CellnExecutionPolicy, None).await?;
+        Ok(self.outline(list, component).await)
+    }
+
+    async fn outline(&self, list: List, component: &Component) -> Arc<Outlined> {
+        let mut last = self.last.lock().await;
+        if let Some(same) =
+            last.as_ref().filter(|last| Arc::ptr_eq(&last.list, &list) || last.list == list)
+        {
+            return Arc::clone(same);
+        }
+        let outlines = block_in_place(|| {
+            let known: HashMap<_, _> =
+                last.iter().flat_map(|last| last.list.iter().zip(&last.outlines)).collect();
+            let outline = |policy: &Vec<u8>| match known.get(policy) {
+                Some(outline) => outline.to_vec(),
+                None => component.outline_policy(policy).unwrap_or_default(),
+            };
+            list.iter().map(outline).collect()
+        });
+        let relevant = Cache::new(MAX_NAMESPACES);
+        Arc::clone(last.insert(Arc::new(Outlined {
+            list,
+            outlines,
+            relevant,
+            selectors: OnceLock::new(),
+        })))
+    }
+}
+
+impl Outlined {
+    /// Returns the selection and the JSON of each policy that is live and can be read.
+    pub fn selections(
+        &self,
+        component: &Component,
+    ) -> Result<impl Iterator<Item = (&Selection, &Vec<u8>)>> {
+        Ok(self
+            .selectors(component)?
+            .valid
+            .iter()
+            .map(|(selection, position)| (selection, &self.list[*position])))
+    }
+
+    fn selectors(&self, component: &Component) -> Result<&Selectors> {
+        if let Some(known) = self.selectors.get() {
+            return Ok(known);
+        }
+        let name_of = |json| identify(json).map(|(key, _)| key.name).unwrap_or_default();
+        let mut selectors = Selectors::default();
+        let mut positions = HashMap::new();
+        let mut readable = Vec::new();
+        for (position, outline) in self.outlines.iter().enumerate() {
+            if outline.is_empty() {
+                selectors.unreadable.push(name_of(&self.list[position]));
+            } else {
+                positions.insert(name_of(outline), position);
+                readable.push(outline.clone());
+            }
+        }
+        let survey = component.survey(&readable)?;
+        let invalid =
+            survey.faults.into_iter().filter(|fault| fault.code == FindingCode::SelectorInvalid);
+        selectors.unreadable.extend(invalid.map(|fault| fault.at.object.name));
+        selectors.unreadable.dedup();
+        let with_position = |selection: Selection| {
+            positions.get(&selection.policy).map(|position| (selection, *position))
+        };
+        selectors.valid = survey.selections.into_iter().filter_map(with_position).collect();
+        Ok(self.selectors.get_or_init(|| selectors))
+    }
+
+    /// The policies that matter to a namespace. If anything is malformed it is all of them, so that
+    /// resolving finds the fault and reports it.
+    pub fn relevant_to(
+        &self,
+        namespace: &[u8],
+        find: impl FnOnce(&[Vec<u8>]) -> Option<Vec<u32>>,
+    ) -> Vec<Vec<u8>> {
+        let positions = self.relevant.get(namespace).or_else(|| {
+            let positions = Arc::<[u32]>::from(find(&self.outlines)?);
+            self.relevant.insert(namespace.into(), Arc::clone(&positions));
+            Some(positions)
+        });
+        match positions {
+            Some(positions) => {
+                positions.iter().map(|position| self.list[*position as usize].clone()).collect()
+            }
+            None => self.list.to_vec(),
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Runs `lint` and `diff` on an edit, and turns what they find into errors and warnings.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::Result;
+use celln_authz::{Component, Error, Kind, Mistake, ObjectKey};
+use celln_authz_manifests::{Manifests, Options, Sources};
+use celln_authz_workbench::Folder;
+use celln_authz_workbench::diff::{Diff, Direction, diff};
+use celln_authz_workbench::lint::{is_error, lint};
+use serde_json::Value;
+
+use crate::cluster::Context;
+use crate::review::{Edit, Note, Verdict};
+
+const MAX_CHANGES_NAMED: usize = 3;
+
+/// Finds what is wrong with an object whatever else the cluster holds.
+pub fn lint_alone(component: &Component, key: &ObjectKey, object: &Value) -> Result<Verdict> {
+    if let Err(Error::Mistake(mistake)) = component.survey(&[object.to_string().into()]) {
+        return Ok(Verdict { errors: vec![malformed(mistake, key)], warnings: Vec::new() });
+    }
+    with_folder(component, &[], Some(object), |folder| lint_one(folder, key))
+}
+
+/// The value is left out, because in a run it could be part of a prompt.
+pub fn malformed(mistake: Mistake, key: &ObjectKey) -> Note {
+    let message = Mistake { found: None, ..mistake }.message_about(&key.to_string());
+    Note::new(
+        "malformed",
+        &format!("{message}. Fix: give the field that type, as `celln-authz schema` describes"),
+    )
+}
+
+/// Replaces the verdict with `lint`'s in the cluster. For a policy that passes, it then adds what the edit changes.
+pub fn lint_and_compare(
+    component: &Component,
+    edit: &Edit,
+    context: &Context,
+    verdict: &mut Verdict,
+) -> Result<()> {
+    let objects = [&context.rules[..], &context.conversations].concat();
+    with_folder(component, &objects, edit.new.as_ref(), |new| {
+        *verdict = lint_one(new, &edit.key)?;
+        if edit.key.kind != Kind::CellnExecutionPolicy || !verdict.errors.is_empty() {
+            return Ok(());
+        }
+        with_folder(component, &objects, edit.old.as_ref(), |old| add_changes(old, new, verdict))
+    })
+}
+
+/// Warns if the edit widens access or ends conversations.
+pub fn compare(
+    component: &Component,
+    edit: &Edit,
+    context: &Context,
+    verdict: &mut Verdict,
+) -> Result<()> {
+    let objects = [&context.rules[..], &context.conversations].concat();
+    with_folder(component, &objects, edit.new.as_ref(), |new| {
+        with_folder(component, &objects, edit.old.as_ref(), |old| add_changes(old, new, verdict))
+    })
+}
+
+fn lint_one(folder: &Folder<'_>, key: &ObjectKey) -> Result<Verdict> {
+    let mut verdict = Verdict::default();
+    for remark in lint(folder, None, &mut |_, _| {})? {
+        // An error elsewhere is not this edit's, but a warning that this object causes is.
+        let is_cause =
+            !is_error(&remark) && remark.related.as_ref().is_some_and(|place| place.object == *key);
+        if remark.at.object == *key || is_cause {
+            let list = if is_error(&remark) { &mut verdict.errors } else { &mut verdict.warnings };
+            list.push(Note::of(&remark, key));
+        }
+    }
+    Ok(verdict)
+}
+
+fn add_changes(old: &Folder<'_>, new: &Folder<'_>, verdict: &mut Verdict) -> Result<()> {
+    let has = |kind| [old, new].iter().any(|side| side.manifests.keys(kind).next().is_some());
+    // Without a policy or a profile no run is possible, before or after.
+    if !has(Kind::CellnExecutionPolicy) || !has(Kind::CellnRuntimeProfile) {
+        return Ok(());
+    }
+    let diff = diff(old, new, &mut |_, _| {})?;
+    verdict.warnings.splice(..0, widening(&diff).into_iter().chain(ended_conversations(&diff)));
+    Ok(())
+}
+
+fn widening(diff: &Diff) -> Option<Note> {
+    let wider = Vec::from_iter(
+        diff.changes.iter().filter(|change| change.difference.direction == Direction::Wider),
+    );
+    let mut titles = Vec::from_iter(
+        wider.iter().take(MAX_CHANGES_NAMED).map(|change| change.difference.title(str::to_owned)),
+    );
+    if wider.len() > titles.len() {
+        titles.push(format!("and {} more", wider.len() - titles.len()));
+    }
+    let namespaces =
+        match BTreeSet::from_iter(wider.iter().flat_map(|change| &change.namespaces)).len() {
+            0 => "a namespace that does not exist yet".into(),
+            1 => "1 namespace".into(),
+            several => format!("{several} namespaces"),
+        };
+    (!wider.is_empty()).then(|| {
+        Note::new(
+            "access-widens",
+            &format!("this widens access for {namespaces}: {}", titles.join("; ")),
+        )
+    })
+}
+
+fn ended_conversations(diff: &Diff) -> Option<Note> {
+    let text = match diff.ends_turns_of.len() {
+        0 => return None,
+        1 => "this ends 1 live conversation: its next turn will be refused".into(),
+        several => {
+            format!("this ends {several} live conversations: their next turns will be refused")
+        }
+    };
+    Some(Note::new("conversations-end", &text))
+}
+
+fn with_folder<T>(
+    component: &Component,
+    objects: &[Vec<u8>],
+    edited: Option<&Value>,
+    work: impl FnOnce(&Folder<'_>) -> Result<T>,
+) -> Result<T> {
+    let edited = edited.map(|object| object.to_string().into_bytes());
+    let items = Vec::from_iter(objects.iter().chain(&edited).map(Vec::as_slice)).join(&b',');
+    let list = [br#"{"apiVersion": "v1", "kind": "List", "items": ["#, &items[..], b"]}"].concat();
+    let mut sources = Sources::read(&[] as &[&Path])?;
+    sources.add(Path::new("cluster.json"), &list[..])?;
+    let manifests = Manifests::load(&sources, &Options::drafts("default"))?;
+    work(&Folder::new(component, &manifests).whole_cluster())
+}
