@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use celln_authz::{Component, Context, Operation, sha256};
-use celln_authz_rig::{Service, Site, TOKEN, now};
+use celln_authz_rig::{Service, Deployment, TOKEN, now};
 use serde_json::json;
 use tokio::runtime::Runtime;
 
@@ -24,13 +24,13 @@ pub fn against_the_floor(component: &Component) -> Result<()> {
     println!("a start of three tools, beside a bare hand-off to nginx as the executor");
     println!("store     verify µs  commit µs  added µs  of floor  with a million records");
     for store in STORES {
-        let [mut site, mut full] = [build()?, build()?]
-            .map(|binary| runtime.block_on(Site::new(binary, store, "https://a.example")));
+        let [mut deployment, mut full] = [build()?, build()?]
+            .map(|binary| runtime.block_on(Deployment::new(binary, store, "https://a.example")));
         let answers = tempfile::tempdir()?;
-        let executor = executor(&site, answers.path())?;
-        let [admission, crowded] = [&mut site, &mut full].map(|site| {
-            site.admission["executorUrl"] = json!(executor.url);
-            site.serve("admission")
+        let executor = executor(&deployment, answers.path())?;
+        let [admission, crowded] = [&mut deployment, &mut full].map(|deployment| {
+            deployment.admission["executorUrl"] = json!(executor.url);
+            deployment.serve("admission")
         });
         add_a_million(
             &full,
@@ -48,9 +48,9 @@ pub fn against_the_floor(component: &Component) -> Result<()> {
             "'c', 'ns', ID, '', '', NULL, 0, 1, 'Running', 'Succeeded', NULL, NULL, 1, 1, 1, NULL",
         );
 
-        let verifier = component.verifier(fs::read(site.path("jwks.json"))?)?;
+        let verifier = component.verifier(fs::read(deployment.path("jwks.json"))?)?;
         let permits =
-            Vec::from_iter((0..=ROUNDS).flat_map(|round| runs(&site, round)).map(|grant| {
+            Vec::from_iter((0..=ROUNDS).flat_map(|round| runs(&deployment, round)).map(|grant| {
                 (
                     grant.decision.to_string(),
                     [Operation::Start, Operation::ModelInvoke]
@@ -60,12 +60,12 @@ pub fn against_the_floor(component: &Component) -> Result<()> {
         let hand_off: Arc<[_]> = [Post::new(
             "/v1/executor/start",
             "x: y",
-            &site.grant("run").prepare_body().to_string(),
+            &deployment.grant("run").prepare_body().to_string(),
         )]
         .into();
-        let [own, others] = [(&site, &admission), (&full, &crowded)]
-            .map(|(site, admission)| runtime.block_on(prepare(site, admission)));
-        let mut commit = bare_commit(&site, &runtime);
+        let [own, others] = [(&deployment, &admission), (&full, &crowded)]
+            .map(|(deployment, admission)| runtime.block_on(prepare(deployment, admission)));
+        let mut commit = bare_commit(&deployment, &runtime);
         let [bare, verifying, commits, ours, with_records] = race(
             ROUNDS,
             1,
@@ -103,10 +103,10 @@ pub fn against_the_floor(component: &Component) -> Result<()> {
     Ok(())
 }
 
-fn executor(site: &Site, answers: &std::path::Path) -> Result<Nginx> {
+fn executor(deployment: &Deployment, answers: &std::path::Path) -> Result<Nginx> {
     let (owner, descriptor) = (
         sha256("owner"),
-        fs::read_to_string(site.path("closures").read_dir()?.next().expect("a closure")?.path())?,
+        fs::read_to_string(deployment.path("closures").read_dir()?.next().expect("a closure")?.path())?,
     );
     for (method, answer) in [
         (
@@ -123,16 +123,16 @@ fn executor(site: &Site, answers: &std::path::Path) -> Result<Nginx> {
     Nginx::executor(answers)
 }
 
-fn runs(site: &Site, round: usize) -> impl Iterator<Item = celln_authz_rig::Grant> {
-    (0..STARTS).map(move |run| site.grant(&sha256(format!("{round} {run}"))))
+fn runs(deployment: &Deployment, round: usize) -> impl Iterator<Item = celln_authz_rig::Grant> {
+    (0..STARTS).map(move |run| deployment.grant(&sha256(format!("{round} {run}"))))
 }
 
 /// The starts of each round.
-async fn prepare(site: &Site, admission: &Service) -> Vec<Arc<[Post]>> {
+async fn prepare(deployment: &Deployment, admission: &Service) -> Vec<Arc<[Post]>> {
     let mut rounds = Vec::new();
     for round in 0..=ROUNDS {
         let mut posts = Vec::new();
-        for grant in runs(site, round) {
+        for grant in runs(deployment, round) {
             let (execution, model) = (grant.permit(), grant.credential(Operation::ModelInvoke));
             let headers = format!(
                 "authorization: Bearer {TOKEN}\r\nx-celln-execution-permit: {execution}\r\nx-celln-model-permit: {model}"

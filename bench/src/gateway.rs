@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use celln_authz::{Component, Operation};
-use celln_authz_rig::{ApiServer, Grant, Provider, Service, Site, Store, eventually, now};
+use celln_authz_rig::{ApiServer, Grant, Provider, Service, Deployment, Store, eventually, now};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
@@ -30,11 +30,11 @@ pub fn against_the_floor(_: &Component) -> Result<()> {
         "store     prompt  hop µs  commit µs  added µs  of floor | nginx /s  target /s  ours /s  of target"
     );
     for store in STORES {
-        let site = runtime.block_on(Site::new(build()?, store, &provider.url));
-        let gateway = site.start();
-        let mut commit = bare_commit(&site, &runtime);
+        let deployment = runtime.block_on(Deployment::new(build()?, store, &provider.url));
+        let gateway = deployment.start();
+        let mut commit = bare_commit(&deployment, &runtime);
         for prompt_bytes in [1_000, 50_000] {
-            let posts = runtime.block_on(register_runs(&site, &gateway, prompt_bytes));
+            let posts = runtime.block_on(register_runs(&deployment, &gateway, prompt_bytes));
             let load = |url, callers, calls| {
                 let posts = &posts;
                 move |_| send(url, posts, callers, calls)
@@ -76,12 +76,12 @@ pub fn against_the_floor(_: &Component) -> Result<()> {
 pub fn with_a_distant_database(_: &Component) -> Result<()> {
     const CALLS: usize = 5000;
     let (runtime, provider) = (Runtime::new()?, Nginx::provider()?);
-    let site = runtime.block_on(Site::new(build()?, Store::Postgres, &provider.url));
-    let near = site.start();
-    let _link = runtime.block_on(site.link_database(Duration::from_millis(20)));
-    let far = site.start();
+    let deployment = runtime.block_on(Deployment::new(build()?, Store::Postgres, &provider.url));
+    let near = deployment.start();
+    let _link = runtime.block_on(deployment.link_database(Duration::from_millis(20)));
+    let far = deployment.start();
     let [mut near, mut far] = [&near, &far].map(|gateway| {
-        let posts = runtime.block_on(register_runs(&site, gateway, 1000));
+        let posts = runtime.block_on(register_runs(&deployment, gateway, 1000));
         move |_| send(&gateway.url, &posts, CALLERS, CALLS)
     });
     let [near, far] = race(5, 1, [&mut near, &mut far]);
@@ -100,11 +100,11 @@ pub fn on_a_cluster(_: &Component) -> Result<()> {
     let runtime = Runtime::new()?;
     let (provider, api) =
         runtime.block_on(async { (Provider::start(true), ApiServer::start().await) });
-    let mut site = runtime.block_on(Site::new(build()?, Store::Postgres, &provider.origin));
-    site.world = runtime.block_on(api.install(&site.world, &site.key_pins()));
-    site.publish(&site.world);
-    let with_folder = site.start();
-    site.use_cluster(&api.kubeconfig("admin-token"));
+    let mut deployment = runtime.block_on(Deployment::new(build()?, Store::Postgres, &provider.origin));
+    deployment.world = runtime.block_on(api.install(&deployment.world, &deployment.key_pins()));
+    deployment.publish(&deployment.world);
+    let with_folder = deployment.start();
+    deployment.use_cluster(&api.kubeconfig("admin-token"));
     let (core, ours) = ("/api/v1/namespaces/team", "/apis/sympozium.ai/v1alpha1/namespaces/team");
     let paths = [
         core.into(),
@@ -114,8 +114,8 @@ pub fn on_a_cluster(_: &Component) -> Result<()> {
     ];
     let read = async || JoinSet::from_iter(paths.iter().map(|path| api.get(path))).join_all().await;
 
-    let gateway = site.start();
-    let posts = runtime.block_on(register_runs(&site, &gateway, 1000));
+    let gateway = deployment.start();
+    let posts = runtime.block_on(register_runs(&deployment, &gateway, 1000));
     let load = |url, callers, calls| {
         let posts = &posts;
         move |_| send(url, posts, callers, calls)
@@ -149,11 +149,11 @@ pub fn slow_calls(_: &Component) -> Result<()> {
     let binary = build()?;
     Runtime::new()?.block_on(async {
         let provider = Provider::start(true);
-        let site = Site::new(binary, Store::Sqlite, &provider.origin).await;
-        let other = site.world.clone().in_namespace("other");
-        site.publish(&other);
+        let deployment = Deployment::new(binary, Store::Sqlite, &provider.origin).await;
+        let other = deployment.world.clone().in_namespace("other");
+        deployment.publish(&other);
         let (gateway, grants) =
-            (site.start(), [site.grant("run"), Grant::resolve(&other)].map(generous));
+            (deployment.start(), [deployment.grant("run"), Grant::resolve(&other)].map(generous));
         for grant in &grants {
             gateway.register(grant).await.is("204");
         }
@@ -181,23 +181,23 @@ pub fn after_a_million_calls(_: &Component) -> Result<()> {
     const STEP: usize = 250_000;
     let (runtime, provider) = (Runtime::new()?, Nginx::provider()?);
     for store in STORES {
-        let mut sites = Vec::new();
+        let mut deployments = Vec::new();
         for _ in 0..2 {
-            let site = runtime.block_on(Site::new(build()?, store, &provider.url));
-            sites.push((site.start(), site));
+            let deployment = runtime.block_on(Deployment::new(build()?, store, &provider.url));
+            deployments.push((deployment.start(), deployment));
         }
-        let fresh_runs = |(gateway, site): &(Service, Site)| {
-            runtime.block_on(register_runs(site, gateway, 1000))
+        let fresh_runs = |(gateway, deployment): &(Service, Deployment)| {
+            runtime.block_on(register_runs(deployment, gateway, 1000))
         };
         print!("{store:?}: MiB after each {STEP} calls:");
         for _ in 0..4 {
-            send(&sites[0].0.url, &fresh_runs(&sites[0]), CALLERS, STEP);
-            print!(" {}", sites[0].0.memory("VmRSS") / 1024);
+            send(&deployments[0].0.url, &fresh_runs(&deployments[0]), CALLERS, STEP);
+            print!(" {}", deployments[0].0.memory("VmRSS") / 1024);
         }
         for (callers, calls) in [(1, 300), (CALLERS, 5000)] {
-            let [mut full, mut empty] = [&sites[0], &sites[1]].map(|site| {
-                let posts = fresh_runs(site);
-                move |_| send(&site.0.url, &posts, callers, calls)
+            let [mut full, mut empty] = [&deployments[0], &deployments[1]].map(|deployment| {
+                let posts = fresh_runs(deployment);
+                move |_| send(&deployment.0.url, &posts, callers, calls)
             });
             let [full, empty] = race(11, 1, [&mut full, &mut empty]);
             print!(
@@ -211,12 +211,12 @@ pub fn after_a_million_calls(_: &Component) -> Result<()> {
 }
 
 /// A call for each of some new runs.
-pub async fn register_runs(site: &Site, gateway: &Service, prompt_bytes: usize) -> Arc<[Post]> {
+pub async fn register_runs(deployment: &Deployment, gateway: &Service, prompt_bytes: usize) -> Arc<[Post]> {
     static NEXT_RUN: AtomicUsize = AtomicUsize::new(0);
     let mut posts = Vec::new();
     for _ in 0..RUNS {
         let grant =
-            generous(site.grant(&format!("run-{}", NEXT_RUN.fetch_add(1, Ordering::Relaxed))));
+            generous(deployment.grant(&format!("run-{}", NEXT_RUN.fetch_add(1, Ordering::Relaxed))));
         gateway.register(&grant).await.is("204");
         let bearer = format!("authorization: Bearer {}", grant.credential(Operation::ModelInvoke));
         posts.push(Post::new("/v1/invoke", &bearer, &grant.envelope(SERIAL, &chat(prompt_bytes))));

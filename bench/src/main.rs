@@ -14,7 +14,7 @@ mod timing;
 mod verifying;
 mod questions;
 mod webhook;
-mod workbench;
+mod authoring;
 mod workload;
 
 use std::env;
@@ -32,7 +32,7 @@ const SECTIONS: [(&str, Section); 21] = [
     ("resolve", resolving::against_regorus),
     ("batch", commands::batch),
     ("eval", commands::eval),
-    ("workbench", workbench::against_loading),
+    ("authoring", authoring::against_loading),
     ("webhook", webhook::against_a_bare_list),
     ("questions", questions::measure),
     ("gateway", gateway::against_the_floor),

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::breadth::Platform;
 use crate::commands::{build, yaml};
 use crate::timing::race;
-use crate::workbench::{cluster, command};
+use crate::authoring::{cluster, command};
 
 const TEAMS: usize = 1000;
 const RUNS: usize = 1_000_000;

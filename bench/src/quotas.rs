@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use celln_authz::Component;
-use celln_authz_rig::Site;
+use celln_authz_rig::Deployment;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
@@ -24,22 +24,22 @@ pub fn against_none(_: &Component) -> Result<()> {
     );
     println!("store     none /s  one pool, of none  1,000 quotas, of ten");
     for store in STORES {
-        let mut site = runtime.block_on(Site::new(build()?, store, &provider.url));
+        let mut deployment = runtime.block_on(Deployment::new(build()?, store, &provider.url));
         let gateways = [0, 1, 10, 1000].map(|count| {
             let names = Vec::from_iter((0..count).map(|index| format!("quota-{index}")));
             let quotas = Vec::from_iter(
                 names.iter().enumerate().map(|(index, name)| (name.as_str(), quota(index))),
             );
-            site.set_quotas(&quotas, json!({"input": "0.15", "output": "0.60"}));
+            deployment.set_quotas(&quotas, json!({"input": "0.15", "output": "0.60"}));
             // Each gateway keeps a file of its own.
             let file = format!("quotas-{count}.yaml");
-            std::fs::rename(site.path("quotas.yaml"), site.path(&file))
+            std::fs::rename(deployment.path("quotas.yaml"), deployment.path(&file))
                 .expect("it was just written");
-            site.config["quotasFile"] = if count == 0 { Value::Null } else { file.into() };
-            site.start()
+            deployment.config["quotasFile"] = if count == 0 { Value::Null } else { file.into() };
+            deployment.start()
         });
         let [mut none, mut one, mut ten, mut thousand] = gateways.each_ref().map(|gateway| {
-            let posts = runtime.block_on(register_runs(&site, gateway, 1000));
+            let posts = runtime.block_on(register_runs(&deployment, gateway, 1000));
             move |_| send(&gateway.url, &posts, CALLERS, CALLS)
         });
         let [none, one, ten, thousand] = race(7, 1, [&mut none, &mut one, &mut ten, &mut thousand]);
@@ -67,18 +67,18 @@ pub fn the_bill(_: &Component) -> Result<()> {
     println!("store     calls in a run  by namespace,model  by day, one week  by run");
     for store in STORES {
         for calls in [100, 10, 1] {
-            let site = runtime.block_on(Site::new(build()?, store, "https://a.example"));
-            drop(site.start());
+            let deployment = runtime.block_on(Deployment::new(build()?, store, "https://a.example"));
+            drop(deployment.start());
             let (day, time) = ("20800 + n % 30", "(20800 + n % 30) * 86400 + 60");
             let row = format!(
                 "ID, CAST({day} AS TEXT), 'team-' || n % 200, 'run-' || n, 'uid-' || n, 'model-' || n % 3, {time}, {time}, 'USD', {calls}, 9000, 100, 900, 2000, 0, 0, 0, 0"
             );
-            add_rows(&site, &runtime, "ledger", "usage", &row, 1_000_000 / calls);
+            add_rows(&deployment, &runtime, "ledger", "usage", &row, 1_000_000 / calls);
             let week = format!("--by day --since {} --until {}", 20_800 * 86_400, 20_807 * 86_400);
             let [whole, by_day, by_run] =
                 ["--by namespace,model", &week, "--by run"].map(|arguments| {
                     let started = Instant::now();
-                    site.ledger_text(&format!("usage {arguments} --format json"));
+                    deployment.ledger_text(&format!("usage {arguments} --format json"));
                     started.elapsed().as_millis()
                 });
             println!("{:8}  {calls:14}  {whole:18}  {by_day:16}  {by_run:6}", format!("{store:?}"));

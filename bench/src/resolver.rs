@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use celln_authz::Component;
-use celln_authz_rig::{ApiServer, Service, Site, Store};
+use celln_authz_rig::{ApiServer, Service, Deployment, Store};
 use celln_authz_testing::World;
 use serde_json::json;
 use tokio::runtime::Runtime;
@@ -27,20 +27,20 @@ pub fn against_a_bare_list(_: &Component) -> Result<()> {
     println!(
         "policies  selecting  list ms  ours ms  of list  with a million records | {CALLERS} callers /s  of one caller"
     );
-    let mut sites = [build()?, build()?]
-        .map(|binary| runtime.block_on(Site::new(binary, Store::Postgres, "https://a.example")));
-    drop(sites[1].serve("resolver"));
-    add_a_million(&sites[1], &runtime, "decisions", "decisions", "'c', ID, '', '{}', '[]', '{}', NULL, NULL");
+    let mut deployments = [build()?, build()?]
+        .map(|binary| runtime.block_on(Deployment::new(binary, Store::Postgres, "https://a.example")));
+    drop(deployments[1].serve("resolver"));
+    add_a_million(&deployments[1], &runtime, "decisions", "decisions", "'c', ID, '', '{}', '[]', '{}', NULL, NULL");
     for (count, selecting) in [(10, 10), (1000, 2), (1000, 1000)] {
         let (api, world) = (runtime.block_on(ApiServer::start()), policies(count, selecting));
-        runtime.block_on(api.install(&world, &sites[0].key_pins()));
+        runtime.block_on(api.install(&world, &deployments[0].key_pins()));
         for run in 0..=ROUNDS + CALLERS * RUNS_EACH {
             let run = World(world.get("/run").clone()).with("/metadata/name", format!("run-{run}"));
             runtime.block_on(api.create(&run.0));
         }
-        sites.iter_mut().for_each(|site| site.use_cluster(&api.kubeconfig("admin-token")));
-        let gateway = sites[0].start();
-        let [resolver, crowded] = sites.each_mut().map(|site| site.serve_resolver_with(&gateway));
+        deployments.iter_mut().for_each(|deployment| deployment.use_cluster(&api.kubeconfig("admin-token")));
+        let gateway = deployments[0].start();
+        let [resolver, crowded] = deployments.each_mut().map(|deployment| deployment.serve_resolver_with(&gateway));
         let resolve = |resolver: &Service, run| {
             resolver.resolve(json!({"namespace": "team", "run": format!("run-{run}")}))
         };

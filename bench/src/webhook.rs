@@ -2,35 +2,35 @@
 
 use anyhow::Result;
 use celln_authz::Component;
-use celln_authz_rig::{ApiServer, Method, Site, Store};
+use celln_authz_rig::{ApiServer, Method, Deployment, Store};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use crate::commands::build;
 use crate::resolver::list;
 use crate::timing::{Times, race};
-use crate::workbench::cluster;
+use crate::authoring::cluster;
 use crate::workload::with_tools;
 
 const EDITS: [&str; 4] = ["a run", "a Namespace's label", "a team's policy", "a tier's policy"];
 
 pub fn against_a_bare_list(_: &Component) -> Result<()> {
     let runtime = Runtime::new()?;
-    let site = runtime.block_on(Site::new(build()?, Store::Sqlite, "https://a.example"));
+    let deployment = runtime.block_on(Deployment::new(build()?, Store::Sqlite, "https://a.example"));
     println!("what the webhook adds to a write, in times as long as one bare list of the policies");
     println!("policies  list ms  {}", EDITS.join("  "));
     for count in [100, 1000] {
         let api = runtime.block_on(ApiServer::start());
         let mut world = with_tools(8, 3).with("/namespace/metadata/labels", json!({"tier": "tier-0", "team": "team-10"}));
         world.0.as_object_mut().expect("a world is a map").retain(|_, object| object["kind"] != "CellnExecutionPolicy");
-        runtime.block_on(api.install(&world, &site.key_pins()));
+        runtime.block_on(api.install(&world, &deployment.key_pins()));
         for object in cluster(count, None) {
             if ["Namespace", "CellnExecutionPolicy"].map(Value::from).contains(&object["kind"]) {
                 runtime.block_on(api.create(&object));
             }
         }
         let without = time(&runtime, &api, 0);
-        let webhook = runtime.block_on(site.serve_webhook(&api));
+        let webhook = runtime.block_on(deployment.serve_webhook(&api));
         let with = time(&runtime, &api, 20);
         assert!(!webhook.log().contains("cannot-check") && webhook.log().contains("access-widens"));
         let list = with[0].micros();

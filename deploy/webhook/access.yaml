@@ -11,6 +11,9 @@ rules:
     resources:
       [agentruns, agents, agentruntimes, cellnexecutionpolicies, cellnruntimeprofiles, clustercellntools, modelconnections]
     verbs: [get, list]
+  - apiGroups: [sympozium.ai]
+    resources: [cellnexecutionpolicies]
+    verbs: [watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -49,6 +49,10 @@ impl Guest for Component {
         VERIFIER.with_borrow_mut(|verifier| verifier.check_signature(&keys, &credential))
     }
 
+    fn take_turn(max_turns: i64, turns: i64) -> Result<i64, Failure> {
+        rules::take_turn(max_turns, turns)
+    }
+
     fn set_caching(enabled: bool) -> Result<(), Failure> {
         VERIFIER.with_borrow_mut(|verifier| verifier.set_caching(enabled));
         Ok(())

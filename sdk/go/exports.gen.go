@@ -4,7 +4,7 @@ package authz
 
 import "context"
 
-const generatedFrom = "sha256:c352ce2175efd03f484454102be5312d83f7eac7e194010c5688066716216b5d"
+const generatedFrom = "sha256:9ca39f19e63a4e0189c17eb7a9d1f16e76d2b55b04695a451092389f50cd5929"
 
 var exportNames = [...]string{
 	"celln:authz/rules@0.1.0#canonicalize",
@@ -18,6 +18,7 @@ var exportNames = [...]string{
 	"celln:authz/rules@0.1.0#signing-input",
 	"celln:authz/rules@0.1.0#recheck",
 	"celln:authz/rules@0.1.0#reserve",
+	"celln:authz/rules@0.1.0#take-turn",
 	"celln:authz/rules@0.1.0#pin-route",
 	"celln:authz/rules@0.1.0#check-route",
 	"celln:authz/rules@0.1.0#check-follow-up",
@@ -256,11 +257,31 @@ func (c *Component) Reserve(ctx context.Context, reservation Reservation) (resul
 	return
 }
 
+// TakeTurn calls `take-turn`.
+// The turn cap. Given a run's `max-turns` and how many turns it has had, its initial task among
+// them, returns the new count, or refuses with `AUTH_BUDGET_EXHAUSTED`. Read the count and store
+// the new one in one transaction.
+func (c *Component) TakeTurn(ctx context.Context, maxTurns int64, turns int64) (result int64, err error) {
+	err = c.pool.call(ctx, 11, func(in *instance) {
+		b := make([]byte, 16)
+		in.lowerInt64(b, &maxTurns)
+		in.lowerInt64(b[8:], &turns)
+		in.pushFlat(b)
+	}, func(m memory, at uint32) error {
+		if m.liftBool(at) {
+			return m.liftFailure(at + 8).asError()
+		}
+		result = m.liftInt64(at + 8)
+		return nil
+	})
+	return
+}
+
 // PinRoute calls `pin-route`.
 // Gives an issuer, which may not read Secrets, the UIDs to sign. `connection` is the live
 // ModelConnection's JSON, of at most 2 MiB. None is an object that does not exist.
 func (c *Component) PinRoute(ctx context.Context, request PinRequest, connection *[]byte, secret *KeySecret) (result Pin, err error) {
-	err = c.pool.call(ctx, 11, func(in *instance) {
+	err = c.pool.call(ctx, 12, func(in *instance) {
 		b := make([]byte, 76)
 		in.lowerPinRequest(b, &request)
 		in.lowerOptionBytes(b[24:], &connection)
@@ -279,10 +300,10 @@ func (c *Component) PinRoute(ctx context.Context, request PinRequest, connection
 // CheckRoute calls `check-route`.
 // Compares a verified decision's route with the live objects.
 func (c *Component) CheckRoute(ctx context.Context, decision Decision, live LiveRoute) (result Connection, err error) {
-	err = c.pool.call(ctx, 12, func(in *instance) {
-		b := make([]byte, 376)
+	err = c.pool.call(ctx, 13, func(in *instance) {
+		b := make([]byte, 384)
 		in.lowerDecision(b, &decision)
-		in.lowerLiveRoute(b[296:], &live)
+		in.lowerLiveRoute(b[304:], &live)
 		in.pushPlaced(b, 8)
 	}, func(m memory, at uint32) error {
 		if m.liftBool(at) {
@@ -300,7 +321,7 @@ func (c *Component) CheckRoute(ctx context.Context, decision Decision, live Live
 func (c *Component) CheckFollowUp(ctx context.Context, start []byte, decision []byte) (err error) {
 	start = clip(start, MaxDocumentBytes)
 	decision = clip(decision, MaxDocumentBytes)
-	err = c.pool.call(ctx, 13, func(in *instance) {
+	err = c.pool.call(ctx, 14, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenBytes(b, &start)
 		in.flattenBytes(b[16:], &decision)
@@ -319,7 +340,7 @@ func (c *Component) CheckFollowUp(ctx context.Context, start []byte, decision []
 // members that are known to be harmless pass. A refusal gives a member's path and never its value.
 func (c *Component) CheckModelRequest(ctx context.Context, json []byte, rules BodyRules) (result ModelRequest, err error) {
 	json = clip(json, MaxDocumentBytes)
-	err = c.pool.call(ctx, 14, func(in *instance) {
+	err = c.pool.call(ctx, 15, func(in *instance) {
 		b := make([]byte, 120)
 		in.flattenBytes(b, &json)
 		in.flattenBodyRules(b[16:], &rules)
@@ -338,7 +359,7 @@ func (c *Component) CheckModelRequest(ctx context.Context, json []byte, rules Bo
 // Judges the body of a provider's 2xx response, of at most 32 MiB. The caller must still search
 // it for the provider's key, which the component never sees.
 func (c *Component) CheckModelAnswer(ctx context.Context, answer []byte, protocol Protocol, reservedTokens uint64) (result ModelAnswer, err error) {
-	err = c.pool.call(ctx, 15, func(in *instance) {
+	err = c.pool.call(ctx, 16, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenBytes(b, &answer)
 		in.flattenProtocol(b[16:], &protocol)
@@ -357,7 +378,7 @@ func (c *Component) CheckModelAnswer(ctx context.Context, answer []byte, protoco
 // CheckDestination calls `check-destination`.
 // Judges where a call would go. Connect only to an address that was judged.
 func (c *Component) CheckDestination(ctx context.Context, destination Destination) (err error) {
-	err = c.pool.call(ctx, 16, func(in *instance) {
+	err = c.pool.call(ctx, 17, func(in *instance) {
 		b := make([]byte, 56)
 		in.flattenDestination(b, &destination)
 		in.pushFlat(b)
@@ -373,7 +394,7 @@ func (c *Component) CheckDestination(ctx context.Context, destination Destinatio
 // ReadQuotas calls `read-quotas`.
 // Reads the JSON of ModelQuota and ModelPrices documents, with the limits of a cluster's objects.
 func (c *Component) ReadQuotas(ctx context.Context, documents [][]byte) (result QuotaBook, err error) {
-	err = c.pool.call(ctx, 17, func(in *instance) {
+	err = c.pool.call(ctx, 18, func(in *instance) {
 		b := make([]byte, 16)
 		in.flattenListBytes(b, &documents)
 		in.pushFlat(b)
@@ -391,7 +412,7 @@ func (c *Component) ReadQuotas(ctx context.Context, documents [][]byte) (result 
 // For each set of a namespace's labels, the positions in the book's `quotas` of those that apply.
 // There may be 4096 sets. A document with a fault is a mistake.
 func (c *Component) SelectQuotas(ctx context.Context, documents [][]byte, namespaces [][]Label) (result [][]uint32, err error) {
-	err = c.pool.call(ctx, 18, func(in *instance) {
+	err = c.pool.call(ctx, 19, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenListBytes(b, &documents)
 		in.flattenListListLabel(b[16:], &namespaces)
@@ -410,7 +431,7 @@ func (c *Component) SelectQuotas(ctx context.Context, documents [][]byte, namesp
 // The most that a call can use. It is refused if one of these quotas caps something that has no
 // bound: money with no price, or media's input with no `max-input-tokens`.
 func (c *Component) WorstCase(ctx context.Context, call CallSize, price *Price, quotas []Quota) (result Quantities, err error) {
-	err = c.pool.call(ctx, 19, func(in *instance) {
+	err = c.pool.call(ctx, 20, func(in *instance) {
 		b := make([]byte, 128)
 		in.flattenCallSize(b, &call)
 		in.flattenOptionPrice(b[24:], &price)
@@ -430,7 +451,7 @@ func (c *Component) WorstCase(ctx context.Context, call CallSize, price *Price, 
 // Adds a worst case to what is held, unless that would pass a limit. The refusal's path is like
 // `/quotas/2/limits/cost`. The host must write the accounts before it calls the provider.
 func (c *Component) HoldQuotas(ctx context.Context, quotas []Quota, accounts Accounts, worstCase Quantities, now int64) (result Hold, err error) {
-	err = c.pool.call(ctx, 20, func(in *instance) {
+	err = c.pool.call(ctx, 21, func(in *instance) {
 		b := make([]byte, 320)
 		in.lowerListQuota(b, &quotas)
 		in.lowerAccounts(b[8:], &accounts)
@@ -451,7 +472,7 @@ func (c *Component) HoldQuotas(ctx context.Context, quotas []Quota, accounts Acc
 // What a call is charged. `usage` is what its provider reported, and any part that is unknown is
 // charged at its worst case. Money is rounded up to a millionth.
 func (c *Component) PriceUsage(ctx context.Context, worstCase Quantities, price *Price, usage Usage) (result Quantities, err error) {
-	err = c.pool.call(ctx, 21, func(in *instance) {
+	err = c.pool.call(ctx, 22, func(in *instance) {
 		b := make([]byte, 152)
 		in.lowerQuantities(b, &worstCase)
 		in.lowerOptionPrice(b[32:], &price)
@@ -470,7 +491,7 @@ func (c *Component) PriceUsage(ctx context.Context, worstCase Quantities, price 
 // SettleQuotas calls `settle-quotas`.
 // Replaces a hold with its charge, in the periods in which it was held.
 func (c *Component) SettleQuotas(ctx context.Context, accounts Accounts, worstCase Quantities, charge Quantities, heldAt int64) (result Accounts, err error) {
-	err = c.pool.call(ctx, 22, func(in *instance) {
+	err = c.pool.call(ctx, 23, func(in *instance) {
 		b := make([]byte, 344)
 		in.lowerAccounts(b, &accounts)
 		in.lowerQuantities(b[272:], &worstCase)
@@ -490,7 +511,7 @@ func (c *Component) SettleQuotas(ctx context.Context, accounts Accounts, worstCa
 // QuotaStates calls `quota-states`.
 // Where each quota stands now.
 func (c *Component) QuotaStates(ctx context.Context, quotas []Quota, accounts Accounts, now int64) (result []QuotaState, err error) {
-	err = c.pool.call(ctx, 23, func(in *instance) {
+	err = c.pool.call(ctx, 24, func(in *instance) {
 		b := make([]byte, 288)
 		in.lowerListQuota(b, &quotas)
 		in.lowerAccounts(b[8:], &accounts)
@@ -510,7 +531,7 @@ func (c *Component) QuotaStates(ctx context.Context, quotas []Quota, accounts Ac
 // Reads a whole policy, and returns it with only what says whom it applies to. A caller can keep
 // this small outline for as long as the policy is unchanged.
 func (c *Component) OutlinePolicy(ctx context.Context, policy []byte) (result []byte, err error) {
-	err = c.pool.call(ctx, 24, func(in *instance) {
+	err = c.pool.call(ctx, 25, func(in *instance) {
 		b := make([]byte, 16)
 		in.flattenBytes(b, &policy)
 		in.pushFlat(b)
@@ -528,7 +549,7 @@ func (c *Component) OutlinePolicy(ctx context.Context, policy []byte) (result []
 // The positions of the outlines whose policies matter to a run in this Namespace, in order. Giving
 // `resolve` only those policies gets the same answer as giving it all of them.
 func (c *Component) RelevantPolicies(ctx context.Context, namespace []byte, outlines [][]byte) (result []uint32, err error) {
-	err = c.pool.call(ctx, 25, func(in *instance) {
+	err = c.pool.call(ctx, 26, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenBytes(b, &namespace)
 		in.flattenListBytes(b[16:], &outlines)
@@ -544,7 +565,7 @@ func (c *Component) RelevantPolicies(ctx context.Context, namespace []byte, outl
 }
 
 func (c *Component) resolve(ctx context.Context, cluster Cluster, requests []Request) (result []Answer, err error) {
-	err = c.pool.call(ctx, 26, func(in *instance) {
+	err = c.pool.call(ctx, 27, func(in *instance) {
 		b := make([]byte, 72)
 		in.flattenCluster(b, &cluster)
 		in.flattenListRequest(b[48:], &requests)
@@ -564,7 +585,7 @@ func (c *Component) resolve(ctx context.Context, cluster Cluster, requests []Req
 // Confirms that a run, resolved again with the `now` of its saved decision, gives that decision
 // from the same objects. A saved decision is never refreshed.
 func (c *Component) Revalidate(ctx context.Context, saved Saved, fresh Saved) (err error) {
-	err = c.pool.call(ctx, 27, func(in *instance) {
+	err = c.pool.call(ctx, 28, func(in *instance) {
 		b := make([]byte, 64)
 		in.flattenSaved(b, &saved)
 		in.flattenSaved(b[32:], &fresh)
@@ -583,7 +604,7 @@ func (c *Component) Revalidate(ctx context.Context, saved Saved, fresh Saved) (e
 // a window that opens now. No policy has a say.
 func (c *Component) AccessDecision(ctx context.Context, decision []byte, operation string, now int64) (result string, err error) {
 	decision = clip(decision, MaxDocumentBytes)
-	err = c.pool.call(ctx, 28, func(in *instance) {
+	err = c.pool.call(ctx, 29, func(in *instance) {
 		b := make([]byte, 40)
 		in.flattenBytes(b, &decision)
 		in.flattenString(b[16:], &operation)
@@ -602,7 +623,7 @@ func (c *Component) AccessDecision(ctx context.Context, decision []byte, operati
 // SurveyObjects calls `survey-objects`.
 // Looks over objects, as for `cluster.objects`, with no run in mind.
 func (c *Component) SurveyObjects(ctx context.Context, objects [][]byte) (result Survey, err error) {
-	err = c.pool.call(ctx, 29, func(in *instance) {
+	err = c.pool.call(ctx, 30, func(in *instance) {
 		b := make([]byte, 24)
 		in.flattenListBytes(b, &objects)
 		in.flattenDialect(b[16:], &c.dialect)
@@ -624,7 +645,7 @@ func (c *Component) SurveyObjects(ctx context.Context, objects [][]byte) (result
 // A scope's policies may list 65536 distinct entries, where a route has one for each model at each
 // origin. That number, times all the items in their lists and 64 for each policy, may be 2^26.
 func (c *Component) Effective(ctx context.Context, objects [][]byte, scopes []Scope, detail Detail) (result []Permissions, err error) {
-	err = c.pool.call(ctx, 30, func(in *instance) {
+	err = c.pool.call(ctx, 31, func(in *instance) {
 		b := make([]byte, 56)
 		in.flattenListBytes(b, &objects)
 		in.flattenListScope(b[16:], &scopes)
@@ -645,7 +666,7 @@ func (c *Component) Effective(ctx context.Context, objects [][]byte, scopes []Sc
 // Compares up to 8 open routes exactly, with each other and on these origins. The classes and
 // origins, times the patterns, may number 2^24.
 func (c *Component) ClassifyOrigins(ctx context.Context, routes []OpenRoute, origins []string) (result OriginVerdicts, err error) {
-	err = c.pool.call(ctx, 31, func(in *instance) {
+	err = c.pool.call(ctx, 32, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenListOpenRoute(b, &routes)
 		in.flattenListString(b[16:], &origins)
@@ -664,7 +685,7 @@ func (c *Component) ClassifyOrigins(ctx context.Context, routes []OpenRoute, ori
 // Judges the body of a prepare call, `{operation, decision}`, for this cluster's host. It does
 // not ask whether the host supports the work, because a run must be prepared to be cleaned up.
 func (c *Component) CheckPrepared(ctx context.Context, body []byte, clusterID string) (result Prepared, err error) {
-	err = c.pool.call(ctx, 32, func(in *instance) {
+	err = c.pool.call(ctx, 33, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenBytes(b, &body)
 		in.flattenString(b[16:], &clusterID)
@@ -683,7 +704,7 @@ func (c *Component) CheckPrepared(ctx context.Context, body []byte, clusterID st
 // Confirms that a turn has its parent's run, runtime, tools, persona and limits. Both are
 // prepare bodies.
 func (c *Component) CheckTurn(ctx context.Context, parent []byte, body []byte) (err error) {
-	err = c.pool.call(ctx, 33, func(in *instance) {
+	err = c.pool.call(ctx, 34, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenBytes(b, &parent)
 		in.flattenBytes(b[16:], &body)
@@ -701,7 +722,7 @@ func (c *Component) CheckTurn(ctx context.Context, parent []byte, body []byte) (
 // Confirms that a read or cleanup decision is the stored one but for `operation` and `windows`.
 func (c *Component) CheckAccess(ctx context.Context, stored []byte, decision []byte) (err error) {
 	decision = clip(decision, MaxDocumentBytes)
-	err = c.pool.call(ctx, 34, func(in *instance) {
+	err = c.pool.call(ctx, 35, func(in *instance) {
 		b := make([]byte, 32)
 		in.flattenBytes(b, &stored)
 		in.flattenBytes(b[16:], &decision)
@@ -720,7 +741,7 @@ func (c *Component) CheckAccess(ctx context.Context, stored []byte, decision []b
 // "celln.dev/closure-policy-v1"`, `publishers` (Ed25519 keys in lower-case hex) and `revoked`
 // (`blake3:` hashes).
 func (c *Component) CheckClosurePolicy(ctx context.Context, policy []byte) (err error) {
-	err = c.pool.call(ctx, 35, func(in *instance) {
+	err = c.pool.call(ctx, 36, func(in *instance) {
 		b := make([]byte, 16)
 		in.flattenBytes(b, &policy)
 		in.pushFlat(b)
@@ -737,7 +758,7 @@ func (c *Component) CheckClosurePolicy(ctx context.Context, policy []byte) (err 
 // Judges a prepare body, whose permits have been verified, as far as that needs nothing of the
 // machine that runs it: the incarnation, the deadline and the ceilings, which are as in `host`.
 func (c *Component) CheckWork(ctx context.Context, body []byte, now int64, ceilings []Ceiling) (result EffectiveLimits, err error) {
-	err = c.pool.call(ctx, 36, func(in *instance) {
+	err = c.pool.call(ctx, 37, func(in *instance) {
 		b := make([]byte, 48)
 		in.flattenBytes(b, &body)
 		in.lowerInt64(b[16:], &now)
@@ -757,7 +778,7 @@ func (c *Component) CheckWork(ctx context.Context, body []byte, now int64, ceili
 // CheckStart calls `check-start`.
 // Runs `check-work`, and then judges the brokers, the publishers and the closure.
 func (c *Component) CheckStart(ctx context.Context, body []byte, host Host) (result EffectiveLimits, err error) {
-	err = c.pool.call(ctx, 37, func(in *instance) {
+	err = c.pool.call(ctx, 38, func(in *instance) {
 		b := make([]byte, 104)
 		in.flattenBytes(b, &body)
 		in.flattenHost(b[16:], &host)
@@ -774,7 +795,7 @@ func (c *Component) CheckStart(ctx context.Context, body []byte, host Host) (res
 }
 
 func (c *Component) interfaceDigest(ctx context.Context) (result string, err error) {
-	err = c.pool.call(ctx, 38, func(in *instance) {
+	err = c.pool.call(ctx, 39, func(in *instance) {
 		b := make([]byte, 0)
 		in.pushFlat(b)
 	}, func(m memory, at uint32) error {

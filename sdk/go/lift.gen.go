@@ -39,7 +39,8 @@ func (m memory) liftAllowedRoute(at uint32) AllowedRoute {
 func (m memory) liftAllowedTool(at uint32) AllowedTool {
 	return AllowedTool{
 		Tool:              m.liftReference(at),
-		HasSideEffects:    m.liftBool(at + 16),
+		NeedsModel:        m.liftBool(at + 16),
+		HasSideEffects:    m.liftBool(at + 17),
 		ArtifactOperation: m.liftOptionString(at + 20),
 		Hosts:             m.liftOptionListString(at + 32),
 		Posts:             m.liftBool(at + 44),
@@ -148,6 +149,7 @@ func (m memory) liftDecision(at uint32) Decision {
 		Budget:        m.liftBudget(at + 200),
 		Windows:       m.liftWindows(at + 264),
 		RequestDigest: m.liftString(at + 288),
+		HasModel:      m.liftBool(at + 296),
 	}
 }
 
@@ -293,7 +295,7 @@ func (m memory) liftListAllowedTool(at uint32) []AllowedTool {
 }
 
 func (m memory) liftListAnswer(at uint32) []Answer {
-	return liftList(m, at, 400, memory.liftAnswer)
+	return liftList(m, at, 408, memory.liftAnswer)
 }
 
 func (m memory) liftListArtifactLimits(at uint32) []ArtifactLimits {
@@ -643,10 +645,10 @@ func (m memory) liftPermissions(at uint32) Permissions {
 func (m memory) liftPermit(at uint32) Permit {
 	return Permit{
 		Decision:  m.liftDecision(at),
-		Operation: m.liftOperation(at + 296),
-		KID:       m.liftString(at + 300),
-		JTI:       m.liftString(at + 308),
-		ExpiresAt: m.liftInt64(at + 320),
+		Operation: m.liftOperation(at + 304),
+		KID:       m.liftString(at + 308),
+		JTI:       m.liftString(at + 316),
+		ExpiresAt: m.liftInt64(at + 328),
 	}
 }
 
@@ -677,8 +679,8 @@ func (m memory) liftPrepared(at uint32) Prepared {
 		Body:         m.liftCanonical(at + 8),
 		DecisionText: m.liftString(at + 24),
 		Decision:     m.liftDecision(at + 32),
-		ClosureHash:  m.liftString(at + 328),
-		IsErased:     m.liftBool(at + 336),
+		ClosureHash:  m.liftString(at + 336),
+		IsErased:     m.liftBool(at + 344),
 	}
 }
 
@@ -812,12 +814,12 @@ func (m memory) liftResolution(at uint32) Resolution {
 	return Resolution{
 		Canonical:     m.liftString(at),
 		Decision:      m.liftDecision(at + 8),
-		Tools:         m.liftListTool(at + 304),
-		RuntimeLimits: m.liftRuntimeLimits(at + 312),
-		ReadSet:       m.liftListObjectRead(at + 352),
-		Sources:       m.liftListLimitSource(at + 360),
-		Operation:     m.liftOptionString(at + 368),
-		Warnings:      m.liftListFinding(at + 380),
+		Tools:         m.liftListTool(at + 312),
+		RuntimeLimits: m.liftRuntimeLimits(at + 320),
+		ReadSet:       m.liftListObjectRead(at + 360),
+		Sources:       m.liftListLimitSource(at + 368),
+		Operation:     m.liftOptionString(at + 376),
+		Warnings:      m.liftListFinding(at + 388),
 	}
 }
 

@@ -287,6 +287,7 @@ func (in *instance) lowerDecision(b []byte, v *Decision) {
 	in.lowerBudget(b[200:], &v.Budget)
 	in.lowerWindows(b[264:], &v.Windows)
 	in.lowerString(b[288:], &v.RequestDigest)
+	in.lowerBool(b[296:], &v.HasModel)
 }
 
 func (in *instance) lowerExpectedRun(b []byte, v *ExpectedRun) {

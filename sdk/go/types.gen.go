@@ -727,6 +727,8 @@ type Decision struct {
 	Budget        Budget    `json:"budget"`
 	Windows       Windows   `json:"windows"`
 	RequestDigest string    `json:"requestDigest"`
+	// Whether the run may call a model, and so has a model credential and a budget in the ledger.
+	HasModel bool `json:"hasModel"`
 }
 
 // ArtifactLimits is the record `artifact-limits`.
@@ -1762,6 +1764,27 @@ var runClassCases = [...]RunClass{
 	RunClassEnduring,
 }
 
+// CeilingKind is the enum `ceiling-kind`.
+// A member of a policy's `ceilings`. Each bounds one `limit` of a run's budget.
+type CeilingKind string
+
+// The values of [CeilingKind].
+const (
+	CeilingKindTurns        CeilingKind = "turns"
+	CeilingKindLeaseSeconds CeilingKind = "lease-seconds"
+	CeilingKindTurnSeconds  CeilingKind = "turn-seconds"
+	CeilingKindRequests     CeilingKind = "requests"
+	CeilingKindOutputTokens CeilingKind = "output-tokens"
+)
+
+var ceilingKindCases = [...]CeilingKind{
+	CeilingKindTurns,
+	CeilingKindLeaseSeconds,
+	CeilingKindTurnSeconds,
+	CeilingKindRequests,
+	CeilingKindOutputTokens,
+}
+
 // Reference is the record `reference`.
 type Reference struct {
 	Name     string `json:"name"`
@@ -1790,9 +1813,11 @@ type AllowedProfile struct {
 }
 
 // AllowedTool is the record `allowed-tool`.
-// One with `artifact-operation` or `hosts` needs a run with a model.
+// A tool that the policies allow, with the limits that they leave it.
 type AllowedTool struct {
-	Tool              Reference `json:"tool"`
+	Tool Reference `json:"tool"`
+	// Whether only a run with a model may use it. The host's brokers are reached through the model's tool loop.
+	NeedsModel        bool      `json:"needsModel"`
 	HasSideEffects    bool      `json:"hasSideEffects"`
 	ArtifactOperation *string   `json:"artifactOperation"`
 	Hosts             *[]string `json:"hosts"`

@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use celln_authz::Component;
 use celln_authz_rig::{
-    Enrolled, Grant, Provider, Reply, ScriptedExecutor, Service, Site, Store, TOKEN,
+    Enrolled, Grant, Provider, Reply, ScriptedExecutor, Service, Deployment, Store, TOKEN,
 };
 use celln_authz_testing::{World, text};
 use serde_json::json;
@@ -27,7 +27,7 @@ struct Services {
     admission: Service,
     gateway: Service,
     executor: Arc<ScriptedExecutor>,
-    site: Site,
+    deployment: Deployment,
 }
 
 /// The seconds that each endpoint took.
@@ -53,7 +53,7 @@ pub fn growth(_: &Component) -> Result<()> {
         }
         both.iter().for_each(|services| runtime.block_on(services.fill_ledger()));
         let [mut small, mut large] = both.each_ref().map(|services| {
-            let mut show = services.site.command("ledger show");
+            let mut show = services.deployment.command("ledger show");
             move |_| succeed(&mut show).expect("the ledger is there")
         });
         println!(
@@ -73,21 +73,21 @@ pub fn growth(_: &Component) -> Result<()> {
 
 impl Services {
     async fn start(store: Store, scale: usize, provider: &Provider) -> Result<Self> {
-        let mut site = Site::new(build()?, store, &provider.origin).await;
+        let mut deployment = Deployment::new(build()?, store, &provider.origin).await;
         let world =
             ["/base/spec/routes/0", "/connection/spec/endpoint", "/connection/spec/allowInsecure"]
                 .into_iter()
                 .fold(busy_run(scale), |world, path| {
-                    world.with(path, site.world.get(path).clone())
+                    world.with(path, deployment.world.get(path).clone())
                 });
-        site.adopt((0..RUNS).map(|run| format!("run-{run}")).fold(world, |world, name| {
+        deployment.adopt((0..RUNS).map(|run| format!("run-{run}")).fold(world, |world, name| {
             let run = World::object("AgentRun", &name, world.get("/run/spec").clone());
             world.with(&format!("/{name}"), run)
         }));
-        let executor = ScriptedExecutor::start(&mut site).await;
+        let executor = ScriptedExecutor::start(&mut deployment).await;
         let [resolver, admission, gateway] =
-            ["resolver", "admission", "gateway"].map(|name| site.serve(name));
-        Ok(Self { scale, resolver, admission, gateway, executor, site })
+            ["resolver", "admission", "gateway"].map(|name| deployment.serve(name));
+        Ok(Self { scale, resolver, admission, gateway, executor, deployment })
     }
 
     /// Each request is made, and its credentials signed, before its clock starts.
@@ -129,7 +129,7 @@ impl Services {
     }
 
     async fn fill_ledger(&self) {
-        let template = self.site.grant("filler");
+        let template = self.deployment.grant("filler");
         for run in (RUNS..200 * self.scale).map(|run| run.to_string()) {
             let grant = template
                 .clone()
@@ -140,10 +140,10 @@ impl Services {
     }
 
     fn check_executor(&self) -> Result<Times> {
-        self.site.write("work.json", json!(self.executor.script().arrived[0]).to_string());
-        let arguments = format!("check-executor --work {}", self.site.path("work.json").display());
+        self.deployment.write("work.json", json!(self.executor.script().arrived[0]).to_string());
+        let arguments = format!("check-executor --work {}", self.deployment.path("work.json").display());
         let start = Instant::now();
-        succeed(&mut self.site.command_with(&arguments, "admission.json"))?;
+        succeed(&mut self.deployment.command_with(&arguments, "admission.json"))?;
         Ok(Times(vec![start.elapsed().as_secs_f64()]))
     }
 }

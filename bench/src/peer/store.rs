@@ -1,6 +1,6 @@
 //! The floor that a store sets.
 
-use celln_authz_rig::{Site, Store};
+use celln_authz_rig::{Deployment, Store};
 use tokio::runtime::Runtime;
 
 pub const STORES: [Store; 2] = [Store::Sqlite, Store::Postgres];
@@ -9,10 +9,10 @@ const CREATE: &str = "CREATE TABLE floor (n BIGINT); INSERT INTO floor VALUES (0
 const UPDATE: &str = "UPDATE floor SET n = n + 1";
 
 /// One prepared update of one row, durably committed, on the site's own store.
-pub fn bare_commit(site: &Site, runtime: &Runtime) -> Box<dyn FnMut()> {
-    runtime.block_on(site.sql("floor", CREATE));
-    let Some(postgres) = &site.postgres else {
-        let sqlite = site.sqlite("floor");
+pub fn bare_commit(deployment: &Deployment, runtime: &Runtime) -> Box<dyn FnMut()> {
+    runtime.block_on(deployment.sql("floor", CREATE));
+    let Some(postgres) = &deployment.postgres else {
+        let sqlite = deployment.sqlite("floor");
         sqlite
             .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
             .expect("a pragma");
@@ -32,20 +32,20 @@ pub fn bare_commit(site: &Site, runtime: &Runtime) -> Box<dyn FnMut()> {
 }
 
 /// Fills a table with a million rows. In `values`, `ID` is a digest that differs from row to row.
-pub fn add_a_million(site: &Site, runtime: &Runtime, store: &str, table: &str, values: &str) {
-    add_rows(site, runtime, store, table, values, 1_000_000);
+pub fn add_a_million(deployment: &Deployment, runtime: &Runtime, store: &str, table: &str, values: &str) {
+    add_rows(deployment, runtime, store, table, values, 1_000_000);
 }
 
 /// Likewise for any number of rows, where `n` is the row's number.
 pub fn add_rows(
-    site: &Site,
+    deployment: &Deployment,
     runtime: &Runtime,
     store: &str,
     table: &str,
     values: &str,
     count: usize,
 ) {
-    let id = if site.postgres.is_some() {
+    let id = if deployment.postgres.is_some() {
         "encode(sha256(n::text::bytea), 'hex')"
     } else {
         "lower(hex(randomblob(32)))"
@@ -54,7 +54,7 @@ pub fn add_rows(
         "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count})"
     );
     let values = values.replace("ID", &format!("'sha256:' || {id}"));
-    runtime.block_on(site.sql(
+    runtime.block_on(deployment.sql(
         store,
         &format!("{numbers} INSERT INTO celln_authz_{table} SELECT {values} FROM numbers"),
     ));

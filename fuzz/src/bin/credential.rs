@@ -28,8 +28,9 @@ libfuzzer_sys::fuzz_target!(|edits: Vec<(u8, u16, u8, &[u8])>| {
         verifier.verify(JWKS, credential.clone(), decision.clone(), &context)
     };
     let (verdict, shown) = (WARM.with_borrow_mut(verify), inspect(&credential));
-    let Ok(permit) = &verdict else { return };
+    // A cache must change no verdict, so refusals are compared too.
     assert_eq!(verdict, verify(&mut Verifier::default()));
+    let Ok(permit) = &verdict else { return };
     let claims: Value = shown.unwrap().claims.parse().unwrap();
     assert_eq!(claims["decisionDigest"], canonicalize(&decision).unwrap().digest);
     assert!(

@@ -1,7 +1,7 @@
-//! The reservation rule. The host keeps the rows; this decides what to write to them.
+//! The rules for reserving a model call and for counting a turn. The host keeps the rows, and these decide what to write to them.
 
 use crate::api::{Amount, Charge, Check, Expectation, Failure, Reason, Reservation};
-use crate::flaw::{Flaw, Verdict, at_least, equal, signed};
+use crate::field_error::{FieldError, Verdict, at_least, at_most, equal, signed};
 
 pub fn reserve(reservation: &Reservation) -> Result<Charge, Failure> {
     // A repeat was paid for already, so it is recovered even when the budget is spent.
@@ -18,12 +18,23 @@ pub fn reserve(reservation: &Reservation) -> Result<Charge, Failure> {
     })
 }
 
+pub fn take_turn(max_turns: i64, turns: i64) -> Result<i64, Failure> {
+    at_least("", turns, 0).or_blame("turns")?;
+    let next = turns.saturating_add(1);
+    at_most("/maxTurns", next, max_turns).or_refuse(Check::Allowance, Reason::BudgetExhausted)?;
+    Ok(next)
+}
+
 fn charge(name: &str, reserved: Amount, cap: Amount, tokens: u64) -> Result<Amount, Failure> {
     let add = |member: &str, reserved: u64, more: u64, cap: u64| {
         reserved.checked_add(more).filter(|total| *total <= cap).ok_or_else(|| {
             let total = u128::from(reserved) + u128::from(more);
-            Flaw::number(format_args!("/{name}/{member}"), Expectation::AtMost(signed(cap)), total)
-                .refusal(Check::Allowance, Reason::BudgetExhausted)
+            FieldError::number(
+                format_args!("/{name}/{member}"),
+                Expectation::AtMost(signed(cap)),
+                total,
+            )
+            .refusal(Check::Allowance, Reason::BudgetExhausted)
         })
     };
     Ok(Amount {

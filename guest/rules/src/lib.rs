@@ -11,7 +11,7 @@ mod compare;
 mod credential;
 mod decision;
 mod digest;
-mod flaw;
+mod field_error;
 mod gateway;
 mod json;
 mod ledger;
@@ -28,14 +28,14 @@ pub use admission::{
     check_work,
 };
 pub use bindings::exports::celln::authz::rules as api;
-pub use credential::{Verifier, check_keys, inspect, signing_input};
+pub use credential::{SIGNATURES_FOR_A_TABLE, Verifier, check_keys, inspect, signing_input};
 pub use decision::{access_decision, check_decision, request_digest};
 pub use gateway::{
     check_destination, check_follow_up, check_model_answer, check_model_request, check_route,
     pin_route,
 };
 pub use json::canonicalize;
-pub use ledger::reserve;
+pub use ledger::{reserve, take_turn};
 pub use quota::{
     hold_quotas, price_usage, quota_states, read_quotas, select_quotas, settle_quotas, worst_case,
 };
@@ -49,11 +49,6 @@ pub use resolve::{
 pub mod parsers {
     pub use crate::objects::duration::whole_seconds;
     pub use crate::objects::origin::{Origin, OriginPattern};
-}
-
-#[cfg(feature = "trace")]
-thread_local! {
-    pub static TRACE: std::cell::RefCell<std::collections::BTreeSet<String>> = Default::default();
 }
 
 pub const INTERFACE_DIGEST: &str = env!("INTERFACE_DIGEST");

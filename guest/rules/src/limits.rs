@@ -3,7 +3,7 @@
 use bumpalo::Bump;
 
 use crate::api::{self, Limit};
-use crate::flaw::{Checked, between, one_of};
+use crate::field_error::{Checked, between, one_of};
 use crate::json::{Fields, Texts, Value};
 
 pub const SIDE_EFFECTS: &str = "external-side-effects";

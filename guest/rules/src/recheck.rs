@@ -4,14 +4,16 @@ use bumpalo::Bump;
 
 use crate::api::{Check, Failure, Form, LivePolicy, Reason};
 use crate::decision::Decision;
-use crate::flaw::{Checked, Flaw, Verdict, at_most, equal, equal_or_null, items, lists, signed};
+use crate::field_error::{
+    Checked, FieldError, Verdict, at_most, equal, equal_or_null, items, lists, signed,
+};
 use crate::limits::{TOOL_BOUNDS, ToolLimits};
 
 pub fn recheck(decision: &[u8], live: &LivePolicy) -> Result<(), Failure> {
     items("/tools", live.tools.len(), 0..=1024).or_blame("live")?;
     items("/policyLimits", live.policy_limits.len(), 0..=1024).or_blame("live")?;
     let arena = Bump::new();
-    let decision = Decision::parse(decision, &arena)?.0.members;
+    let decision = Decision::parse(decision, &arena)?.0.into_members();
 
     equal_or_null("/policy/digest", Some(decision.policy.digest), live.policy_digest.as_deref())
         .or_refuse(Check::LivePolicy, Reason::PolicyWithdrawn)?;
@@ -25,10 +27,10 @@ pub fn recheck(decision: &[u8], live: &LivePolicy) -> Result<(), Failure> {
         equal(format_args!("/tools/{index}/revision"), tool.revision, &live_tool.revision)
             .and_then(|()| equal(format_args!("/tools/{index}/hash"), tool.hash, &live_tool.hash))
             .or_refuse(Check::LiveTool, Reason::ToolUnknown)?;
-        (live.policy_limits.get(index).ok_or_else(|| Flaw::unshown("", Form::Absent)))
+        (live.policy_limits.get(index).ok_or_else(|| FieldError::unshown("", Form::Absent)))
             .and_then(|policy| fits(&tool.limits, &ToolLimits::from_api(policy, &arena)))
             .and_then(|()| fits(&tool.limits, &ToolLimits::from_api(&live_tool.limits, &arena)))
-            .map_err(|flaw| flaw.under(format_args!("/tools/{index}/limits")))
+            .map_err(|field_error| field_error.under(format_args!("/tools/{index}/limits")))
             .or_refuse(Check::LiveLimits, Reason::PolicyContracted)?;
     }
     Ok(())

@@ -1,9 +1,9 @@
 //! The one transaction that decides which call may start an operation.
 
-use celln_authz::{EffectiveLimits, Reason};
+use celln_authz::{Component, EffectiveLimits};
 
 use crate::rows::{Entry, OperationRow, Rows};
-use crate::{Error, Phase};
+use crate::{Error, ErrorKind, Phase};
 
 /// The verdicts that need no lock. They count in the contract's order once it is held.
 pub struct Judged {
@@ -23,6 +23,7 @@ pub fn claim(
     operation: &OperationRow,
     judged: Judged,
     is_forwarded: bool,
+    component: &Component,
     now: i64,
 ) -> Result<Option<Claim>, Error> {
     let identity = &operation.identity;
@@ -42,16 +43,19 @@ pub fn claim(
     judged.same_run?;
 
     // A start is sent once, so a refusal from here on is recorded for the read that follows.
-    let verdict = parent
+    let turns = parent
         .as_ref()
-        .map_or(Ok(()), |parent| check_room(parent, operation, is_forwarded))
-        .and(judged.fitness);
-    let limits = verdict.inspect_err(|refusal| {
-        rows.record(
-            operation,
-            operation.admitted(now).never_run(Phase::Refused, refusal.reason, now),
-        )
-    })?;
+        .map(|parent| take_turn(parent, operation, is_forwarded, component))
+        .transpose();
+    let (turns, limits) =
+        turns.and_then(|turns| Ok((turns, judged.fitness?))).inspect_err(|refusal| {
+            if !refusal.is_outage() {
+                rows.record(
+                    operation,
+                    operation.admitted(now).never_run(Phase::Refused, refusal.kind.reason(), now),
+                );
+            }
+        })?;
     let entry = Entry {
         parent_id: parent.map(|parent| parent.operation_id),
         output_bytes: limits.runtime.output_bytes,
@@ -59,9 +63,9 @@ pub fn claim(
         progress: if is_forwarded { Phase::Uncertain } else { Phase::Admitted },
         ..operation.admitted(now)
     };
-    if identity.is_turn() {
+    if let Some(turns) = turns {
         rows.journal.change(&identity.start_key(), |parent| {
-            parent.turns += 1;
+            parent.turns = turns;
             parent.active_turn = (!is_forwarded).then(|| operation.id.clone());
         });
     }
@@ -75,17 +79,22 @@ fn is_over(parent: &Entry) -> bool {
         || parent.outcome.is_some_and(|outcome| outcome != Phase::Succeeded)
 }
 
-fn check_room(parent: &Entry, turn: &OperationRow, is_forwarded: bool) -> Result<(), Error> {
+/// Returns how many turns the run has had once this one is counted.
+fn take_turn(
+    parent: &Entry,
+    turn: &OperationRow,
+    is_forwarded: bool,
+    component: &Component,
+) -> Result<i64, Error> {
     // A front learns that work has ended only from a read, so Celln judges this for it.
     if !is_forwarded && (parent.outcome.is_none() || parent.active_turn.is_some()) {
-        return Err(Error::new(409, "AUTH_BUSY", "the parent has unfinished work"));
+        return Err(Error::new(ErrorKind::Busy, "the parent has unfinished work"));
     }
-    if parent.turns >= turn.max_turns {
-        return Err(Error::new(
-            429,
-            Reason::BudgetExhausted.name(),
+    component.take_turn(turn.max_turns, parent.turns).map_err(|error| match error {
+        celln_authz::Error::Refused(_) => Error::new(
+            ErrorKind::NoTurnsLeft,
             format!("the run has had its {} turns", turn.max_turns),
-        ));
-    }
-    Ok(())
+        ),
+        other => other.into(),
+    })
 }

@@ -140,8 +140,8 @@ fn reply(
 }
 
 impl From<Error> for ErrorReply {
-    fn from(Error { status, reason, message, cause }: Error) -> Self {
-        let status = StatusCode::from_u16(status).unwrap_or(StatusCode::SERVICE_UNAVAILABLE);
-        Self { cause, ..Self::new(status, reason.unwrap_or_default(), message) }
+    fn from(Error { kind, message, cause }: Error) -> Self {
+        let status = StatusCode::from_u16(kind.status()).unwrap_or(StatusCode::SERVICE_UNAVAILABLE);
+        Self { cause, ..Self::new(status, kind.reason().unwrap_or_default(), message) }
     }
 }

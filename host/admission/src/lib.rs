@@ -31,12 +31,12 @@ use celln_authz::{Ceiling, Component, Decision, Verifier, sha256};
 pub use celln_authz_executor as executor;
 use celln_authz_executor::{Description, Executor, is_hash};
 pub use celln_authz_store::Location;
-use celln_authz_store::{Store, Wanted};
+use celln_authz_store::{RowRequest, Store};
 use quick_cache::sync::Cache;
 use serde_json::{Value, json};
 
 pub use access::Access;
-pub use error::Error;
+pub use error::{Error, ErrorKind};
 pub use front::Celln;
 pub use prepare::Enrolled;
 pub use retention::{Erased, erase_run};
@@ -189,7 +189,7 @@ impl<E: Executor> Admission<E> {
     async fn prepared(&self, id: &str) -> Result<(OperationRow, MaterialRow), Error> {
         let key = vec![id.to_owned()];
         let wanted =
-            Wanted::default().row::<OperationRow>(key.clone()).row::<MaterialRow>(key.clone());
+            RowRequest::default().row::<OperationRow>(key.clone()).row::<MaterialRow>(key.clone());
         let read = move |rows: &mut Rows| {
             Ok::<_, Error>((rows.operations.get(&key).cloned(), rows.materials.get(&key).cloned()))
         };

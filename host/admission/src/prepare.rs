@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use celln_authz::{CLOCK_SKEW_SECONDS, MAX_ADMISSION_WINDOW_SECONDS, Prepared, sha256};
 use celln_authz_executor::Executor;
-use celln_authz_store::Wanted;
+use celln_authz_store::RowRequest;
 use serde::Serialize;
 
 use crate::front::Placement;
@@ -24,7 +24,7 @@ impl<E: Executor> Admission<E> {
         let mut operation = row(&prepared, now);
         let (key, start_key) = (operation.key(), operation.identity.start_key());
         let wanted =
-            Wanted::default().row::<OperationRow>(key.clone()).row::<Entry>(start_key.clone());
+            RowRequest::default().row::<OperationRow>(key.clone()).row::<Entry>(start_key.clone());
         let look = move |rows: &mut Rows| {
             Ok::<_, Error>((
                 rows.operations.get(&key).cloned(),

@@ -2,7 +2,7 @@
 
 use celln_authz::Reason;
 use celln_authz_executor::{Executor, Name, Outcome, Report, State};
-use celln_authz_store::{Key, Wanted};
+use celln_authz_store::{Key, RowRequest};
 use serde_json::json;
 
 use crate::rows::{Entry, OperationRow, ResultRow, Rows};
@@ -14,7 +14,7 @@ const HAND_OFF_SECONDS: i64 = 15;
 impl<E: Executor> Admission<E> {
     pub(crate) async fn entry(&self, key: Key) -> Result<Option<Entry>, Error> {
         self.store
-            .transact(Wanted::default().row::<Entry>(key.clone()), move |rows| {
+            .transact(RowRequest::default().row::<Entry>(key.clone()), move |rows| {
                 Ok(rows.journal.get(&key).cloned())
             })
             .await

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use celln_authz_executor::{Evidence, Executor};
-use celln_authz_store::{Location, Store, Wanted};
+use celln_authz_store::{Location, RowRequest, Store};
 use futures_util::future::join_all;
 use serde_json::json;
 
@@ -73,7 +73,7 @@ async fn erase(store: &Store<Rows>, id: &str, idle_before: Option<i64>) -> Resul
     let own = key.clone();
     let find = move |rows: &mut Rows| Ok::<_, Error>(rows.operations.get(&own).cloned());
     let operation =
-        store.transact(Wanted::default().row::<OperationRow>(key.clone()), find).await?;
+        store.transact(RowRequest::default().row::<OperationRow>(key.clone()), find).await?;
     let operation = operation.ok_or_else(|| Error::corrupt(id))?;
 
     let wanted = operation.wanted().row::<MaterialRow>(key.clone());

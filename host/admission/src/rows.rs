@@ -1,6 +1,6 @@
 //! The journal's rows. All the rows of one run are written under one lock.
 
-use celln_authz_store::{Key, Wanted};
+use celln_authz_store::{Key, RowRequest};
 
 use crate::Phase;
 
@@ -77,7 +77,7 @@ celln_authz_store::columns! {
     }
 }
 
-celln_authz_store::words! {
+celln_authz_store::text_enum! {
     Phase:
     Prepared = "Prepared",
     Admitting = "Admitting",
@@ -118,8 +118,8 @@ impl OperationRow {
     }
 
     /// Its own row, its entry, its parent's and its result, under the run's lock.
-    pub fn wanted(&self) -> Wanted {
-        let entries = Wanted::default()
+    pub fn wanted(&self) -> RowRequest {
+        let entries = RowRequest::default()
             .row::<Entry>(self.identity.key())
             .row::<Entry>(self.identity.start_key());
         entries.row::<Self>(self.key()).row::<ResultRow>(self.key()).lock(self.identity.start_key())

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use crate::claim::{Claim, Judged, claim};
 use crate::rows::{Entry, MaterialRow, OperationRow, Rows};
-use crate::{Admission, Backend, Call, Error, Phase, Status, ask};
+use crate::{Admission, Backend, Call, Error, ErrorKind, Phase, Status, ask};
 
 /// For all the questions that come before the claim, so that nothing is handed off long after the
 /// controller has given up.
@@ -62,10 +62,14 @@ impl<E: Executor> Admission<E> {
         .await
         .map_err(|_| Error::no_executor("the start could not be judged in time"))??;
         let (own, now) = (operation.clone(), call.now);
+        let component = self.component.clone();
         let commit = move |rows: &mut Rows| {
             // Work counts as lost some seconds after this time, so the waits so far must not be in it.
             let now = now + arrived.elapsed().as_secs().cast_signed();
-            Ok::<_, Error>((claim(rows, &own, judged, is_forwarded, now)?, rows.status(&own)?))
+            Ok::<_, Error>((
+                claim(rows, &own, judged, is_forwarded, &component, now)?,
+                rows.status(&own)?,
+            ))
         };
         let (claim, status) = self.store.transact(operation.wanted(), commit).await?;
         let Some(Claim { entry, limits }) = claim else {
@@ -115,16 +119,14 @@ impl<E: Executor> Admission<E> {
             if operation.identity.is_turn() { Operation::Turn } else { Operation::Start },
         )?
         .decision;
-        let model = match (decision.route.provider != "none", start.model_permit) {
+        let model = match (decision.has_model, start.model_permit) {
             (true, Some(permit)) => verify(permit, Operation::ModelInvoke).map(drop),
             (true, None) => Err(Error::new(
-                401,
-                Reason::CredMalformed.name(),
+                ErrorKind::Unverified(Reason::CredMalformed),
                 "a route with a model needs a model permit",
             )),
             (false, Some(_)) => Err(Error::new(
-                401,
-                Reason::RouteMismatch.name(),
+                ErrorKind::Unverified(Reason::RouteMismatch),
                 "a route without a model takes no model permit",
             )),
             (false, None) => Ok(()),
@@ -144,8 +146,7 @@ impl<E: Executor> Admission<E> {
     ) -> Result<Judged, Error> {
         let Some(body) = &material.body else {
             let erased = Error::new(
-                401,
-                Reason::AdmissionWindowExpired.name(),
+                ErrorKind::Unverified(Reason::AdmissionWindowExpired),
                 "the operation's material has been erased",
             );
             return Ok(Judged { same_run: Err(erased.clone()), fitness: Err(erased) });
@@ -228,8 +229,7 @@ impl<E: Executor> Admission<E> {
         let refusal = match declined {
             Declined::Full => Some(Error::full("the executor is full")),
             Declined::Unsupported => Some(Error::new(
-                422,
-                Reason::ProtocolUnsupported.name(),
+                ErrorKind::Unfit(Reason::ProtocolUnsupported),
                 "the executor does not run such work",
             )),
             Declined::ContextLost => {
@@ -239,7 +239,7 @@ impl<E: Executor> Admission<E> {
         };
         let (outcome, reason) = refusal
             .as_ref()
-            .map_or((Phase::Cancelled, None), |refusal| (Phase::Refused, refusal.reason));
+            .map_or((Phase::Cancelled, None), |refusal| (Phase::Refused, refusal.kind.reason()));
         let status =
             self.change(operation, move |entry, _| entry.never_run(outcome, reason, now)).await?;
         refusal.map_or(Ok(status), Err)

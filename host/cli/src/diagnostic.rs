@@ -2,7 +2,7 @@
 
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
 use celln_authz::Escaped;
-use celln_authz_manifests::{Excerpt, Position, Problem};
+use celln_authz_manifests::{Excerpt, InputError, Position};
 
 /// Its message, labels and help must already be escaped.
 pub struct Diagnostic<'a> {
@@ -31,15 +31,16 @@ impl Diagnostic<'_> {
     }
 }
 
-impl<'a> From<&'a Problem> for Diagnostic<'a> {
-    fn from(problem: &'a Problem) -> Self {
-        let places = problem.places.iter().map(|(position, label)| (position, *label)).collect();
+impl<'a> From<&'a InputError> for Diagnostic<'a> {
+    fn from(input_error: &'a InputError) -> Self {
+        let places =
+            input_error.places.iter().map(|(position, label)| (position, *label)).collect();
         Self {
             level: Level::ERROR,
             code: None,
-            message: &problem.message,
+            message: &input_error.message,
             places,
-            help: &problem.help,
+            help: &input_error.help,
         }
     }
 }

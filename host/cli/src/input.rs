@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use celln_authz::{
     Component, MAX_CREDENTIAL_BYTES, MAX_DOCUMENT_BYTES, MAX_KEY_SET_BYTES, Verifier,
 };
-use celln_authz_workbench::history::History;
+use celln_authz_authoring::history::History;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use serde::Deserialize;
 

@@ -3,6 +3,8 @@
 mod codes;
 mod command;
 mod diagnostic;
+#[cfg(not(feature = "services"))]
+mod full_build;
 mod input;
 #[cfg(feature = "services")]
 mod live;
@@ -24,7 +26,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use celln_authz::Escaped;
-use celln_authz_manifests::Problem;
+use celln_authz_manifests::InputError;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 
 use command::{Command, Status};
@@ -49,11 +51,38 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    let status = run(&Arguments::command().get_matches()).unwrap_or_else(|error| {
+    let status = parse().and_then(|matches| run(&matches)).unwrap_or_else(|error| {
         report(&error);
         Status::NoAnswer
     });
     ExitCode::from(status as u8)
+}
+
+#[cfg(feature = "services")]
+fn parse() -> Result<ArgMatches> {
+    Ok(Arguments::command().get_matches())
+}
+
+#[cfg(not(feature = "services"))]
+fn parse() -> Result<ArgMatches> {
+    let command = Arguments::command();
+    let help = format!(
+        "{}\n\n{}",
+        full_build::HELP,
+        command.get_after_help().cloned().unwrap_or_default()
+    );
+    match command.after_help(help).try_get_matches() {
+        // Completions and man pages must describe every command.
+        Ok(matches)
+            if matches!(matches.subcommand_name(), Some("completions" | "man"))
+                && full_build::is_available() =>
+        {
+            full_build::run()
+        }
+        Ok(matches) => Ok(matches),
+        Err(error) if full_build::is_needed_for(&error) => full_build::run(),
+        Err(error) => error.exit(),
+    }
 }
 
 fn run(matches: &ArgMatches) -> Result<Status> {
@@ -70,17 +99,17 @@ fn run(matches: &ArgMatches) -> Result<Status> {
     let component = loading.load()?;
     let mut output = Output::new(format);
     let status = command.run(&component, &mut output);
-    let problem = status.as_ref().err().and_then(|error| error.downcast_ref::<Problem>());
-    if let Some(problem) = problem.filter(|_| format == Format::Github) {
-        output.text(reports::github::annotation(&problem.into()))?;
+    let input_error = status.as_ref().err().and_then(|error| error.downcast_ref::<InputError>());
+    if let Some(input_error) = input_error.filter(|_| format == Format::Github) {
+        output.text(reports::github::annotation(&input_error.into()))?;
     }
     output.flush()?;
     status
 }
 
 fn report(error: &anyhow::Error) {
-    if let Some(problem) = error.downcast_ref::<Problem>() {
-        anstream::eprintln!("{}", Diagnostic::from(problem).render());
+    if let Some(input_error) = error.downcast_ref::<InputError>() {
+        anstream::eprintln!("{}", Diagnostic::from(input_error).render());
     } else if error
         .downcast_ref::<std::io::Error>()
         .is_none_or(|error| error.kind() != ErrorKind::BrokenPipe)

@@ -2,9 +2,9 @@
 
 use annotate_snippets::Level;
 use celln_authz::{Escaped, Finding, FindingCode, Kind, Place};
+use celln_authz_authoring::ExplainedFinding;
+use celln_authz_authoring::cases::Case;
 use celln_authz_manifests::{Excerpt, Manifests, Position};
-use celln_authz_workbench::Remark;
-use celln_authz_workbench::cases::Case;
 use serde::Serialize;
 
 use crate::diagnostic::Diagnostic;
@@ -49,7 +49,7 @@ impl<'a> Places<'a> {
         self.case.and_then(|case| case.locate(place)).or_else(|| self.manifests.locate(place))
     }
 
-    pub fn item(self, Remark { code, words, at, .. }: &Remark) -> Item {
+    pub fn item(self, ExplainedFinding { code, words, at, .. }: &ExplainedFinding) -> Item {
         Item {
             code,
             message: words.message.clone(),
@@ -59,13 +59,13 @@ impl<'a> Places<'a> {
     }
 
     pub fn items(self, findings: &[Finding]) -> Vec<Item> {
-        findings.iter().map(|finding| self.item(&self.remark(finding))).collect()
+        findings.iter().map(|finding| self.item(&self.explained(finding))).collect()
     }
 
     pub fn diagnostic(
         self,
         level: Level<'static>,
-        Remark { code, words, at, related, is_bad_url }: &Remark,
+        ExplainedFinding { code, words, at, related, is_bad_url }: &ExplainedFinding,
     ) -> String {
         let mut at = self.position(at);
         if let (Some(at), true) = (&mut at, is_bad_url) {
@@ -82,19 +82,19 @@ impl<'a> Places<'a> {
     }
 
     /// Adds what only the files can tell: that a missing object is in another namespace.
-    pub fn remark(self, finding: &Finding) -> Remark {
-        let mut remark = Remark::from(finding);
+    pub fn explained(self, finding: &Finding) -> ExplainedFinding {
+        let mut explained = ExplainedFinding::from(finding);
         let kind = match finding.code {
             FindingCode::AgentMissing => Kind::Agent,
             FindingCode::RuntimeMissing => Kind::AgentRuntime,
             FindingCode::ConnectionMissing => Kind::ModelConnection,
-            _ => return remark,
+            _ => return explained,
         };
         if let Some(namespace) = self.manifests.namespace_of(kind, &finding.subject).map(Escaped) {
-            remark.words.help += &format!(
+            explained.words.help += &format!(
                 ". There is one in `{namespace}`; an object with no `namespace` gets that of `-n`"
             );
         }
-        remark
+        explained
     }
 }

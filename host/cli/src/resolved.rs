@@ -1,7 +1,7 @@
 //! The resolver's verdict, in the members that every command's JSON gives it.
 
 use celln_authz::{Denial, Resolution};
-use celln_authz_workbench::runtime_limits_json;
+use celln_authz_authoring::runtime_limits_json;
 use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;

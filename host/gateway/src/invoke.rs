@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use crate::ledger::{Duplicate, ReservationRow, Reserved, Ticket, TurnKey};
+use crate::ledger::{Duplicate, Reservation, ReservationRow, Reserved, Ticket, TurnKey};
 use axum::http::StatusCode;
 use axum::response::Response;
 use celln_authz::{Decision, Operation, Reason};
@@ -11,7 +11,7 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use crate::answers::Answer;
-use crate::precheck::Asked;
+use crate::precheck::VerifiedCall;
 use crate::provider::{Outgoing, Target};
 use crate::refusals::{BUDGET_CLOSED, refused, unverified};
 use crate::response::Expected;
@@ -51,7 +51,8 @@ impl Gateway {
         let (tenant, turn) = (self.tenant_of(&decision), TurnKey::of(&decision));
         let _slot = self.slots.take(&tenant, &self.metrics.in_flight)?;
 
-        let asked = Asked { decision: &decision, request_id: &request_id, request: request.get() };
+        let asked =
+            VerifiedCall { decision: &decision, request_id: &request_id, request: request.get() };
         let (registered, live) = match self.open_route(&asked).await? {
             ControlFlow::Continue(route) => route,
             ControlFlow::Break(duplicate) => {
@@ -80,8 +81,8 @@ impl Gateway {
         if exchange.caller_left.is_cancelled() {
             return Err(Self::malformed("the caller left before anything was reserved"));
         }
-        let ticket = match self.ledger.reserve(call, bill, now).await? {
-            Reserved::New(ticket) => ticket,
+        let (ticket, reservation) = match self.ledger.reserve(call, bill, now).await? {
+            Reserved::New(ticket, reservation) => (ticket, reservation),
             Reserved::Duplicate(duplicate) => {
                 return self.repeat(duplicate, turn, &tenant, exchange);
             }
@@ -92,9 +93,10 @@ impl Gateway {
             body,
             tenant: &tenant,
         };
-        let answer =
-            self.attempt(&ticket, &decision, target, outgoing, &credential, exchange).await?;
-        self.answers.keep(turn, request_id, ticket.deadline, &answer);
+        let answer = self
+            .attempt((ticket, &reservation), &decision, target, outgoing, &credential, exchange)
+            .await?;
+        self.answers.keep(turn, request_id, reservation.deadline, &answer);
         answer.map(|body| json_reply(StatusCode::OK, body))
     }
 
@@ -157,7 +159,7 @@ impl Gateway {
     /// outcome could not be recorded is withheld.
     async fn attempt(
         &self,
-        ticket: &Ticket,
+        (ticket, reservation): (Ticket, &Reservation),
         decision: &Decision,
         target: Target,
         outgoing: Outgoing<'_>,
@@ -168,7 +170,7 @@ impl Gateway {
             protocol: outgoing.protocol,
             credential,
             key: outgoing.key,
-            reserved_tokens: ticket.output_tokens,
+            reserved_tokens: reservation.output_tokens,
         };
         let abort = self.in_flight.register(TurnKey::of(decision), &decision.run);
         let aborted = async {
@@ -188,11 +190,11 @@ impl Gateway {
         let (audit, outcome) = (&mut exchange.audit, result.outcome);
         (audit.outcome, audit.provider_status) = (Some(outcome.name), result.provider_status);
         (audit.reserved_tokens, audit.observed_tokens) =
-            (Some(ticket.output_tokens), outcome.usage.output_tokens);
-        self.metrics.count_call(ticket.output_tokens, outcome);
+            (Some(reservation.output_tokens), outcome.usage.output_tokens);
+        self.metrics.count_call(reservation.output_tokens, outcome);
         let charged = self
             .ledger
-            .settle(ticket, outcome)
+            .settle(reservation, outcome)
             .await
             .map_err(|error| ErrorReply { may_retry: false, ..error.into() })?;
         self.spending.count(decision, charged);

@@ -13,13 +13,13 @@ use crate::service::Gateway;
 use celln_authz_server::{ErrorReply, now};
 
 /// A verified call, with the text of its `request`.
-pub struct Asked<'a> {
+pub struct VerifiedCall<'a> {
     pub decision: &'a Decision,
     pub request_id: &'a str,
     pub request: &'a str,
 }
 
-impl Asked<'_> {
+impl VerifiedCall<'_> {
     pub fn call(&self, canonical_request: &str, output_tokens: i64) -> Call {
         Call {
             turn: TurnKey::of(self.decision),
@@ -35,7 +35,7 @@ impl Gateway {
     /// The registered turn and its live route, unless the ledger already has the call's answer.
     pub async fn open_route(
         &self,
-        asked: &Asked<'_>,
+        asked: &VerifiedCall<'_>,
     ) -> Result<ControlFlow<Duplicate, (Arc<TurnRow>, Live)>, ErrorReply> {
         // A folder is quicker to read than the ledger, so it goes first. The verdict is the same,
         // because reserving checks the ledger again.
@@ -44,7 +44,7 @@ impl Gateway {
         {
             return Ok(ControlFlow::Continue((turn, live)));
         }
-        let Asked { decision, request_id, .. } = *asked;
+        let VerifiedCall { decision, request_id, .. } = *asked;
         let standing = self
             .ledger
             .standing(TurnKey::of(decision), decision.digest.clone(), request_id.into())
@@ -65,7 +65,7 @@ impl Gateway {
     }
 
     /// The call's digest and size, as the most lenient connection would take it. Nothing is sent on this.
-    fn call_without_objects(&self, asked: &Asked<'_>) -> Result<Call, ErrorReply> {
+    fn call_without_objects(&self, asked: &VerifiedCall<'_>) -> Result<Call, ErrorReply> {
         let connection = Connection {
             endpoint: String::new(),
             request_tokens: MAX_REQUEST_TOKENS.cast_signed(),

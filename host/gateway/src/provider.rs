@@ -124,13 +124,13 @@ impl Providers {
     /// when `aborted` gives a cause.
     pub async fn send(
         &self,
-        ticket: &Ticket,
+        ticket: Ticket,
         target: Target,
         outgoing: Outgoing<'_>,
         buffers: &Buffers,
         aborted: impl Future<Output = &'static str>,
     ) -> Result<Buffer, Box<CallResult>> {
-        let turn_ends = UNIX_EPOCH + Duration::from_secs(ticket.deadline.unsigned_abs());
+        let turn_ends = UNIX_EPOCH + Duration::from_secs(ticket.redeem().unsigned_abs());
         let left = turn_ends
             .duration_since(SystemTime::now())
             .map_err(|_| CallResult::unsent("timeout"))?;

@@ -55,7 +55,7 @@ fn read(file: Option<&Path>, component: &Component) -> Result<Quotas> {
         anyhow::ensure!(!text.is_empty(), "the file is empty");
         // Only the text is kept, because a caller would show the problem itself and leave out the setting's name.
         read_quotas_file(file, &text, component)
-            .map_err(|problem| anyhow::Error::msg(problem.to_string()))
+            .map_err(|input_error| anyhow::Error::msg(input_error.to_string()))
     });
     quotas.with_context(|| format!("`quotasFile`: cannot use `{}`", file.display()))
 }

@@ -7,6 +7,14 @@ use crate::{
 };
 
 impl Component {
+    /// Counts one more turn of a run that has had `turns` of its `max_turns`, and returns the new count.
+    ///
+    /// # Errors
+    /// It is refused with `AUTH_BUDGET_EXHAUSTED` if the run has had all its turns.
+    pub fn take_turn(&self, max_turns: i64, turns: i64) -> Result<i64, Error> {
+        self.call(0, |rules, store| rules.call_take_turn(store, max_turns, turns))
+    }
+
     /// The UIDs for an issuer to sign, from the live ModelConnection's JSON and its Secret.
     pub fn pin_route(
         &self,

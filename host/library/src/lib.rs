@@ -46,7 +46,6 @@
 //! [profile.dev.package]
 //! cranelift-codegen.opt-level = 1
 //! regalloc2.opt-level = 1
-//! wasmparser.opt-level = 1
 //! ```
 
 mod admission;
@@ -54,24 +53,25 @@ mod authoring;
 mod builder;
 #[cfg(unix)]
 mod cache;
+mod ceilings;
 mod component;
 mod constructors;
 mod error;
 mod gateway;
 mod issue;
 mod live;
+mod messages;
 mod pool;
 mod quotas;
 mod resolve;
 mod verifier;
-mod words;
 
 pub use bindings::exports::celln::authz::rules::{
     Accounts, Agent, AllowedProfile, AllowedRoute, AllowedTool, Amount, AnswerVerdict,
-    ArtifactLimits, Binding, BodyRules, Bounds, Budget, CallSize, Canonical, Ceiling, Charge,
-    Check, Cluster, Connection, Context, CredentialSource, Decision, Denial, Destination, Detail,
-    Dialect, EffectiveLimits, EntryKind, Expectation, ExpectedRun, Finding, FindingCode, Form,
-    Granted, Hold, Host, HttpsLimits, KeySecret, Kind, Label, Lifecycle, Limit, LimitSource,
+    ArtifactLimits, Binding, BodyRules, Bounds, Budget, CallSize, Canonical, Ceiling, CeilingKind,
+    Charge, Check, Cluster, Connection, Context, CredentialSource, Decision, Denial, Destination,
+    Detail, Dialect, EffectiveLimits, EntryKind, Expectation, ExpectedRun, Finding, FindingCode,
+    Form, Granted, Hold, Host, HttpsLimits, KeySecret, Kind, Label, Lifecycle, Limit, LimitSource,
     LivePolicy, LiveRoute, Lookup, Mistake, ModelAnswer, ModelRequest, Need, ObjectKey, ObjectRead,
     OpenRoute, Operation, OriginClass, OriginPattern, OriginVerdicts, Parent, Period, Permissions,
     Permit, Pin, PinRequest, Place, PostLimits, Prepared, Price, Protocol, PublicKey, Quantities,
@@ -87,9 +87,9 @@ pub use ed25519::{Signature, signature::Signer};
 pub use error::{Error, Fault, LoadError, ResolveError};
 pub use issue::Issue;
 pub use live::{ClusterReader, LiveError};
+pub use messages::{Escaped, Explanation, Measure, decimal, field_name};
 pub use quotas::Quotas;
 pub use verifier::Verifier;
-pub use words::{Escaped, Explanation, Measure, decimal, field_name};
 
 /// The most that a provider's answer may have.
 pub const MAX_ANSWER_BYTES: usize = 32 << 20;

@@ -14,9 +14,9 @@ use crate::bindings::{Authz, AuthzPre};
 /// A call's fuel is a base and so much for each byte that it may have to work through.
 const BASE_FUEL: u64 = 500_000_000;
 const FUEL_PER_BYTE: u64 = 10_000;
-/// Threads that keep to their own shelves share no lock, and find their own instance still warm.
-const SHELVES: usize = 64;
-const MAX_IDLE_PER_SHELF: usize = 4;
+/// Threads that keep to their own shards share no lock, and find their own instance still warm.
+const SHARDS: usize = 64;
+const MAX_IDLE_PER_SHARD: usize = 4;
 /// WebAssembly memory never shrinks, so an instance that a large call has grown is not kept.
 const MAX_IDLE_MEMORY: usize = 64 << 20;
 
@@ -37,22 +37,22 @@ impl Default for Limits {
 pub struct Pool {
     linked: AuthzPre<Memory>,
     limits: Limits,
-    shelves: [Shelf; SHELVES],
+    shards: [Shard; SHARDS],
 }
 
 /// Idle instances, on cache lines of their own.
 #[derive(Default)]
 #[repr(align(128))]
-struct Shelf(Mutex<Vec<Instance>>);
+struct Shard(Mutex<Vec<Instance>>);
 
-impl Shelf {
+impl Shard {
     fn take(&self) -> Option<Instance> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).pop()
     }
 
     fn put(&self, instance: Instance) {
         let mut idle = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if idle.len() < MAX_IDLE_PER_SHELF {
+        if idle.len() < MAX_IDLE_PER_SHARD {
             idle.push(instance);
         }
     }
@@ -66,8 +66,8 @@ struct Instance {
 impl Pool {
     /// Starts one instance, so that bytes with another interface fail here and not in a call.
     pub fn new(linked: AuthzPre<Memory>, limits: Limits) -> wasmtime::Result<Self> {
-        let pool = Self { linked, limits, shelves: array::from_fn(|_| Shelf::default()) };
-        pool.own_shelf().put(pool.instantiate()?);
+        let pool = Self { linked, limits, shards: array::from_fn(|_| Shard::default()) };
+        pool.own_shard().put(pool.instantiate()?);
         Ok(pool)
     }
 
@@ -80,8 +80,8 @@ impl Pool {
         work_bytes: usize,
         call: impl FnOnce(&Guest, &mut Store) -> wasmtime::Result<T>,
     ) -> Result<T, Fault> {
-        let shelf = self.own_shelf();
-        let idle = shelf.take().or_else(|| self.shelves.iter().find_map(Shelf::take));
+        let shard = self.own_shard();
+        let idle = shard.take().or_else(|| self.shards.iter().find_map(Shard::take));
         let mut instance = idle.map_or_else(|| self.instantiate(), Ok).map_err(fault)?;
         let fuel = FUEL_PER_BYTE.saturating_mul(work_bytes as u64).saturating_add(BASE_FUEL);
         instance.store.set_fuel(fuel.min(self.limits.fuel)).map_err(fault)?;
@@ -89,7 +89,7 @@ impl Pool {
         let answer =
             call(instance.exports.celln_authz_rules(), &mut instance.store).map_err(fault)?;
         if instance.store.data().used <= MAX_IDLE_MEMORY {
-            shelf.put(instance);
+            shard.put(instance);
         }
         Ok(answer)
     }
@@ -108,10 +108,10 @@ impl Pool {
         Ok(Instance { store, exports })
     }
 
-    fn own_shelf(&self) -> &Shelf {
+    fn own_shard(&self) -> &Shard {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         thread_local!(static NUMBER: usize = THREADS.fetch_add(1, Ordering::Relaxed));
-        &self.shelves[NUMBER.with(|number| number % SHELVES)]
+        &self.shards[NUMBER.with(|number| number % SHARDS)]
     }
 }
 

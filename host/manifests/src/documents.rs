@@ -5,10 +5,10 @@ use celln_authz::{Escaped, Kind};
 use crate::kinds::{Match, classify, is_our_group, is_quota_kind};
 use crate::node::{Entry, Node, Value};
 use crate::source::{Role, Source, Span};
-use crate::{Problem, mentions};
+use crate::{InputError, mentions};
 
 /// The objects of our kinds in one file.
-pub struct Picked<'s> {
+pub struct FileObjects<'s> {
     pub source: &'s Source,
     pub objects: Vec<(Kind, Node<'s>)>,
     /// Documents for `test`, which nothing else looks into.
@@ -23,11 +23,11 @@ pub struct Picked<'s> {
     pub secrets: Vec<Span>,
 }
 
-impl<'s> Picked<'s> {
+impl<'s> FileObjects<'s> {
     pub fn from_documents(
         source: &'s Source,
         mut documents: Vec<Node<'s>>,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, InputError> {
         documents.retain(|document| !is_empty(document));
         // A failed export leaves an empty file, and may have lost a policy.
         let is_foreign =
@@ -61,7 +61,7 @@ impl<'s> Picked<'s> {
         self.source.position(span, |shown| !overlaps(shown))
     }
 
-    fn add(&mut self, document: Node<'s>) -> Result<(), Problem> {
+    fn add(&mut self, document: Node<'s>) -> Result<(), InputError> {
         let text = |key| document.get(key).and_then(Node::text);
         if is_quota_kind(text("apiVersion").unwrap_or_default(), text("kind").unwrap_or_default()) {
             self.quotas.push(document);
@@ -73,7 +73,7 @@ impl<'s> Picked<'s> {
         }
         let Some(kind) = text("kind").filter(|kind| !kind.is_empty()) else {
             let help = "give it `apiVersion` and `kind`, look for a stray `---` above it, or put a bare list under the `items` of a `List`";
-            return Err(self.problem(
+            return Err(self.input_error(
                 "this document is no Kubernetes object: it has no `kind`",
                 help,
                 &document,
@@ -110,14 +110,14 @@ impl<'s> Picked<'s> {
                 let message =
                     format!("the cluster has no `kind: {}` with {version}", Escaped(kind));
                 let help = format!("write `apiVersion: {}` and `kind: {ours}`", ours.api_version());
-                Err(self.problem(&message, &help, &document, path))
+                Err(self.input_error(&message, &help, &document, path))
             }
             // Whatever else has our own group and a spec is a quota or a price list, misspelt.
             Match::Unrelated if api_version.to_lowercase().starts_with("celln-authz") => {
                 self.quotas.push(document);
                 Ok(())
             }
-            Match::Unrelated if self.patches_ours(api_version, &document) => Err(self.problem(
+            Match::Unrelated if self.patches_ours(api_version, &document) => Err(self.input_error(
                 &format!(
                     "this {} patches our kinds or a Namespace when it deploys them",
                     Escaped(kind)
@@ -151,10 +151,10 @@ impl<'s> Picked<'s> {
         list: &Node<'s>,
         api_version: &str,
         item_kind: &str,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), InputError> {
         let next_page = list.get("metadata").and_then(|metadata| metadata.get("continue")?.text());
         if next_page.is_some_and(|token| !token.is_empty()) {
-            return Err(self.problem(
+            return Err(self.input_error(
                 "this list is one page of several",
                 "save the whole list, with `kubectl get`",
                 list,
@@ -173,7 +173,7 @@ impl<'s> Picked<'s> {
                 "a list has its objects under `items`, and no other key",
                 "correct the spelling or indentation of `items`",
             );
-            return Err(self.problem(message, help, list, "/kind"));
+            return Err(self.input_error(message, help, list, "/kind"));
         };
         for mut item in items.iter().cloned() {
             // The API server leaves the kind out of the items of a typed list.
@@ -197,8 +197,14 @@ impl<'s> Picked<'s> {
         self.secrets.extend(values.filter(outside).map(|node| node.span.clone()));
     }
 
-    fn problem(&self, message: &str, help: &str, document: &Node<'_>, path: &str) -> Problem {
-        Problem::new(message, help)
+    fn input_error(
+        &self,
+        message: &str,
+        help: &str,
+        document: &Node<'_>,
+        path: &str,
+    ) -> InputError {
+        InputError::new(message, help)
             .at(self.source.cautious_position(&document.locate(path, &self.source.text)), "")
     }
 }

@@ -9,7 +9,7 @@ use crate::kustomization::{self, is_kustomization};
 use crate::node::Value;
 use crate::source::Source;
 use crate::walk::{is_manifest, shown, unreadable, walk};
-use crate::{Problem, mentions, yaml};
+use crate::{InputError, mentions, yaml};
 
 const MAX_TOTAL_BYTES: u64 = 64 << 20;
 const BYTE_ORDER_MARK: char = '\u{feff}';
@@ -33,7 +33,7 @@ pub(crate) fn under<'f>(found: &'f Found, folder: &Path) -> &'f [(PathBuf, Sourc
 impl Sources {
     /// Reads files, folders (to any depth) and `-`, which is standard input. It runs no program and
     /// passes over no manifest, unlike [`Repository`](crate::Repository).
-    pub fn read(paths: &[impl AsRef<Path>]) -> Result<Self, Problem> {
+    pub fn read(paths: &[impl AsRef<Path>]) -> Result<Self, InputError> {
         Self::read_each(paths, |sources, folder| {
             let found = sources.find(folder, |_, _| Ok(false))?;
             let matters = |text: &str| mentions::objects(text) || mentions::secrets(text);
@@ -46,8 +46,8 @@ impl Sources {
 
     pub(crate) fn read_each(
         paths: &[impl AsRef<Path>],
-        mut add_folder: impl FnMut(&mut Self, &Path) -> Result<(), Problem>,
-    ) -> Result<Self, Problem> {
+        mut add_folder: impl FnMut(&mut Self, &Path) -> Result<(), InputError>,
+    ) -> Result<Self, InputError> {
         let mut sources = Self::default();
         for path in paths.iter().map(AsRef::as_ref) {
             if path == Path::new("-") {
@@ -55,7 +55,7 @@ impl Sources {
             } else if path.is_dir() {
                 add_folder(&mut sources, path)?;
             } else if is_kustomization(path) {
-                return Err(Problem::new(
+                return Err(InputError::new(
                     format!("{} decides what its folder holds, and is no manifest", shown(path)),
                     "name its folder",
                 ));
@@ -68,16 +68,16 @@ impl Sources {
     }
 
     /// Adds one file's content, in UTF-8 or, after a byte order mark, UTF-16.
-    pub fn add(&mut self, name: &Path, content: impl Read) -> Result<(), Problem> {
+    pub fn add(&mut self, name: &Path, content: impl Read) -> Result<(), InputError> {
         self.decode(name, content).map(|source| self.files.push(source))
     }
 
-    pub(crate) fn open(&mut self, path: &Path) -> Result<Source, Problem> {
+    pub(crate) fn open(&mut self, path: &Path) -> Result<Source, InputError> {
         self.decode(path, File::open(path).map_err(|error| unreadable(path, &error))?)
     }
 
     /// It counts towards the limit, but is not added.
-    pub(crate) fn decode(&mut self, name: &Path, content: impl Read) -> Result<Source, Problem> {
+    pub(crate) fn decode(&mut self, name: &Path, content: impl Read) -> Result<Source, InputError> {
         let mut bytes = Vec::new();
         let room = MAX_TOTAL_BYTES.saturating_sub(self.total_bytes);
         self.total_bytes += content
@@ -90,7 +90,7 @@ impl Sources {
                 shown(name),
                 MAX_TOTAL_BYTES >> 20
             );
-            return Err(Problem::new(
+            return Err(InputError::new(
                 message,
                 "name only the files and folders that hold these kinds",
             ));
@@ -99,7 +99,7 @@ impl Sources {
         let source = Source::new(name.display().to_string(), without_inner_marks(text));
         if is_malformed {
             let offset = source.text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
-            return Err(Problem::new(
+            return Err(InputError::new(
                 format!("{} is not valid UTF-8", shown(name)),
                 "save it as UTF-8",
             )
@@ -111,8 +111,8 @@ impl Sources {
     pub(crate) fn find(
         &mut self,
         folder: &Path,
-        is_ignored: impl FnMut(&Path, bool) -> Result<bool, Problem>,
-    ) -> Result<Found, Problem> {
+        is_ignored: impl FnMut(&Path, bool) -> Result<bool, InputError>,
+    ) -> Result<Found, InputError> {
         let mut found = Vec::new();
         walk(folder, is_ignored, |name, _, open| {
             let file = open().map_err(|error| unreadable(name, &error))?;
@@ -125,7 +125,7 @@ impl Sources {
     }
 
     /// The one document of the one file, such as a service's configuration.
-    pub fn document(&self) -> Result<serde_json::Value, Problem> {
+    pub fn document(&self) -> Result<serde_json::Value, InputError> {
         let documents = self
             .files
             .iter()
@@ -138,7 +138,7 @@ impl Sources {
             (Some(only), None) => {
                 Ok(serde_json::from_slice(&only.to_json()).expect("it was just written"))
             }
-            _ => Err(Problem::new(
+            _ => Err(InputError::new(
                 "the file must hold exactly one document",
                 "write one map of settings",
             )),

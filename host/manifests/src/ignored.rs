@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use crate::kustomization::is_kustomization;
 use crate::walk::{is_read, shown, unreadable};
-use crate::{Problem, Sources, mentions};
+use crate::{InputError, Sources, mentions};
 
 const FILE_NAME: &str = ".celln-authzignore";
 
@@ -22,7 +22,7 @@ pub struct Rules<'r> {
 }
 
 impl<'r> Rules<'r> {
-    pub fn new(root: &'r Path, exclude: &[String]) -> Result<Self, Problem> {
+    pub fn new(root: &'r Path, exclude: &[String]) -> Result<Self, InputError> {
         Ok(Self {
             root,
             excluded: patterns("`--exclude`", exclude.iter().map(String::as_str))?,
@@ -31,7 +31,7 @@ impl<'r> Rules<'r> {
     }
 
     /// The nearest folder with a pattern that matches decides, as in Git.
-    pub fn ignore(&mut self, entry: &Path, is_folder: bool) -> Result<bool, Problem> {
+    pub fn ignore(&mut self, entry: &Path, is_folder: bool) -> Result<bool, InputError> {
         if self.excluded.matched(entry, is_folder).is_ignore() {
             return Ok(true);
         }
@@ -58,11 +58,11 @@ impl<'r> Rules<'r> {
 fn patterns<'l>(
     place: &str,
     mut lines: impl Iterator<Item = &'l str>,
-) -> Result<Gitignore, Problem> {
+) -> Result<Gitignore, InputError> {
     let mut builder = GitignoreBuilder::new(".");
     let added = lines.try_for_each(|line| builder.add_line(None, line).map(drop));
     added.and_then(|()| builder.build()).map_err(|error| {
-        Problem::new(
+        InputError::new(
             format!("{place} has a bad pattern: {}", Escaped(&error.to_string())),
             "write it as for `.gitignore`",
         )
@@ -75,11 +75,11 @@ pub struct Ignored(pub(crate) Vec<(PathBuf, PathBuf)>);
 
 impl Ignored {
     /// An edit could otherwise hide a widening by ignoring it.
-    pub fn check_same_as(&self, other: &Self) -> Result<(), Problem> {
+    pub fn check_same_as(&self, other: &Self) -> Result<(), InputError> {
         let (own, others) = (self.digests()?, other.digests()?);
         let differs = |path: &&PathBuf| own.get(*path) != others.get(*path);
         own.keys().chain(others.keys()).find(differs).map_or(Ok(()), |path| {
-            Err(Problem::new(
+            Err(InputError::new(
                 format!("cannot decide: {} could hold our kinds, and is ignored on one side only or differs", shown(path)),
                 format!("have it reviewed by itself, or take it out of `--exclude` and `{FILE_NAME}`"),
             ))
@@ -87,7 +87,7 @@ impl Ignored {
     }
 
     /// Of each ignored file that could hold our kinds, by its path within its folder.
-    fn digests(&self) -> Result<BTreeMap<PathBuf, Vec<Vec<u8>>>, Problem> {
+    fn digests(&self) -> Result<BTreeMap<PathBuf, Vec<Vec<u8>>>, InputError> {
         let (mut digests, mut pending) = (BTreeMap::<_, Vec<_>>::new(), self.0.clone());
         while let Some((root, entry)) = pending.pop() {
             let path = root.join(&entry);

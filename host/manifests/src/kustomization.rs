@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::files::{Found, under};
 use crate::walk::{shown, unreadable};
-use crate::{Problem, Sources};
+use crate::{InputError, Sources};
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 /// In lower case, as Kustomize reads a key in any case.
@@ -41,7 +41,7 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    pub fn of(root: &Path) -> Result<Self, Problem> {
+    pub fn of(root: &Path) -> Result<Self, InputError> {
         let (mut inputs, mut pending, mut visited) =
             (Self::default(), vec![PathBuf::new()], HashSet::new());
         while let Some(folder) = pending.pop() {
@@ -90,7 +90,7 @@ fn names_url(value: &Value, is_file_name: bool) -> bool {
 }
 
 /// For files that are read as they are. A kustomization among them could patch, add or drop an object.
-pub fn refuse_any(found: &Found, matters: impl Fn(&str) -> bool) -> Result<(), Problem> {
+pub fn refuse_any(found: &Found, matters: impl Fn(&str) -> bool) -> Result<(), InputError> {
     for (file, _) in found.iter().filter(|(file, _)| is_kustomization(file)) {
         let folder = file.parent().unwrap_or(file);
         let input_matters = |file: &PathBuf| {
@@ -103,7 +103,7 @@ pub fn refuse_any(found: &Found, matters: impl Fn(&str) -> bool) -> Result<(), P
                     || inputs.files.iter().any(input_matters)
             })
         {
-            return Err(Problem::new(
+            return Err(InputError::new(
                 format!(
                     "{} could change the objects, so the files as they are may not be what is applied",
                     shown(file)

@@ -11,7 +11,7 @@ use crate::files::Found;
 use crate::kustomization::{Inputs, command, is_kustomization};
 use crate::source::{Role, Source};
 use crate::walk::{is_manifest, shown, unreadable};
-use crate::{Problem, Sources, mentions};
+use crate::{InputError, Sources, mentions};
 
 /// Nothing can listen on port 0.
 const CLOSED_PROXY: &str = "http://127.0.0.1:0";
@@ -30,11 +30,11 @@ pub fn add_rendered(
     folder: &Path,
     found: Found,
     allows_remote: bool,
-    mut find: impl FnMut(&mut Sources, &Path) -> Result<Found, Problem>,
-) -> Result<(), Problem> {
+    mut find: impl FnMut(&mut Sources, &Path) -> Result<Found, InputError>,
+) -> Result<(), InputError> {
     let inputs = Inputs::of(folder)?;
     if let Some(file) = inputs.names_remote.filter(|_| !allows_remote) {
-        return Err(Problem::new(
+        return Err(InputError::new(
             format!("{} names a resource that is remote or missing", shown(&file)),
             format!(
                 "correct its name, pass `--allow-remote` to fetch it, or use the output of {}",
@@ -95,9 +95,9 @@ fn render(
     folder: &Path,
     root: &Path,
     allows_remote: bool,
-) -> Result<Source, Problem> {
+) -> Result<Source, InputError> {
     let failed = |cause: &dyn std::fmt::Display| {
-        Problem::new(
+        InputError::new(
             format!("cannot render the kustomization in {}: {cause}", shown(folder)),
             format!("run {}, with any options that it needs, and use its output", command(folder)),
         )

@@ -6,12 +6,12 @@ use std::sync::OnceLock;
 
 use celln_authz::{Cluster, Dialect, Expectation, Form, Kind, Mistake, ObjectKey, Place};
 
-use crate::documents::Picked;
+use crate::documents::FileObjects;
 use crate::node::{Node, Value};
 use crate::object::{Object, StandIn};
 use crate::originals::Originals;
 use crate::source::Role;
-use crate::{OwnDocument, Position, Problem, Sources, mentions, yaml};
+use crate::{InputError, OwnDocument, Position, Sources, mentions, yaml};
 
 pub struct Options {
     /// For a namespaced object that names none.
@@ -33,7 +33,7 @@ impl Options {
 }
 
 pub struct Manifests<'s> {
-    pub(crate) files: Vec<Picked<'s>>,
+    pub(crate) files: Vec<FileObjects<'s>>,
     objects: BTreeMap<ObjectKey, Placed<'s>>,
     namespaces: OnceLock<HashMap<(Kind, String), String>>,
 }
@@ -44,7 +44,7 @@ struct Placed<'s> {
 }
 
 impl<'s> Manifests<'s> {
-    pub fn load(sources: &'s Sources, options: &Options) -> Result<Self, Problem> {
+    pub fn load(sources: &'s Sources, options: &Options) -> Result<Self, InputError> {
         let mut manifests =
             Self { files: Vec::new(), objects: BTreeMap::new(), namespaces: OnceLock::new() };
         let (mut spent, mut originals) = (yaml::Spent::default(), Originals::default());
@@ -53,9 +53,12 @@ impl<'s> Manifests<'s> {
                 Err(_)
                     if source.role == Role::Found && mentions::only_other_tools(&source.text) =>
                 {
-                    Picked { is_foreign: true, ..Picked::from_documents(source, Vec::new())? }
+                    FileObjects {
+                        is_foreign: true,
+                        ..FileObjects::from_documents(source, Vec::new())?
+                    }
                 }
-                documents => Picked::from_documents(source, documents?)?,
+                documents => FileObjects::from_documents(source, documents?)?,
             };
             if source.role == Role::Rendered {
                 (picked.tests, picked.quotas) = Default::default();
@@ -79,7 +82,7 @@ impl<'s> Manifests<'s> {
     }
 
     /// Under `sympozium-0.12`, a policy's `routes:` with no value could mean every model or none.
-    pub fn check_dialect(&self, dialect: Dialect) -> Result<(), Problem> {
+    pub fn check_dialect(&self, dialect: Dialect) -> Result<(), InputError> {
         let is_ambiguous = |placed: &&Placed<'_>| {
             placed
                 .object
@@ -92,7 +95,7 @@ impl<'s> Manifests<'s> {
         else {
             return Ok(());
         };
-        Err(Problem::new(
+        Err(InputError::new(
             format!(
                 "`spec.routes` of {} has no value, which the cluster would read as any model",
                 placed.object.key
@@ -205,10 +208,10 @@ impl<'s> Manifests<'s> {
     }
 
     /// The component's complaint about [`Self::cluster`], placed in the files.
-    pub fn explain(&self, mistake: &Mistake) -> Problem {
+    pub fn explain(&self, mistake: &Mistake) -> InputError {
         let index = mistake.index.filter(|_| mistake.argument == "objects");
         let Some(placed) = index.and_then(|index| self.documents().nth(index as usize)) else {
-            return Problem::new(mistake.message(), "evaluate fewer or smaller objects at once");
+            return InputError::new(mistake.message(), "evaluate fewer or smaller objects at once");
         };
         let position = self.position(placed, &mistake.path);
         let is_scalar = mistake.found.as_ref().is_some_and(|found| !found.starts_with(['[', '{']));
@@ -232,14 +235,15 @@ impl<'s> Manifests<'s> {
             position.excerpt.as_ref().is_none_or(|excerpt| excerpt.marked.starts_with(['*', '.']));
         let mistake =
             Mistake { found: mistake.found.clone().filter(|_| !is_private), ..mistake.clone() };
-        Problem::new(mistake.message_about(&placed.object.key.to_string()), help).at(position, "")
+        InputError::new(mistake.message_about(&placed.object.key.to_string()), help)
+            .at(position, "")
     }
 
     fn documents(&self) -> impl Iterator<Item = &Placed<'s>> {
         self.objects.values().filter(|placed| placed.object.key.kind != Kind::Secret)
     }
 
-    fn add(&mut self, placed: Placed<'s>, options: &Options) -> Result<(), Problem> {
+    fn add(&mut self, placed: Placed<'s>, options: &Options) -> Result<(), InputError> {
         if let Entry::Vacant(free) = self.objects.entry(placed.object.key.clone()) {
             free.insert(placed);
             return Ok(());
@@ -252,7 +256,7 @@ impl<'s> Manifests<'s> {
         if is_same_secret || earlier.object.node.to_json() == placed.object.node.to_json() {
             return Ok(());
         }
-        Err(Problem::new(
+        Err(InputError::new(
             format!("{} is defined twice, with different content", placed.object.key),
             "keep one of them, or rename one",
         )

@@ -3,9 +3,9 @@
 use celln_authz::{Escaped, Kind, ObjectKey, Secret};
 use sha2::{Digest, Sha256};
 
-use crate::documents::Picked;
+use crate::documents::FileObjects;
 use crate::node::{Node, Value};
-use crate::{Options, Problem};
+use crate::{InputError, Options};
 
 const TOP_LEVEL_KEYS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
 /// The metadata that can change a decision.
@@ -62,9 +62,9 @@ impl<'s> Object<'s> {
     pub fn new(
         kind: Kind,
         node: Node<'s>,
-        file: &Picked<'s>,
+        file: &FileObjects<'s>,
         options: &Options,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, InputError> {
         let reader = Reader { kind, node: &node, file };
         reader.check_keys()?;
         let mut metadata =
@@ -84,7 +84,7 @@ impl<'s> Object<'s> {
                 format!("{prefix}{}", &hex::encode(Sha256::digest(node.to_json()))[..5]),
             ),
             (None, None) => {
-                return Err(reader.problem(
+                return Err(reader.input_error(
                     format!("this {kind} has no name"),
                     "set `metadata.name`",
                     "/metadata",
@@ -99,7 +99,7 @@ impl<'s> Object<'s> {
             Some(uid) => uid.to_owned(),
             None if options.exact => {
                 let help = "take the objects from a cluster, with `kubectl get -o yaml`, or write one: `--exact` and the services use no stand-ins";
-                return Err(reader.problem(format!("{key} has no `uid`"), help, "/metadata"));
+                return Err(reader.input_error(format!("{key} has no `uid`"), help, "/metadata"));
             }
             None => make_up("uid", stand_in_uid(&key)),
         };
@@ -165,22 +165,22 @@ impl<'s> Object<'s> {
 struct Reader<'r, 's> {
     kind: Kind,
     node: &'r Node<'s>,
-    file: &'r Picked<'s>,
+    file: &'r FileObjects<'s>,
 }
 
 impl<'r> Reader<'r, '_> {
-    fn metadata_text(&self, field: &str) -> Result<Option<&'r str>, Problem> {
+    fn metadata_text(&self, field: &str) -> Result<Option<&'r str>, InputError> {
         let Some(node) = self.node.get("metadata").and_then(|metadata| metadata.get(field)) else {
             return Ok(None);
         };
         let message = || format!("`metadata.{field}` of this {} must be a string", self.kind);
         let text = node.text().ok_or_else(|| {
-            self.problem(message(), "put it in quotes", &format!("/metadata/{field}"))
+            self.input_error(message(), "put it in quotes", &format!("/metadata/{field}"))
         })?;
         Ok(Some(text).filter(|text| !text.is_empty()))
     }
 
-    fn check_keys(&self) -> Result<(), Problem> {
+    fn check_keys(&self) -> Result<(), InputError> {
         if self.kind == Kind::Secret {
             return Ok(());
         }
@@ -197,7 +197,7 @@ impl<'r> Reader<'r, '_> {
         {
             let message =
                 format!("this {} has the unknown key `{}` {place}", self.kind, Escaped(&entry.key));
-            return Err(Problem::new(
+            return Err(InputError::new(
                 message,
                 "correct its spelling or indentation: kubectl would refuse it",
             )
@@ -206,16 +206,16 @@ impl<'r> Reader<'r, '_> {
         self.check_scalars(self.node)
     }
 
-    fn check_scalars(&self, node: &Node<'_>) -> Result<(), Problem> {
-        let problem = |message: &str, span| {
-            Err(Problem::new(message, "put it in quotes").at(self.file.position(span), ""))
+    fn check_scalars(&self, node: &Node<'_>) -> Result<(), InputError> {
+        let input_error = |message: &str, span| {
+            Err(InputError::new(message, "put it in quotes").at(self.file.position(span), ""))
         };
         match &node.value {
-            Value::NotJson => problem("JSON cannot hold this value", &node.span),
+            Value::NotJson => input_error("JSON cannot hold this value", &node.span),
             Value::List(items) => items.iter().try_for_each(|item| self.check_scalars(item)),
             _ => node.entries().iter().try_for_each(|entry| {
                 if entry.is_respelt {
-                    return problem(
+                    return input_error(
                         &format!(
                             "kubectl does not read the key `{}` as a string",
                             Escaped(&entry.key)
@@ -228,8 +228,8 @@ impl<'r> Reader<'r, '_> {
         }
     }
 
-    fn problem(&self, message: String, help: &str, path: &str) -> Problem {
-        Problem::new(message, help)
+    fn input_error(&self, message: String, help: &str, path: &str) -> InputError {
+        InputError::new(message, help)
             .at(self.file.position(&self.node.locate(path, &self.file.source.text)), "")
     }
 }

@@ -2,14 +2,14 @@
 
 use celln_authz::ObjectKey;
 
-use crate::documents::Picked;
+use crate::documents::FileObjects;
 use crate::node::Node;
 use crate::object::Object;
-use crate::{Options, Position, Problem};
+use crate::{InputError, Options, Position};
 
 #[derive(Clone, Copy)]
 pub struct OwnDocument<'m> {
-    pub(crate) file: &'m Picked<'m>,
+    pub(crate) file: &'m FileObjects<'m>,
     pub(crate) node: &'m Node<'m>,
 }
 
@@ -28,11 +28,13 @@ impl OwnDocument<'_> {
     }
 
     /// Reads the manifest at a JSON Pointer as any other is read, and returns its JSON.
-    pub fn object(self, path: &str, options: &Options) -> Result<(ObjectKey, Vec<u8>), Problem> {
-        let mut picked =
-            Picked::from_documents(self.file.source, Vec::from_iter(self.node.at(path).cloned()))?;
+    pub fn object(self, path: &str, options: &Options) -> Result<(ObjectKey, Vec<u8>), InputError> {
+        let mut picked = FileObjects::from_documents(
+            self.file.source,
+            Vec::from_iter(self.node.at(path).cloned()),
+        )?;
         let Some((kind, node)) = picked.objects.pop().filter(|_| picked.objects.is_empty()) else {
-            return Err(Problem::new(
+            return Err(InputError::new(
                 "this is not one object of a kind that the resolver reads",
                 "check its `apiVersion` and `kind`",
             )

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use celln_authz::{Component, Escaped, Kind, Mistake, Quotas};
 
-use crate::{Manifests, Options, OwnDocument, Position, Problem, Sources};
+use crate::{InputError, Manifests, Options, OwnDocument, Position, Sources};
 
 pub struct QuotaDocuments<'m> {
     /// Its book may have faults.
@@ -19,7 +19,7 @@ impl Manifests<'_> {
     }
 
     /// A document that stands twice, alike, counts once.
-    pub fn quota_documents(&self, component: &Component) -> Result<QuotaDocuments<'_>, Problem> {
+    pub fn quota_documents(&self, component: &Component) -> Result<QuotaDocuments<'_>, InputError> {
         let all = self
             .files
             .iter()
@@ -31,7 +31,7 @@ impl Manifests<'_> {
             .filter(|(json, _)| seen.insert(json.clone()))
             .unzip();
         let quotas = component.read_quotas(texts).map_err(|error| {
-            Problem::new(error.to_string(), "use fewer or smaller quota documents")
+            InputError::new(error.to_string(), "use fewer or smaller quota documents")
         })?;
         Ok(QuotaDocuments { quotas, documents })
     }
@@ -48,20 +48,20 @@ impl QuotaDocuments<'_> {
     }
 
     /// Each fault, placed in its file.
-    pub fn problems(&self) -> impl Iterator<Item = Problem> {
+    pub fn input_errors(&self) -> impl Iterator<Item = InputError> {
         self.quotas.book.faults.iter().map(|fault: &Mistake| {
             let position = fault.index.unwrap_or(0);
             let text = |path| self.documents[position as usize].node.at(path)?.text().map(Escaped);
             let name = text("/kind").zip(text("/metadata/name")).map(|(kind, name)| format!("{kind} `{name}`"));
             let help = "`celln-authz schema ModelQuota` and `celln-authz schema ModelPrices` show what each may hold";
-            Problem::new(fault.message_about(name.as_deref().unwrap_or("this document")), help)
+            InputError::new(fault.message_about(name.as_deref().unwrap_or("this document")), help)
                 .at(self.position(position, &fault.path), "")
         })
     }
 
     /// Fails with the first fault, if there is one.
-    pub fn checked(self) -> Result<Self, Problem> {
-        let first = self.problems().next();
+    pub fn checked(self) -> Result<Self, InputError> {
+        let first = self.input_errors().next();
         first.map_or(Ok(self), Err)
     }
 }
@@ -71,7 +71,7 @@ pub fn read_quotas_file(
     name: &Path,
     content: &[u8],
     component: &Component,
-) -> Result<Quotas, Problem> {
+) -> Result<Quotas, InputError> {
     let mut sources = Sources::default();
     sources.add(name, content)?;
     let manifests = Manifests::load(&sources, &Options::drafts("default"))?;
@@ -82,10 +82,13 @@ pub fn read_quotas_file(
         .any(|file| file.is_foreign || file.unrelated.is_some() || !file.tests.is_empty())
         || Kind::ALL.into_iter().any(|kind| manifests.keys(kind).next().is_some());
     if is_blank {
-        return Err(Problem::new("the file is empty", "to have no quotas, leave a comment in it"));
+        return Err(InputError::new(
+            "the file is empty",
+            "to have no quotas, leave a comment in it",
+        ));
     }
     if has_others {
-        let problem = Problem::new(
+        let input_error = InputError::new(
             "the file may hold only ModelQuota and ModelPrices documents",
             "give each `apiVersion: celln-authz/v1` and one of those kinds, and move anything else out",
         );
@@ -93,7 +96,7 @@ pub fn read_quotas_file(
             manifests.files.iter().find_map(|file| Some(file.position(file.unrelated.as_ref()?)));
         return Err(unrelated
             .into_iter()
-            .fold(problem, |problem, position| problem.at(position, "")));
+            .fold(input_error, |input_error, position| input_error.at(position, "")));
     }
     Ok(manifests.quota_documents(component)?.checked()?.quotas)
 }

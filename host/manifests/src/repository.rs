@@ -8,7 +8,7 @@ use crate::ignored::{Ignored, Rules};
 use crate::kustomization::{self, is_kustomization};
 use crate::source::Role;
 use crate::walk::{is_manifest, shown, shown_command};
-use crate::{Problem, Sources, kustomize, mentions};
+use crate::{InputError, Sources, kustomize, mentions};
 
 #[derive(Default)]
 pub struct Repository {
@@ -21,7 +21,7 @@ pub struct Repository {
 impl Repository {
     /// Like [`Sources::read`], but it renders a folder that has a kustomization, honours `.celln-authzignore`,
     /// and passes over what cannot hold our kinds.
-    pub fn read(&self, paths: &[impl AsRef<Path>]) -> Result<(Sources, Ignored), Problem> {
+    pub fn read(&self, paths: &[impl AsRef<Path>]) -> Result<(Sources, Ignored), InputError> {
         let mut ignored = Ignored::default();
         let mut find = |sources: &mut Sources, folder: &Path| {
             let mut rules = Rules::new(folder, &self.exclude)?;
@@ -58,7 +58,7 @@ impl Repository {
 }
 
 /// The templates of every Helm chart. It fails if one could produce our kinds.
-fn harmless_templates(found: &Found) -> Result<HashSet<PathBuf>, Problem> {
+fn harmless_templates(found: &Found) -> Result<HashSet<PathBuf>, InputError> {
     let mut harmless = HashSet::new();
     for (file, _) in found.iter().filter(|(file, _)| file.ends_with("Chart.yaml")) {
         let chart = file.parent().unwrap_or(file);
@@ -73,7 +73,7 @@ fn harmless_templates(found: &Found) -> Result<HashSet<PathBuf>, Problem> {
         if let Some((path, _)) =
             templates.iter().chain(values).find(|(_, source)| could_count(&source.text))
         {
-            return Err(Problem::new(
+            return Err(InputError::new(
                 format!(
                     "the Helm chart {} could produce our kinds or a Namespace, through {}",
                     shown(chart),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use crate::Problem;
+use crate::InputError;
 use crate::walk::walk;
 
 /// What the file system says of a folder's manifests. It differs after any edit that the file
@@ -12,7 +12,7 @@ use crate::walk::walk;
 pub struct Stamp(Vec<(PathBuf, u64, u64, Duration)>);
 
 impl Stamp {
-    pub fn of(folder: &Path) -> Result<Self, Problem> {
+    pub fn of(folder: &Path) -> Result<Self, InputError> {
         use cap_std::fs::MetadataExt;
         let mut files = Vec::new();
         walk(

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::{Dir, Metadata};
 use celln_authz::Escaped;
 
-use crate::Problem;
+use crate::InputError;
 use crate::kustomization::is_kustomization;
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
@@ -18,13 +18,13 @@ const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 /// each path within the folder, and whether that is a folder itself.
 pub fn walk(
     path: &Path,
-    mut is_ignored: impl FnMut(&Path, bool) -> Result<bool, Problem>,
+    mut is_ignored: impl FnMut(&Path, bool) -> Result<bool, InputError>,
     mut visit: impl FnMut(
         &Path,
         &Metadata,
         &dyn Fn() -> io::Result<cap_std::fs::File>,
-    ) -> Result<(), Problem>,
-) -> Result<(), Problem> {
+    ) -> Result<(), InputError>,
+) -> Result<(), InputError> {
     let root = Dir::open_ambient_dir(path, cap_std::ambient_authority())
         .map_err(|error| unreadable(path, &error))?;
     let mut pending = vec![PathBuf::new()];
@@ -104,15 +104,15 @@ pub fn shown_command(program: &str, path: &Path) -> String {
     format!("`{program} {}`", Escaped(&shlex::try_quote(&path).unwrap_or_default()))
 }
 
-pub fn unreadable(path: &Path, error: &io::Error) -> Problem {
-    Problem::new(
+pub fn unreadable(path: &Path, error: &io::Error) -> InputError {
+    InputError::new(
         format!("cannot read {}: {error}", shown(path)),
         "check its name and permissions, or move it out of the folder",
     )
 }
 
-fn bad_link(path: &Path, error: &io::Error) -> Problem {
-    Problem::new(
+fn bad_link(path: &Path, error: &io::Error) -> InputError {
+    InputError::new(
         format!("cannot follow the link {}: {error}", shown(path)),
         "a link must be relative and stay inside the folder. Replace it with a copy, or remove it and name its target on the command line",
     )

@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 
 use crate::node::{Entry, Node, Value};
 use crate::source::{Source, Span};
-use crate::{Problem, json, scalar};
+use crate::{InputError, json, scalar};
 
 const MAX_DEPTH: usize = 64;
 /// What all the aliases of all the files may expand to, roughly in bytes of JSON.
@@ -26,7 +26,7 @@ pub struct Spent {
 }
 
 /// Every document of a file, in YAML or JSON.
-pub fn parse<'s>(source: &'s Source, spent: &mut Spent) -> Result<Vec<Node<'s>>, Problem> {
+pub fn parse<'s>(source: &'s Source, spent: &mut Spent) -> Result<Vec<Node<'s>>, InputError> {
     let mut documents = Vec::new();
     for part in parts(&source.text) {
         let options = options! {
@@ -121,7 +121,7 @@ struct Builder<'s, 'b> {
 }
 
 impl<'s> Builder<'s, '_> {
-    fn next(&mut self) -> Result<Option<(Token<'s>, Span)>, Problem> {
+    fn next(&mut self) -> Result<Option<(Token<'s>, Span)>, InputError> {
         if let Some(json) = &mut self.json {
             let token = json.next();
             return Ok(token
@@ -135,7 +135,7 @@ impl<'s> Builder<'s, '_> {
         Ok(None)
     }
 
-    fn next_event(&mut self) -> Result<Option<(Event<'s>, Span)>, Problem> {
+    fn next_event(&mut self) -> Result<Option<(Event<'s>, Span)>, InputError> {
         let offset = self.offset;
         let at = |marker: &granit_parser::Marker| offset + marker.byte_offset().unwrap_or_default();
         match self.events.next_event().transpose() {
@@ -163,7 +163,7 @@ impl<'s> Builder<'s, '_> {
                     }
                     _ => "correct the syntax",
                 };
-                Err(self.problem(
+                Err(self.input_error(
                     format!("not valid YAML or JSON: {}", Escaped(&cause)),
                     help,
                     &(start..start + 1),
@@ -173,7 +173,7 @@ impl<'s> Builder<'s, '_> {
     }
 
     /// The next token inside a collection, or else the offset at which it ends.
-    fn child(&mut self) -> Result<Result<(Token<'s>, Span), usize>, Problem> {
+    fn child(&mut self) -> Result<Result<(Token<'s>, Span), usize>, InputError> {
         Ok(match self.next()? {
             Some((Token::End, span)) => Err(span.end),
             Some(child) => Ok(child),
@@ -181,7 +181,12 @@ impl<'s> Builder<'s, '_> {
         })
     }
 
-    fn node(&mut self, token: Token<'s>, span: Span, depth: usize) -> Result<Built<'s>, Problem> {
+    fn node(
+        &mut self,
+        token: Token<'s>,
+        span: Span,
+        depth: usize,
+    ) -> Result<Built<'s>, InputError> {
         self.check_depth(depth, &span)?;
         self.spent.nodes += 1;
         self.check_count(self.spent.nodes, MAX_NODES, "keys and values in all the files", &span)?;
@@ -195,7 +200,7 @@ impl<'s> Builder<'s, '_> {
             Token::Map { anchor } => (self.map(span.start, depth)?, anchor),
             Token::Alias { anchor } => return self.alias(anchor, span, depth),
             Token::End => {
-                return Err(self.problem(
+                return Err(self.input_error(
                     "not valid YAML: a value is missing",
                     "correct the syntax",
                     &span,
@@ -208,9 +213,9 @@ impl<'s> Builder<'s, '_> {
         Ok(built)
     }
 
-    fn alias(&mut self, anchor: usize, span: Span, depth: usize) -> Result<Built<'s>, Problem> {
+    fn alias(&mut self, anchor: usize, span: Span, depth: usize) -> Result<Built<'s>, InputError> {
         let Some(built) = self.anchors.get(&anchor) else {
-            return Err(self.problem(
+            return Err(self.input_error(
                 "this alias is inside its own anchor",
                 "write the value out",
                 &span,
@@ -221,12 +226,12 @@ impl<'s> Builder<'s, '_> {
         if self.spent.alias_bytes > MAX_ALIAS_BYTES {
             let message =
                 format!("aliases expand to more than the limit of {} MiB", MAX_ALIAS_BYTES >> 20);
-            return Err(self.problem(message, "use fewer nested aliases", &span));
+            return Err(self.input_error(message, "use fewer nested aliases", &span));
         }
         Ok(Built { node: Node { value: built.node.value.clone(), span }, ..*built })
     }
 
-    fn list(&mut self, start: usize, depth: usize) -> Result<Built<'s>, Problem> {
+    fn list(&mut self, start: usize, depth: usize) -> Result<Built<'s>, InputError> {
         let (mut items, mut bytes, mut height) = (Vec::new(), 2, 0);
         let end = loop {
             match self.child()? {
@@ -246,7 +251,7 @@ impl<'s> Builder<'s, '_> {
         })
     }
 
-    fn map(&mut self, start: usize, depth: usize) -> Result<Built<'s>, Problem> {
+    fn map(&mut self, start: usize, depth: usize) -> Result<Built<'s>, InputError> {
         let (first, mut bytes, mut height) = (self.entries.len(), 2, 0);
         let mut merge = None;
         let end = loop {
@@ -284,7 +289,7 @@ impl<'s> Builder<'s, '_> {
         Ok(Built { node, bytes, height })
     }
 
-    fn key(&mut self, token: Token<'s>, span: &Span) -> Result<(Cow<'s, str>, bool), Problem> {
+    fn key(&mut self, token: Token<'s>, span: &Span) -> Result<(Cow<'s, str>, bool), InputError> {
         let written = &self.source.text[span.clone()];
         match self.node(token, span.clone(), 0)?.node.value {
             Value::Text(key) => Ok((key, false)),
@@ -293,20 +298,24 @@ impl<'s> Builder<'s, '_> {
             Value::Null | Value::Real(_) | Value::NotJson => Ok((written.into(), true)),
             Value::List(_) | Value::Map(_) => {
                 let help = "put the value in quotes; a Helm template must be rendered first, with `helm template`";
-                Err(self.problem("not valid in a manifest: a key is a list or a map", help, span))
+                Err(self.input_error(
+                    "not valid in a manifest: a key is a list or a map",
+                    help,
+                    span,
+                ))
             }
         }
     }
 
     /// A map's own keys win, and then the earlier of the merged maps.
-    fn merged(&self, own: &Node<'s>, merge: &Entry<'s>) -> Result<Value<'s>, Problem> {
+    fn merged(&self, own: &Node<'s>, merge: &Entry<'s>) -> Result<Value<'s>, InputError> {
         let maps = if let Value::List(maps) = &merge.node.value {
             maps
         } else {
             std::slice::from_ref(&merge.node)
         };
         if !maps.iter().all(Node::is_map) {
-            return Err(self.problem(
+            return Err(self.input_error(
                 "`<<` merges only maps",
                 "give it an alias of a map, or a list of them",
                 &merge.key_span,
@@ -322,8 +331,10 @@ impl<'s> Builder<'s, '_> {
         };
         if let Some(span) = inherited().find_map(is_overridden) {
             let message = "this key comes before a `<<` that also sets it: YAML keeps this value, and kubectl the merged one";
-            let problem = self.problem(message, "move `<<` to the top of the map", &span);
-            return Err(problem.at(self.source.cautious_position(&merge.key_span), "merged here"));
+            let input_error = self.input_error(message, "move `<<` to the top of the map", &span);
+            return Err(
+                input_error.at(self.source.cautious_position(&merge.key_span), "merged here")
+            );
         }
         let mut entries: Vec<_> = own.entries().iter().chain(inherited()).cloned().collect();
         entries.sort_by(|left, right| left.key.cmp(&right.key));
@@ -331,11 +342,11 @@ impl<'s> Builder<'s, '_> {
         Ok(Value::Map(entries.into()))
     }
 
-    fn check_depth(&self, depth: usize, span: &Span) -> Result<(), Problem> {
+    fn check_depth(&self, depth: usize, span: &Span) -> Result<(), InputError> {
         if depth <= MAX_DEPTH {
             return Ok(());
         }
-        Err(self.problem(
+        Err(self.input_error(
             format!("nested more than the limit of {MAX_DEPTH} levels"),
             "flatten it",
             span,
@@ -348,18 +359,18 @@ impl<'s> Builder<'s, '_> {
         max: usize,
         what: &str,
         span: &Span,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), InputError> {
         if count <= max {
             return Ok(());
         }
-        Err(self.problem(
+        Err(self.input_error(
             format!("more than the limit of {max} {what}"),
             "give only the files that hold these kinds",
             span,
         ))
     }
 
-    fn repeated(&self, earlier: &Entry<'_>, later: &Entry<'_>, depth: usize) -> Problem {
+    fn repeated(&self, earlier: &Entry<'_>, later: &Entry<'_>, depth: usize) -> InputError {
         let key = if self.private_depth == 0 {
             format!("the key `{}`", Escaped(&later.key))
         } else {
@@ -370,13 +381,13 @@ impl<'s> Builder<'s, '_> {
         } else {
             "keep one of them"
         };
-        Problem::new(format!("{key} is written twice"), help)
+        InputError::new(format!("{key} is written twice"), help)
             .at(self.source.cautious_position(&later.key_span), "again here")
             .at(self.source.cautious_position(&earlier.key_span), "first here")
     }
 
-    fn problem(&self, message: impl Into<String>, help: &str, span: &Span) -> Problem {
-        Problem::new(message, help).at(self.source.cautious_position(span), "")
+    fn input_error(&self, message: impl Into<String>, help: &str, span: &Span) -> InputError {
+        InputError::new(message, help).at(self.source.cautious_position(span), "")
     }
 }
 

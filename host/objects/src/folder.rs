@@ -21,10 +21,10 @@ pub type Objects = HashMap<ObjectKey, Vec<u8>>;
 pub struct Folder {
     path: PathBuf,
     dialect: Dialect,
-    last: Arc<Mutex<Option<Look>>>,
+    last: Arc<Mutex<Option<Scan>>>,
 }
 
-struct Look {
+struct Scan {
     started: Instant,
     /// None if it cannot vouch for the content.
     stamp: Option<Stamp>,
@@ -58,7 +58,7 @@ impl Folder {
     }
 }
 
-impl Look {
+impl Scan {
     /// Whether a few files are as they were. Asking that takes less than waking another thread.
     fn renew_quickly(&mut self, path: &Path) -> bool {
         let started = Instant::now();
@@ -70,20 +70,22 @@ impl Look {
     }
 }
 
-fn look(path: &Path, dialect: Dialect, last: Option<Look>) -> Look {
+fn look(path: &Path, dialect: Dialect, last: Option<Scan>) -> Scan {
     let (started, now) = (Instant::now(), SystemTime::now());
     let stamp = match Stamp::of(path) {
         Ok(stamp) => stamp,
-        Err(problem) => return Look { started, stamp: None, objects: Err(problem.to_string()) },
+        Err(input_error) => {
+            return Scan { started, stamp: None, objects: Err(input_error.to_string()) };
+        }
     };
     if let Some(last) =
         last.filter(|last| last.stamp.as_ref() == Some(&stamp) && last.objects.is_ok())
     {
-        return Look { started, ..last };
+        return Scan { started, ..last };
     }
     let objects = load(path, dialect, &stamp).map(Arc::new).map_err(|error| format!("{error:#}"));
     let is_settled = stamp.last_change().is_some_and(|change| change + CLOCK_TICK < now);
-    Look { started, stamp: is_settled.then_some(stamp), objects }
+    Scan { started, stamp: is_settled.then_some(stamp), objects }
 }
 
 /// A folder that is being written or was never mounted must not pass for a cluster with less in it.
@@ -115,7 +117,7 @@ mod tests {
             )
             .unwrap()
         };
-        let objects = |look: &Look| look.objects.clone().unwrap();
+        let objects = |look: &Scan| look.objects.clone().unwrap();
         write("u1");
         thread::sleep(2 * CLOCK_TICK);
         let first = look(folder.path(), Dialect::ContractV1, None);

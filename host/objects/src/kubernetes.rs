@@ -1,5 +1,4 @@
-//! A Kubernetes API server. Every answer comes from a read that began after it was asked for: nothing is
-//! cached or watched.
+//! A Kubernetes API server. Every answer comes from a read that began after it was asked for.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -35,7 +34,7 @@ pub struct Kubernetes {
 }
 
 #[derive(Clone)]
-struct Connection(Client);
+pub(crate) struct Connection(pub Client);
 
 impl Kubernetes {
     /// As the pod's service account.
@@ -96,13 +95,17 @@ impl Kubernetes {
         let read = move || {
             let (api, namespace) = (api.clone(), namespace.clone());
             async move {
-                let items = api.list(kind, namespace.as_deref()).await?;
+                let (items, _) = api.list(kind, namespace.as_deref()).await?;
                 items.into_iter().map(|json| with_kind(json, kind)).collect()
             }
         };
         tokio::time::timeout(LIST_PATIENCE, self.lists.read(key, read))
             .await
             .context("it took too long")?
+    }
+
+    pub(crate) fn connection(&self) -> Connection {
+        self.api.clone()
     }
 
     pub(crate) async fn check_access(&self, kinds: &[Kind], namespaces: &[String]) -> Result<()> {
@@ -112,7 +115,12 @@ impl Kubernetes {
 
 impl Connection {
     /// All the pages are of one moment. If that has passed from the server's memory, the list fails.
-    async fn list(&self, kind: Kind, namespace: Option<&str>) -> Result<Vec<Vec<u8>>> {
+    /// Returns the objects, and that moment's resource version.
+    pub async fn list(
+        &self,
+        kind: Kind,
+        namespace: Option<&str>,
+    ) -> Result<(Vec<Vec<u8>>, String)> {
         #[derive(Deserialize)]
         struct Page<'a> {
             #[serde(borrow)]
@@ -134,7 +142,7 @@ impl Connection {
             objects.extend(page.items.iter().map(|item| item.get().into()));
             token = page.metadata.continue_.unwrap_or_default();
             if token.is_empty() {
-                return Ok(objects);
+                return Ok((objects, page.metadata.resource_version.unwrap_or_default()));
             }
         }
     }
@@ -209,7 +217,7 @@ impl Connection {
     }
 }
 
-fn without_body(error: kube::Error) -> anyhow::Error {
+pub(crate) fn without_body(error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(status) => anyhow!("the API server answered {}", status.code),
         other => without_plugin_output(other.into()),
@@ -235,7 +243,7 @@ fn without_plugin_output(error: anyhow::Error) -> anyhow::Error {
     error
 }
 
-fn collection(kind: Kind, namespace: Option<&str>) -> String {
+pub(crate) fn collection(kind: Kind, namespace: Option<&str>) -> String {
     let root = if group(kind).is_empty() { "api" } else { "apis" };
     let scope = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
     format!("/{root}/{}{scope}/{}", kind.api_version(), kind.plural())

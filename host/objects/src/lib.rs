@@ -9,6 +9,7 @@ mod kubernetes;
 mod proxy;
 mod secret;
 mod shared;
+mod watch;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,6 +23,7 @@ pub use folder::Folder;
 pub use kubernetes::Kubernetes;
 pub use secret::Secret;
 pub use shared::SharedReads;
+pub use watch::WatchedList;
 
 /// The JSON of each object of a kind. Callers that shared a read hold the same list.
 pub type List = Arc<[Vec<u8>]>;
@@ -47,6 +49,14 @@ impl Source {
             Self::Folder(folder) => Reader::Folder(in_time(folder.objects()).await?),
             Self::Kubernetes(cluster) => Reader::Kubernetes(cluster),
         })
+    }
+
+    /// Starts to follow the objects of a cluster-scoped kind. A folder is quick to read, so its list is always absent.
+    pub fn watch(&self, kind: Kind) -> WatchedList {
+        match self {
+            Self::Folder(_) => WatchedList::default(),
+            Self::Kubernetes(cluster) => WatchedList::start(cluster.connection(), kind),
+        }
     }
 
     /// Whether a read costs another server anything.

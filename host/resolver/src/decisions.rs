@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use celln_authz::{Kind, ObjectKey, ObjectRead, Resolution, Saved};
-use celln_authz_store::{Error, Key, Location, Store, Wanted};
+use celln_authz_store::{Error, Key, Location, RowRequest, Store};
 use serde_json::json;
 
 use crate::retention::last_deadline;
@@ -70,7 +70,7 @@ impl Decisions {
         }
         let key = self.key(run_uid, turn_id);
         self.store
-            .transact(Wanted::default().row::<Stored>(key.clone()), move |rows| {
+            .transact(RowRequest::default().row::<Stored>(key.clone()), move |rows| {
                 Ok(rows.decisions.get(&key).cloned())
             })
             .await
@@ -98,7 +98,7 @@ impl Decisions {
         };
         let key = self.key(run_uid, turn_id);
         let start = self.key(run_uid, None);
-        let wanted = Wanted::default()
+        let wanted = RowRequest::default()
             .row::<Stored>(key.clone())
             .row::<Stored>(start.clone())
             .lock(start.clone());

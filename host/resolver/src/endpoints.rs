@@ -151,8 +151,8 @@ impl Resolver {
     fn sign(&self, text: &str, stored: &Stored, audit: &mut Audit) -> Result<Response, ErrorReply> {
         let (decision, now) = (self.component.check_decision(text).map_err(corrupt)?, now());
         audit.verified(&decision);
-        let calls_model = matches!(decision.operation, Operation::Start | Operation::Turn)
-            && decision.route.provider != "none";
+        let calls_model =
+            matches!(decision.operation, Operation::Start | Operation::Turn) && decision.has_model;
         let signed = Signed {
             decision: serde_json::from_str(text).map_err(corrupt)?,
             execution_credential: self

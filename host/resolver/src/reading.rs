@@ -14,7 +14,7 @@ use tokio::task::block_in_place;
 
 use crate::pin::PinError;
 use crate::service::Resolver;
-use celln_authz_server::{ErrorReply, Grounds, Outlined, ServiceExt};
+use celln_authz_server::{ErrorReply, Outlined, RefusalDetails, ServiceExt};
 
 /// How many times a run is evaluated while its objects keep changing, before it is refused for that.
 const MAX_EVALUATIONS: usize = 4;
@@ -158,7 +158,7 @@ impl ClusterReader for Reading<'_> {
 fn reply(error: LiveError<anyhow::Error>) -> ErrorReply {
     match &error {
         LiveError::Refused(denial) => ErrorReply {
-            grounds: Some(Box::new(Grounds::from(denial))),
+            grounds: Some(Box::new(RefusalDetails::from(denial))),
             ..ErrorReply::new(StatusCode::FORBIDDEN, denial.reason.name(), denial.message())
         },
         LiveError::Unreadable(cause) => {

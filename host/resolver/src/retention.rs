@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use celln_authz::{Component, Decision, Escaped};
 use celln_authz_server::{now, settings};
-use celln_authz_store::{Error, Key, Store, Wanted};
+use celln_authz_store::{Error, Key, RowRequest, Store};
 use futures_util::future::join_all;
 use serde_json::Value;
 
@@ -127,7 +127,7 @@ impl Decisions {
         change: impl FnOnce(&mut Stored) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let key: Key = self.key(run_uid, Some(turn_id));
-        let wanted = Wanted::default().row::<Stored>(key.clone()).lock(self.key(run_uid, None));
+        let wanted = RowRequest::default().row::<Stored>(key.clone()).lock(self.key(run_uid, None));
         let apply = move |rows: &mut Rows| {
             let mut row = rows.decisions.get(&key).cloned().context("the decision has vanished")?;
             let result = change(&mut row)?;

@@ -102,7 +102,8 @@ impl Service for Resolver {
     }
 
     async fn measure(&self) -> Result<()> {
-        self.policies.measure(&self.objects.reader().await?, &self.component).await
+        let policies = self.policies.read(&self.objects.reader().await?, &self.component).await?;
+        self.policies.measure(&policies, &self.component)
     }
 
     /// The signing key and its ID are in two files, so only a signal says that both are ready.

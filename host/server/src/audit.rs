@@ -36,12 +36,12 @@ impl fmt::Display for RequestId {
 
 /// Why something was refused, as an operator needs it the next day. Neither part can hold a prompt.
 #[derive(Clone, Debug, Default)]
-pub struct Grounds {
+pub struct RefusalDetails {
     pub codes: Vec<&'static str>,
     pub policies: Vec<String>,
 }
 
-impl From<&Denial> for Grounds {
+impl From<&Denial> for RefusalDetails {
     /// Names the policies that are at fault or, if none is, those that select the run.
     fn from(denial: &Denial) -> Self {
         let is_policy =
@@ -66,7 +66,7 @@ pub struct Audit {
     /// The webhook denies an object inside a successful reply. These say so, and why.
     pub denied: Option<&'static str>,
     pub message: Option<String>,
-    pub grounds: Option<Box<Grounds>>,
+    pub grounds: Option<Box<RefusalDetails>>,
     /// The object that the webhook was asked about.
     pub object: Option<String>,
     unverified_run: Option<String>,

@@ -29,7 +29,7 @@ mod watched;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-pub use audit::{Audit, Grounds};
+pub use audit::{Audit, RefusalDetails};
 pub use body::{Buffer, Buffers, Sender, Unread};
 pub use celln_authz_store::Location;
 pub use database::StoreSettings;

@@ -31,7 +31,7 @@ mod tests {
     use std::env;
     use std::process::Command;
 
-    use celln_authz_store::{Error, Location, Store, Wanted};
+    use celln_authz_store::{Error, Location, RowRequest, Store};
 
     use super::*;
 
@@ -52,9 +52,9 @@ mod tests {
         match place {
             "request" => drop(tokio::spawn(in_request(async { panic!() })).await),
             "task" => drop(tokio::spawn(async { panic!() }).await),
-            _ => {
-                drop(in_request(store.transact::<(), Error>(Wanted::default(), |_| panic!())).await)
-            }
+            _ => drop(
+                in_request(store.transact::<(), Error>(RowRequest::default(), |_| panic!())).await,
+            ),
         }
     }
 

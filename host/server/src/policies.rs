@@ -47,9 +47,8 @@ impl Policies {
         Self { last: Mutex::default(), unreadable }
     }
 
-    /// Lists the policies and updates the metric. It logs their names when the number of unreadable ones changes.
-    pub async fn measure(&self, reader: &Reader<'_>, component: &Component) -> Result<()> {
-        let outlined = self.read(reader, component).await?;
+    /// Updates the metric. It logs their names when the number of unreadable ones changes.
+    pub fn measure(&self, outlined: &Outlined, component: &Component) -> Result<()> {
         let names = &block_in_place(|| outlined.selectors(component))?.unreadable;
         let count = i64::try_from(names.len())?;
         if self.unreadable.set(count) != count && count > 0 {
@@ -69,7 +68,8 @@ impl Policies {
         Ok(self.outline(list, component).await)
     }
 
-    async fn outline(&self, list: List, component: &Component) -> Arc<Outlined> {
+    /// Returns what is known about exactly this list.
+    pub async fn outline(&self, list: List, component: &Component) -> Arc<Outlined> {
         let mut last = self.last.lock().await;
         if let Some(same) =
             last.as_ref().filter(|last| Arc::ptr_eq(&last.list, &list) || last.list == list)

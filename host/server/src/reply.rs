@@ -16,7 +16,7 @@ pub struct ErrorReply {
     /// For the log only: what failed, where that is not the caller's doing.
     pub cause: Option<String>,
     /// For the log only.
-    pub grounds: Option<Box<crate::Grounds>>,
+    pub grounds: Option<Box<crate::RefusalDetails>>,
     /// Nothing was reserved, so the same request may well work later.
     pub may_retry: bool,
 }

@@ -48,7 +48,7 @@ pub trait Columns: Sized + Send + 'static {
     fn names() -> String {
         let mut columns = Vec::new();
         Self::describe("", &mut columns);
-        crate::schema::names(&columns)
+        crate::table::names(&columns)
     }
 }
 
@@ -143,7 +143,7 @@ macro_rules! columns {
 
 /// Stores an enum as one of these words.
 #[macro_export]
-macro_rules! words {
+macro_rules! text_enum {
     ($type:ident: $($case:ident = $word:literal),* $(,)?) => {
         impl $crate::Columns for $type {
             fn describe(name: &str, columns: &mut Vec<$crate::Column>) {

@@ -12,11 +12,13 @@ mod rows;
 mod schema;
 mod sqlite;
 mod store;
+mod table;
 
 pub use columns::{Cell, Cells, Column, Columns};
-pub use rows::{AnyLoaded, Key, Loaded, Wanted};
-pub use schema::{Row, Rows, Table};
+pub use rows::{AnyLoaded, Loaded, RowRequest};
+pub use schema::Rows;
 pub use store::{Location, Store};
+pub use table::{Key, Row, Table};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -5,8 +5,10 @@ use std::collections::BTreeSet;
 
 use tokio::sync::oneshot;
 
-use crate::{Cell, Key, Rows, Table, Wanted};
+use crate::{Cell, Key, RowRequest, Rows, Table};
 
+/// A migration or a report may have to work through every row.
+pub const LONG_PATIENCE: std::time::Duration = std::time::Duration::from_secs(600);
 pub const MAX_WAITING: usize = 16_384;
 pub const MAX_BATCH: usize = 512;
 
@@ -16,7 +18,7 @@ pub type Output = Box<dyn Any + Send>;
 pub type Records = Vec<Vec<Cell<'static>>>;
 
 pub struct Operation<R> {
-    pub wanted: Wanted,
+    pub wanted: RowRequest,
     pub apply: Box<dyn FnOnce(&mut R) -> Output + Send>,
     pub reply: Reply<Output>,
 }

@@ -8,20 +8,18 @@ use std::mem;
 
 use anyhow::{Result, ensure};
 
-use crate::{Cell, Row, Table};
-
-/// The values of a table's key columns.
-pub type Key = Vec<String>;
+use crate::columns::Cell;
+use crate::table::{Key, Row, Table};
 
 /// The rows that an operation will look at, and the locks that it needs to change them.
 #[derive(Default)]
-pub struct Wanted {
+pub struct RowRequest {
     /// Each has the name of its table.
     pub(crate) rows: Vec<(&'static str, Key)>,
     pub(crate) locks: Vec<Key>,
 }
 
-impl Wanted {
+impl RowRequest {
     pub fn row<R: Row>(mut self, key: Key) -> Self {
         let table = R::table();
         assert_eq!(key.len(), table.key_length, "a key of {} has the wrong length", table.name);
@@ -126,7 +124,7 @@ pub trait AnyLoaded: Send {
     fn add(&mut self, cells: Vec<Cell<'static>>);
 
     /// Shows only what the next operation asked for. It fails if one of those rows cannot be read.
-    fn show(&mut self, wanted: &mut Wanted) -> Result<()>;
+    fn show(&mut self, wanted: &mut RowRequest) -> Result<()>;
 
     fn rows_that_are(&self, status: Status) -> Vec<Vec<Cell<'_>>>;
 }
@@ -144,7 +142,7 @@ impl<R: Row> AnyLoaded for Loaded<R> {
         }
     }
 
-    fn show(&mut self, wanted: &mut Wanted) -> Result<()> {
+    fn show(&mut self, wanted: &mut RowRequest) -> Result<()> {
         let table = R::table().name;
         let own = wanted.rows.iter_mut().filter(|(name, _)| *name == table);
         self.visible = own.map(|(_, key)| mem::take(key)).collect();

@@ -16,7 +16,8 @@ use crate::operation::{
     Job, MAX_BATCH, MAX_WAITING, Operation, Query, Records, answer, apply, fail, wanted_keys,
 };
 use crate::rows::Status;
-use crate::schema::{Access, each, migration, names, versions_table};
+use crate::schema::{Access, migration, versions_table};
+use crate::table::{each, names};
 use crate::{Cell, Rows, Table};
 
 /// How long to wait for another process, such as a `ledger` command, to finish writing.

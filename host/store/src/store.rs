@@ -7,15 +7,13 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::oneshot;
 
-use crate::operation::{Job, Operation, Query, Reply};
+use crate::operation::{Job, LONG_PATIENCE, Operation, Query, Reply};
 use crate::postgres::Postgres;
 use crate::schema::Access;
 use crate::sqlite::Sqlite;
-use crate::{Cell, Columns, Error, Rows, Wanted};
+use crate::{Cell, Columns, Error, RowRequest, Rows};
 
 const PATIENCE: Duration = Duration::from_secs(5);
-/// A migration or a report may have to work through every row.
-pub const LONG_PATIENCE: Duration = Duration::from_secs(600);
 
 pub enum Location {
     /// SQLite, in this folder.
@@ -94,7 +92,7 @@ impl<R: Rows> Store<R> {
     /// error. With no lock it may only read, and then it sees one moment and waits for no writer.
     pub async fn transact<T: Send + 'static, E: From<Error> + Send + 'static>(
         &self,
-        wanted: Wanted,
+        wanted: RowRequest,
         change: impl FnOnce(&mut R) -> Result<T, E> + Send + 'static,
     ) -> Result<T, E> {
         // PostgreSQL cannot store one, and would fail everyone who shares the transaction.

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use anyhow::Result;
 use celln_authz::{Component, Error, Kind, Mistake, ObjectKey};
+use celln_authz_authoring::Folder;
+use celln_authz_authoring::diff::{Diff, Direction, diff};
+use celln_authz_authoring::lint::{is_error, lint};
 use celln_authz_manifests::{Manifests, Options, Sources};
-use celln_authz_workbench::Folder;
-use celln_authz_workbench::diff::{Diff, Direction, diff};
-use celln_authz_workbench::lint::{is_error, lint};
 use serde_json::Value;
 
 use crate::cluster::Context;
@@ -65,13 +65,14 @@ pub fn compare(
 
 fn lint_one(folder: &Folder<'_>, key: &ObjectKey) -> Result<Verdict> {
     let mut verdict = Verdict::default();
-    for remark in lint(folder, None, &mut |_, _| {})? {
+    for explained in lint(folder, None, &mut |_, _| {})? {
         // An error elsewhere is not this edit's, but a warning that this object causes is.
-        let is_cause =
-            !is_error(&remark) && remark.related.as_ref().is_some_and(|place| place.object == *key);
-        if remark.at.object == *key || is_cause {
-            let list = if is_error(&remark) { &mut verdict.errors } else { &mut verdict.warnings };
-            list.push(Note::of(&remark, key));
+        let is_cause = !is_error(&explained)
+            && explained.related.as_ref().is_some_and(|place| place.object == *key);
+        if explained.at.object == *key || is_cause {
+            let list =
+                if is_error(&explained) { &mut verdict.errors } else { &mut verdict.warnings };
+            list.push(Note::of(&explained, key));
         }
     }
     Ok(verdict)

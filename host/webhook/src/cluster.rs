@@ -7,8 +7,8 @@ use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
 use celln_authz::{Kind, Label, Lookup, ObjectKey, Requirement};
+use celln_authz_authoring::selections::{can_overlap, selects};
 use celln_authz_objects::Reader;
-use celln_authz_workbench::selections::{can_overlap, selects};
 
 use crate::objects::Summary;
 use crate::review::Edit;
@@ -55,7 +55,7 @@ impl Webhook {
         };
         let catalogue = [Kind::CellnRuntimeProfile, Kind::ClusterCellnTool].map(Lookup::All);
         let (policies, mut rules, mut namespaces, runs) = tokio::try_join!(
-            self.policies.read(&reader, &self.component),
+            self.recent_policies(&reader),
             reader.fetch(&catalogue),
             namespaces,
             runs

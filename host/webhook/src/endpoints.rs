@@ -4,7 +4,7 @@ use anyhow::Result;
 use axum::http::StatusCode;
 use axum::response::Response;
 use celln_authz::{Escaped, Kind};
-use celln_authz_server::{ErrorReply, Exchange, Grounds, Sender, ServiceExt, json_reply};
+use celln_authz_server::{ErrorReply, Exchange, RefusalDetails, Sender, ServiceExt, json_reply};
 
 use crate::checks;
 use crate::review::{Edit, Note, Review, Verdict};
@@ -32,7 +32,7 @@ impl Webhook {
             );
             audit.denied = verdict.denies(self.mode).then_some("DENIED");
             audit.message = notes().next().map(|note| note.text.clone());
-            audit.grounds = Some(Box::new(Grounds {
+            audit.grounds = Some(Box::new(RefusalDetails {
                 codes: notes().map(|note| note.code).collect(),
                 policies: notes().filter_map(|note| note.policy.clone()).collect(),
             }));

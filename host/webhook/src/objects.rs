@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use celln_authz::Label;
-use celln_authz_workbench::NAME_LABEL;
+use celln_authz_authoring::NAME_LABEL;
 use serde::Deserialize;
 
 #[derive(Default, Deserialize)]

@@ -1,7 +1,7 @@
 //! Kubernetes's AdmissionReview: the request that the API server sends, and our answer to it.
 
 use celln_authz::{Escaped, Kind, ObjectKey, field_name};
-use celln_authz_workbench::Remark;
+use celln_authz_authoring::ExplainedFinding;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -152,7 +152,10 @@ impl Note {
     }
 
     /// Names the field of the reviewed object that the remark is about, what is wrong, and the fix.
-    pub fn of(Remark { code, words, at, related, .. }: &Remark, reviewed: &ObjectKey) -> Self {
+    pub fn of(
+        ExplainedFinding { code, words, at, related, .. }: &ExplainedFinding,
+        reviewed: &ObjectKey,
+    ) -> Self {
         let own = [at]
             .into_iter()
             .chain(related)

@@ -11,9 +11,9 @@ use celln_authz::{
     ClusterReader, Finding, FindingCode, Kind, LiveError, Lookup, ObjectKey, Request, Secret,
     SecretPin,
 };
+use celln_authz_authoring::ExplainedFinding;
 use celln_authz_objects::Reader;
 use celln_authz_server::{Outlined, now};
-use celln_authz_workbench::Remark;
 use serde_json::Value;
 
 use crate::checks::malformed;
@@ -33,12 +33,27 @@ impl Webhook {
             return Ok(());
         }
         let reader = self.objects.reader().await?;
-        let (policies, namespace) = tokio::try_join!(
-            self.policies.read(&reader, &self.component),
-            reader.get(Kind::Namespace, "", &key.namespace)
-        )?;
+        let mut recent = self.resolve(key, run, self.recent_policies(&reader).await?).await?;
+        // One `kubectl apply` may widen a policy and then create the run, faster than the watch can follow.
+        if !recent.errors.is_empty() {
+            recent =
+                self.resolve(key, run, self.policies.read(&reader, &self.component).await?).await?;
+        }
+        *verdict = recent;
+        Ok(())
+    }
+
+    async fn resolve(
+        &self,
+        key: &ObjectKey,
+        run: &Value,
+        policies: Arc<Outlined>,
+    ) -> Result<Verdict> {
+        let reader = self.objects.reader().await?;
+        let namespace = reader.get(Kind::Namespace, "", &key.namespace).await?;
         let reading =
             Reading { webhook: self, reader, policies, namespace, agent: OnceLock::new() };
+        let mut verdict = Verdict::default();
         let request = Request {
             replacements: vec![run.to_string().into()],
             ..Request::start(&key.namespace, &key.name, "webhook", now())
@@ -55,7 +70,7 @@ impl Webhook {
                 }
                 Err(LiveError::Mistake { mistake, .. }) if mistake.argument == "replacements" => {
                     verdict.warnings.push(malformed(mistake, key));
-                    return Ok(());
+                    return Ok(verdict);
                 }
                 Err(other) => anyhow::bail!("{other:#}"),
             };
@@ -70,11 +85,11 @@ impl Webhook {
             verdict.warnings.push(Note::new(FindingCode::SelectorInvalid.name(), text));
         }
         for finding in findings.iter().chain(&warnings).filter(|finding| !is_foreign(finding)) {
-            let is_denied = is_forbidden(finding, spec, reading.agent.get());
+            let is_denied = is_forbidden(finding, &run["spec"], reading.agent.get());
             let list = if is_denied { &mut verdict.errors } else { &mut verdict.warnings };
-            list.push(Note::of(&Remark::from(finding), key));
+            list.push(Note::of(&ExplainedFinding::from(finding), key));
         }
-        Ok(())
+        Ok(verdict)
     }
 }
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use axum::Router;
 use celln_authz::{Component, Kind};
-use celln_authz_objects::Source;
-use celln_authz_server::{Buffers, Policies, Server, Service, endpoint};
+use celln_authz_objects::{Reader, Source, WatchedList};
+use celln_authz_server::{Buffers, Outlined, Policies, Server, Service, endpoint};
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
 
@@ -25,9 +25,11 @@ pub fn serve(
     celln_authz_server::run(config, async |settings: Settings| {
         let mut server = Server::new(&settings.server, component)?;
         let component = settings.dialect.apply(component);
+        let objects = settings.objects.connect(component.dialect()).await?;
         let webhook = Arc::new(Webhook {
             mode: settings.mode,
-            objects: settings.objects.connect(component.dialect()).await?,
+            watched_policies: objects.watch(Kind::CellnExecutionPolicy),
+            objects,
             component,
             policies: Policies::new(&mut server.registry),
             buffers: Buffers::new(settings.server.max_buffered_bytes.count()),
@@ -44,11 +46,20 @@ pub struct Webhook {
     pub component: Component,
     pub objects: Source,
     pub policies: Policies,
+    watched_policies: WatchedList,
     pub buffers: Buffers,
     processors: Semaphore,
 }
 
 impl Webhook {
+    /// Returns the policies as the watch has them, which may be a moment old, or else as a list gives them.
+    pub async fn recent_policies(&self, reader: &Reader<'_>) -> Result<Arc<Outlined>> {
+        match self.watched_policies.get() {
+            Some(list) => Ok(self.policies.outline(list, &self.component).await),
+            None => self.policies.read(reader, &self.component).await,
+        }
+    }
+
     /// Runs work that may take a while. More at once than there are processors would only need more memory.
     pub async fn compute<T>(&self, work: impl FnOnce() -> T) -> T {
         let _processor = self.processors.acquire().await;
@@ -69,6 +80,7 @@ impl Service for Webhook {
     }
 
     async fn measure(&self) -> Result<()> {
-        self.policies.measure(&self.objects.reader().await?, &self.component).await
+        self.policies
+            .measure(&*self.recent_policies(&self.objects.reader().await?).await?, &self.component)
     }
 }

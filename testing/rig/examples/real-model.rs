@@ -4,7 +4,9 @@
 
 use std::process::{Command, ExitCode, Stdio};
 
-use celln_authz_rig::{Process, Provider, Signal, Site, Store, client, eventually, free_port};
+use celln_authz_rig::{
+    Deployment, Process, Provider, Signal, Store, client, eventually, free_port,
+};
 use serde_json::{Value, json};
 
 const BOUND: u64 = 20;
@@ -72,29 +74,29 @@ fn cases(image_url: &str) -> Vec<Value> {
 
 /// The gateway's verdict, and the tokens that the ledger has charged and observed.
 async fn call(binary: &str, origin: &str, case: &Value) -> (String, [Value; 2]) {
-    let mut site = Site::new(binary, Store::Sqlite, origin).await;
+    let mut deployment = Deployment::new(binary, Store::Sqlite, origin).await;
     let (protocol, path) = match case["anthropic"] == true {
         true => ("anthropic-messages", "messages"),
         false => ("openai-chat", "chat/completions"),
     };
-    site.world = (site.world.clone())
+    deployment.world = (deployment.world.clone())
         .with("/connection/spec/endpoint", format!("{origin}/v1/{path}"))
         .with("/connection/spec/parameters", case["parameters"].clone())
         .with("/connection/spec/protocol", protocol)
         .with("/base/spec/routes/0/protocol", protocol)
         .with("/tier/spec/routes/0/protocol", protocol);
-    site.publish(&site.world);
+    deployment.publish(&deployment.world);
     if let Some(names) = case.get("allowed") {
-        site.config["allowedParameters"] = json!({origin: names});
+        deployment.config["allowedParameters"] = json!({origin: names});
     }
-    let (gateway, grant) = (site.start(), site.grant("run"));
+    let (gateway, grant) = (deployment.start(), deployment.grant("run"));
     gateway.register(&grant).await.is("204");
     let mut request = json!({"model": "m", "max_tokens": BOUND, "messages": [{"role": "user", "content": "Hello"}]});
     for (name, value) in case["body"].as_object().into_iter().flatten() {
         request[name] = value.clone();
     }
     let verdict = gateway.invoke(&grant, "1", request).await.verdict();
-    let ledger = site.ledger("run");
+    let ledger = deployment.ledger("run");
     (verdict, ["reserved", "observed"].map(|total| ledger[total]["outputTokens"].clone()))
 }
 

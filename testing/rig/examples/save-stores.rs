@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use celln_authz_rig::{Grant, Provider, Site, SteadyExecutor, Store, eventually, now};
+use celln_authz_rig::{Deployment, Grant, Provider, SteadyExecutor, Store, eventually, now};
 use celln_authz_testing::World;
 use serde_json::{Value, json};
 
@@ -25,11 +25,11 @@ async fn main() {
 }
 
 async fn save(binary: &str, store: Store, provider: Provider, folder: &Path) {
-    let mut site = Site::new(binary, store, &provider.origin).await;
-    site.adopt(with_runs(site.world.clone()));
-    let executor = SteadyExecutor::start(&mut site, BTreeMap::new()).await;
+    let mut deployment = Deployment::new(binary, store, &provider.origin).await;
+    deployment.adopt(with_runs(deployment.world.clone()));
+    let executor = SteadyExecutor::start(&mut deployment, BTreeMap::new()).await;
     let (resolver, admission, gateway) =
-        (site.serve("resolver"), site.serve("admission"), site.start());
+        (deployment.serve("resolver"), deployment.serve("admission"), deployment.start());
     let chat = |script| json!({"model": "m", "messages": [{"role": "user", "content": "?"}], "max_tokens": 10, "metadata": script});
 
     let mut operations = Vec::new();
@@ -77,12 +77,12 @@ async fn save(binary: &str, store: Store, provider: Provider, folder: &Path) {
 
     // They are killed, so SQLite's logs are saved as a crash leaves them.
     drop((resolver, admission, gateway));
-    let ledger = ["open", "closed", "cleaned-up", "in-flight"].map(|run| site.ledger(run));
+    let ledger = ["open", "closed", "cleaned-up", "in-flight"].map(|run| deployment.ledger(run));
     let reports = executor.reports.lock().unwrap().clone();
-    let answers = json!({"origin": provider.origin, "world": site.world.0, "operations": operations, "ledger": ledger, "reports": reports});
+    let answers = json!({"origin": provider.origin, "world": deployment.world.0, "operations": operations, "ledger": ledger, "reports": reports});
     fs::create_dir_all(folder).unwrap();
     fs::write(folder.join(format!("{}.json", store.name())), format!("{answers}\n")).unwrap();
-    site.save_store(folder);
+    deployment.save_store(folder);
 }
 
 fn with_runs(mut world: World) -> World {

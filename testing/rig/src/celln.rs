@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 #[derive(Clone)]
-pub enum Say {
+pub enum ScriptedReply {
     /// A status of the operation that was asked about, with these members laid over it.
     Status(u16, Value),
     Json(u16, Value),
@@ -36,7 +36,7 @@ pub struct Forwarded {
 #[derive(Clone)]
 pub struct ScriptedCelln {
     pub url: String,
-    script: Arc<Mutex<VecDeque<Say>>>,
+    script: Arc<Mutex<VecDeque<ScriptedReply>>>,
     received: Arc<Mutex<Vec<Forwarded>>>,
 }
 
@@ -64,7 +64,7 @@ impl ScriptedCelln {
     }
 
     /// Replaces the queue. With none left, a prepare gets an ID of Celln's own, and any other call a 500.
-    pub fn will_say(&self, answers: impl IntoIterator<Item = Say>) {
+    pub fn will_say(&self, answers: impl IntoIterator<Item = ScriptedReply>) {
         *self.script.lock().unwrap() = answers.into_iter().collect();
     }
 
@@ -80,11 +80,11 @@ impl ScriptedCelln {
         let (call, body) =
             (head.uri.path().rsplit('/').next().unwrap(), text.parse().unwrap_or(Value::Null));
         let usual = match call {
-            "prepare" => Say::Json(
+            "prepare" => ScriptedReply::Json(
                 200,
                 json!({"id": celln_authz::sha256(body.to_string()), "owner": Self::OWNER}),
             ),
-            _ => Say::Text(500, "nothing is scripted"),
+            _ => ScriptedReply::Text(500, "nothing is scripted"),
         };
         let say = self.script.lock().unwrap().pop_front().unwrap_or(usual);
         self.received.lock().unwrap().push(Forwarded {
@@ -93,16 +93,16 @@ impl ScriptedCelln {
             text,
         });
         let (code, text) = match say {
-            Say::Status(code, mut status) => {
+            ScriptedReply::Status(code, mut status) => {
                 let members = status.as_object_mut().unwrap();
                 members.entry("id").or_insert(body["id"].clone());
                 members.entry("owner").or_insert(Self::OWNER.into());
                 (code, status.to_string())
             }
-            Say::Json(code, json) => (code, json.to_string()),
-            Say::Text(code, text) => (code, text.into()),
-            Say::Reset => return Err(io::Error::other("reset")),
-            Say::Hang => std::future::pending().await,
+            ScriptedReply::Json(code, json) => (code, json.to_string()),
+            ScriptedReply::Text(code, text) => (code, text.into()),
+            ScriptedReply::Reset => return Err(io::Error::other("reset")),
+            ScriptedReply::Hang => std::future::pending().await,
         };
         Ok(Response::builder().status(code).body(text.into()).unwrap())
     }

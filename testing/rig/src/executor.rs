@@ -11,7 +11,7 @@ use celln_authz_executor::example::{ExampleExecutor, Relay};
 use celln_authz_executor::http::router;
 use celln_authz_executor::{Declined, Description, Executor, Name, Outcome, Report, State, Work};
 
-use crate::{Site, TOKEN, tls};
+use crate::{Deployment, TOKEN, tls};
 
 pub struct ScriptedExecutor {
     closures: PathBuf,
@@ -43,14 +43,17 @@ pub struct Script {
 
 impl ScriptedExecutor {
     /// It becomes the site's executor.
-    pub async fn start(site: &mut Site) -> Arc<Self> {
-        let closures = site.path("closures");
+    pub async fn start(deployment: &mut Deployment) -> Arc<Self> {
+        let closures = deployment.path("closures");
         let script = Script {
             contracts: vec!["celln.scoped-artifacts/v2".into(), "celln.scoped-https/v1".into()],
             ..Script::default()
         };
-        serve(site, Self { inner: example(&closures, "").into(), closures, script: script.into() })
-            .await
+        serve(
+            deployment,
+            Self { inner: example(&closures, "").into(), closures, script: script.into() },
+        )
+        .await
     }
 
     pub fn script(&self) -> MutexGuard<'_, Script> {
@@ -133,10 +136,11 @@ impl Executor for ScriptedExecutor {
 }
 
 /// Serves an executor on loopback, as the site's.
-pub async fn serve<E: Executor>(site: &mut Site, executor: E) -> Arc<E> {
+pub async fn serve<E: Executor>(deployment: &mut Deployment, executor: E) -> Arc<E> {
     let executor = Arc::new(executor);
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    site.admission["executorUrl"] = format!("http://{}", listener.local_addr().unwrap()).into();
+    deployment.admission["executorUrl"] =
+        format!("http://{}", listener.local_addr().unwrap()).into();
     let routes = router(Arc::clone(&executor), |headers| {
         headers["authorization"] == format!("Bearer {TOKEN}")
     });

@@ -4,6 +4,7 @@
 mod admission;
 mod api_server;
 mod celln;
+mod deployment;
 mod executor;
 mod gateway;
 mod grant;
@@ -13,7 +14,6 @@ mod process;
 mod provider;
 mod saved;
 mod service;
-mod site;
 mod steady_executor;
 mod tls;
 mod webhook;
@@ -22,17 +22,17 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 pub use admission::Enrolled;
 pub use api_server::ApiServer;
-pub use celln::{Forwarded, Say, ScriptedCelln};
+pub use celln::{Forwarded, ScriptedCelln, ScriptedReply};
+pub use deployment::{CELLN_TOKEN, Deployment, PROVIDER_KEY, Store, TOKEN};
 pub use executor::{Script, ScriptedExecutor};
 pub use grant::{COMPONENT, Grant};
 pub use link::Link;
-pub use postgres::{Cutter, PgBouncer, Postgres};
+pub use postgres::{CommitCuttingProxy, PgBouncer, Postgres};
 pub use process::{Process, free_port};
 pub use provider::{Provider, Received};
 pub use reqwest::Method;
 pub use rustix::process::Signal;
 pub use service::{Reply, Service};
-pub use site::{CELLN_TOKEN, PROVIDER_KEY, Site, Store, TOKEN};
 pub use steady_executor::SteadyExecutor;
 pub use tls::{client, client_config, new_identity, other_certificate};
 

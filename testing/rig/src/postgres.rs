@@ -150,13 +150,13 @@ impl PgBouncer {
 
 /// A proxy that cuts the connection at every seventh COMMIT: in turn just before the server gets
 /// it, and just after, so that the client cannot tell which.
-pub struct Cutter {
+pub struct CommitCuttingProxy {
     pub port: u16,
     /// How many are still to be cut.
     pub cuts: Arc<AtomicUsize>,
 }
 
-impl Cutter {
+impl CommitCuttingProxy {
     pub async fn start(server_port: u16) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let cutter = Self { port: listener.local_addr().unwrap().port(), cuts: Arc::default() };

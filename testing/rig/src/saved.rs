@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use crate::{Postgres, Site, Store};
+use crate::{Deployment, Postgres, Store};
 
 impl Store {
     pub fn name(self) -> &'static str {
@@ -12,7 +12,7 @@ impl Store {
     }
 }
 
-impl Site {
+impl Deployment {
     pub fn save_store(&self, folder: &Path) {
         match &self.postgres {
             Some(postgres) => run(Command::new("pg_dump")

@@ -10,7 +10,7 @@ use celln_authz_executor::{
     Declined, Description, Evidence, Executor, Name, Outcome, Report, State, Work,
 };
 
-use crate::Site;
+use crate::Deployment;
 use crate::executor::serve;
 
 pub struct SteadyExecutor {
@@ -23,9 +23,13 @@ pub struct SteadyExecutor {
 
 impl SteadyExecutor {
     /// It becomes the site's executor.
-    pub async fn start(site: &mut Site, reports: BTreeMap<String, Report>) -> Arc<Self> {
-        let closures = site.path("closures");
-        serve(site, Self { closures, reports: reports.into(), endless: Mutex::default() }).await
+    pub async fn start(
+        deployment: &mut Deployment,
+        reports: BTreeMap<String, Report>,
+    ) -> Arc<Self> {
+        let closures = deployment.path("closures");
+        serve(deployment, Self { closures, reports: reports.into(), endless: Mutex::default() })
+            .await
     }
 }
 

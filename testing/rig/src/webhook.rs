@@ -9,9 +9,9 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::tls::IDENTITY;
-use crate::{ApiServer, Service, Site, eventually};
+use crate::{ApiServer, Deployment, Service, eventually};
 
-impl Site {
+impl Deployment {
     /// Applies `deploy/`, starts the webhook under its ServiceAccount, and waits until the API server calls it.
     pub async fn serve_webhook(&self, api: &ApiServer) -> Service {
         let applied = api

@@ -40,7 +40,9 @@ pub fn add(schema: &mut Value, world: &World, name: &str) {
                         json!(std::collections::BTreeSet::from_iter(known.chain(values)));
                 }
                 Expectation::Between(Bounds { min, max }) => {
-                    field["description"] = format!("From {min} to {max}").into()
+                    let range = format!(" It is from {min} to {max}.");
+                    let described = text(&field["description"]).trim_end_matches(&range);
+                    field["description"] = format!("{described}{range}").into()
                 }
                 _ => {}
             }

@@ -1,25 +1,24 @@
-//! JSON Schemas for editors, from the code that reads each kind.
+//! Writes the JSON Schemas that editors use, and that the manual's field reference is made from.
 
 mod hints;
-mod members;
+mod kinds;
 mod quotas;
-#[path = "../../../host/workbench/src/cases/format.rs"]
+#[path = "../../../host/authoring/src/cases/format.rs"]
 #[expect(dead_code, reason = "only the types' shape is wanted")]
 mod test_format;
 
 use anyhow::Result;
 use celln_authz_testing::{World, text};
 use schemars::generate::SchemaSettings;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use crate::generated::Generated;
 
 pub fn generate() -> Result<Generated> {
-    let (world, mut schemas) = (World::default().enduring().with_turn("turn", "?"), Map::new());
+    let world = World::default().enduring().with_turn("turn", "?");
+    let mut schemas = Map::from_iter(kinds::schemas().map(|(kind, schema)| (kind.into(), schema)));
     for (name, object) in world.named_objects() {
-        let kind = text(&object["kind"]);
-        let schema = schemas.entry(kind).or_insert_with(|| whole(object));
-        hints::add(schema, &world, name);
+        hints::add(&mut schemas[text(&object["kind"])], &world, name);
     }
     let settings = SchemaSettings::draft07()
         .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
@@ -32,15 +31,5 @@ pub fn generate() -> Result<Generated> {
             .clone();
     schemas.extend(quotas::schemas(&selector).map(|(kind, schema)| (kind.into(), schema)));
     let json = format!("{:#}\n", Value::Object(schemas));
-    Ok(Generated([("host/workbench/schemas.json".into(), json.into())].into()))
-}
-
-fn whole(example: &Value) -> Value {
-    let mut schema = members::of(example);
-    for header in ["apiVersion", "kind"] {
-        schema["properties"][header] = json!({"const": example[header]});
-    }
-    (schema["title"], schema["required"]) =
-        (example["kind"].clone(), json!(["apiVersion", "kind", "metadata"]));
-    schema
+    Ok(Generated([("host/authoring/schemas.json".into(), json.into())].into()))
 }

@@ -5,7 +5,9 @@ use super::https::Method;
 use super::material::{Body, EXECUTION};
 use crate::api::{ArtifactLimits, Check, Dialect, Failure, Reason};
 use crate::decision::Decision;
-use crate::flaw::{Checked, Flaw, Verdict, absent, any_of, at_most, equal_or_null, flag, lists};
+use crate::field_error::{
+    Checked, FieldError, Verdict, absent, any_of, at_most, equal_or_null, flag, lists,
+};
 use crate::limits::{Block, ToolLimits};
 
 const ARTIFACTS_V1: &str = "celln.scoped-artifacts/v1";
@@ -17,20 +19,28 @@ pub fn check_brokers(
     ceilings: Ceilings<'_>,
     dialect: Dialect,
 ) -> Result<(), Failure> {
-    let decision = &body.decision.members;
+    let decision = body.decision.members();
     for (index, (signed, (_, spec))) in decision.tools.iter().zip(&body.material.tools).enumerate()
     {
         let (signed, declared) = (&signed.limits, &spec.declared.limits);
         if signed.broker().or(declared.broker()).is_none() {
             continue;
         }
-        let in_decision = |flaw: Flaw| flaw.under(format_args!("/decision/tools/{index}/limits"));
-        let in_spec = |flaw: Flaw| flaw.under(format_args!("{EXECUTION}/tools/{index}/spec"));
-        absent("", decision.route.provider == "none")
+        let in_decision = |field_error: FieldError| {
+            field_error.under(format_args!("/decision/tools/{index}/limits"))
+        };
+        let in_spec = |field_error: FieldError| {
+            field_error.under(format_args!("{EXECUTION}/tools/{index}/spec"))
+        };
+        absent("", !decision.route.has_model())
             .map_err(in_decision)
             .or_refuse(Check::HostCeiling, Reason::RouteMismatch)?;
         supported(signed.check_broker_shape().map_err(in_decision))?;
-        supported(declared.check_broker_shape().map_err(|flaw| in_spec(flaw.under("/limits"))))?;
+        supported(
+            declared
+                .check_broker_shape()
+                .map_err(|field_error| in_spec(field_error.under("/limits"))),
+        )?;
         if declared.hosts.is_some() {
             Method::of(spec.artifact.entry_point)
                 .map_err(in_spec)
@@ -39,12 +49,12 @@ pub fn check_brokers(
                 .map_err(in_spec)
                 .or_refuse(Check::Dialect, Reason::ProtocolUnsupported)?;
         }
-        in_range(signed.broker_flaws().first().map_err(in_decision))?;
+        in_range(signed.broker_errors().first().map_err(in_decision))?;
         let mut numbers = declared.bounded().filter(|(bound, _)| bound.block != Block::Own);
         let is_allowed = numbers
             .try_for_each(|(bound, number)| ceilings.check_declared(bound, number))
-            .and_then(|()| declared.broker_flaws().first());
-        in_range(is_allowed.map_err(|flaw| in_spec(flaw.under("/limits"))))?;
+            .and_then(|()| declared.broker_errors().first());
+        in_range(is_allowed.map_err(|field_error| in_spec(field_error.under("/limits"))))?;
         check_within(signed, declared)
             .map_err(in_decision)
             .or_refuse(Check::PreparedBinding, Reason::RequestBindingMismatch)?;
@@ -79,7 +89,7 @@ pub fn check_contracts(decision: &Decision<'_>, contracts: &[String]) -> Checked
             return Ok(());
         }
         let enforced = any_of(contracts.iter().map(String::as_str));
-        Err(Flaw::new(
+        Err(FieldError::new(
             format_args!("/decision/tools/{index}/limits"),
             enforced,
             any.last().copied(),

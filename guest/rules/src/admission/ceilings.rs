@@ -1,7 +1,7 @@
 //! The host's own maxima. Each number obeys 1 <= requested <= declared <= maximum.
 
 use crate::api::{Ceiling, Check, Failure, Limit, Reason};
-use crate::flaw::{Checked, Verdict, between};
+use crate::field_error::{Checked, Verdict, between};
 use crate::limits::Bound;
 
 pub const HOST_TOOL_MILLIS: i64 = 30_000;

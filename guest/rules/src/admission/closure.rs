@@ -9,7 +9,7 @@ use super::descriptor::{Descriptor, SIMPLE, document};
 use super::material::{EXECUTION, Material};
 use crate::api::{Expectation, Failure, Form};
 use crate::digest::blake3;
-use crate::flaw::{Checked, Flaw, Verdict, equal, items, matches, signed};
+use crate::field_error::{Checked, FieldError, Verdict, equal, items, matches, signed};
 use crate::json::{Fields, Texts};
 use crate::objects::catalogue::Artifact;
 use crate::pattern::{BLAKE3, PUBLISHER_KEY, Pattern};
@@ -91,10 +91,11 @@ impl<'a> Trust<'a> {
                 tool.publisher_key,
             )?;
         }
-        let text = descriptor
-            .ok_or_else(|| Flaw::new("/descriptor", Expectation::Form(Form::Present), None))?;
+        let text = descriptor.ok_or_else(|| {
+            FieldError::new("/descriptor", Expectation::Form(Form::Present), None)
+        })?;
         self.check_composition(text, runtime, &Vec::from_iter(tools), arena)
-            .map_err(|flaw| flaw.under("/descriptor"))
+            .map_err(|field_error| field_error.under("/descriptor"))
     }
 
     fn check_composition(
@@ -123,7 +124,8 @@ impl<'a> Trust<'a> {
                 equal("/publisher", source.publisher, part.publisher_key)?;
                 source.check_runs(part)
             };
-            check().map_err(|flaw| flaw.under(format_args!("/closure/sources/{index}")))
+            check()
+                .map_err(|field_error| field_error.under(format_args!("/closure/sources/{index}")))
         })
     }
 
@@ -133,7 +135,7 @@ impl<'a> Trust<'a> {
         text: &'d [u8],
         hash: &str,
         arena: &'d Bump,
-    ) -> Result<Descriptor<'d>, Flaw> {
+    ) -> Result<Descriptor<'d>, FieldError> {
         let descriptor = Descriptor::parse(text, arena)?;
         equal("/hash", &blake3(str::from_utf8(text).unwrap_or_default()), hash)?;
         self.allows("/publisher", descriptor.publisher)?;
@@ -154,6 +156,6 @@ impl<'a> Trust<'a> {
     }
 }
 
-fn untrusted(path: impl std::fmt::Display, value: &str) -> Flaw {
-    Flaw::new(path, Expectation::Form(Form::Trusted), Some(value))
+fn untrusted(path: impl std::fmt::Display, value: &str) -> FieldError {
+    FieldError::new(path, Expectation::Form(Form::Trusted), Some(value))
 }

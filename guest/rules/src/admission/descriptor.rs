@@ -5,7 +5,7 @@ use ed25519_dalek::{Signature, VerifyingKey};
 
 use crate::api::Form;
 use crate::decision::MAX_TOOLS;
-use crate::flaw::{Checked, Flaw, bytes, equal, equal_or_null, items, one_of};
+use crate::field_error::{Checked, FieldError, bytes, equal, equal_or_null, items, one_of};
 use crate::json::{Fields, MAX_DOCUMENT_BYTES, Parser, Path, Reading, Shape, Texts, Value};
 use crate::objects::catalogue::Artifact;
 
@@ -32,7 +32,7 @@ pub struct File<'a> {
 }
 
 impl<'a> Descriptor<'a> {
-    pub fn parse(text: &'a [u8], arena: &'a Bump) -> Result<Self, Flaw> {
+    pub fn parse(text: &'a [u8], arena: &'a Bump) -> Result<Self, FieldError> {
         let (mut descriptor, members) = document(text, arena, |outer| {
             let (publisher, signature) = (outer.text("publisher"), outer.text("signature"));
             outer.object("closure", |closure| {
@@ -63,8 +63,8 @@ impl<'a> Descriptor<'a> {
                 hash: file.text("hash"),
                 dependencies: file.texts("dependencies"),
             });
-            descriptor.members.push(file.finish().map_err(|flaw| {
-                flaw.under(format_args!("/closure/members{}", Path::Root.member(path)))
+            descriptor.members.push(file.finish().map_err(|field_error| {
+                field_error.under(format_args!("/closure/members{}", Path::Root.member(path)))
             })?);
         }
         descriptor.members.sort_unstable_by_key(|file| file.path);
@@ -88,7 +88,7 @@ impl<'a> Descriptor<'a> {
             .and_then(|(key, signature)| {
                 key.verify_strict(self.signed_text(arena).as_bytes(), &signature).ok()
             })
-            .ok_or_else(|| Flaw::unshown("/signature", Form::Signature))
+            .ok_or_else(|| FieldError::unshown("/signature", Form::Signature))
     }
 
     /// Its fields have a fixed order, which is not the canonical one.
@@ -128,7 +128,7 @@ pub fn document<'a, T>(
     text: &'a [u8],
     arena: &'a Bump,
     read: impl FnOnce(&mut Fields<'a, '_>) -> T,
-) -> Result<T, Flaw> {
+) -> Result<T, FieldError> {
     bytes("", text.len(), 0..=MAX_DOCUMENT_BYTES)?;
     Reading::of(Parser::new(arena).strict(text)?.value, Shape::Closed, read).finish()
 }

@@ -5,7 +5,7 @@ use bumpalo::Bump;
 use super::brokers::least;
 use super::material::Body;
 use crate::api::{Dialect, HttpsLimits, Limit, PostLimits};
-use crate::flaw::{Checked, Flaw, equal, items, named};
+use crate::field_error::{Checked, FieldError, equal, items, named};
 use crate::limits::{ToolLimits, common_hosts};
 
 const MAX_POST_BODY_BYTES: i64 = 4096;
@@ -21,7 +21,7 @@ impl Method {
     pub const ALL: [Self; 2] = [Self::Get, Self::Post];
 
     /// The flaw's path is from the tool's spec.
-    pub fn of(entry_point: &str) -> Result<Self, Flaw> {
+    pub fn of(entry_point: &str) -> Result<Self, FieldError> {
         named("/entryPoint", entry_point, &Self::ALL, Self::entry_point)
     }
 
@@ -47,7 +47,7 @@ impl Method {
 pub fn allowances<'a>(
     body: &Body<'a>,
     arena: &'a Bump,
-) -> Result<(Option<HttpsLimits>, Option<PostLimits>), Flaw> {
+) -> Result<(Option<HttpsLimits>, Option<PostLimits>), FieldError> {
     let post = combine(body, Method::Post, arena)?.and_then(|limits| {
         let max_body_bytes = limits.get(Limit::ToolArgumentBytes).min(MAX_POST_BODY_BYTES);
         Some(PostLimits { https: limits.to_api().https?, max_body_bytes })
@@ -60,8 +60,8 @@ fn combine<'a>(
     body: &Body<'a>,
     method: Method,
     arena: &'a Bump,
-) -> Result<Option<ToolLimits<'a>>, Flaw> {
-    let tools = body.decision.members.tools.iter().zip(&body.material.tools);
+) -> Result<Option<ToolLimits<'a>>, FieldError> {
+    let tools = body.decision.members().tools.iter().zip(&body.material.tools);
     let limits = tools
         .filter(|(_, (_, spec))| spec.artifact.entry_point == method.entry_point())
         .map(|(signed, _)| signed.limits)

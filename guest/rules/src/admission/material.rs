@@ -4,7 +4,7 @@ use bumpalo::Bump;
 
 use crate::api::{Check, Failure, Reason};
 use crate::decision::{Decision, ValidDecision};
-use crate::flaw::{Flaw, Verdict, bytes, equal};
+use crate::field_error::{FieldError, Verdict, bytes, equal};
 use crate::json::{Document, Fields, MAX_DOCUMENT_BYTES, Parser, Reading, Shape, Value};
 use crate::objects::Spec;
 use crate::objects::catalogue::{Profile, RuntimeLimits, Tool};
@@ -36,7 +36,7 @@ pub struct Material<'a> {
 impl<'a> Body<'a> {
     pub fn parse(text: &'a [u8], arena: &'a Bump) -> Result<Self, Failure> {
         // A value in the wrong place may be part of a prompt.
-        let unshown = |flaw| Flaw { found: None, ..flaw };
+        let unshown = |field_error| FieldError { found: None, ..field_error };
         bytes("", text.len(), 0..=MAX_DOCUMENT_BYTES)
             .or_refuse(Check::PreparedSize, Reason::CredSizeExceeded)?;
         let document = Parser::new(arena)
@@ -57,7 +57,7 @@ impl<'a> Body<'a> {
                 let execution = json.at(EXECUTION);
                 let reading =
                     Reading::of(execution, Shape::Open, |fields| Material::read(execution, fields));
-                reading.finish().map_err(|flaw| unshown(flaw).under(EXECUTION))
+                reading.finish().map_err(|field_error| unshown(field_error).under(EXECUTION))
             })
             .or_refuse(Check::PreparedForm, Reason::ProtocolUnsupported)?;
         let decision = Decision::from_json(json.at("/decision")).map_err(as_preparation)?;

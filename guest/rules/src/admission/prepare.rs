@@ -6,8 +6,8 @@ use super::material::{Body, EXECUTION, Material};
 use crate::api::{Canonical, Check, Failure, Operation, Prepared, Reason};
 use crate::decision::{Decision, execution_request, operation_id, runtime_digest};
 use crate::digest::sha256;
-use crate::flaw::{
-    Checked, Flaw, Verdict, absent, between, equal, equal_or_null, items, one_of, signed,
+use crate::field_error::{
+    Checked, FieldError, Verdict, absent, between, equal, equal_or_null, items, one_of, signed,
 };
 use crate::json::{Path, Value, object};
 use crate::objects::connection::REQUEST_TOKENS;
@@ -21,7 +21,7 @@ pub fn check_prepared(text: &[u8], cluster_id: &str) -> Result<Prepared, Failure
     let is_erased = body.material.payload.is_empty()
         && matches!(body.material.json.at("/erased"), Value::Bool(true));
     body.check(if is_erased { Task::Erased } else { Task::Required }, &arena)?;
-    let decision = &body.decision.members;
+    let decision = body.decision.members();
     equal("/decision/clusterId", decision.cluster_id, cluster_id)
         .or_refuse(Check::PreparedBinding, Reason::RequestBindingMismatch)?;
     let (text, decision_text) =
@@ -54,12 +54,12 @@ impl<'a> Body<'a> {
 
     fn check(&self, task: Task, arena: &'a Bump) -> Result<(), Failure> {
         let json = self.document.value;
-        let decision = &self.decision.members;
+        let decision = self.decision.members();
         let material = &self.material;
         let binding = |checked: Checked| {
             checked.or_refuse(Check::PreparedBinding, Reason::RequestBindingMismatch)
         };
-        let in_material = |flaw: Flaw| flaw.under(EXECUTION);
+        let in_material = |field_error: FieldError| field_error.under(EXECUTION);
 
         check_no_credential(json, &Path::Root)
             .and_then(|()| check_lifecycle(decision, material))
@@ -133,11 +133,11 @@ fn check_resolved<'a>(body: Value<'a>, decision: &Decision<'a>, arena: &'a Bump)
         resolved.at("/route").with(arena, "credentialSource", signed.at("/route/credentialSource"));
     signed
         .check_same(resolved.with(arena, "route", route))
-        .map_err(|flaw| flaw.under("/decision"))?;
+        .map_err(|field_error| field_error.under("/decision"))?;
     let source = decision.route.credential_source.as_ref();
     let reference = source.map(|source| object!(arena, { "kind": source.kind, "secretKey": source.secret_key, "secretName": source.secret_name }));
     let path = format!("{EXECUTION}/credentialSourceRef");
-    body.at(&path).check_same(reference.into()).map_err(|flaw| flaw.under(path))
+    body.at(&path).check_same(reference.into()).map_err(|field_error| field_error.under(path))
 }
 
 fn check_runtime(decision: &Decision<'_>, material: &Material<'_>) -> Checked {
@@ -180,7 +180,7 @@ fn check_tools(decision: &Decision<'_>, material: &Material<'_>) -> Checked {
 fn check_request_tokens(decision: &Decision<'_>, material: &Material<'_>) -> Result<(), Failure> {
     let path = format_args!("{EXECUTION}/requestOutputTokens");
     let Some(tokens) = material.request_tokens else { return Ok(()) };
-    absent(path, decision.route.provider == "none")
+    absent(path, !decision.route.has_model())
         .or_refuse(Check::PreparedForm, Reason::RouteMismatch)?;
     between(path, tokens, REQUEST_TOKENS).or_refuse(Check::PreparedForm, Reason::LimitOutOfRange)
 }

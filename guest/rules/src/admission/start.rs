@@ -11,8 +11,8 @@ use crate::api::{
     self, Ceiling, Check, Dialect, EffectiveLimits, Failure, Form, Host, Limit, Reason,
 };
 use crate::decision::{Decision, incarnation};
-use crate::flaw::{
-    Checked, Flaw, Verdict, at_least, at_most, between, bytes, equal, items, lists, one_of,
+use crate::field_error::{
+    Checked, FieldError, Verdict, at_least, at_most, between, bytes, equal, items, lists, one_of,
 };
 use crate::limits::{Block, RUNTIME_BOUNDS, check_workspace};
 use crate::objects::connection::DEFAULT_REQUEST_TOKENS;
@@ -42,7 +42,7 @@ pub fn check_start(
     let trust = Trust::parse(&host.closure_policy, signed, &arena)?;
     let body = Body::checked(text, &arena)?;
     let limits = judge(&body, host.now, Ceilings(&host.ceilings), dialect, &arena)?;
-    supported(check_contracts(&body.decision.members, &host.contracts))?;
+    supported(check_contracts(body.decision.members(), &host.contracts))?;
     trust
         .check(&body.material, host.descriptor.as_deref(), &arena)
         .or_refuse(Check::Closure, Reason::ArtifactUntrusted)?;
@@ -56,14 +56,14 @@ fn judge<'a>(
     dialect: Dialect,
     arena: &'a Bump,
 ) -> Result<EffectiveLimits, Failure> {
-    let (decision, material) = (&body.decision.members, &body.material);
+    let (decision, material) = (body.decision.members(), &body.material);
     check_incarnation(decision).or_refuse(Check::Incarnation, Reason::ParentTurnMismatch)?;
     at_most("/now", now, decision.budget.turn_deadline - 1)
         .or_refuse(Check::StartDeadline, Reason::WorkDeadlineExpired)?;
     check_brokers(body, ceilings, dialect)?;
     check_runtime(decision, material, ceilings)?;
     check_tools(decision, material, ceilings)?;
-    if decision.route.provider == "none" {
+    if !decision.route.has_model() {
         supported(equal(
             "/decision/lifecycle",
             decision.lifecycle,
@@ -125,7 +125,8 @@ fn check_runtime(
     ceilings: Ceilings<'_>,
 ) -> Result<(), Failure> {
     let (profile, asked) = (&material.profile, &material.limits);
-    let under = |base| move |flaw: Flaw| flaw.under(format_args!("{EXECUTION}/{base}"));
+    let under =
+        |base| move |field_error: FieldError| field_error.under(format_args!("{EXECUTION}/{base}"));
     for ((bound, declared), asked) in
         RUNTIME_BOUNDS.iter().zip(profile.limits.numbers).zip(asked.numbers)
     {
@@ -135,7 +136,7 @@ fn check_runtime(
     let class = if decision.parent.is_some() { Class::Enduring } else { Class::Harness };
     supported(
         profile
-            .flaws()
+            .errors()
             .first()
             .and_then(|()| lists("/lifecycles", profile.lifecycles, class.in_profile()))
             .map_err(under("profileSpec")),
@@ -144,7 +145,7 @@ fn check_runtime(
     let [_, _, task_bytes, _] = asked.numbers;
     in_range(bytes("", material.payload.len(), 1..=task_bytes).map_err(under("payload")))?;
     in_range(if material.payload.contains('\0') {
-        Err(under("payload")(Flaw::unshown("", Form::NoNul)))
+        Err(under("payload")(FieldError::unshown("", Form::NoNul)))
     } else {
         Ok(())
     })
@@ -157,17 +158,21 @@ fn check_tools(
 ) -> Result<(), Failure> {
     for (index, (signed, (_, spec))) in decision.tools.iter().zip(&material.tools).enumerate() {
         let (signed, declared) = (&signed.limits, &spec.declared.limits);
-        let in_decision = |flaw: Flaw| flaw.under(format_args!("/decision/tools/{index}/limits"));
-        let in_spec = |flaw: Flaw| flaw.under(format_args!("{EXECUTION}/tools/{index}/spec"));
+        let in_decision = |field_error: FieldError| {
+            field_error.under(format_args!("/decision/tools/{index}/limits"))
+        };
+        let in_spec = |field_error: FieldError| {
+            field_error.under(format_args!("{EXECUTION}/tools/{index}/spec"))
+        };
         for (bound, number) in declared.bounded().filter(|(bound, _)| bound.block == Block::Own) {
             in_range(
                 ceilings
                     .check_declared(bound, number)
-                    .map_err(|flaw| in_spec(flaw.under("/limits"))),
+                    .map_err(|field_error| in_spec(field_error.under("/limits"))),
             )?;
             in_range(at_most(bound.path, signed.get(bound.limit), number).map_err(in_decision))?;
         }
-        supported(spec.flaws().first().map_err(in_spec))?;
+        supported(spec.errors().first().map_err(in_spec))?;
         in_range(
             one_of("/effects", signed.effects, &[declared.effects, "none"]).map_err(in_decision),
         )?;

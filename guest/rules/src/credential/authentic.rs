@@ -5,27 +5,27 @@ use bumpalo::Bump;
 use super::claims::{API_VERSION, Claims, ISSUER};
 use super::jws::{self, Jws};
 use super::keys::KeySet;
-use super::recent::Recent;
 use super::signatures::Signatures;
 use crate::api::{Check, Decision, Failure, Reason};
 use crate::decision::check_decision;
-use crate::flaw::{Verdict, bytes, equal};
+use crate::field_error::{Verdict, bytes, equal};
 use crate::json::{MAX_DOCUMENT_BYTES, Value};
 
 /// A valid decision and the claims that a trusted key signed for it. It grants nothing until it
-/// has been judged in a context.
+/// has been judged in a context. Its fields are private, so only [`Authentic::new`] can make one.
 pub struct Authentic {
-    pub kid: String,
-    pub key: [u8; 32],
-    pub claims: Claims,
-    pub decision: Decision,
+    kid: String,
+    key: [u8; 32],
+    claims: Claims,
+    decision: Decision,
 }
 
 impl Authentic {
-    pub fn new(
+    /// `find_checked` looks up a digest, and may return the decision if these very bytes have been checked before.
+    pub fn new<'r>(
         keys: &KeySet,
         signatures: &mut Signatures,
-        recent: &Recent,
+        find_checked: impl FnOnce(&str) -> Option<&'r Decision>,
         credential: &[u8],
         decision: &[u8],
     ) -> Result<Self, Failure> {
@@ -35,15 +35,32 @@ impl Authentic {
         let arena = Bump::with_capacity(2048);
         // The signature comes first, so that a stranger cannot make us parse a large decision.
         let signed = Jws::parse(credential, &arena)?.verify(keys, signatures)?;
-        let signed_digest = signed.claims.get("decisionDigest").and_then(Value::as_str);
-        let known = signed_digest.and_then(|digest| recent.decision(digest, decision));
+        let signed_digest = signed.claims().get("decisionDigest").and_then(Value::as_str);
+        let known = signed_digest.and_then(find_checked);
         let decision = known.cloned().map_or_else(|| check_decision(decision), Ok)?;
-        let claims = Claims::read(signed.claims)?;
+        let claims = Claims::read(signed.claims())?;
         equal("/apiVersion", &claims.api_version, API_VERSION)
             .or_refuse(Check::ClaimsVersion, Reason::VersionUnsupported)?;
         equal("/decisionDigest", &claims.decision_digest, &decision.digest)
             .or_refuse(Check::DecisionDigest, Reason::DecisionDigestMismatch)?;
         equal("/iss", &claims.issuer, ISSUER).or_refuse(Check::Issuer, Reason::IssMismatch)?;
-        Ok(Self { kid: signed.kid.into(), key: signed.key, claims, decision })
+        Ok(Self { kid: signed.kid().into(), key: signed.key(), claims, decision })
+    }
+
+    pub fn kid(&self) -> &str {
+        &self.kid
+    }
+
+    /// Returns the public key under which the signature held.
+    pub fn key(&self) -> &[u8; 32] {
+        &self.key
+    }
+
+    pub fn claims(&self) -> &Claims {
+        &self.claims
+    }
+
+    pub fn decision(&self) -> &Decision {
+        &self.decision
     }
 }

@@ -4,7 +4,7 @@ use bumpalo::Bump;
 
 use super::jws::read_exactly;
 use crate::api::{Check, Failure, Reason};
-use crate::flaw::{Checked, Verdict, at_least, characters};
+use crate::field_error::{Checked, Verdict, at_least, characters};
 use crate::json::{Value, object};
 
 pub const API_VERSION: &str = "celln.sympozium.ai/authorisation-credential-v1";

@@ -6,14 +6,15 @@ use crate::api::{
     Binding, Check, Context, ExpectedRun, Failure, Form, Operation, Parent, Permit, Reason, Route,
 };
 use crate::decision::SKEW;
-use crate::flaw::{
-    Checked, Flaw, Verdict, absent, at_least, at_most, equal, equal_or_null, flag, present,
+use crate::field_error::{
+    Checked, FieldError, Verdict, absent, at_least, at_most, equal, equal_or_null, flag, present,
 };
 
 impl Authentic {
     pub fn permit(&self, context: &Context) -> Result<Permit, Failure> {
         use Reason::*;
-        let Self { claims, decision, .. } = self;
+        let claims = self.claims();
+        let decision = self.decision();
         let now = context.now;
         let expected = match &context.binding {
             Binding::Expected(run) => Some(run),
@@ -68,21 +69,21 @@ impl Authentic {
         Ok(Permit {
             decision: decision.clone(),
             operation,
-            kid: self.kid.clone(),
+            kid: self.kid().into(),
             jti: claims.jti.clone(),
             expires_at: claims.expires_at,
         })
     }
 
     fn check_audience(&self, context: &Context) -> Checked {
-        equal("/aud", &self.claims.audience, &context.expected_audience)?;
+        equal("/aud", &self.claims().audience, &context.expected_audience)?;
         let operation = Operation::of_endpoint(&context.expected_operation)?;
-        equal("/aud", &self.claims.audience, operation.audience())
+        equal("/aud", &self.claims().audience, operation.audience())
     }
 
     fn check_subject(&self) -> Checked {
-        let (subject, parent) = (&self.claims.subject, self.decision.parent.as_ref());
-        equal("/subject/runUid", &subject.run_uid, &self.decision.run.uid)?;
+        let (subject, parent) = (&self.claims().subject, self.decision().parent.as_ref());
+        equal("/subject/runUid", &subject.run_uid, &self.decision().run.uid)?;
         let incarnation = parent.map(|parent| parent.incarnation.as_str());
         equal_or_null(
             "/subject/parentIncarnation",
@@ -95,28 +96,28 @@ impl Authentic {
 
     fn check_started(&self, now: i64) -> Checked {
         let latest = now.saturating_add(SKEW);
-        at_most("/nbf", self.claims.not_before, latest)?;
-        at_most("/iat", self.claims.issued_at, latest)?;
-        at_most("/windows/notBefore", self.decision.windows.not_before, latest)
+        at_most("/nbf", self.claims().not_before, latest)?;
+        at_most("/iat", self.claims().issued_at, latest)?;
+        at_most("/windows/notBefore", self.decision().windows.not_before, latest)
     }
 
     fn check_namespace(&self, expected: &ExpectedRun) -> Checked {
-        let run = &self.decision.run;
+        let run = &self.decision().run;
         equal("/run/namespace", &run.namespace, &expected.namespace)?;
         equal("/run/namespaceUid", &run.namespace_uid, &expected.namespace_uid)
     }
 
     fn check_run(&self, expected: &ExpectedRun) -> Checked {
-        let run = &self.decision.run;
+        let run = &self.decision().run;
         equal("/run/uid", &run.uid, &expected.run_uid)?;
         equal("/run/specSha256", &run.spec_sha256, &expected.run_spec_sha256)
     }
 
     fn latest_expiry(&self, operation: Operation) -> i64 {
         match operation {
-            Operation::Start | Operation::Turn => self.decision.windows.admission_deadline + SKEW,
-            Operation::ModelInvoke => self.decision.budget.turn_deadline + SKEW,
-            Operation::Read | Operation::Cleanup => self.claims.issued_at + MAX_ACCESS_LIFETIME,
+            Operation::Start | Operation::Turn => self.decision().windows.admission_deadline + SKEW,
+            Operation::ModelInvoke => self.decision().budget.turn_deadline + SKEW,
+            Operation::Read | Operation::Cleanup => self.claims().issued_at + MAX_ACCESS_LIFETIME,
         }
     }
 }
@@ -128,7 +129,7 @@ fn same_parent(signed: Option<&Parent>, expected: Option<&Parent>) -> Checked {
 }
 
 fn same_route(signed: &Route, live: Option<&Route>) -> Checked {
-    let live = live.ok_or_else(|| Flaw::unshown("/route", Form::Absent))?;
+    let live = live.ok_or_else(|| FieldError::unshown("/route", Form::Absent))?;
     equal_or_null(
         "/route/modelConnectionUid",
         signed.model_connection_uid.as_deref(),
@@ -156,7 +157,11 @@ fn same_route(signed: &Route, live: Option<&Route>) -> Checked {
 }
 
 /// Two nullable values agree so far if both are there or neither is.
-fn both<T>(path: &str, signed: Option<T>, expected: Option<T>) -> Result<Option<(T, T)>, Flaw> {
+fn both<T>(
+    path: &str,
+    signed: Option<T>,
+    expected: Option<T>,
+) -> Result<Option<(T, T)>, FieldError> {
     let check = if expected.is_some() { present } else { absent };
     check(path, signed.is_some())?;
     Ok(signed.zip(expected))

@@ -3,10 +3,10 @@
 use bumpalo::Bump;
 
 use super::claims::{API_VERSION, Claims, ISSUER, Subject};
-use super::{ALGORITHM, MAX_ACCESS_LIFETIME, TOKEN_TYPE, jws};
+use super::{ALGORITHM, MAX_ACCESS_LIFETIME, TOKEN_TYPE, base64url};
 use crate::api::{Check, CredentialRequest, Decision, Failure, Operation, Reason};
 use crate::decision::check_decision;
-use crate::flaw::{Verdict, at_most, between, equal, matches};
+use crate::field_error::{Verdict, at_most, between, equal, matches};
 use crate::json::Value;
 use crate::pattern::SHORT_NAME;
 
@@ -43,7 +43,7 @@ pub fn signing_input(decision: &[u8], request: &CredentialRequest) -> Result<Str
     // The contract fixes this order, which is not the canonical one.
     let header = [("alg", ALGORITHM), ("typ", TOKEN_TYPE), ("kid", &request.kid)];
     let header = Value::Object(&header.map(|(name, text)| (name, text.into()))).compact();
-    Ok(format!("{}.{}", jws::encode(&header), jws::encode(&claims)))
+    Ok(format!("{}.{}", base64url::encode(&header), base64url::encode(&claims)))
 }
 
 /// An issuer allows itself no skew, though a verifier does.

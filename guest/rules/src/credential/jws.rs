@@ -1,14 +1,12 @@
 //! The compact serialisation: steps 1 to 7 of verifying.
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use bumpalo::Bump;
 
 use super::keys::KeySet;
 use super::signatures::Signatures;
-use super::{ALGORITHM, TOKEN_TYPE};
+use super::{ALGORITHM, TOKEN_TYPE, base64url};
 use crate::api::{Check, Expectation, Failure, Form, Reason, Unverified};
-use crate::flaw::{Flaw, Verdict, bytes, equal, items};
+use crate::field_error::{FieldError, Verdict, bytes, equal, items};
 use crate::json::{Document, Fields, Parser, Reading, Shape, Value};
 
 pub fn inspect(credential: &[u8]) -> Result<Unverified, Failure> {
@@ -33,10 +31,25 @@ pub struct Jws<'a> {
     signature: &'a [u8],
 }
 
+/// Claims whose signature has held. Its fields are private, so only [`Jws::verify`] can make one.
 pub struct Signed<'a> {
-    pub kid: &'a str,
-    pub key: [u8; 32],
-    pub claims: Value<'a>,
+    kid: &'a str,
+    key: [u8; 32],
+    claims: Value<'a>,
+}
+
+impl<'a> Signed<'a> {
+    pub fn kid(&self) -> &'a str {
+        self.kid
+    }
+
+    pub fn key(&self) -> [u8; 32] {
+        self.key
+    }
+
+    pub fn claims(&self) -> Value<'a> {
+        self.claims
+    }
 }
 
 impl<'a> Jws<'a> {
@@ -45,11 +58,11 @@ impl<'a> Jws<'a> {
             split(credential, arena).or_refuse(Check::Framing, Reason::CredMalformed)?;
         let mut parser = Parser::new(arena);
         let mut parse = |json, check| {
-            parser.strict(json).map_err(|flaw| match flaw.expected {
+            parser.strict(json).map_err(|field_error| match field_error.expected {
                 Expectation::Form(Form::Distinct) => {
-                    flaw.refusal(check, Reason::CredDuplicateJsonKey)
+                    field_error.refusal(check, Reason::CredDuplicateJsonKey)
                 }
-                _ => flaw.refusal(check, Reason::CredMalformed),
+                _ => field_error.refusal(check, Reason::CredMalformed),
             })
         };
         Ok(Self {
@@ -71,7 +84,7 @@ impl<'a> Jws<'a> {
         equal("/typ", typ, TOKEN_TYPE).or_refuse(Check::TokenType, Reason::CredTypUnsupported)?;
         let key = keys.find(kid).or_refuse(Check::KeyId, Reason::CredKidUnknown)?;
         if !signatures.holds(key, keys, self.signed, self.signature) {
-            return Err(Flaw::unshown("", Form::Signature)
+            return Err(FieldError::unshown("", Form::Signature)
                 .refusal(Check::Signature, Reason::CredSigInvalid));
         }
         Ok(Signed { kid, key: key.to_bytes(), claims: self.claims.value })
@@ -90,26 +103,26 @@ pub fn read_exactly<'a, T>(
     reading.finish().or_refuse(check, reason)
 }
 
-/// Refuses padding, white space and non-zero spare bits.
-pub fn decode(base64url: &[u8]) -> Option<Vec<u8>> {
-    URL_SAFE_NO_PAD.decode(base64url).ok()
-}
-
-pub fn encode(text: &str) -> String {
-    URL_SAFE_NO_PAD.encode(text)
-}
-
-/// The text that the signature covers, and the three segments decoded.
-fn split<'a>(credential: &'a [u8], arena: &'a Bump) -> Result<(&'a [u8], [&'a [u8]; 3]), Flaw> {
-    let segments: Vec<_> = credential.split(|byte| *byte == b'.').collect();
-    items("", segments.len(), 3..=3)?;
-    let mut decoded: [&[u8]; 3] = Default::default();
-    let names = ["/header", "/claims", "/signature"];
-    for ((segment, bytes), name) in segments.iter().zip(&mut decoded).zip(names) {
-        let segment = decode(segment).filter(|bytes| !bytes.is_empty());
-        *bytes =
-            arena.alloc_slice_copy(&segment.ok_or_else(|| Flaw::unshown(name, Form::Base64url))?);
-    }
-    let unsigned_length = segments.last().map_or(0, |signature| 1 + signature.len());
-    Ok((credential.split_at(credential.len() - unsigned_length).0, decoded))
+/// Returns the text that the signature covers, and the three segments decoded.
+fn split<'a>(
+    credential: &'a [u8],
+    arena: &'a Bump,
+) -> Result<(&'a [u8], [&'a [u8]; 3]), FieldError> {
+    let mut dots = memchr::memchr_iter(b'.', credential);
+    let (Some(first), Some(second), None) = (dots.next(), dots.next(), dots.next()) else {
+        let segments = memchr::memchr_iter(b'.', credential).count() + 1;
+        return Err(items("", segments, 3..=3)
+            .err()
+            .unwrap_or_else(|| FieldError::unshown("", Form::Base64url)));
+    };
+    let decode = |name, segment: Option<&[u8]>| {
+        let bytes = segment.and_then(|segment| base64url::decode(segment, arena));
+        bytes
+            .filter(|bytes| !bytes.is_empty())
+            .ok_or_else(|| FieldError::unshown(name, Form::Base64url))
+    };
+    let header = decode("/header", credential.get(..first))?;
+    let claims = decode("/claims", credential.get(first + 1..second))?;
+    let signature = decode("/signature", credential.get(second + 1..))?;
+    Ok((credential.split_at(second).0, [header, claims, signature]))
 }

@@ -5,10 +5,12 @@ use std::collections::VecDeque;
 use bumpalo::Bump;
 use ed25519_dalek::VerifyingKey;
 
-use super::{ALGORITHM, jws};
+use super::{ALGORITHM, base64url};
 use crate::api::{Check, Failure, Form, PublicKey, Reason};
 use crate::compare::{same_bytes, same_text};
-use crate::flaw::{Flaw, Verdict, any_of, bytes, equal, items, matches, repeated, repeats};
+use crate::field_error::{
+    FieldError, Verdict, any_of, bytes, equal, items, matches, repeated, repeats,
+};
 use crate::json::{Fields, Parser, Reading, Shape};
 use crate::pattern::SHORT_NAME;
 
@@ -52,9 +54,9 @@ impl KeySet {
         self.0.iter().find(|key| same_text(&key.kid, kid)).map(|key| &key.point)
     }
 
-    pub fn find(&self, kid: &str) -> Result<&VerifyingKey, Flaw> {
+    pub fn find(&self, kid: &str) -> Result<&VerifyingKey, FieldError> {
         let known = || any_of(self.0.iter().map(|key| key.kid.as_str()));
-        self.get(kid).ok_or_else(|| Flaw::new("/kid", known(), Some(kid)))
+        self.get(kid).ok_or_else(|| FieldError::new("/kid", known(), Some(kid)))
     }
 
     pub fn contains(&self, point: &VerifyingKey) -> bool {
@@ -62,24 +64,24 @@ impl KeySet {
     }
 }
 
-fn read_keys(json: &[u8]) -> Result<Vec<Key>, Flaw> {
+fn read_keys(json: &[u8]) -> Result<Vec<Key>, FieldError> {
     bytes("", json.len(), 0..=65_536)?;
     let arena = Bump::new();
     let document = Parser::new(&arena).strict(json)?;
     // A key of another type has other members, and naming those would hide the cause.
     let mut types = document.value.at("/keys").items().iter().map(|key| key.at("/kty").as_str());
     if let Some(index) = types.position(|kty| kty.is_some_and(|kty| kty != "OKP")) {
-        return Err(Flaw::unshown(format_args!("/keys/{index}"), Form::PublicKey));
+        return Err(FieldError::unshown(format_args!("/keys/{index}"), Form::PublicKey));
     }
     let reading = Reading::of(document.value, Shape::Exact, |set| set.objects("keys", Jwk::read));
     // This may be a private key file given by mistake, so no value of a wrong type is shown.
-    let jwks = reading.finish().map_err(|flaw| Flaw { found: None, ..flaw })?;
+    let jwks = reading.finish().map_err(|field_error| FieldError { found: None, ..field_error })?;
     items("/keys", jwks.len(), 1..=64)?;
     if let Some((index, kid)) = repeats(jwks.iter().map(|jwk| jwk.kid)).first() {
         return Err(repeated(format_args!("/keys/{index}/kid"), kid));
     }
     let key = |(index, jwk): (_, &Jwk<'_>)| {
-        jwk.to_key().map_err(|flaw| flaw.under(format_args!("/keys/{index}")))
+        jwk.to_key().map_err(|field_error| field_error.under(format_args!("/keys/{index}")))
     };
     jwks.iter().enumerate().map(key).collect()
 }
@@ -100,15 +102,15 @@ impl<'a> Jwk<'a> {
         Self { kty, crv, alg, usage, kid, x }
     }
 
-    fn to_key(&self) -> Result<Key, Flaw> {
+    fn to_key(&self) -> Result<Key, FieldError> {
         equal("/kty", self.kty, "OKP")?;
         equal("/crv", self.crv, "Ed25519")?;
         equal("/alg", self.alg, ALGORITHM)?;
         equal("/use", self.usage, "sig")?;
         matches("/kid", self.kid, SHORT_NAME)?;
-        let point = jws::decode(self.x.as_bytes())
-            .and_then(|bytes| VerifyingKey::try_from(bytes.as_slice()).ok())
-            .ok_or_else(|| Flaw::unshown("/x", Form::PublicKey))?;
+        let point = base64url::decode(self.x.as_bytes(), &Bump::new())
+            .and_then(|bytes| VerifyingKey::try_from(bytes).ok())
+            .ok_or_else(|| FieldError::unshown("/x", Form::PublicKey))?;
         Ok(Key { kid: self.kid.into(), point })
     }
 }

@@ -1,6 +1,7 @@
 //! Credentials: compact Ed25519 JWS, each bound to one decision and one operation.
 
 mod authentic;
+mod base64url;
 mod claims;
 mod context;
 mod issue;
@@ -14,6 +15,7 @@ mod verifier;
 pub use issue::signing_input;
 pub use jws::inspect;
 pub use keys::check_keys;
+pub use signatures::SIGNATURES_FOR_A_TABLE;
 pub use verifier::Verifier;
 
 const ALGORITHM: &str = "EdDSA";

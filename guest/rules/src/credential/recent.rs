@@ -38,20 +38,22 @@ impl Recent {
     }
 
     pub fn claims(&self, keys: &KeySet, credential: &[u8]) -> Option<&Claims> {
-        self.entry(keys, credential).map(|entry| &entry.authentic.claims)
+        self.entry(keys, credential).map(|entry| entry.authentic.claims())
     }
 
     fn entry(&self, keys: &KeySet, credential: &[u8]) -> Option<&Entry> {
         let entry = self.entries.get(&slot(credential)?)?;
-        let Authentic { kid, key, .. } = &entry.authentic;
-        let is_trusted = keys.get(kid).is_some_and(|trusted| same_bytes(trusted.as_bytes(), key));
+        let signer = &entry.authentic;
+        let is_trusted = keys
+            .get(signer.kid())
+            .is_some_and(|trusted| same_bytes(trusted.as_bytes(), signer.key()));
         (is_trusted && same_bytes(&entry.credential, credential)).then_some(entry)
     }
 
     /// `digest` only says where to look: the text must be the same.
     pub fn decision(&self, digest: &str, text: &[u8]) -> Option<&Decision> {
         let entry = self.entries.get(self.by_decision.get(&slot(digest.as_bytes())?)?)?;
-        same_bytes(&entry.decision, text).then_some(&entry.authentic.decision)
+        same_bytes(&entry.decision, text).then_some(entry.authentic.decision())
     }
 
     pub fn remember(&mut self, credential: Vec<u8>, decision: Vec<u8>, authentic: Authentic) {
@@ -86,7 +88,7 @@ impl Recent {
 
 impl Authentic {
     fn decision_slot(&self) -> Option<u64> {
-        slot(self.decision.digest.as_bytes())
+        slot(self.decision().digest.as_bytes())
     }
 }
 

@@ -13,7 +13,7 @@ use super::table::{Curve, KeyTable};
 
 const MAX_TABLES: usize = 4;
 /// A key that is used only now and then is not worth the milliseconds that a table takes to build.
-const SIGNATURES_FOR_A_TABLE: u32 = 32;
+pub const SIGNATURES_FOR_A_TABLE: u32 = 32;
 /// Far above the keys of the sets that an instance holds; past it, the counts start again.
 const MAX_COUNTED_KEYS: usize = 1024;
 

@@ -31,8 +31,9 @@ impl Verifier {
         if let Some(authentic) = self.recent.find(keys, &credential, &decision) {
             return authentic.permit(context);
         }
+        let find_checked = |digest: &str| self.recent.decision(digest, &decision);
         let authentic =
-            Authentic::new(keys, &mut self.signatures, &self.recent, &credential, &decision)?;
+            Authentic::new(keys, &mut self.signatures, find_checked, &credential, &decision)?;
         let permit = authentic.permit(context)?;
         // Only after an accept, so that old credentials, which anyone may have, displace nothing.
         if !self.forgets {
@@ -49,7 +50,7 @@ impl Verifier {
         jws::check_size(credential)?;
         let arena = Bump::with_capacity(2048);
         let signed = Jws::parse(credential, &arena)?.verify(keys, &mut self.signatures)?;
-        Ok(Claims::read(signed.claims)?.budget_id)
+        Ok(Claims::read(signed.claims())?.budget_id)
     }
 
     pub fn set_caching(&mut self, enabled: bool) {

@@ -91,6 +91,16 @@ fn a_remembered_credential_still_needs_its_key_its_bytes_and_the_time() {
 }
 
 #[test]
+fn a_key_gets_its_table_with_exactly_the_stated_accept() {
+    let (mut verifier, keys) = (Verifier::default(), jwks([1]));
+    for number in 0..crate::SIGNATURES_FOR_A_TABLE as usize {
+        assert_eq!(verifier.signatures.owners(), []);
+        assert!(verifier.accepts(&keys, &credential(1, 1, number)));
+    }
+    assert_eq!(verifier.signatures.owners(), [public(1)]);
+}
+
+#[test]
 fn a_stranger_builds_nothing_and_displaces_nothing() {
     let (mut verifier, keys) = (Verifier::default(), jwks(1..=6));
     let known = credential(1, 1, 0);

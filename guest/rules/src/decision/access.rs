@@ -4,7 +4,7 @@ use bumpalo::Bump;
 
 use super::{Decision, MAX_ADMISSION_WINDOW};
 use crate::api::{Failure, Operation, Windows};
-use crate::flaw::{Verdict, one_of};
+use crate::field_error::{Verdict, one_of};
 
 pub fn access_decision(decision: &[u8], operation: &str, now: i64) -> Result<String, Failure> {
     one_of("", operation, &[Operation::Read.name(), Operation::Cleanup.name()])
@@ -15,6 +15,7 @@ pub fn access_decision(decision: &[u8], operation: &str, now: i64) -> Result<Str
         not_before: now,
         admission_deadline: now.saturating_add(MAX_ADMISSION_WINDOW),
     };
-    let access = Decision { operation, windows, ..Decision::parse(decision, &arena)?.0.members };
-    access.check()?.members.to_json(&arena).canonical().or_blame("now")
+    let access =
+        Decision { operation, windows, ..Decision::parse(decision, &arena)?.0.into_members() };
+    access.check()?.members().to_json(&arena).canonical().or_blame("now")
 }

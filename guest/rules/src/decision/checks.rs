@@ -1,19 +1,46 @@
 //! The decision checks D2 to D15, in the contract's order.
 
-use super::{API_VERSION, Decision, MAX_ADMISSION_WINDOW, Route, SKEW, Tool, ValidDecision};
+use super::{API_VERSION, Decision, MAX_ADMISSION_WINDOW, Route, SKEW, Tool};
 use crate::api::{Check, Failure, Lifecycle, Operation, Protocol, Reason};
-use crate::flaw::{
+use crate::field_error::{
     Checked, Verdict, absent, at_least, at_most, between, equal, equal_or_null, flag, matches,
     one_of, other_than, present,
 };
 use crate::limits::{Block, ToolLimits, check_workspace};
 use crate::pattern::SHA256;
 
+/// A decision that has passed every check. Its fields are private, so only [`Decision::check`] can make one, and
+/// nothing can change one afterwards.
+pub struct ValidDecision<'a> {
+    members: Decision<'a>,
+    operation: Operation,
+    lifecycle: Lifecycle,
+}
+
+impl<'a> ValidDecision<'a> {
+    pub fn members(&self) -> &Decision<'a> {
+        &self.members
+    }
+
+    /// Gives up the proof, for a caller that builds another decision from this one.
+    pub fn into_members(self) -> Decision<'a> {
+        self.members
+    }
+
+    pub fn operation(&self) -> Operation {
+        self.operation
+    }
+
+    pub fn lifecycle(&self) -> Lifecycle {
+        self.lifecycle
+    }
+}
+
 impl<'a> Decision<'a> {
     pub fn check(self) -> Result<ValidDecision<'a>, Failure> {
         use Reason::*;
         let route = &self.route;
-        let has_model = route.provider != "none";
+        let has_model = route.has_model();
 
         equal("/apiVersion", self.api_version, API_VERSION)
             .or_refuse(Check::DecisionVersion, VersionUnsupported)?;
@@ -47,7 +74,7 @@ impl<'a> Decision<'a> {
 
     pub(super) fn check_each_tool(&self, check: fn(&Tool<'_>) -> Checked) -> Checked {
         self.tools.iter().enumerate().try_for_each(|(index, tool)| {
-            check(tool).map_err(|flaw| flaw.under(format_args!("/tools/{index}")))
+            check(tool).map_err(|field_error| field_error.under(format_args!("/tools/{index}")))
         })
     }
 
@@ -116,7 +143,7 @@ fn check_tool_limits(limits: &ToolLimits<'_>) -> Checked {
         .and_then(|()| {
             present("/https/allowHosts", limits.hosts.is_none_or(|hosts| !hosts.is_empty()))
         })
-        .map_err(|flaw| flaw.under("/limits"))
+        .map_err(|field_error| field_error.under("/limits"))
 }
 
 impl Route<'_> {

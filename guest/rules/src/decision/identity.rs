@@ -2,10 +2,14 @@
 
 use super::Decision;
 use crate::digest;
-use crate::flaw::{Flaw, bytes};
+use crate::field_error::{FieldError, bytes};
 use crate::json::Value;
 
-pub fn incarnation(cluster_id: &str, namespace_uid: &str, run_uid: &str) -> Result<String, Flaw> {
+pub fn incarnation(
+    cluster_id: &str,
+    namespace_uid: &str,
+    run_uid: &str,
+) -> Result<String, FieldError> {
     let list = |items: [&str; 3]| Value::Array(&items.map(Value::String)).go_text();
     let scope = list(["celln.scoped-parent/v1", cluster_id, namespace_uid]);
     bytes("", scope.len(), 0..=512)?;

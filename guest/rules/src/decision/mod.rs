@@ -12,13 +12,14 @@ mod summary;
 use bumpalo::Bump;
 
 pub use access::access_decision;
+pub use checks::ValidDecision;
 pub use identity::{incarnation, operation_id, runtime_digest};
 pub use request::{execution_request, request_digest};
 pub use schema::{MAX_MODEL_REQUESTS, MAX_OUTPUT_TOKENS, MAX_TOOLS, MAX_TURNS};
 
 use crate::api::{self, Check, Failure, Reason};
 use crate::digest;
-use crate::flaw::{Verdict, bytes};
+use crate::field_error::{Verdict, bytes};
 use crate::json::{Document, MAX_DOCUMENT_BYTES, Parser, Reading, Shape, Value};
 use crate::limits::ToolLimits;
 
@@ -91,13 +92,6 @@ impl<'a> Decision<'a> {
     }
 }
 
-/// A decision that passed every check.
-pub struct ValidDecision<'a> {
-    pub members: Decision<'a>,
-    pub operation: api::Operation,
-    pub lifecycle: api::Lifecycle,
-}
-
 pub struct Run<'a> {
     pub namespace: &'a str,
     pub namespace_uid: &'a str,
@@ -153,6 +147,10 @@ pub struct Route<'a> {
 }
 
 impl Route<'_> {
+    pub fn has_model(&self) -> bool {
+        self.provider != Self::MODEL_FREE.provider
+    }
+
     pub const MODEL_FREE: Self = Self {
         connection_uid: None,
         connection_spec_sha256: "",

@@ -1,7 +1,7 @@
 //! Operations and lifecycles as they are spelt on the wire.
 
 use crate::api::{self, Lifecycle, Operation};
-use crate::flaw::{Flaw, named};
+use crate::field_error::{FieldError, named};
 
 impl Operation {
     const OF_DECISIONS: [Self; 4] = [Self::Start, Self::Turn, Self::Read, Self::Cleanup];
@@ -28,11 +28,11 @@ impl Operation {
         matches!(self, Self::Start | Self::Turn)
     }
 
-    pub(crate) fn of_decision(name: &str) -> Result<Self, Flaw> {
+    pub(crate) fn of_decision(name: &str) -> Result<Self, FieldError> {
         named("/operation", name, &Self::OF_DECISIONS, Self::name)
     }
 
-    pub(crate) fn of_endpoint(name: &str) -> Result<Self, Flaw> {
+    pub(crate) fn of_endpoint(name: &str) -> Result<Self, FieldError> {
         let all = [Self::Start, Self::Turn, Self::Read, Self::Cleanup, Self::ModelInvoke];
         named("/operation", name, &all, Self::name)
     }
@@ -47,7 +47,7 @@ impl Lifecycle {
         }
     }
 
-    pub(crate) fn of_decision(name: &str) -> Result<Self, Flaw> {
+    pub(crate) fn of_decision(name: &str) -> Result<Self, FieldError> {
         let all = [Self::OneShot, Self::EnduringInitial, Self::EnduringTurn];
         named("/lifecycle", name, &all, Self::name)
     }
@@ -55,8 +55,8 @@ impl Lifecycle {
 
 impl api::Decision {
     /// The operation of that name, if a credential for this decision may have it.
-    pub(crate) fn allowed_operation(&self, name: &str) -> Result<Operation, Flaw> {
-        if self.operation.admits() && self.route.provider != "none" {
+    pub(crate) fn allowed_operation(&self, name: &str) -> Result<Operation, FieldError> {
+        if self.operation.admits() && self.has_model {
             named("/operation", name, &[self.operation, Operation::ModelInvoke], Operation::name)
         } else {
             named("/operation", name, &[self.operation], Operation::name)

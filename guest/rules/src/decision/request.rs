@@ -5,7 +5,7 @@ use bumpalo::Bump;
 use super::Parent;
 use crate::api::{self, Failure, Operation};
 use crate::digest;
-use crate::flaw::{Verdict, bytes, one_of};
+use crate::field_error::{Verdict, bytes, one_of};
 use crate::json::{MAX_DOCUMENT_BYTES, Value};
 
 pub fn request_digest(

@@ -3,8 +3,9 @@
 use super::{Budget, Cap, Decision, KIND, Route, Subject, Tool};
 use crate::api::Protocol;
 use crate::api::{Lifecycle, Operation};
-use crate::flaw::{
-    Checked, Flaw, at_least, at_most, between, characters, equal, flag, items, matches, one_of,
+use crate::field_error::{
+    Checked, FieldError, at_least, at_most, between, characters, equal, flag, items, matches,
+    one_of,
 };
 use crate::limits::ARTIFACT_OPERATIONS;
 use crate::pattern::{BLAKE3, SHA256};
@@ -15,7 +16,7 @@ pub const MAX_MODEL_REQUESTS: i64 = 6144;
 pub const MAX_OUTPUT_TOKENS: i64 = 25_165_824;
 
 impl Decision<'_> {
-    pub(super) fn check_schema(&self) -> Result<(Operation, Lifecycle), Flaw> {
+    pub(super) fn check_schema(&self) -> Result<(Operation, Lifecycle), FieldError> {
         let Self { run, runtime, policy, windows, .. } = self;
         equal("/kind", self.kind, KIND)?;
         for (path, value) in [
@@ -40,16 +41,16 @@ impl Decision<'_> {
         ] {
             matches(path, value, SHA256)?;
         }
-        self.subject.check_schema().map_err(|flaw| flaw.under("/subject"))?;
-        self.agent.check_schema().map_err(|flaw| flaw.under("/agent"))?;
+        self.subject.check_schema().map_err(|field_error| field_error.under("/subject"))?;
+        self.agent.check_schema().map_err(|field_error| field_error.under("/agent"))?;
         if let Some(parent) = self.parent {
             matches("/parent/incarnation", parent.incarnation, BLAKE3)?;
             parent.turn_id.map_or(Ok(()), |turn| characters("/parent/turnId", turn, 1..=128))?;
         }
         items("/tools", self.tools.len(), 0..=MAX_TOOLS)?;
         self.check_each_tool(|tool| tool.check_schema())?;
-        self.route.check_schema().map_err(|flaw| flaw.under("/route"))?;
-        self.budget.check_schema().map_err(|flaw| flaw.under("/budget"))?;
+        self.route.check_schema().map_err(|field_error| field_error.under("/route"))?;
+        self.budget.check_schema().map_err(|field_error| field_error.under("/budget"))?;
         // D4 holds the admission deadline at or above both.
         at_least("/windows/issuedAt", windows.issued_at, 1)?;
         at_least("/windows/notBefore", windows.not_before, 1)?;
@@ -74,7 +75,7 @@ impl Tool<'_> {
         matches("/hash", self.hash, BLAKE3)?;
         (self.limits.bounded())
             .try_for_each(|(bound, number)| bound.check(number))
-            .map_err(|flaw| flaw.under("/limits"))?;
+            .map_err(|field_error| field_error.under("/limits"))?;
         if let Some(operation) = self.limits.artifact_operation {
             one_of("/limits/artifacts/operation", operation, &ARTIFACT_OPERATIONS)?;
         }
@@ -106,8 +107,8 @@ impl Route<'_> {
 impl Budget<'_> {
     fn check_schema(&self) -> Checked {
         matches("/budgetId", self.id, SHA256)?;
-        self.run_cap.check_schema().map_err(|flaw| flaw.under("/runCap"))?;
-        self.turn_cap.check_schema().map_err(|flaw| flaw.under("/turnCap"))?;
+        self.run_cap.check_schema().map_err(|field_error| field_error.under("/runCap"))?;
+        self.turn_cap.check_schema().map_err(|field_error| field_error.under("/turnCap"))?;
         // D6 gives `maxTurns` and the parent deadline their lower bounds.
         at_most("/maxTurns", self.max_turns, MAX_TURNS)?;
         at_least("/turnDeadlineUnix", self.turn_deadline, 1)

@@ -5,13 +5,13 @@ use crate::api;
 
 impl ValidDecision<'_> {
     pub fn summary(&self, digest: String) -> api::Decision {
-        let Self { members, operation, lifecycle } = self;
+        let members = self.members();
         let Decision { run, budget, .. } = members;
         api::Decision {
             digest,
             cluster_id: members.cluster_id.into(),
-            operation: *operation,
-            lifecycle: *lifecycle,
+            operation: self.operation(),
+            lifecycle: self.lifecycle(),
             run: api::Run {
                 namespace: run.namespace.into(),
                 namespace_uid: run.namespace_uid.into(),
@@ -35,6 +35,7 @@ impl ValidDecision<'_> {
             },
             windows: members.windows,
             request_digest: members.request_digest.into(),
+            has_model: members.route.has_model(),
         }
     }
 }

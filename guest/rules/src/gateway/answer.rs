@@ -3,7 +3,7 @@
 use bumpalo::Bump;
 
 use crate::api::{AnswerVerdict, Failure, ModelAnswer, Protocol, Usage};
-use crate::flaw::{Verdict, bytes};
+use crate::field_error::{Verdict, bytes};
 use crate::json::Parser;
 use crate::protocol::Counts;
 

@@ -6,7 +6,9 @@ use bumpalo::Bump;
 use serde_json::value::RawValue;
 
 use crate::api::{BodyRules, Check, Failure, Form, ModelRequest, Protocol, Reason};
-use crate::flaw::{Checked, Flaw, Verdict, absent, between, bytes, equal, flag, present, signed};
+use crate::field_error::{
+    Checked, FieldError, Verdict, absent, between, bytes, equal, flag, present, signed,
+};
 use crate::json::{
     Fields, MAX_DOCUMENT_BYTES, MAX_SAFE_INTEGER, Member, Parser, Path, Reading, Shape, Value,
 };
@@ -24,7 +26,7 @@ pub fn check_model_request(json: &[u8], rules: &BodyRules) -> Result<ModelReques
     let parameters =
         parser.with_any_number(rules.connection.parameters.as_bytes()).or_blame("rules")?.members();
 
-    let body = (Body::read(&mut parser, json, protocol).map_err(Flaw::without_found))
+    let body = (Body::read(&mut parser, json, protocol).map_err(FieldError::without_found))
         .or_refuse(Check::BodyShape, ModelRequestMalformed)?;
     flag("/stream", body.streams, false).or_refuse(Check::BodyShape, ModelStreamingUnsupported)?;
     let has_completion_bound = protocol.definition().has_completion_bound;
@@ -33,9 +35,9 @@ pub fn check_model_request(json: &[u8], rules: &BodyRules) -> Result<ModelReques
     absent("/max_completion_tokens", is_misnamed)
         .or_refuse(Check::BodyShape, ModelRequestMalformed)?;
     let (output_tokens, has_media) =
-        (body.check_authority(rules, protocol, parameters).map_err(Flaw::without_found))
+        (body.check_authority(rules, protocol, parameters).map_err(FieldError::without_found))
             .or_refuse(Check::BodyAuthority, ModelAuthForbidden)?;
-    parameters::forwarding_flaws(parameters, protocol, &rules.allowed_parameters, output_tokens)
+    parameters::forwarding_errors(parameters, protocol, &rules.allowed_parameters, output_tokens)
         .first()
         .or_refuse(Check::Parameters, ModelAuthForbidden)?;
 
@@ -53,9 +55,13 @@ pub fn check_model_request(json: &[u8], rules: &BodyRules) -> Result<ModelReques
 /// The caller's members as they were written and in their order, since a model fills a schema in
 /// the order of its properties. The bound takes its origin's name, and `n` is dropped because newer
 /// models refuse even `n: 1`.
-fn forwarded(json: &[u8], bound: Member<'_>, parameters: &[Member<'_>]) -> Result<String, Flaw> {
+fn forwarded(
+    json: &[u8],
+    bound: Member<'_>,
+    parameters: &[Member<'_>],
+) -> Result<String, FieldError> {
     let members: BTreeMap<String, &RawValue> =
-        serde_json::from_slice(json).map_err(|_| Flaw::unshown("", Form::Json))?;
+        serde_json::from_slice(json).map_err(|_| FieldError::unshown("", Form::Json))?;
     let mut members = Vec::from_iter(members.iter().map(|(name, value)| (name, value.get())));
     // Each value is a slice of the input, so its address gives its position.
     members.sort_unstable_by_key(|(_, value)| value.as_ptr());
@@ -90,12 +96,17 @@ struct Body<'a> {
 }
 
 impl<'a> Body<'a> {
-    fn read(parser: &mut Parser<'a>, json: &'a [u8], protocol: Protocol) -> Result<Self, Flaw> {
-        let request =
-            parser.with_any_number(json).map_err(|flaw| flaw.under(parser.fault_path()))?;
+    fn read(
+        parser: &mut Parser<'a>,
+        json: &'a [u8],
+        protocol: Protocol,
+    ) -> Result<Self, FieldError> {
+        let request = parser
+            .with_any_number(json)
+            .map_err(|field_error| field_error.under(parser.fault_path()))?;
         let mut names = request.members().iter().map(|(name, _)| *name);
         if let Some(name) = names.find(|name| protocol.member(name).is_none()) {
-            return Err(Flaw::unshown(Path::Root.member(name), Form::HarmlessName));
+            return Err(FieldError::unshown(Path::Root.member(name), Form::HarmlessName));
         }
         check_exact_numbers(request, &Path::Root)?;
         let body = Reading::of(request, Shape::Open, |fields| {
@@ -118,14 +129,14 @@ impl<'a> Body<'a> {
         rules: &BodyRules,
         protocol: Protocol,
         parameters: &[Member<'_>],
-    ) -> Result<(i64, bool), Flaw> {
+    ) -> Result<(i64, bool), FieldError> {
         equal("/model", self.model, &rules.model)?;
         present("/messages", !self.request.at("/messages").is_null())?;
         between("/n", self.choices.unwrap_or(1), 1..=1)?;
         let (name, tokens) = match (self.max_tokens, self.max_completion_tokens) {
             (Some(tokens), _) => (MAX_TOKENS, tokens),
             (None, Some(tokens)) => (MAX_COMPLETION_TOKENS, tokens),
-            (None, None) => return Err(Flaw::unshown("/max_tokens", Form::Present)),
+            (None, None) => return Err(FieldError::unshown("/max_tokens", Form::Present)),
         };
         let most = rules.connection.request_tokens.min(signed(rules.turn_tokens));
         between(Path::Root.member(name), tokens, 1..=most)?;
@@ -146,7 +157,7 @@ fn check_exact_numbers(value: Value<'_>, path: &Path<'_>) -> Checked {
     match value {
         Value::Integer(number) if number.unsigned_abs() <= MAX_SAFE_INTEGER => Ok(()),
         Value::Real(number) if number.abs() <= MAX_SAFE_INTEGER as f64 => Ok(()),
-        Value::Integer(_) | Value::Real(_) => Err(Flaw::unshown(path, Form::ExactNumber)),
+        Value::Integer(_) | Value::Real(_) => Err(FieldError::unshown(path, Form::ExactNumber)),
         Value::Array(items) => (items.iter().enumerate())
             .try_for_each(|(index, item)| check_exact_numbers(*item, &path.item(index))),
         other => (other.members().iter())

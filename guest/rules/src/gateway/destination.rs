@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use crate::api::{Check, Destination, Expectation, Failure, Form, Reason};
-use crate::flaw::{Flaw, Verdict, items};
+use crate::field_error::{FieldError, Verdict, items};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Reach {
@@ -19,7 +19,7 @@ pub fn check_destination(destination: &Destination) -> Result<(), Failure> {
     let ranges = (private_ranges.iter().enumerate()).map(|(index, text)| {
         let path = format_args!("/privateRanges/{index}");
         Range::parse(text)
-            .ok_or_else(|| Flaw::new(path, Expectation::Form(Form::AddressRange), Some(text)))
+            .ok_or_else(|| FieldError::new(path, Expectation::Form(Form::AddressRange), Some(text)))
     });
     let ranges = ranges.collect::<Result<Vec<_>, _>>().or_blame("destination")?;
     let reach = |address| match reach(address) {
@@ -36,7 +36,7 @@ pub fn check_destination(destination: &Destination) -> Result<(), Failure> {
         // The address is not shown, or a caller could map the gateway's network with it.
         Some(_) => {
             let form = if is_https { Form::PublicAddress } else { Form::PrivateAddress };
-            Err(Flaw::new("", Expectation::Form(form), None)
+            Err(FieldError::new("", Expectation::Form(form), None)
                 .refusal(Check::Destination, Reason::ModelDestinationForbidden))
         }
         None => Ok(()),

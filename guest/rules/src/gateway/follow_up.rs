@@ -4,13 +4,13 @@ use bumpalo::Bump;
 
 use crate::api::{Check, Failure, Lifecycle, Operation, Reason};
 use crate::decision::{Decision, FIXED_FOR_A_RUN};
-use crate::flaw::{Checked, Verdict, between, equal};
+use crate::field_error::{Checked, Verdict, between, equal};
 
 pub fn check_follow_up(start: &[u8], turn: &[u8]) -> Result<(), Failure> {
     let arena = Bump::new();
     let ((start, start_json), (turn, turn_json)) =
         (Decision::parse(start, &arena)?, Decision::parse(turn, &arena)?);
-    within(&start.members, &turn.members)
+    within(start.members(), turn.members())
         .and_then(|()| turn_json.value.check_same_in(start_json.value, &FIXED_FOR_A_RUN))
         .or_refuse(Check::FollowUp, Reason::ModelAuthForbidden)
 }

@@ -6,8 +6,8 @@ use crate::api::{
     self, Check, Decision, Expectation, Failure, Form, KeySecret, Kind, LiveRoute, Pin, PinRequest,
     Reason, Route,
 };
-use crate::flaw::{
-    Checked, Flaw, Verdict, absent, equal, equal_or_null, flag, lists, other_than, present,
+use crate::field_error::{
+    Checked, FieldError, Verdict, absent, equal, equal_or_null, flag, lists, other_than, present,
 };
 use crate::json::Value;
 use crate::objects::connection::Connection;
@@ -38,7 +38,7 @@ pub fn check_route(decision: &Decision, live: &LiveRoute) -> Result<api::Connect
     let spec = &connection.spec;
     if let Some(source) = &route.credential_source {
         if !origin.is_https {
-            return Err(Flaw::unshown("/credentialSource", Form::Absent)
+            return Err(FieldError::unshown("/credentialSource", Form::Absent)
                 .refusal(Check::Destination, Reason::ModelDestinationForbidden));
         }
         let secret =
@@ -74,13 +74,13 @@ fn parse<'a>(
     json.map(|json| Meta::parse_kind(json, kind, arena)).transpose().or_blame(kind.name())
 }
 
-fn existing<'m, 'a>(meta: Option<&'m Meta<'a>>) -> Result<&'m Meta<'a>, Flaw> {
-    let meta = meta.ok_or_else(|| Flaw::unshown("", Form::Present))?;
+fn existing<'m, 'a>(meta: Option<&'m Meta<'a>>) -> Result<&'m Meta<'a>, FieldError> {
+    let meta = meta.ok_or_else(|| FieldError::unshown("", Form::Present))?;
     absent("/metadata/deletionTimestamp", meta.deleting)?;
     present("/metadata/uid", !meta.uid.is_empty()).map(|()| meta)
 }
 
-fn same_object<'m, 'a>(meta: Option<&'m Meta<'a>>, uid: &str) -> Result<&'m Meta<'a>, Flaw> {
+fn same_object<'m, 'a>(meta: Option<&'m Meta<'a>>, uid: &str) -> Result<&'m Meta<'a>, FieldError> {
     existing(meta).and_then(|meta| equal("/metadata/uid", meta.uid, uid).map(|()| meta))
 }
 
@@ -93,13 +93,13 @@ fn usable_connection<'a>(
     let kind = Kind::ModelConnection;
     let connection = parse(json, kind, arena)?.map(Object::<Connection<'_>>::read).transpose();
     let usable = || {
-        let connection = connection?.ok_or_else(|| Flaw::unshown("", Form::Present))?;
+        let connection = connection?.ok_or_else(|| FieldError::unshown("", Form::Present))?;
         existing(Some(&connection.meta))?;
         let spec = &connection.spec;
         flag("/spec/disabled", spec.disabled, false)?;
         equal("/spec", &spec.spec_digest(), spec_digest)?;
-        spec.flaws().first().map_err(|flaw| flaw.under("/spec"))?;
-        let origin = Origin::of(spec.endpoint).map_err(|flaw| flaw.under("/spec"))?;
+        spec.errors().first().map_err(|field_error| field_error.under("/spec"))?;
+        let origin = Origin::of(spec.endpoint).map_err(|field_error| field_error.under("/spec"))?;
         // The signed origin names the port, so the gateway needs no dialect to allow one.
         spec.check_plain_http(&origin)?;
         Ok((connection, origin))
@@ -133,9 +133,9 @@ fn key_secret<'s>(
         equal("/key", key, connection.secret_key())?;
         let secret = secret
             .filter(|secret| connection.uses_secret() && !secret.uid.is_empty())
-            .ok_or_else(|| Flaw::unshown("", Form::Present))?;
+            .ok_or_else(|| FieldError::unshown("", Form::Present))?;
         absent("/metadata/deletionTimestamp", secret.deleting)?;
-        let unusable = || Flaw::unshown(format_args!("/data/{key}"), Form::HeaderValue);
+        let unusable = || FieldError::unshown(format_args!("/data/{key}"), Form::HeaderValue);
         secret.has_key.then_some(secret).ok_or_else(unusable)
     };
     usable().or_refuse(Check::LiveSecret, Reason::ModelCredentialSourceChanged)
@@ -147,7 +147,7 @@ fn same_secret(secret: &KeySecret, uid: &str, origin: &Origin) -> Checked {
     unshown(equal("/origin", pinned.as_ref().unwrap_or(&origin.text), &origin.text))
 }
 
-fn same_owner(secret: &KeySecret, owner: String) -> Result<String, Flaw> {
+fn same_owner(secret: &KeySecret, owner: String) -> Result<String, FieldError> {
     unshown(equal("/owner", secret.owner.as_ref().unwrap_or(&owner), &owner)).map(|()| owner)
 }
 
@@ -162,12 +162,12 @@ fn both_pins(secret: &KeySecret, origin: &Origin, owner: &str) -> Checked {
     if missing.is_empty() {
         return Ok(());
     }
-    Err(Flaw::new("/metadata/annotations", Expectation::OneOf(missing), None))
+    Err(FieldError::new("/metadata/annotations", Expectation::OneOf(missing), None))
 }
 
 /// A Secret's annotation is never shown.
 fn unshown(checked: Checked) -> Checked {
-    checked.map_err(Flaw::without_found)
+    checked.map_err(FieldError::without_found)
 }
 
 /// An Ensemble owns its members' keys. Anyone can set a label, so it must also control the Agent.

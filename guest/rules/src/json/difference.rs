@@ -2,7 +2,7 @@
 
 use super::{Path, Value};
 use crate::api::Form;
-use crate::flaw::{Checked, Flaw, equal, items, signed};
+use crate::field_error::{Checked, FieldError, equal, items, signed};
 
 impl Value<'_> {
     /// The first place at which this parsed value is not `expected`.
@@ -13,7 +13,9 @@ impl Value<'_> {
     /// Likewise, looking only at these members.
     pub fn check_same_in(self, expected: Value<'_>, paths: &[&str]) -> Checked {
         paths.iter().try_for_each(|path| {
-            self.at(path).check_same(expected.at(path)).map_err(|flaw| flaw.under(path))
+            self.at(path)
+                .check_same(expected.at(path))
+                .map_err(|field_error| field_error.under(path))
         })
     }
 
@@ -21,12 +23,12 @@ impl Value<'_> {
         match (self, expected) {
             (Self::Object(own), Value::Object(others)) => {
                 if let Some((name, _)) = own.iter().find(|(name, _)| expected.get(name).is_none()) {
-                    return Err(Flaw::unshown(path.member(name), Form::Absent));
+                    return Err(FieldError::unshown(path.member(name), Form::Absent));
                 }
                 others.iter().try_for_each(|(name, other)| {
                     let path = path.member(name);
                     self.get(name)
-                        .ok_or_else(|| Flaw::unshown(path, Form::Present))?
+                        .ok_or_else(|| FieldError::unshown(path, Form::Present))?
                         .check_same_at(*other, &path)
                 })
             }

@@ -6,7 +6,7 @@
 use super::{Member, Path, Texts, Value};
 use crate::api::{Expectation, Form};
 use crate::compare::same_text;
-use crate::flaw::{Flaw, Flaws};
+use crate::field_error::{FieldError, FieldErrors};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Shape {
@@ -21,8 +21,8 @@ pub enum Shape {
 /// A field that did not fit has an empty value, so look at the flaws before `value`.
 pub struct Reading<T> {
     pub value: T,
-    pub wrong_type: Option<Flaw>,
-    pub unknown: Flaws,
+    pub wrong_type: Option<FieldError>,
+    pub unknown: FieldErrors,
 }
 
 impl<T> Reading<T> {
@@ -31,22 +31,22 @@ impl<T> Reading<T> {
         shape: Shape,
         read: impl FnOnce(&mut Fields<'a, '_>) -> T,
     ) -> Self {
-        let mut notes = Notes { shape, wrong_type: None, unknown: Flaws::default() };
+        let mut notes = Notes { shape, wrong_type: None, unknown: FieldErrors::default() };
         let value = notes.object(value, &Path::Root, read);
         Self { value, wrong_type: notes.wrong_type, unknown: notes.unknown }
     }
 
     /// The value, or else the first flaw. Unknown members come first.
-    pub fn finish(self) -> Result<T, Flaw> {
-        let flaw = self.unknown.iter().next().or(self.wrong_type);
-        flaw.map_or(Ok(self.value), Err)
+    pub fn finish(self) -> Result<T, FieldError> {
+        let field_error = self.unknown.iter().next().or(self.wrong_type);
+        field_error.map_or(Ok(self.value), Err)
     }
 }
 
 struct Notes {
     shape: Shape,
-    wrong_type: Option<Flaw>,
-    unknown: Flaws,
+    wrong_type: Option<FieldError>,
+    unknown: FieldErrors,
 }
 
 impl Notes {
@@ -75,7 +75,7 @@ impl Notes {
                 Value::Object(_) => Some("{...}".into()),
                 scalar => Some(scalar.compact()),
             };
-            Flaw::new(path, Expectation::Form(form), found.as_deref())
+            FieldError::new(path, Expectation::Form(form), found.as_deref())
         });
         T::default()
     }
@@ -92,8 +92,6 @@ pub struct Fields<'a, 'r> {
 impl<'a> Fields<'a, '_> {
     /// A member of any type; null if it is absent.
     pub fn any(&mut self, name: &str) -> Value<'a> {
-        #[cfg(feature = "trace")]
-        crate::TRACE.with_borrow_mut(|paths| paths.insert(self.path.member(name).to_string()));
         for (index, (other, value)) in self.members.iter().enumerate() {
             if same_text(other, name) {
                 self.taken |= bit(index);
@@ -212,7 +210,7 @@ impl<'a> Fields<'a, '_> {
         for (index, (name, _)) in self.members.iter().enumerate().take(64) {
             if self.taken & bit(index) == 0 {
                 let expected = Expectation::Form(Form::KnownName);
-                self.notes.unknown.add(Err(Flaw::new(
+                self.notes.unknown.add(Err(FieldError::new(
                     self.path.member(name),
                     expected,
                     Some(name),

@@ -17,7 +17,7 @@ pub use path::Path;
 use crate::api::{Canonical, Check, Failure, Reason};
 use crate::compare::same_text;
 use crate::digest;
-use crate::flaw::{Verdict, bytes};
+use crate::field_error::{Verdict, bytes};
 
 pub const MAX_DOCUMENT_BYTES: i64 = 262_144;
 pub const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;

@@ -9,7 +9,7 @@ use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 
 use super::{MAX_SAFE_INTEGER, Member, Path, Value, utf16_order};
 use crate::api::{Expectation, Form};
-use crate::flaw::{Flaw, repeated};
+use crate::field_error::{FieldError, repeated};
 
 pub const MAX_DEPTH: usize = 64;
 
@@ -40,7 +40,7 @@ pub struct Parser<'a> {
 #[derive(Default)]
 struct Seen {
     depth: usize,
-    flaw: Option<Flaw>,
+    field_error: Option<FieldError>,
     /// Where reading stopped. It grows from its end as the error leaves each container.
     fault_path: String,
     /// Escapes, members out of order and unsafe numbers. Text that has none is plain.
@@ -60,7 +60,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    pub fn strict(&mut self, json: &'a [u8]) -> Result<Document<'a>, Flaw> {
+    pub fn strict(&mut self, json: &'a [u8]) -> Result<Document<'a>, FieldError> {
         let text = utf8(json)?;
         let value = self.parse(text)?;
         if self.seen.irregularities > 0 {
@@ -73,7 +73,7 @@ impl<'a> Parser<'a> {
     }
 
     /// The strict profile, except that any finite number is allowed.
-    pub fn with_any_number(&mut self, json: &'a [u8]) -> Result<Value<'a>, Flaw> {
+    pub fn with_any_number(&mut self, json: &'a [u8]) -> Result<Value<'a>, FieldError> {
         self.parse(utf8(json)?)
     }
 
@@ -92,7 +92,7 @@ impl<'a> Parser<'a> {
         &mut self,
         json: &'a [u8],
         name: &str,
-    ) -> Result<(Value<'a>, Option<&'a str>), Flaw> {
+    ) -> Result<(Value<'a>, Option<&'a str>), FieldError> {
         let text = utf8(json)?;
         let value = self.parse(text)?;
         Ok((value, self.canonical_member(text, name)))
@@ -114,27 +114,27 @@ impl<'a> Parser<'a> {
         text.get(start..end).filter(|value| Some(value.len()) == *length)
     }
 
-    fn parse(&mut self, text: &'a str) -> Result<Value<'a>, Flaw> {
+    fn parse(&mut self, text: &'a str) -> Result<Value<'a>, FieldError> {
         self.seen = Seen::default();
         self.top_level.clear();
         let mut reader = serde_json::Deserializer::from_str(text);
         let value = self.deserialize(&mut reader).and_then(|value| reader.end().map(|()| value));
         value.map_err(|error| {
             let position = format!("{}:{}", error.line(), error.column());
-            let syntax = || Flaw::new("", Expectation::Form(Form::Json), Some(&position));
-            self.seen.flaw.take().unwrap_or_else(syntax)
+            let syntax = || FieldError::new("", Expectation::Form(Form::Json), Some(&position));
+            self.seen.field_error.take().unwrap_or_else(syntax)
         })
     }
 
-    fn fail<E: de::Error>(&mut self, flaw: Flaw) -> E {
-        self.seen.flaw = Some(flaw);
+    fn fail<E: de::Error>(&mut self, field_error: FieldError) -> E {
+        self.seen.field_error = Some(field_error);
         E::custom("")
     }
 
     fn open<E: de::Error>(&mut self) -> Result<(), E> {
         self.seen.depth += 1;
         if self.seen.depth > MAX_DEPTH {
-            return Err(self.fail(Flaw::unshown("", Form::Shallow)));
+            return Err(self.fail(FieldError::unshown("", Form::Shallow)));
         }
         Ok(())
     }
@@ -179,9 +179,9 @@ impl<'a> Parser<'a> {
     }
 }
 
-fn utf8(json: &[u8]) -> Result<&str, Flaw> {
+fn utf8(json: &[u8]) -> Result<&str, FieldError> {
     let text = str::from_utf8(json).ok().filter(|text| !text.starts_with('\u{feff}'));
-    text.ok_or_else(|| Flaw::unshown("", Form::Utf8))
+    text.ok_or_else(|| FieldError::unshown("", Form::Utf8))
 }
 
 impl<'a> DeserializeSeed<'a> for &mut Parser<'a> {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::{MAX_SAFE_INTEGER, Path, Value};
 use crate::api::{Expectation, Form};
-use crate::flaw::{Checked, Flaw};
+use crate::field_error::{Checked, FieldError};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Escapes {
@@ -15,7 +15,7 @@ enum Escapes {
 
 impl Value<'_> {
     /// The contract's canonical form, which holds only safe integers.
-    pub fn canonical(self) -> Result<String, Flaw> {
+    pub fn canonical(self) -> Result<String, FieldError> {
         let writer = Writer::write(self, Escapes::Canonical);
         if writer.unsafe_number {
             self.check_numbers()?;
@@ -44,7 +44,7 @@ impl Value<'_> {
             Self::Object(members) => (members.iter())
                 .try_for_each(|(name, value)| value.check_numbers_at(&path.member(name))),
             _ if self.is_unsafe_number() => {
-                Err(Flaw::number(path, Expectation::Form(Form::SafeInteger), self.compact()))
+                Err(FieldError::number(path, Expectation::Form(Form::SafeInteger), self.compact()))
             }
             _ => Ok(()),
         }

@@ -2,9 +2,9 @@
 
 use super::Spec;
 use crate::api::{Form, Limit};
-use crate::flaw::{
-    Checked, Flaw, Flaws, absent, at_least, at_most, between, bytes, equal, items, matches, one_of,
-    other_than, present, repeated, repeats,
+use crate::field_error::{
+    Checked, FieldError, FieldErrors, absent, at_least, at_most, between, bytes, equal, items,
+    matches, one_of, other_than, present, repeated, repeats,
 };
 use crate::json::{Fields, Texts};
 use crate::limits::{
@@ -38,16 +38,16 @@ impl<'a> Artifact<'a> {
         }
     }
 
-    fn flaws(&self, lane: &str) -> Flaws {
-        let mut flaws = Flaws::default();
-        flaws.add(bytes("/revision", self.revision.len(), 1..=64));
-        flaws.add(matches("/executable/hash", self.executable, BLAKE3));
-        flaws.add(matches("/closure/hash", self.closure, BLAKE3));
-        flaws.add(matches("/publisherKey", self.publisher_key, PUBLISHER_KEY));
-        flaws.add(matches("/entryPoint", self.entry_point, ENTRY_POINT));
-        flaws.add(equal("/platform", self.platform, "linux/amd64"));
-        flaws.add(equal("/lane", self.lane, lane));
-        flaws
+    fn errors(&self, lane: &str) -> FieldErrors {
+        let mut errors = FieldErrors::default();
+        errors.add(bytes("/revision", self.revision.len(), 1..=64));
+        errors.add(matches("/executable/hash", self.executable, BLAKE3));
+        errors.add(matches("/closure/hash", self.closure, BLAKE3));
+        errors.add(matches("/publisherKey", self.publisher_key, PUBLISHER_KEY));
+        errors.add(matches("/entryPoint", self.entry_point, ENTRY_POINT));
+        errors.add(equal("/platform", self.platform, "linux/amd64"));
+        errors.add(equal("/lane", self.lane, lane));
+        errors
     }
 }
 
@@ -98,26 +98,26 @@ impl<'a> Spec<'a> for Profile<'a> {
 }
 
 impl Profile<'_> {
-    pub fn flaws(&self) -> Flaws {
-        let mut flaws = self.artifact.flaws("agent");
-        flaws.add(other_than("/entryPoint", self.artifact.entry_point, "/pilot-fetch"));
-        flaws.add(equal("/contractVersion", self.contract_version, "celln.json-tools/v1"));
-        flaws.add(matches("/mote/hash", self.mote, BLAKE3));
+    pub fn errors(&self) -> FieldErrors {
+        let mut errors = self.artifact.errors("agent");
+        errors.add(other_than("/entryPoint", self.artifact.entry_point, "/pilot-fetch"));
+        errors.add(equal("/contractVersion", self.contract_version, "celln.json-tools/v1"));
+        errors.add(matches("/mote/hash", self.mote, BLAKE3));
         for (index, lifecycle) in self.lifecycles.iter().enumerate() {
             let known = ["disposable-one-shot", "enduring"];
-            flaws.add(one_of(format_args!("/lifecycles/{index}"), lifecycle, &known));
+            errors.add(one_of(format_args!("/lifecycles/{index}"), lifecycle, &known));
         }
-        flaws.add_under("/limits", &self.limits.flaws());
-        flaws.add(present("/json", self.json.is_some()));
+        errors.add_under("/limits", &self.limits.errors());
+        errors.add(present("/json", self.json.is_some()));
         if let Some(json) = self.json {
-            flaws.add(between("/json/maxTurns", json.max_turns, 1..=6));
-            flaws.add(between("/json/maxCalls", json.max_calls, 0..=16));
+            errors.add(between("/json/maxTurns", json.max_turns, 1..=6));
+            errors.add(between("/json/maxCalls", json.max_calls, 0..=16));
         }
         if let Some(native) = self.native {
-            flaws.add(at_least("/native/turnModelRequests", native.requests, 1));
-            flaws.add(at_least("/native/turnOutputTokens", native.output_tokens, 1));
+            errors.add(at_least("/native/turnModelRequests", native.requests, 1));
+            errors.add(at_least("/native/turnOutputTokens", native.output_tokens, 1));
         }
-        flaws
+        errors
     }
 }
 
@@ -134,13 +134,13 @@ impl<'a> RuntimeLimits<'a> {
         Self { numbers, workspace: fields.text("workspace") }
     }
 
-    pub fn flaws(&self) -> Flaws {
-        let mut flaws = Flaws::default();
+    pub fn errors(&self) -> FieldErrors {
+        let mut errors = FieldErrors::default();
         for (bound, number) in RUNTIME_BOUNDS.iter().zip(self.numbers) {
-            flaws.add(bound.check(number));
+            errors.add(bound.check(number));
         }
-        flaws.add(check_workspace(self.workspace));
-        flaws
+        errors.add(check_workspace(self.workspace));
+        errors
     }
 }
 
@@ -165,17 +165,17 @@ impl<'a> Spec<'a> for Tool<'a> {
 }
 
 impl Tool<'_> {
-    pub fn flaws(&self) -> Flaws {
-        let mut flaws = self.artifact.flaws("tool");
-        flaws.add(matches("/argumentsSchema/hash", self.arguments_schema, BLAKE3));
-        flaws.add(matches("/resultSchema/hash", self.result_schema, BLAKE3));
+    pub fn errors(&self) -> FieldErrors {
+        let mut errors = self.artifact.errors("tool");
+        errors.add(matches("/argumentsSchema/hash", self.arguments_schema, BLAKE3));
+        errors.add(matches("/resultSchema/hash", self.result_schema, BLAKE3));
         let abis: &[_] = match self.declared.limits.broker() {
             Some(_) => &[JSON_STDIO],
             None => &[JSON_STDIO, "celln.argv/v1"],
         };
-        flaws.add(one_of("/invocationABI", self.abi, abis));
-        flaws.add_under("/limits", &self.declared.flaws());
-        flaws
+        errors.add(one_of("/invocationABI", self.abi, abis));
+        errors.add_under("/limits", &self.declared.errors());
+        errors
     }
 }
 
@@ -195,16 +195,16 @@ impl<'a> DeclaredLimits<'a> {
         }
     }
 
-    pub fn flaws(&self) -> Flaws {
+    pub fn errors(&self) -> FieldErrors {
         let limits = &self.limits;
-        let mut flaws = Flaws::default();
-        limits.bounded().for_each(|(bound, number)| flaws.add(bound.check(number)));
-        flaws.add(check_workspace(limits.workspace));
-        flaws.add(absent("/egress", self.has_egress));
-        flaws.add(absent("/inputs", self.has_inputs));
-        flaws.add(limits.check_broker_shape());
-        flaws.add_under("", &limits.broker_flaws());
-        flaws
+        let mut errors = FieldErrors::default();
+        limits.bounded().for_each(|(bound, number)| errors.add(bound.check(number)));
+        errors.add(check_workspace(limits.workspace));
+        errors.add(absent("/egress", self.has_egress));
+        errors.add(absent("/inputs", self.has_inputs));
+        errors.add(limits.check_broker_shape());
+        errors.add_under("", &limits.broker_errors());
+        errors
     }
 }
 
@@ -212,7 +212,7 @@ impl ToolLimits<'_> {
     /// At most one broker, with the effects that go with it.
     pub fn check_broker_shape(&self) -> Checked {
         match (self.artifact_operation, self.hosts) {
-            (Some(_), Some(_)) => Err(Flaw::unshown("/https", Form::Absent)),
+            (Some(_), Some(_)) => Err(FieldError::unshown("/https", Form::Absent)),
             (Some("read" | "list" | "search"), None) => equal("/effects", self.effects, "none"),
             (Some("write" | "append" | "delete"), None) | (None, Some(_)) => {
                 equal("/effects", self.effects, SIDE_EFFECTS)
@@ -222,31 +222,31 @@ impl ToolLimits<'_> {
     }
 
     /// What the ranges of a broker's numbers do not say.
-    pub fn broker_flaws(&self) -> Flaws {
-        let mut flaws = Flaws::default();
+    pub fn broker_errors(&self) -> FieldErrors {
+        let mut errors = FieldErrors::default();
         if let Some(operation) = self.artifact_operation {
-            flaws.add(one_of("/artifacts/operation", operation, &ARTIFACT_OPERATIONS));
+            errors.add(one_of("/artifacts/operation", operation, &ARTIFACT_OPERATIONS));
             let (total, file) = (Limit::ArtifactTotalBytes, Limit::ArtifactFileBytes);
-            flaws.add(at_least("/artifacts/maxTotalBytes", self.get(total), self.get(file)));
+            errors.add(at_least("/artifacts/maxTotalBytes", self.get(total), self.get(file)));
         }
         if let Some(hosts) = self.hosts {
             let (inner, outer) = (Limit::HttpsTimeout, Limit::ToolTimeout);
-            flaws.add(at_most("/https/timeoutMillis", self.get(inner), self.get(outer)));
-            add_host_flaws(hosts, &mut flaws);
+            errors.add(at_most("/https/timeoutMillis", self.get(inner), self.get(outer)));
+            add_host_errors(hosts, &mut errors);
         }
-        flaws
+        errors
     }
 }
 
-fn add_host_flaws(hosts: Texts<'_>, flaws: &mut Flaws) {
+fn add_host_errors(hosts: Texts<'_>, errors: &mut FieldErrors) {
     if hosts.is_wildcard() {
         return;
     }
-    flaws.add(items("/https/allowHosts", hosts.len(), 1..=16));
+    errors.add(items("/https/allowHosts", hosts.len(), 1..=16));
     for (index, host) in hosts.iter().enumerate() {
-        flaws.add(matches(format_args!("/https/allowHosts/{index}"), host, HOST_NAME));
+        errors.add(matches(format_args!("/https/allowHosts/{index}"), host, HOST_NAME));
     }
     for (index, host) in repeats(hosts.iter()) {
-        flaws.add(Err(repeated(format_args!("/https/allowHosts/{index}"), host)));
+        errors.add(Err(repeated(format_args!("/https/allowHosts/{index}"), host)));
     }
 }

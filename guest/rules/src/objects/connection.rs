@@ -8,8 +8,9 @@ use super::origin::Origin;
 use super::{Spec, parameters};
 use crate::api::Protocol;
 use crate::digest;
-use crate::flaw::{
-    Checked, Flaws, absent, between, flag, items, matches, other_than, present, repeated, repeats,
+use crate::field_error::{
+    Checked, FieldErrors, absent, between, flag, items, matches, other_than, present, repeated,
+    repeats,
 };
 use crate::json::{Fields, Member, Texts, Value};
 use crate::pattern::{MODEL_NAME, SECRET_KEY, SHORT_NAME, SUBDOMAIN};
@@ -51,31 +52,31 @@ impl<'a> Spec<'a> for Connection<'a> {
 
 impl<'a> Connection<'a> {
     /// All but the endpoint's, which [`Origin::of`] finds.
-    pub fn flaws(&self) -> Flaws {
-        let mut flaws = Flaws::default();
+    pub fn errors(&self) -> FieldErrors {
+        let mut errors = FieldErrors::default();
         provider_checks(self.provider, self.protocol)
             .into_iter()
-            .for_each(|checked| flaws.add(checked));
-        flaws.add(absent("/credentialProfile", !self.credential_profile.is_empty()));
-        flaws.add(items("/models", self.models.len(), 1..=128));
+            .for_each(|checked| errors.add(checked));
+        errors.add(absent("/credentialProfile", !self.credential_profile.is_empty()));
+        errors.add(items("/models", self.models.len(), 1..=128));
         for (index, model) in self.models.iter().enumerate() {
-            flaws.add(matches(format_args!("/models/{index}"), model, MODEL_NAME));
+            errors.add(matches(format_args!("/models/{index}"), model, MODEL_NAME));
         }
         for (index, model) in repeats(self.models.iter()) {
-            flaws.add(Err(repeated(format_args!("/models/{index}"), model)));
+            errors.add(Err(repeated(format_args!("/models/{index}"), model)));
         }
         if self.uses_secret() {
-            flaws.add(matches("/secretRef", self.secret_ref, SUBDOMAIN));
+            errors.add(matches("/secretRef", self.secret_ref, SUBDOMAIN));
         }
         if !self.secret_key.is_empty() {
-            flaws.add(matches("/secretKey", self.secret_key, SECRET_KEY));
-            flaws.add(present("/secretRef", self.uses_secret()));
+            errors.add(matches("/secretKey", self.secret_key, SECRET_KEY));
+            errors.add(present("/secretRef", self.uses_secret()));
         }
-        flaws.add(between("/maxOutputTokens", self.request_tokens(), REQUEST_TOKENS));
+        errors.add(between("/maxOutputTokens", self.request_tokens(), REQUEST_TOKENS));
         if let Some(parameters) = self.parameters {
-            flaws.add_under("/parameters", &parameters::flaws(parameters));
+            errors.add_under("/parameters", &parameters::errors(parameters));
         }
-        flaws
+        errors
     }
 
     pub fn check_plain_http(&self, origin: &Origin) -> Checked {

@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod catalogue;
+pub mod ceilings;
 pub mod connection;
 pub mod duration;
 pub mod origin;
@@ -17,7 +18,9 @@ use std::fmt::Display;
 use crate::api::{Kind, ObjectKey, Place};
 use crate::compare::same_text;
 use crate::digest;
-use crate::flaw::{Checked, Flaw, Flaws, absent, at_least, bytes, equal, named, present, shown};
+use crate::field_error::{
+    Checked, FieldError, FieldErrors, absent, at_least, bytes, equal, named, present, shown,
+};
 use crate::json::{Fields, Member, Parser, Reading, Shape, Value};
 
 /// Above the 1.5 MiB that the API server stores.
@@ -113,12 +116,12 @@ pub struct Meta<'a> {
     /// As the API server returned it.
     pub raw_spec: Value<'a>,
     canonical_spec: Option<&'a str>,
-    rewritten_spec: OnceCell<Result<String, Flaw>>,
+    rewritten_spec: OnceCell<Result<String, FieldError>>,
     spec_digest: OnceCell<String>,
 }
 
 impl<'a> Meta<'a> {
-    pub fn parse(json: &'a [u8], parser: &mut Parser<'a>) -> Result<Self, Flaw> {
+    pub fn parse(json: &'a [u8], parser: &mut Parser<'a>) -> Result<Self, FieldError> {
         bytes("", json.len(), 0..=MAX_OBJECT_BYTES)?;
         let (object, spec_text) = parser.with_member_text(json, "spec")?;
         let (api_version, kind) = Reading::of(object, Shape::Open, |object| {
@@ -157,7 +160,11 @@ impl<'a> Meta<'a> {
     }
 
     /// Like [`Self::parse`], for an object that must be of this kind.
-    pub fn parse_kind(json: &'a [u8], kind: Kind, arena: &'a bumpalo::Bump) -> Result<Self, Flaw> {
+    pub fn parse_kind(
+        json: &'a [u8],
+        kind: Kind,
+        arena: &'a bumpalo::Bump,
+    ) -> Result<Self, FieldError> {
         let meta = Self::parse(json, &mut Parser::new(arena))?;
         equal("/kind", meta.key.kind.name(), kind.name()).map(|()| meta)
     }
@@ -179,15 +186,15 @@ impl<'a> Meta<'a> {
         Value::Object(self.labels).get(key)?.as_str()
     }
 
-    pub fn canonical_spec(&self) -> Result<&str, Flaw> {
+    pub fn canonical_spec(&self) -> Result<&str, FieldError> {
         if let Some(text) = self.canonical_spec {
             return Ok(text);
         }
         let canonical = self.rewritten_spec.get_or_init(|| self.raw_spec.canonical());
-        canonical.as_deref().map_err(|flaw| flaw.clone().under("/spec"))
+        canonical.as_deref().map_err(|field_error| field_error.clone().under("/spec"))
     }
 
-    pub fn spec_digest(&self) -> Result<&str, Flaw> {
+    pub fn spec_digest(&self) -> Result<&str, FieldError> {
         let canonical = self.canonical_spec()?;
         Ok(self.spec_digest.get_or_init(|| digest::sha256(canonical)))
     }
@@ -203,14 +210,14 @@ pub struct Object<'a, S> {
     pub meta: Meta<'a>,
     pub spec: S,
     /// Empty unless the kind's shape is closed.
-    pub unknown_keys: Flaws,
+    pub unknown_keys: FieldErrors,
 }
 
 impl<'a, S: Spec<'a>> Object<'a, S> {
-    pub fn read(meta: Meta<'a>) -> Result<Self, Flaw> {
+    pub fn read(meta: Meta<'a>) -> Result<Self, FieldError> {
         let reading = Reading::of(meta.raw_spec, S::SHAPE, S::read);
         match reading.wrong_type {
-            Some(flaw) => Err(flaw.under("/spec")),
+            Some(field_error) => Err(field_error.under("/spec")),
             None => Ok(Self { meta, spec: reading.value, unknown_keys: reading.unknown }),
         }
     }

@@ -6,7 +6,7 @@
 use std::net::Ipv6Addr;
 
 use crate::api::Form;
-use crate::flaw::Flaw;
+use crate::field_error::FieldError;
 use crate::pattern::{Pattern, is_dns_label, is_word};
 
 pub const ORIGIN_PATTERN: Pattern =
@@ -22,8 +22,8 @@ pub struct Origin {
 
 impl Origin {
     /// The flaw does not show the endpoint, which may hold a password or a key.
-    pub fn of(endpoint: &str) -> Result<Self, Flaw> {
-        Self::parse(endpoint).ok_or_else(|| Flaw::unshown("/endpoint", Form::Endpoint))
+    pub fn of(endpoint: &str) -> Result<Self, FieldError> {
+        Self::parse(endpoint).ok_or_else(|| FieldError::unshown("/endpoint", Form::Endpoint))
     }
 
     fn parse(endpoint: &str) -> Option<Self> {

@@ -1,7 +1,7 @@
 //! A ModelConnection's `parameters`, which the gateway adds to every request.
 
 use crate::api::{Form, Protocol};
-use crate::flaw::{Flaw, Flaws, bytes, items, matches};
+use crate::field_error::{FieldError, FieldErrors, bytes, items, matches};
 use crate::json::{Member, Path, Value};
 use crate::pattern::{Pattern, is_lower_word};
 use crate::protocol::Walk;
@@ -35,23 +35,23 @@ const BARRED: [&str; 14] = [
 const TOP_NAME: Pattern =
     Pattern::new(Form::ParameterName, |name| NAME.admits(name) && !BARRED.contains(&name));
 
-pub fn flaws(parameters: &[Member<'_>]) -> Flaws {
-    let mut flaws = Flaws::default();
-    flaws.add(items("", parameters.len(), 0..=16));
-    flaws.add(bytes("", Value::Object(parameters).go_text().len(), 0..=2048));
-    add_object_flaws(parameters, 1, &Path::Root, &mut flaws);
-    flaws
+pub fn errors(parameters: &[Member<'_>]) -> FieldErrors {
+    let mut errors = FieldErrors::default();
+    errors.add(items("", parameters.len(), 0..=16));
+    errors.add(bytes("", Value::Object(parameters).go_text().len(), 0..=2048));
+    add_object_errors(parameters, 1, &Path::Root, &mut errors);
+    errors
 }
 
 /// What the gateway would not forward. `allowed` has the further names that the operator allows, with
 /// any value. They cannot lift the bar on a name.
-pub fn forwarding_flaws(
+pub fn forwarding_errors(
     parameters: &[Member<'_>],
     protocol: Protocol,
     allowed: &[String],
     output_bound: i64,
-) -> Flaws {
-    let (mut flaws, mut walk) = (Flaws::default(), Walk::new(output_bound));
+) -> FieldErrors {
+    let (mut errors, mut walk) = (FieldErrors::default(), Walk::new(output_bound));
     for &(name, value) in parameters {
         let checked = matches(Path::Root.member(name), name, TOP_NAME).and_then(|()| {
             if allowed.iter().any(|other| other == name) {
@@ -59,23 +59,28 @@ pub fn forwarding_flaws(
             }
             walk.check_top_level(protocol, name, value)
         });
-        flaws.add(checked.map_err(Flaw::without_found));
+        errors.add(checked.map_err(FieldError::without_found));
     }
-    flaws
+    errors
 }
 
-fn add_object_flaws(members: &[Member<'_>], depth: usize, path: &Path<'_>, flaws: &mut Flaws) {
+fn add_object_errors(
+    members: &[Member<'_>],
+    depth: usize,
+    path: &Path<'_>,
+    errors: &mut FieldErrors,
+) {
     for (name, value) in members {
         let path = path.member(name);
-        flaws.add(matches(path, name, if depth == 1 { TOP_NAME } else { NAME }));
+        errors.add(matches(path, name, if depth == 1 { TOP_NAME } else { NAME }));
         match value {
             Value::Object(_) if depth == MAX_DEPTH => {
-                flaws.add(Err(Flaw::unshown(path, Form::Shallow)))
+                errors.add(Err(FieldError::unshown(path, Form::Shallow)))
             }
-            Value::Object(members) => add_object_flaws(members, depth + 1, &path, flaws),
+            Value::Object(members) => add_object_errors(members, depth + 1, &path, errors),
             Value::Array(list) if list.len() <= 8 && list.iter().all(is_scalar) => {}
             _ if is_scalar(value) => {}
-            _ => flaws.add(Err(Flaw::unshown(path, Form::ParameterValue))),
+            _ => errors.add(Err(FieldError::unshown(path, Form::ParameterValue))),
         }
     }
 }

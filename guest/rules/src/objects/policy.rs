@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::ops::Deref;
 
 use super::catalogue::{DeclaredLimits, RuntimeLimits};
+use super::ceilings::Ceilings;
 use super::selector::Selector;
 use super::{Reference, Spec};
 use crate::json::{Fields, Shape, Texts};
@@ -41,14 +42,6 @@ pub struct AllowedRoute<'a> {
     pub allow_insecure: bool,
 }
 
-pub struct Ceilings {
-    pub turns: i64,
-    pub requests: i64,
-    pub output_tokens: i64,
-    pub lease_seconds: i64,
-    pub turn_seconds: i64,
-}
-
 impl<'a> Spec<'a> for Policy<'a> {
     /// A misspelt key may be a restriction that would otherwise be lost.
     const SHAPE: Shape = Shape::Closed;
@@ -68,13 +61,7 @@ impl<'a> Spec<'a> for Policy<'a> {
                 allow_insecure: route.flag("allowInsecure"),
             }),
             omits_routes: !spec.has("routes"),
-            ceilings: spec.object("ceilings", |ceilings| Ceilings {
-                turns: ceilings.integer("maxTurns"),
-                requests: ceilings.integer("maxModelRequests"),
-                output_tokens: ceilings.integer("maxOutputTokens"),
-                lease_seconds: ceilings.integer("maxParentLeaseSeconds"),
-                turn_seconds: ceilings.integer("maxTurnSeconds"),
-            }),
+            ceilings: spec.object("ceilings", Ceilings::read),
             allowed_origins: spec.texts("allowedOrigins"),
             denied_origins: spec.texts("deniedOrigins"),
         }

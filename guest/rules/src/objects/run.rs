@@ -2,7 +2,7 @@
 
 use super::{Reference, Spec};
 use crate::decision::{MAX_MODEL_REQUESTS, MAX_OUTPUT_TOKENS, MAX_TURNS};
-use crate::flaw::{Flaws, absent, between, equal, flag, one_of, present};
+use crate::field_error::{FieldErrors, absent, between, equal, flag, one_of, present};
 use crate::json::{Fields, Path, Value};
 
 pub const MAX_LEASE_SECONDS: i64 = 86_400;
@@ -19,7 +19,7 @@ pub struct Run<'a> {
     pub enduring: Option<Enduring>,
     pub model: Model<'a>,
     /// Settings that only a pod can honour.
-    pub pod_features: Flaws,
+    pub pod_features: FieldErrors,
 }
 
 pub struct Selection<'a> {
@@ -116,33 +116,33 @@ impl<'a> Run<'a> {
         self.selection.as_ref().map_or(&[], |selection| &selection.tools)
     }
 
-    pub fn lifecycle_flaws(&self) -> Flaws {
-        let mut flaws = Flaws::default();
-        flaws.add(match self.lifecycle {
+    pub fn lifecycle_errors(&self) -> FieldErrors {
+        let mut errors = FieldErrors::default();
+        errors.add(match self.lifecycle {
             "" | "one-shot" => absent("/enduring", self.enduring.is_some()),
             "enduring" => present("/enduring", self.enduring.is_some()),
             other => one_of("/executionLifecycle", other, &["one-shot", "enduring"]),
         });
         if let Some(enduring) = self.enduring {
-            flaws.add(between(
+            errors.add(between(
                 "/enduring/leaseSeconds",
                 enduring.lease_seconds,
                 1..=MAX_LEASE_SECONDS,
             ));
-            flaws.add(between("/enduring/maxTurns", enduring.turns, 1..=MAX_TURNS));
-            flaws.add(between(
+            errors.add(between("/enduring/maxTurns", enduring.turns, 1..=MAX_TURNS));
+            errors.add(between(
                 "/enduring/maxModelRequests",
                 enduring.requests,
                 0..=MAX_MODEL_REQUESTS,
             ));
-            flaws.add(between(
+            errors.add(between(
                 "/enduring/maxOutputTokens",
                 enduring.output_tokens,
                 0..=MAX_OUTPUT_TOKENS,
             ));
-            flaws.add(flag("/enduring/requireToolCall", enduring.require_tool_call, false));
+            errors.add(flag("/enduring/requireToolCall", enduring.require_tool_call, false));
         }
-        flaws
+        errors
     }
 }
 
@@ -170,21 +170,21 @@ impl<'a> Model<'a> {
     }
 }
 
-fn read_pod_features(spec: &mut Fields<'_, '_>) -> Flaws {
-    let mut flaws = Flaws::default();
+fn read_pod_features(spec: &mut Fields<'_, '_>) -> FieldErrors {
+    let mut errors = FieldErrors::default();
     for name in ["env", "skills", "imagePullSecrets", "volumes", "volumeMounts"] {
-        flaws.add(absent(Path::Root.member(name), !spec.any(name).is_empty()));
+        errors.add(absent(Path::Root.member(name), !spec.any(name).is_empty()));
     }
     for name in ["parent", "sandbox", "agentSandbox", "toolPolicy", "lifecycle"] {
-        flaws.add(absent(Path::Root.member(name), !spec.any(name).is_null()));
+        errors.add(absent(Path::Root.member(name), !spec.any(name).is_null()));
     }
     for (name, default) in [("canaryMode", false), ("dryRun", false), ("useContext", true)] {
         let value = spec.nullable(name, Fields::flag).unwrap_or(default);
-        flaws.add(flag(Path::Root.member(name), value, default));
+        errors.add(flag(Path::Root.member(name), value, default));
     }
     for (name, default) in [("mode", "task"), ("cleanup", "delete")] {
         let value = Some(spec.text(name)).filter(|value| !value.is_empty()).unwrap_or(default);
-        flaws.add(equal(Path::Root.member(name), value, default));
+        errors.add(equal(Path::Root.member(name), value, default));
     }
-    flaws
+    errors
 }

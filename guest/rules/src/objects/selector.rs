@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::api::Requirement;
-use crate::flaw::{Checked, Flaws, absent, matches, one_of, present};
+use crate::field_error::{Checked, FieldErrors, absent, matches, one_of, present};
 use crate::json::{Fields, Member, Path, Texts, Value};
 use crate::pattern::{LABEL_KEY, LABEL_VALUE};
 
@@ -36,25 +36,25 @@ impl<'a> Selector<'a> {
     }
 
     /// Paths are from the selector.
-    pub fn flaws(&self) -> Flaws {
-        let mut flaws = Flaws::default();
-        flaws.add(present("", self.is_present));
+    pub fn errors(&self) -> FieldErrors {
+        let mut errors = FieldErrors::default();
+        errors.add(present("", self.is_present));
         let labels = Path::Root.member("matchLabels");
         for (key, value) in self.required_labels() {
-            flaws.add(matches(labels.member(key), key, LABEL_KEY));
-            flaws.add(matches(labels.member(key), value, LABEL_VALUE));
+            errors.add(matches(labels.member(key), key, LABEL_KEY));
+            errors.add(matches(labels.member(key), value, LABEL_VALUE));
         }
         let expressions = Path::Root.member("matchExpressions");
         for (index, expression) in self.expressions.iter().enumerate() {
             let path = expressions.item(index);
             let values = path.member("values");
-            flaws.add(matches(path.member("key"), expression.key, LABEL_KEY));
-            flaws.add(expression.check_operator(&path));
+            errors.add(matches(path.member("key"), expression.key, LABEL_KEY));
+            errors.add(expression.check_operator(&path));
             for (index, value) in expression.values.iter().enumerate() {
-                flaws.add(matches(values.item(index), value, LABEL_VALUE));
+                errors.add(matches(values.item(index), value, LABEL_VALUE));
             }
         }
-        flaws
+        errors
     }
 
     pub fn required_labels(&self) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {

@@ -8,7 +8,7 @@ mod shape;
 pub use shape::{Members, Shape, Walk};
 
 use crate::api::{Protocol, Usage};
-use crate::flaw::{Flaw, named};
+use crate::field_error::{FieldError, named};
 use crate::json::Value;
 
 pub const MAX_TOKENS: &str = "max_tokens";
@@ -38,7 +38,7 @@ impl Protocol {
         }
     }
 
-    pub fn named(path: &str, name: &str) -> Result<Self, Flaw> {
+    pub fn named(path: &str, name: &str) -> Result<Self, FieldError> {
         named(path, name, &Self::ALL, |protocol| protocol.definition().name)
     }
 

@@ -2,7 +2,7 @@
 //! refused, because no list of harmful members could be complete.
 
 use crate::api::{Expectation, Form, Protocol};
-use crate::flaw::{Checked, Flaw, any_of, between};
+use crate::field_error::{Checked, FieldError, any_of, between};
 use crate::json::{Path, Value};
 
 /// Null fits every shape, since providers take it as absent.
@@ -77,20 +77,23 @@ impl Walk {
 
     pub fn check_top_level(&mut self, protocol: Protocol, name: &str, value: Value<'_>) -> Checked {
         let path = Path::Root.member(name);
-        let shape = protocol.member(name).ok_or_else(|| Flaw::unshown(path, Form::HarmlessName))?;
+        let shape =
+            protocol.member(name).ok_or_else(|| FieldError::unshown(path, Form::HarmlessName))?;
         self.check(value, shape, &path)
     }
 
     fn check(&mut self, value: Value<'_>, shape: &Shape, path: &Path<'_>) -> Checked {
-        let must_be = |form| Err(Flaw::unshown(path, form));
+        let must_be = |form| Err(FieldError::unshown(path, form));
         match (shape, value) {
             (_, Value::Null) | (Shape::Data, _) | (Shape::False, Value::Bool(false)) => Ok(()),
             (Shape::Null, _) => must_be(Form::Absent),
-            (Shape::False, _) => Err(Flaw::new(path, any_of(["false"]), None)),
+            (Shape::False, _) => Err(FieldError::new(path, any_of(["false"]), None)),
             (Shape::Scalar, Value::Array(_) | Value::Object(_)) => must_be(Form::JsonScalar),
             (Shape::Scalar, _) => Ok(()),
             (Shape::Word(words), Value::String(word)) if words.contains(&word) => Ok(()),
-            (Shape::Word(words), _) => Err(Flaw::new(path, any_of(words.iter().copied()), None)),
+            (Shape::Word(words), _) => {
+                Err(FieldError::new(path, any_of(words.iter().copied()), None))
+            }
             (Shape::Schema, _) => check_references(value, path),
             (Shape::WithinBound, Value::Integer(tokens)) => {
                 between(path, tokens, 0..=self.output_bound)
@@ -138,7 +141,7 @@ impl Walk {
         members.try_for_each(|&(name, value)| match allowed.get(name) {
             Some(shape) => self.check(value, shape, &path.member(name)),
             None if already_checked == Some(name) => Ok(()),
-            None => Err(Flaw::unshown(path.member(name), Form::HarmlessName)),
+            None => Err(FieldError::unshown(path.member(name), Form::HarmlessName)),
         })
     }
 }
@@ -147,7 +150,7 @@ fn members_of_type(
     value: Value<'_>,
     types: &'static [(&'static str, Members)],
     path: &Path<'_>,
-) -> Result<&'static Members, Flaw> {
+) -> Result<&'static Members, FieldError> {
     let name = match (value, value.at("/type")) {
         (Value::Object(_), Value::Null) => Some(""),
         (_, name) => name.as_str().filter(|name| !name.is_empty()),
@@ -155,7 +158,7 @@ fn members_of_type(
     let members = types.iter().find(|(other, _)| Some(*other) == name).map(|(_, members)| members);
     members.ok_or_else(|| {
         let names = types.iter().map(|(name, _)| *name).filter(|name| !name.is_empty());
-        Flaw::new(path.member("type"), any_of(names), None)
+        FieldError::new(path.member("type"), any_of(names), None)
     })
 }
 
@@ -169,7 +172,7 @@ fn check_references(schema: Value<'_>, path: &Path<'_>) -> Checked {
         ("$ref" | "$dynamicRef" | "$recursiveRef", Value::String(target))
             if !target.starts_with('#') =>
         {
-            Err(Flaw::new(path.member(name), Expectation::Form(Form::LocalReference), None))
+            Err(FieldError::new(path.member(name), Expectation::Form(Form::LocalReference), None))
         }
         _ => check_references(value, &path.member(name)),
     })

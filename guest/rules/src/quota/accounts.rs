@@ -8,7 +8,7 @@ use crate::api::{
     Accounts, Check, Expectation, Failure, Form, Hold, Period, Quantities, Quota, QuotaPool,
     QuotaScope, QuotaState, Reason, Tally,
 };
-use crate::flaw::{Flaw, Verdict, between, items, signed};
+use crate::field_error::{FieldError, Verdict, between, items, signed};
 
 const NOTHING: Quantities = Quantities { requests: 0, input_tokens: 0, output_tokens: 0, cost: 0 };
 
@@ -31,8 +31,9 @@ pub fn hold_quotas(
         ] {
             if let Some(limit) = limit.filter(|limit| total > *limit) {
                 let path = format_args!("/quotas/{index}/limits/{name}");
-                let flaw = Flaw::number(path, Expectation::AtMost(signed(limit)), total);
-                return Err(flaw.refusal(Check::Quota, Reason::BudgetExhausted));
+                let field_error =
+                    FieldError::number(path, Expectation::AtMost(signed(limit)), total);
+                return Err(field_error.refusal(Check::Quota, Reason::BudgetExhausted));
             }
         }
     }
@@ -122,7 +123,7 @@ impl Accounts {
             })
         };
         let tallies = quotas.iter().map(tally).collect::<Option<_>>();
-        tallies.ok_or_else(|| Flaw::unshown("/period", Form::Present)).or_blame("quotas")
+        tallies.ok_or_else(|| FieldError::unshown("/period", Form::Present)).or_blame("quotas")
     }
 }
 

@@ -7,9 +7,9 @@ use bumpalo::Bump;
 use crate::api::{
     Failure, Form, Label, Period, Price, Quota, QuotaBook, QuotaEntry, QuotaLimits, QuotaScope,
 };
-use crate::flaw::{
-    Flaw, Flaws, Verdict, absent, between, equal, items, matches, named, one_of, present, repeated,
-    signed,
+use crate::field_error::{
+    FieldError, FieldErrors, Verdict, absent, between, equal, items, matches, named, one_of,
+    present, repeated, signed,
 };
 use crate::json::{Fields, MAX_SAFE_INTEGER, Parser, Reading, Shape, Value};
 use crate::objects::origin::Origin;
@@ -70,7 +70,7 @@ struct Reader<'a> {
     names: BTreeSet<&'a str>,
     priced: BTreeSet<(String, String)>,
     /// Of the document that is being read.
-    flaws: Flaws,
+    errors: FieldErrors,
 }
 
 impl<'a> Reader<'a> {
@@ -86,25 +86,25 @@ impl<'a> Reader<'a> {
             selectors: Vec::new(),
             names: BTreeSet::new(),
             priced: BTreeSet::new(),
-            flaws: Flaws::default(),
+            errors: FieldErrors::default(),
         };
         let mut parser = Parser::new(arena);
         for (position, json) in (0..).zip(documents) {
             let read =
                 parser.with_any_number(json).and_then(|document| reader.add(document, position));
-            reader.flaws.add(read);
-            let flaws = std::mem::take(&mut reader.flaws);
+            reader.errors.add(read);
+            let errors = std::mem::take(&mut reader.errors);
             let room = MAX_FAULTS - reader.book.faults.len();
-            let faults = flaws
+            let faults = errors
                 .iter()
                 .take(room)
-                .map(|flaw| flaw.mistake("documents", Some(position as usize)));
+                .map(|field_error| field_error.mistake("documents", Some(position as usize)));
             reader.book.faults.extend(faults);
         }
         Ok(reader)
     }
 
-    fn add(&mut self, document: Value<'a>, position: u32) -> Result<(), Flaw> {
+    fn add(&mut self, document: Value<'a>, position: u32) -> Result<(), FieldError> {
         let (api_version, kind, name) = Reading::of(document, Shape::Closed, |fields| {
             fields.members("metadata");
             fields.members("spec");
@@ -115,7 +115,7 @@ impl<'a> Reader<'a> {
         one_of("/kind", kind, &["ModelQuota", "ModelPrices"])?;
         present("/metadata/name", !name.is_null())?;
         let name =
-            name.as_str().ok_or_else(|| Flaw::unshown("/metadata/name", Form::JsonString))?;
+            name.as_str().ok_or_else(|| FieldError::unshown("/metadata/name", Form::JsonString))?;
         matches("/metadata/name", name, SUBDOMAIN)?;
         present("/spec", !document.at("/spec").is_null())?;
         if kind == "ModelPrices" {
@@ -132,17 +132,17 @@ impl<'a> Reader<'a> {
         &mut self,
         spec: Value<'a>,
         read: impl FnOnce(&mut Fields<'a, '_>) -> T,
-    ) -> Result<T, Flaw> {
+    ) -> Result<T, FieldError> {
         let Reading { value, wrong_type, unknown } = Reading::of(spec, Shape::Closed, read);
-        self.flaws.add_under("/spec", &unknown);
-        wrong_type.map_or(Ok(value), |flaw| Err(flaw.under("/spec")))
+        self.errors.add_under("/spec", &unknown);
+        wrong_type.map_or(Ok(value), |field_error| Err(field_error.under("/spec")))
     }
 
-    fn note<T>(&mut self, read: Result<T, Flaw>) -> Option<T> {
-        read.map_err(|flaw| self.flaws.add(Err(flaw))).ok()
+    fn note<T>(&mut self, read: Result<T, FieldError>) -> Option<T> {
+        read.map_err(|field_error| self.errors.add(Err(field_error))).ok()
     }
 
-    fn add_quota(&mut self, name: &str, spec: Value<'a>, document: u32) -> Result<(), Flaw> {
+    fn add_quota(&mut self, name: &str, spec: Value<'a>, document: u32) -> Result<(), FieldError> {
         let (selector, per, period, limits) = self.read(spec, |spec| {
             let limits = spec.object("limits", |limits| {
                 // A key with no value is kept, so that it is reported and not taken for no limit.
@@ -151,8 +151,8 @@ impl<'a> Reader<'a> {
             });
             (Selector::read(spec), spec.text("per"), spec.nullable_text("period"), limits)
         })?;
-        self.flaws.add_under("/spec/namespaceSelector", &selector.flaws());
-        self.flaws.add(present("/spec/limits", limits.iter().any(|(_, value)| value.is_some())));
+        self.errors.add_under("/spec/namespaceSelector", &selector.errors());
+        self.errors.add(present("/spec/limits", limits.iter().any(|(_, value)| value.is_some())));
         let [requests, input_tokens, output_tokens, cost] = limits.map(|(name, value)| {
             let path = format!("/spec/limits/{name}");
             self.note(if name == "cost" {
@@ -174,7 +174,7 @@ impl<'a> Reader<'a> {
                 named("/spec/period", period.unwrap_or_default(), &periods, |(name, _)| name)?.1,
             ),
         };
-        if self.flaws.is_empty() {
+        if self.errors.is_empty() {
             let limits = QuotaLimits { requests, input_tokens, output_tokens, cost };
             let quota = Quota { name: name.into(), per, period, limits };
             self.book.quotas.push(QuotaEntry { document, quota, requirements: Vec::new() });
@@ -183,7 +183,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn add_prices(&mut self, spec: Value<'a>) -> Result<(), Flaw> {
+    fn add_prices(&mut self, spec: Value<'a>) -> Result<(), FieldError> {
         let (currency, rows) = self.read(spec, |spec| {
             let names = ["input", "cachedInput", "cacheWrite", "output", "maxInputTokens"];
             let row = |row: &mut Fields<'a, '_>| {
@@ -202,18 +202,20 @@ impl<'a> Reader<'a> {
                 let is_new = self.priced.insert((price.origin.clone(), price.model.clone()));
                 if is_new { Ok(price) } else { Err(repeated("/model", &price.model)) }
             });
-            let price =
-                self.note(price.map_err(|flaw| flaw.under(format_args!("/spec/models/{index}"))));
+            let price = self
+                .note(price.map_err(|field_error| {
+                    field_error.under(format_args!("/spec/models/{index}"))
+                }));
             self.book.prices.extend(price);
         }
         Ok(())
     }
 }
 
-fn read_price((origin, model, numbers): (&str, &str, [Value<'_>; 5])) -> Result<Price, Flaw> {
+fn read_price((origin, model, numbers): (&str, &str, [Value<'_>; 5])) -> Result<Price, FieldError> {
     let [input, cached_input, cache_write, output, max_input_tokens] = numbers;
     // An origin that is wrong may be a whole URL with a key in it.
-    matches("/origin", origin, ORIGIN).map_err(Flaw::without_found)?;
+    matches("/origin", origin, ORIGIN).map_err(FieldError::without_found)?;
     matches("/model", model, MODEL_NAME)?;
     let input = money("/input", input, PRICE_DECIMALS)?;
     let or_input = |path, value: Value<'_>| {
@@ -232,13 +234,13 @@ fn read_price((origin, model, numbers): (&str, &str, [Value<'_>; 5])) -> Result<
     })
 }
 
-fn count(path: &str, value: Value<'_>, least: i64) -> Result<u64, Flaw> {
+fn count(path: &str, value: Value<'_>, least: i64) -> Result<u64, FieldError> {
     let Value::Integer(number) = value else { return Err(unfit(path, Form::JsonInteger, value)) };
     between(path, number, least..=signed(MAX_SAFE_INTEGER)).map(|()| number.unsigned_abs())
 }
 
 /// A decimal, with or without quotes, as a whole number of its last place.
-fn money(path: &str, value: Value<'_>, decimals: usize) -> Result<u64, Flaw> {
+fn money(path: &str, value: Value<'_>, decimals: usize) -> Result<u64, FieldError> {
     let text = match value {
         Value::String(text) => Some(text.into()),
         Value::Integer(_) | Value::Real(_) => {
@@ -258,10 +260,10 @@ fn money(path: &str, value: Value<'_>, decimals: usize) -> Result<u64, Flaw> {
     units.ok_or_else(|| unfit(path, Form::Money, value))
 }
 
-fn unfit(path: &str, form: Form, value: Value<'_>) -> Flaw {
+fn unfit(path: &str, form: Form, value: Value<'_>) -> FieldError {
     let found = value.as_str().map_or_else(|| value.compact(), Into::into);
-    Flaw {
-        found: (!value.is_null()).then(|| crate::flaw::shown(&found)),
-        ..Flaw::unshown(path, form)
+    FieldError {
+        found: (!value.is_null()).then(|| crate::field_error::shown(&found)),
+        ..FieldError::unshown(path, form)
     }
 }

@@ -3,7 +3,7 @@
 use crate::api::{
     CallSize, Check, Failure, Form, Price, Quantities, Quota, QuotaLimits, Reason, Usage,
 };
-use crate::flaw::Flaw;
+use crate::field_error::FieldError;
 
 /// A token is at least a byte, but a provider adds a hidden preamble or a chat template.
 const HIDDEN_INPUT_TOKENS: u64 = 1024;
@@ -19,8 +19,9 @@ pub fn worst_case(
 ) -> Result<Quantities, Failure> {
     let refuse_if_capped = |is_capped: fn(&QuotaLimits) -> bool, lacking: &str| {
         quotas.iter().position(|quota| is_capped(&quota.limits)).map_or(Ok(()), |index| {
-            let flaw = Flaw::unshown(format_args!("/quotas/{index}/{lacking}"), Form::Present);
-            Err(flaw.refusal(Check::QuotaBound, Reason::ModelAuthForbidden))
+            let field_error =
+                FieldError::unshown(format_args!("/quotas/{index}/{lacking}"), Form::Present);
+            Err(field_error.refusal(Check::QuotaBound, Reason::ModelAuthForbidden))
         })
     };
     if price.is_none() {

@@ -2,15 +2,16 @@
 
 use super::findings::{About, Findings};
 use super::gather::Gathered;
-use super::intersection::{Ceiling, Intersection};
+use super::intersection::Intersection;
 use super::layers::EffectiveLimits;
-use super::source::{Site, Sourced, Sources};
+use super::source::{FieldLocation, Sourced, Sources};
 use crate::api::FindingCode::*;
-use crate::api::{Expectation, Form, Limit};
+use crate::api::{CeilingKind, Expectation, Form, Limit};
 use crate::decision::{self, Cap};
-use crate::flaw::{Flaw, at_least, at_most};
+use crate::field_error::{FieldError, at_least, at_most};
 use crate::objects::Object;
 use crate::objects::catalogue::Profile;
+use crate::objects::ceilings::Ceilings;
 use crate::objects::connection::DEFAULT_REQUEST_TOKENS;
 use crate::objects::duration::whole_seconds;
 use crate::objects::run::Class;
@@ -20,7 +21,7 @@ const DEFAULT_TURN_REQUESTS: i64 = 6;
 
 /// Requests and output tokens.
 type Caps<'a> = [Sourced<'a>; 2];
-const CAP_CEILINGS: [Ceiling; 2] = [Ceiling::REQUESTS, Ceiling::OUTPUT_TOKENS];
+const CAP_CEILINGS: [CeilingKind; 2] = [CeilingKind::Requests, CeilingKind::OutputTokens];
 
 pub struct Budget<'a> {
     /// The run's and a turn's. None without a model.
@@ -50,8 +51,8 @@ impl<'a> Gathered<'a> {
             (Class::Direct, _) => None,
             (_, Some(lease)) => Some(lease.caps),
             (_, None) => Some([
-                self.policies.lowest(Ceiling::REQUESTS)?,
-                self.policies.lowest(Ceiling::OUTPUT_TOKENS)?,
+                self.policies.lowest(CeilingKind::Requests)?,
+                self.policies.lowest(CeilingKind::OutputTokens)?,
             ]),
         };
         let caps = run_cap.map(|run_cap| (run_cap, self.turn_cap(run_cap, enduring, findings)));
@@ -62,12 +63,13 @@ impl<'a> Gathered<'a> {
     }
 
     fn timeout(&self, findings: &mut Findings) -> Option<Sourced<'a>> {
-        let site = Site::new(self.run.meta.key, "/spec/timeout");
+        let site = FieldLocation::new(self.run.meta.key, "/spec/timeout");
         let timeout = Some(self.run.spec.timeout).filter(|timeout| !timeout.is_empty())?;
         let seconds = whole_seconds(timeout);
         if seconds.is_none() {
-            let flaw = Flaw::new(site, Expectation::Form(Form::Duration), Some(timeout));
-            findings.add(TimeoutInvalid, site.object, About::NOTHING, flaw);
+            let field_error =
+                FieldError::new(site, Expectation::Form(Form::Duration), Some(timeout));
+            findings.add(TimeoutInvalid, site.object, About::NOTHING, field_error);
         }
         Some(site.sets(seconds?))
     }
@@ -75,14 +77,14 @@ impl<'a> Gathered<'a> {
     /// An enduring run gets what it asks for or nothing: it is never trimmed to fit.
     fn lease(&self, findings: &mut Findings) -> Option<Lease<'a>> {
         let asked = self.run.spec.enduring?;
-        let site = Site::new(self.run.meta.key, "/spec/enduring");
+        let site = FieldLocation::new(self.run.meta.key, "/spec/enduring");
         let seconds = site.field("/leaseSeconds").sets(asked.lease_seconds);
         let turns = site.field("/maxTurns").sets(asked.turns);
         let caps = [
             site.field("/maxModelRequests").sets(asked.requests),
             site.field("/maxOutputTokens").sets(asked.output_tokens),
         ];
-        let numbers = [(seconds, Ceiling::LEASE_SECONDS), (turns, Ceiling::TURNS)];
+        let numbers = [(seconds, CeilingKind::LeaseSeconds), (turns, CeilingKind::Turns)];
         for (asked, ceiling) in numbers.into_iter().chain(caps.into_iter().zip(CAP_CEILINGS)) {
             let about = About::NOTHING.asked_at(site.object, &asked.site);
             for max in self.policies.ceilings(ceiling).filter(|max| max.value >= 1) {
@@ -163,7 +165,7 @@ impl<'a> Gathered<'a> {
     fn request_tokens(&self) -> Option<Sourced<'a>> {
         let connection = self.connection?;
         Some(
-            Site::new(connection.meta.key, "/spec/maxOutputTokens")
+            FieldLocation::new(connection.meta.key, "/spec/maxOutputTokens")
                 .sets(connection.spec.request_tokens()),
         )
     }
@@ -184,11 +186,9 @@ impl<'a> Gathered<'a> {
 
 impl<'a> Intersection<'a> {
     pub fn check_ceilings(&self, class: Class, findings: &mut Findings) {
-        let always = [Ceiling::TURNS, Ceiling::LEASE_SECONDS, Ceiling::TURN_SECONDS];
-        let for_models = CAP_CEILINGS.into_iter().filter(|_| class != Class::Direct);
-        for ceiling in
-            always.into_iter().chain(for_models).flat_map(|ceiling| self.ceilings(ceiling))
-        {
+        let kinds = Ceilings::kinds()
+            .filter(|kind| class != Class::Direct || !kind.definition().needs_model);
+        for ceiling in kinds.flat_map(|kind| self.ceilings(kind)) {
             findings.check(
                 CeilingTooLow,
                 ceiling.site.object,
@@ -210,13 +210,14 @@ impl<'a> Intersection<'a> {
         Some(
             others
                 .map(|seconds| seconds.map(|seconds| seconds.max(1)))
-                .fold(self.lowest(Ceiling::TURN_SECONDS)?, Sourced::min),
+                .fold(self.lowest(CeilingKind::TurnSeconds)?, Sourced::min),
         )
     }
 }
 
 pub fn native_turn_cap<'a>(profile: &Object<'a, Profile<'a>>) -> Option<Caps<'a>> {
-    let (native, site) = (profile.spec.native?, Site::new(profile.meta.key, "/spec/native"));
+    let (native, site) =
+        (profile.spec.native?, FieldLocation::new(profile.meta.key, "/spec/native"));
     Some([
         site.field("/turnModelRequests").sets(native.requests),
         site.field("/turnOutputTokens").sets(native.output_tokens),

@@ -8,11 +8,11 @@ use bumpalo::Bump;
 
 use super::budget::native_turn_cap;
 use super::findings::{About, Findings};
-use super::intersection::{Ceiling, Intersection};
+use super::intersection::Intersection;
 use super::layers::Layers;
 use super::runtime::toolbox;
 use super::selection::{PolicyIndex, PolicyRef};
-use super::source::{Site, Sourced};
+use super::source::{FieldLocation, Sourced};
 use super::store::Store;
 use super::survey::{check_profile, check_tool};
 use super::view::Policies;
@@ -21,14 +21,14 @@ use super::{MAX_REQUESTS, RECORD, check_objects, enough_output, findings_weight}
 use crate::admission::Method;
 use crate::api::FindingCode::*;
 use crate::api::{
-    self, AllowedProfile, AllowedTool, Detail, Dialect, EntryKind, Granted, Kind, Limit, Mistake,
-    Permissions, Removal, RunClass, Scope,
+    self, AllowedProfile, AllowedTool, CeilingKind, Detail, Dialect, EntryKind, Granted, Kind,
+    Limit, Mistake, Permissions, Removal, RunClass, Scope,
 };
-use crate::decision::{MAX_MODEL_REQUESTS, MAX_OUTPUT_TOKENS, MAX_TURNS};
-use crate::flaw::{Flaw, at_most, items, named, present, repeats, shown};
+use crate::field_error::{FieldError, at_most, items, named, present, repeats, shown};
 use crate::json::Value;
 use crate::limits::{RUNTIME_BOUNDS, SIDE_EFFECTS};
-use crate::objects::run::{Class, MAX_LEASE_SECONDS};
+use crate::objects::ceilings::{Ceilings, Definition};
+use crate::objects::run::Class;
 use crate::objects::{Key, Reference};
 
 const MAX_REMOVALS: usize = 2000;
@@ -41,7 +41,8 @@ pub fn effective(
     dialect: Dialect,
 ) -> Result<Vec<Permissions>, Mistake> {
     check_objects(objects.iter())?;
-    items("", scopes.len(), 0..=MAX_REQUESTS).map_err(|flaw| flaw.mistake("scopes", None))?;
+    items("", scopes.len(), 0..=MAX_REQUESTS)
+        .map_err(|field_error| field_error.mistake("scopes", None))?;
     let arena = Bump::new();
     let store = Store::parse(objects, "objects", &arena)?;
     let index = PolicyIndex::new(&store.policies);
@@ -50,7 +51,7 @@ pub fn effective(
     for (position, scope) in scopes.iter().enumerate() {
         let arena = Bump::new();
         let policies = select(scope, &store, &index, &arena)
-            .map_err(|flaw| flaw.mistake("scopes", Some(position)))?;
+            .map_err(|field_error| field_error.mistake("scopes", Some(position)))?;
         let permissions = intersect(
             policies,
             matches!(scope, Scope::Policies(_)),
@@ -59,7 +60,7 @@ pub fn effective(
             dialect,
             &arena,
         )
-        .map_err(|flaw| flaw.mistake("scopes", Some(position)))?;
+        .map_err(|field_error| field_error.mistake("scopes", Some(position)))?;
         output_bytes += weight(&permissions);
         answers.push(permissions);
         if output_bytes > enough {
@@ -74,7 +75,7 @@ fn select<'a>(
     store: &'a Store<'a>,
     index: &PolicyIndex<'a>,
     arena: &'a Bump,
-) -> Result<Policies<'a>, Flaw> {
+) -> Result<Policies<'a>, FieldError> {
     let (invalid, selected) = match scope {
         Scope::Labels(labels) => {
             items("", labels.len(), 0..=4096)?;
@@ -110,7 +111,7 @@ fn intersect<'a>(
     detail: Detail,
     dialect: Dialect,
     arena: &'a Bump,
-) -> Result<Permissions, Flaw> {
+) -> Result<Permissions, FieldError> {
     let (listers, mut findings) = (
         Vec::from_iter(policies.selected.iter().copied().take(if only_first {
             1
@@ -189,21 +190,16 @@ impl<'a> Trial<'a> {
         is_allowed
     }
 
-    fn granted(&self, limit: Limit, value: i64, site: Site<'_>) -> Granted {
+    fn granted(&self, limit: Limit, value: i64, site: FieldLocation<'_>) -> Granted {
         Granted { limit, value, at: self.detail.sources.then(|| site.object.place(site)) }
     }
 
     fn add_ceilings(&mut self) {
-        for (limit, ceiling, max) in [
-            (Limit::RunRequests, Ceiling::REQUESTS, MAX_MODEL_REQUESTS),
-            (Limit::RunOutputTokens, Ceiling::OUTPUT_TOKENS, MAX_OUTPUT_TOKENS),
-            (Limit::MaxTurns, Ceiling::TURNS, MAX_TURNS),
-            (Limit::ParentDeadline, Ceiling::LEASE_SECONDS, MAX_LEASE_SECONDS),
-            (Limit::TurnDeadline, Ceiling::TURN_SECONDS, i64::MAX),
-        ] {
+        for kind in Ceilings::kinds() {
+            let Definition { limit, max, .. } = kind.definition();
             let lowest = self
                 .policies
-                .lowest(ceiling)
+                .lowest(kind)
                 .map(|lowest| self.granted(limit, lowest.value.min(max), lowest.site));
             self.permissions.ceilings.extend(lowest);
         }
@@ -245,6 +241,7 @@ impl<'a> Trial<'a> {
                     has_side_effects: limits.effects == SIDE_EFFECTS,
                     artifact_operation: limits.artifact_operation.map(Into::into),
                     hosts: limits.hosts.map(|hosts| hosts.iter().map(Into::into).collect()),
+                    needs_model: limits.broker().is_some(),
                     posts: limits.hosts.is_some()
                         && granted.tool.spec.artifact.entry_point == Method::Post.entry_point(),
                     limits: granted
@@ -320,7 +317,9 @@ impl<'a> Trial<'a> {
                 let (key, path, mut findings) =
                     (policy.meta.key, format!("/spec/lifecycles/{index}"), Findings::default());
                 let class = named(&path, name, &Class::ALL, Class::in_policy)
-                    .map_err(|flaw| findings.add(EntryUnusable, key, About::subject(&name), flaw))
+                    .map_err(|field_error| {
+                        findings.add(EntryUnusable, key, About::subject(&name), field_error)
+                    })
                     .ok();
                 class.into_iter().for_each(|class| {
                     self.check_class(class, About::NOTHING.asked_at(key, &path), &mut findings)
@@ -339,9 +338,9 @@ impl<'a> Trial<'a> {
         self.policies.admit_class(class, about, findings);
         self.policies.check_ceilings(class, findings);
         // A harness one-shot's cap is the ceiling itself, which rule 29 then judges.
-        for (ceiling, max, member) in [
-            (Ceiling::REQUESTS, MAX_MODEL_REQUESTS, "/budget/runCap/requests"),
-            (Ceiling::OUTPUT_TOKENS, MAX_OUTPUT_TOKENS, "/budget/runCap/outputTokens"),
+        for (ceiling, member) in [
+            (CeilingKind::Requests, "/budget/runCap/requests"),
+            (CeilingKind::OutputTokens, "/budget/runCap/outputTokens"),
         ] {
             if let Some(Sourced { value, site }) =
                 self.policies.lowest(ceiling).filter(|_| class == Class::Harness)
@@ -350,7 +349,7 @@ impl<'a> Trial<'a> {
                     DecisionInvalid,
                     site.object,
                     About::subject(&member),
-                    at_most(site, value, max),
+                    at_most(site, value, ceiling.definition().max),
                 );
             }
         }
@@ -360,10 +359,7 @@ impl<'a> Trial<'a> {
     fn can_have(&self, tools: &[Reference<'_>], class: Class) -> bool {
         let is_allowed = |wanted: &Reference<'_>| {
             let tool = self.permissions.tools.iter().find(|tool| tool.tool == to_api(*wanted));
-            tool.is_some_and(|tool| {
-                class != Class::Direct
-                    || (tool.artifact_operation.is_none() && tool.hosts.is_none())
-            })
+            tool.is_some_and(|tool| class != Class::Direct || !tool.needs_model)
         };
         tools.iter().all(is_allowed) && repeats(tools.iter().map(|tool| tool.name)).is_empty()
     }

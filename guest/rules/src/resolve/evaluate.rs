@@ -13,7 +13,7 @@ use super::view::View;
 use crate::api::FindingCode::*;
 use crate::api::{Answer, Dialect, Form, Kind, Operation, Request, Resolution, SecretPin};
 use crate::decision::{self, MAX_ADMISSION_WINDOW};
-use crate::flaw::{Flaw, absent, between, equal, matches, present};
+use crate::field_error::{FieldError, absent, between, equal, matches, present};
 use crate::objects::run::Class;
 use crate::objects::{Key, check_name};
 use crate::pattern::BLAKE3;
@@ -107,7 +107,7 @@ impl<'a> Gathered<'a> {
     /// Rules 12 to 14.
     fn check_run(&self, findings: &mut Findings) {
         let (key, run) = (self.run.meta.key, &self.run.spec);
-        findings.check_all(LifecycleInvalid, key, About::NOTHING, "/spec", &run.lifecycle_flaws());
+        findings.check_all(LifecycleInvalid, key, About::NOTHING, "/spec", &run.lifecycle_errors());
         if let Some(agent) = self.agent {
             for (name, is_used) in agent.spec.pod_features {
                 findings.check(
@@ -120,14 +120,19 @@ impl<'a> Gathered<'a> {
         }
         findings.check_all(FeatureUnsupported, key, About::NOTHING, "/spec", &run.pod_features);
         if run.task.as_str().is_none_or(|task| task.trim().is_empty()) {
-            findings.add(TaskMissing, key, About::NOTHING, Flaw::unshown("/spec/task", Form::Text));
+            findings.add(
+                TaskMissing,
+                key,
+                About::NOTHING,
+                FieldError::unshown("/spec/task", Form::Text),
+            );
         }
         if let Some(turn) = self.turn.filter(|turn| turn.spec.message.trim().is_empty()) {
             findings.add(
                 TaskMissing,
                 turn.meta.key,
                 About::NOTHING,
-                Flaw::unshown("/spec/message", Form::Text),
+                FieldError::unshown("/spec/message", Form::Text),
             );
         }
     }
@@ -139,8 +144,9 @@ impl<'a> Gathered<'a> {
             let Some(broker) = tool.spec.declared.limits.broker() else { continue };
             let path = format_args!("/spec/limits/{broker}");
             let about = About::subject(&asked.reference).asked_at(tool.meta.key, &path);
-            let flaw = Flaw::unshown(format_args!("{TOOL_REFS}/{}", asked.position), Form::Absent);
-            findings.add(BrokerNeedsModel, self.run.meta.key, about, flaw);
+            let field_error =
+                FieldError::unshown(format_args!("{TOOL_REFS}/{}", asked.position), Form::Absent);
+            findings.add(BrokerNeedsModel, self.run.meta.key, about, field_error);
         }
     }
 
@@ -184,8 +190,8 @@ impl<'a> Gathered<'a> {
             }
         };
         incarnation
-            .map_err(|flaw| {
-                findings.add(EnduringStartInvalid, key, About::subject(&"incarnation"), flaw)
+            .map_err(|field_error| {
+                findings.add(EnduringStartInvalid, key, About::subject(&"incarnation"), field_error)
             })
             .ok()
     }
@@ -212,7 +218,7 @@ impl<'a> Gathered<'a> {
                 SecretMissing,
                 key,
                 about,
-                Flaw::unshown("/spec/secretRef", Form::Present),
+                FieldError::unshown("/spec/secretRef", Form::Present),
             );
             return None;
         };

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use super::reasons::reason;
 use crate::api::{Denial, Dialect, Finding, FindingCode, ObjectKey, Place};
-use crate::flaw::{Checked, Flaw, Flaws, shown};
+use crate::field_error::{Checked, FieldError, FieldErrors, shown};
 use crate::objects::Key;
 
 const MAX_FINDINGS: usize = 2000;
@@ -50,7 +50,7 @@ impl Findings {
         about: About<'_>,
         checked: Checked,
     ) -> bool {
-        checked.map_err(|flaw| self.add(code, object, about, flaw)).is_ok()
+        checked.map_err(|field_error| self.add(code, object, about, field_error)).is_ok()
     }
 
     /// Like `check`, for flaws whose paths are from `base`.
@@ -60,14 +60,22 @@ impl Findings {
         object: Key<'_>,
         about: About<'_>,
         base: impl Display,
-        flaws: &Flaws,
+        errors: &FieldErrors,
     ) -> bool {
-        flaws.iter().for_each(|flaw| self.add(code, object, about, flaw.under(&base)));
-        flaws.is_empty()
+        errors
+            .iter()
+            .for_each(|field_error| self.add(code, object, about, field_error.under(&base)));
+        errors.is_empty()
     }
 
     #[cold]
-    pub fn add(&mut self, code: FindingCode, object: Key<'_>, about: About<'_>, flaw: Flaw) {
+    pub fn add(
+        &mut self,
+        code: FindingCode,
+        object: Key<'_>,
+        about: About<'_>,
+        field_error: FieldError,
+    ) {
         let blocks = reason(code).is_some();
         let list = if blocks { &mut self.blockers } else { &mut self.warnings };
         if list.len() == MAX_FINDINGS {
@@ -76,11 +84,11 @@ impl Findings {
         }
         list.push(Finding {
             code,
-            at: object.place(flaw.path),
+            at: object.place(field_error.path),
             related: about.related.map(|(object, path)| object.place(path)),
             subject: shown(&about.subject.to_string()),
-            found: flaw.found,
-            expected: flaw.expected,
+            found: field_error.found,
+            expected: field_error.expected,
             allowed_in: about.allowed_in,
         });
     }

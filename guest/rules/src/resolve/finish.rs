@@ -6,7 +6,7 @@ use super::budget::Budget;
 use super::findings::{About, Findings};
 use super::gather::Gathered;
 use super::layers::EffectiveLimits;
-use super::source::Site;
+use super::source::FieldLocation;
 use super::tools::GrantedTool;
 use super::turn::Original;
 use crate::api::{
@@ -14,7 +14,7 @@ use crate::api::{
 };
 use crate::decision::{self, CredentialSource, Decision, Parent, Route, execution_request};
 use crate::digest;
-use crate::flaw::Flaw;
+use crate::field_error::FieldError;
 use crate::json::{Value, object};
 use crate::limits::RUNTIME_BOUNDS;
 use crate::objects::Meta;
@@ -47,18 +47,18 @@ impl<'a> Gathered<'a> {
         }
         let json = decision.to_json(arena);
         let text = json.canonical();
-        let (decision, canonical) = match (decision.check().map_err(Flaw::of), text) {
+        let (decision, canonical) = match (decision.check().map_err(FieldError::of), text) {
             (Ok(decision), Ok(text)) => (decision, text),
-            (Err(flaw), _) | (_, Err(flaw)) => {
-                return self.refuse_decision(flaw, granted, findings);
+            (Err(field_error), _) | (_, Err(field_error)) => {
+                return self.refuse_decision(field_error, granted, findings);
             }
         };
-        let operation = || self.operation(granted, &decision.members, json, &read_set, arena);
+        let operation = || self.operation(granted, decision.members(), json, &read_set, arena);
         self.warn_of_size(granted, &canonical, operation, findings);
         let operation = request.with_operation.then(operation).flatten();
         let [timeout_millis, memory_bytes, task_bytes, output_bytes] =
             granted.runtime.map(|limit| limit.value);
-        let tools = decision.members.tools.iter().map(|tool| api::Tool {
+        let tools = decision.members().tools.iter().map(|tool| api::Tool {
             name: tool.name.into(),
             revision: tool.revision.into(),
             hash: tool.hash.into(),
@@ -84,22 +84,22 @@ impl<'a> Gathered<'a> {
 
     fn refuse_decision(
         &self,
-        flaw: Flaw,
+        field_error: FieldError,
         granted: &Granted<'a>,
         findings: &mut Findings,
     ) -> Option<Resolution> {
-        let limit = match flaw.path.as_str() {
+        let limit = match field_error.path.as_str() {
             "/budget/runCap/requests" => Some(Limit::RunRequests),
             "/budget/runCap/outputTokens" => Some(Limit::RunOutputTokens),
             _ => None,
         };
         let source = granted.budget.sources().into_iter().find(|(other, _)| Some(*other) == limit);
-        let site = source.map_or(Site::new(self.run.meta.key, ""), |(_, site)| site);
-        let at_source = Flaw { path: site.to_string(), ..flaw };
+        let site = source.map_or(FieldLocation::new(self.run.meta.key, ""), |(_, site)| site);
+        let at_source = FieldError { path: site.to_string(), ..field_error };
         findings.add(
             FindingCode::DecisionInvalid,
             site.object,
-            About::subject(&flaw.path),
+            About::subject(&field_error.path),
             at_source,
         );
         None
@@ -215,7 +215,7 @@ impl Granted<'_> {
         let tools = (0..).zip(&self.tools).flat_map(|(index, tool)| {
             tool.sources().into_iter().map(move |source| (Some(index), source))
         });
-        let source = |(tool, (limit, site)): (_, (_, Site<'_>))| {
+        let source = |(tool, (limit, site)): (_, (_, FieldLocation<'_>))| {
             let is_site = |read: &ObjectRead| {
                 read.object.kind == site.object.kind && read.object.name == site.object.name
             };

@@ -11,7 +11,7 @@ use super::view::View;
 use crate::api::FindingCode::{self, *};
 use crate::api::{Dialect, Expectation, Form, Kind, Request};
 use crate::decision::MAX_TOOLS;
-use crate::flaw::{Checked, Flaw, absent, equal, items, present, repeated};
+use crate::field_error::{Checked, FieldError, absent, equal, items, present, repeated};
 use crate::objects::agent::{Agent, Wrapper};
 use crate::objects::catalogue::{Profile, Tool};
 use crate::objects::connection::Connection;
@@ -112,7 +112,7 @@ impl<'a> Finder<'a, '_> {
                 missing,
                 from,
                 about,
-                Flaw::new(path, Expectation::Form(Form::Present), Some(name)),
+                FieldError::new(path, Expectation::Form(Form::Present), Some(name)),
             );
             return None;
         };

@@ -11,7 +11,7 @@ use crate::admission::{HOST_TOOL_MILLIS, Method, check_no_credential};
 use crate::api::FindingCode::*;
 use crate::api::{Dialect, Form, Limit, Protocol, Request};
 use crate::decision::incarnation;
-use crate::flaw::{Flaw, any_of, at_most, bytes, equal, items, signed};
+use crate::field_error::{FieldError, any_of, at_most, bytes, equal, items, signed};
 use crate::json::{MAX_DEPTH, MAX_DOCUMENT_BYTES, Path, Texts, Value};
 use crate::limits::common_hosts;
 use crate::objects::catalogue::Tool;
@@ -86,9 +86,9 @@ impl<'a> Gathered<'a> {
 pub fn warn_of_parameters(connection: &Object<'_, Connection<'_>>, findings: &mut Findings) {
     let spec = &connection.spec;
     if let (Some(members), Ok(protocol)) = (spec.parameters, Protocol::named("", spec.protocol)) {
-        let flaws = parameters::forwarding_flaws(members, protocol, &[], spec.request_tokens());
+        let errors = parameters::forwarding_errors(members, protocol, &[], spec.request_tokens());
         let key = connection.meta.key;
-        findings.check_all(ParameterNotAllowed, key, About::NOTHING, "/spec/parameters", &flaws);
+        findings.check_all(ParameterNotAllowed, key, About::NOTHING, "/spec/parameters", &errors);
     }
 }
 
@@ -104,9 +104,14 @@ pub fn warn_of_tool(tool: &Object<'_, Tool<'_>>, dialect: Dialect, findings: &mu
     if spec.declared.limits.hosts.is_some() {
         let (about, checked) = match Method::of(spec.artifact.entry_point) {
             Ok(method) => (about.allowed_in(Dialect::Sympozium012), method.check_allowed(dialect)),
-            Err(flaw) => (about, Err(flaw)),
+            Err(field_error) => (about, Err(field_error)),
         };
-        findings.check(HostRefusesTool, key, about, checked.map_err(|flaw| flaw.under("/spec")));
+        findings.check(
+            HostRefusesTool,
+            key,
+            about,
+            checked.map_err(|field_error| field_error.under("/spec")),
+        );
     }
     warn_of_spec(&tool.meta, TOOL_LEVELS, findings);
 }
@@ -124,16 +129,17 @@ fn warn_of_disjoint_hosts<'a>(
         let before = common.unwrap_or(hosts);
         let left = common.insert(common_hosts(before, hosts, arena));
         if let Some(site) = granted.host_sites.last().filter(|_| left.is_empty()) {
-            let flaw = Flaw::new(site, any_of(before.iter()), Some(&Value::from(hosts).compact()));
+            let field_error =
+                FieldError::new(site, any_of(before.iter()), Some(&Value::from(hosts).compact()));
             let about = About::subject(&granted.tool.meta.key.name);
-            return findings.add(HostNeedsCommonHost, site.object, about, flaw);
+            return findings.add(HostNeedsCommonHost, site.object, about, field_error);
         }
     }
 }
 
 fn warn_of_spec(meta: &Meta<'_>, levels_above: usize, findings: &mut Findings) {
     let storable = if levels_above + meta.raw_spec.depth() > MAX_DEPTH {
-        Err(Flaw::unshown("/spec", Form::Shallow))
+        Err(FieldError::unshown("/spec", Form::Shallow))
     } else {
         check_no_credential(meta.raw_spec, &Path::Root.member("spec"))
     };

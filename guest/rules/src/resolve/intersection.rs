@@ -7,15 +7,15 @@ use bumpalo::Bump;
 
 use super::findings::{About, Findings};
 use super::selection::PolicyRef;
-use super::source::{Site, Sourced};
+use super::source::{FieldLocation, Sourced};
 use super::view::Policies;
 use crate::api::FindingCode::{self, *};
-use crate::api::{Dialect, Expectation, Form};
+use crate::api::{CeilingKind, Dialect, Expectation, Form};
 use crate::digest;
-use crate::flaw::{Flaw, any_of, lists, matches, repeated, repeats};
+use crate::field_error::{FieldError, any_of, lists, matches, repeated, repeats};
 use crate::json::Value;
 use crate::objects::origin::ORIGIN_PATTERN;
-use crate::objects::policy::{Ceilings, Entries, Policy};
+use crate::objects::policy::{Entries, Policy};
 use crate::objects::run::Class;
 use crate::objects::{Meta, Reference};
 
@@ -23,18 +23,6 @@ pub struct Intersection<'a> {
     /// Sorted by name. Empty only where a finding already says why.
     selected: Vec<PolicyRef<'a>>,
     pub dialect: Dialect,
-}
-
-/// One member of a policy's `ceilings`.
-#[derive(Clone, Copy)]
-pub struct Ceiling(&'static str, fn(&Ceilings) -> i64);
-
-impl Ceiling {
-    pub const TURNS: Self = Self("/maxTurns", |all| all.turns);
-    pub const REQUESTS: Self = Self("/maxModelRequests", |all| all.requests);
-    pub const OUTPUT_TOKENS: Self = Self("/maxOutputTokens", |all| all.output_tokens);
-    pub const LEASE_SECONDS: Self = Self("/maxParentLeaseSeconds", |all| all.lease_seconds);
-    pub const TURN_SECONDS: Self = Self("/maxTurnSeconds", |all| all.turn_seconds);
 }
 
 impl<'a> Intersection<'a> {
@@ -55,20 +43,28 @@ impl<'a> Intersection<'a> {
         }
         // Nobody can say whom a broken selector was meant to restrict, so it blocks everyone.
         for policy in &policies.invalid {
-            let flaws = policy.spec.selector.flaws();
+            let errors = policy.spec.selector.errors();
             findings.check_all(
                 SelectorInvalid,
                 policy.meta.key,
                 About::NOTHING,
                 "/spec/namespaceSelector",
-                &flaws,
+                &errors,
             );
         }
         if let (Some(namespace), [], []) = (namespace, &*policies.selected, &*policies.invalid) {
             let labels = Value::Object(namespace.labels).compact();
-            let flaw =
-                Flaw::new("/metadata/labels", Expectation::Form(Form::Present), Some(&labels));
-            findings.add(NoPolicySelects, namespace.key, About::subject(&namespace.key.name), flaw);
+            let field_error = FieldError::new(
+                "/metadata/labels",
+                Expectation::Form(Form::Present),
+                Some(&labels),
+            );
+            findings.add(
+                NoPolicySelects,
+                namespace.key,
+                About::subject(&namespace.key.name),
+                field_error,
+            );
         }
         policies.selected.iter().for_each(|policy| check_readable(policy, findings));
         Self { selected: policies.selected, dialect }
@@ -96,13 +92,14 @@ impl<'a> Intersection<'a> {
     }
 
     /// Each policy's value for one ceiling.
-    pub fn ceilings(&self, Ceiling(path, value): Ceiling) -> impl Iterator<Item = Sourced<'a>> {
-        let site =
-            move |policy: PolicyRef<'a>| Site::new(policy.meta.key, "/spec/ceilings").field(path);
-        self.policies().map(move |policy| site(policy).sets(value(&policy.spec.ceilings)))
+    pub fn ceilings(&self, kind: CeilingKind) -> impl Iterator<Item = Sourced<'a>> {
+        let site = move |policy: PolicyRef<'a>| {
+            FieldLocation::new(policy.meta.key, "/spec/ceilings").field(kind.definition().path)
+        };
+        self.policies().map(move |policy| site(policy).sets(policy.spec.ceilings.get(kind)))
     }
 
-    pub fn lowest(&self, ceiling: Ceiling) -> Option<Sourced<'a>> {
+    pub fn lowest(&self, ceiling: CeilingKind) -> Option<Sourced<'a>> {
         self.ceilings(ceiling).reduce(Sourced::min)
     }
 
@@ -113,7 +110,7 @@ impl<'a> Intersection<'a> {
     }
 
     /// The digest of `[{name, spec, uid}]`, from each spec's canonical text as it stands.
-    pub fn digest(&self, arena: &'a Bump) -> Result<String, Flaw> {
+    pub fn digest(&self, arena: &'a Bump) -> Result<String, FieldError> {
         let quoted = |text: &str| &*arena.alloc_str(&Value::String(text).compact());
         let mut parts = vec!["["];
         for (index, meta) in self.policies().map(|policy| &policy.meta).enumerate() {
@@ -141,20 +138,20 @@ impl<'a, L> EntryList<'a, L> {
         wanted: Reference<'_>,
         about: About<'_>,
         findings: &mut Findings,
-    ) -> Option<(Site<'a>, &'a L)> {
+    ) -> Option<(FieldLocation<'a>, &'a L)> {
         let (entries, key) = ((self.entries)(&policy.spec), policy.meta.key);
         let Some((index, entry)) = entries.find(wanted) else {
             let listed: Vec<_> =
                 entries.iter().take(64).map(|entry| entry.reference.to_string()).collect();
-            let flaw = Flaw::new(
+            let field_error = FieldError::new(
                 self.path,
                 any_of(listed.iter().map(String::as_str)),
                 Some(&wanted.to_string()),
             );
-            findings.add(self.not_listed, key, about, flaw);
+            findings.add(self.not_listed, key, about, field_error);
             return None;
         };
-        Some((Site::entry_limits(key, self.path, index), entry.limits.as_deref()?))
+        Some((FieldLocation::entry_limits(key, self.path, index), entry.limits.as_deref()?))
     }
 }
 
@@ -167,8 +164,8 @@ pub fn check_readable(policy: PolicyRef<'_>, findings: &mut Findings) {
         ("tools", repeats(spec.tools.iter().map(|entry| entry.reference.name))),
     ] {
         for (index, name) in repeats {
-            let flaw = repeated(format_args!("/spec/{list}/{index}/ref/name"), name);
-            findings.add(PolicyEntryRepeated, key, About::subject(&name), flaw);
+            let field_error = repeated(format_args!("/spec/{list}/{index}/ref/name"), name);
+            findings.add(PolicyEntryRepeated, key, About::subject(&name), field_error);
         }
     }
     for (list, patterns) in

@@ -3,9 +3,9 @@
 use super::findings::{About, Findings};
 use super::gather::Found;
 use super::intersection::{EntryList, Intersection};
-use super::source::{Site, Sourced};
+use super::source::{FieldLocation, Sourced};
 use crate::api::FindingCode::*;
-use crate::flaw::at_most;
+use crate::field_error::at_most;
 use crate::limits::RUNTIME_BOUNDS;
 use crate::objects::agent::Wrapper;
 use crate::objects::catalogue::{Profile, RuntimeLimits};
@@ -22,16 +22,16 @@ pub struct Layers<'a> {
 
 impl<'a> Layers<'a> {
     pub fn of(profile: Found<'a, Profile<'a>>) -> Self {
-        let valid = profile.filter(|profile| profile.spec.limits.flaws().is_empty());
+        let valid = profile.filter(|profile| profile.spec.limits.errors().is_empty());
         let profile = valid.map(|profile| {
-            sourced(Site::new(profile.meta.key, "/spec/limits"), &profile.spec.limits)
+            sourced(FieldLocation::new(profile.meta.key, "/spec/limits"), &profile.spec.limits)
         });
         Self { profile, all: Vec::from_iter(profile) }
     }
 
     pub fn add_wrapper(&mut self, wrapper: &Object<'a, Wrapper<'a>>, findings: &mut Findings) {
         if let Some(limits) = &wrapper.spec.limits {
-            self.add(Site::new(wrapper.meta.key, "/spec/cellnLimits"), limits, findings);
+            self.add(FieldLocation::new(wrapper.meta.key, "/spec/cellnLimits"), limits, findings);
         }
     }
 
@@ -61,13 +61,18 @@ impl<'a> Layers<'a> {
         })
     }
 
-    fn add(&mut self, site: Site<'a>, limits: &RuntimeLimits<'a>, findings: &mut Findings) {
+    fn add(
+        &mut self,
+        site: FieldLocation<'a>,
+        limits: &RuntimeLimits<'a>,
+        findings: &mut Findings,
+    ) {
         if !findings.check_all(
             RuntimeLimitsInvalid,
             site.object,
             About::NOTHING,
             site,
-            &limits.flaws(),
+            &limits.errors(),
         ) {
             return;
         }
@@ -85,7 +90,7 @@ impl<'a> Layers<'a> {
     }
 }
 
-fn sourced<'a>(site: Site<'a>, limits: &RuntimeLimits<'a>) -> EffectiveLimits<'a> {
+fn sourced<'a>(site: FieldLocation<'a>, limits: &RuntimeLimits<'a>) -> EffectiveLimits<'a> {
     let mut numbers = limits.numbers.map(|number| site.sets(number));
     numbers
         .iter_mut()

@@ -36,7 +36,7 @@ pub use relevance::{outline_policy, relevant_policies};
 pub use survey::survey_objects;
 
 use crate::api::{Answer, Cluster, Dialect, Expectation, Finding, Mistake, Request};
-use crate::flaw::{bytes, items};
+use crate::field_error::{bytes, items};
 use crate::objects::check_name;
 use store::Store;
 use view::{Known, View};
@@ -71,7 +71,7 @@ pub fn resolve(
 fn answer(known: &Known<'_>, request: &Request, dialect: Dialect) -> Result<Answer, Mistake> {
     check_name("/namespace", &request.namespace)
         .and_then(|()| check_name("/run", &request.run))
-        .map_err(|flaw| flaw.mistake("request", None))?;
+        .map_err(|field_error| field_error.mistake("request", None))?;
     let arena = Bump::new();
     let replacements = Store::parse(&request.replacements, "replacements", &arena)?;
     let original = request.turn.as_ref().and_then(|turn| turn.original.as_ref());
@@ -90,7 +90,9 @@ fn check_limits(cluster: &Cluster, requests: &[Request]) -> Result<(), Mistake> 
         ("searched", items("", cluster.searched.len(), 0..=MAX_OBJECTS)),
     ]
     .into_iter()
-    .try_for_each(|(argument, checked)| checked.map_err(|flaw| flaw.mistake(argument, None)))
+    .try_for_each(|(argument, checked)| {
+        checked.map_err(|field_error| field_error.mistake(argument, None))
+    })
 }
 
 pub fn check_objects<'o>(
@@ -98,7 +100,7 @@ pub fn check_objects<'o>(
 ) -> Result<(), Mistake> {
     items("", objects.clone().count(), 0..=MAX_OBJECTS)
         .and_then(|()| bytes("", objects.map(Vec::len).sum(), 0..=MAX_INPUT_BYTES))
-        .map_err(|flaw| flaw.mistake("objects", None))
+        .map_err(|field_error| field_error.mistake("objects", None))
 }
 
 fn saved_reads(request: &Request) -> usize {

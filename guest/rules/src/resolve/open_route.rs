@@ -3,10 +3,10 @@
 use super::effective::Trial;
 use super::findings::Findings;
 use super::origin_classes::OriginLists;
-use super::route::Wanted;
+use super::route::RequestedRoute;
 use super::selection::PolicyRef;
 use crate::api::{EntryKind, OpenRoute, OriginPattern};
-use crate::flaw::Checked;
+use crate::field_error::Checked;
 use crate::json::Texts;
 
 impl Trial<'_> {
@@ -41,7 +41,7 @@ impl Trial<'_> {
         } else if let Some(key) = limiting().next().map(|policy| policy.meta.key) {
             // No origin is left, so any one that the first list allows shows what cancels it.
             let (origin, mut findings) = (lists.first_allowed(), Findings::default());
-            let wanted = Wanted {
+            let wanted = RequestedRoute {
                 run: key,
                 connection: key,
                 provider: "",

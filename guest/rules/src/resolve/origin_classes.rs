@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::api::{self, Expectation, Form, Mistake, OpenRoute, OriginClass, OriginVerdicts};
-use crate::flaw::{Checked, Flaw, at_most, items, signed};
+use crate::field_error::{Checked, FieldError, at_most, items, signed};
 use crate::objects::origin::{Origin, OriginPattern};
 
 const MAX_ROUTES: i64 = 8;
@@ -15,7 +15,7 @@ pub fn classify_origins(
     routes: &[OpenRoute],
     origins: &[String],
 ) -> Result<OriginVerdicts, Mistake> {
-    let blame = |flaw: Flaw| flaw.mistake("routes", None);
+    let blame = |field_error: FieldError| field_error.mistake("routes", None);
     items("", routes.len(), 0..=MAX_ROUTES).map_err(blame)?;
     let lists: Vec<_> =
         routes.iter().map(OriginLists::parse).collect::<Result<_, _>>().map_err(blame)?;
@@ -27,7 +27,7 @@ pub fn classify_origins(
         let origin = Origin::of(&format!("{text}/"));
         origin
             .map(|origin| verdicts(&origin))
-            .map_err(|_| Flaw::unshown("", Form::Origin).mistake("origins", Some(index)))
+            .map_err(|_| FieldError::unshown("", Form::Origin).mistake("origins", Some(index)))
     });
     Ok(OriginVerdicts {
         origins: origins.collect::<Result<_, _>>()?,
@@ -47,10 +47,11 @@ pub struct OriginLists<'a> {
 }
 
 impl<'a> OriginLists<'a> {
-    pub fn parse(route: &'a OpenRoute) -> Result<Self, Flaw> {
+    pub fn parse(route: &'a OpenRoute) -> Result<Self, FieldError> {
         let parse = |api::OriginPattern { text, .. }: &'a api::OriginPattern| {
-            OriginPattern::parse(text)
-                .ok_or_else(|| Flaw::new("", Expectation::Form(Form::OriginPattern), Some(text)))
+            OriginPattern::parse(text).ok_or_else(|| {
+                FieldError::new("", Expectation::Form(Form::OriginPattern), Some(text))
+            })
         };
         let list = |patterns: &'a Vec<_>| patterns.iter().map(parse).collect();
         Ok(Self {
@@ -60,7 +61,7 @@ impl<'a> OriginLists<'a> {
     }
 
     /// An origin that the lists admit, if there is any.
-    pub fn example(&self) -> Result<Option<String>, Flaw> {
+    pub fn example(&self) -> Result<Option<String>, FieldError> {
         let patterns = Vec::from_iter(self.patterns());
         if self.allowed.is_empty() {
             return Ok(Some(format!("https://{}", unnamed_host(&hosts(&patterns)))));
@@ -95,7 +96,7 @@ struct Class {
 }
 
 /// `more_origins` will be tried as well, and count toward the limit.
-fn classes(patterns: &[&OriginPattern<'_>], more_origins: usize) -> Result<Vec<Class>, Flaw> {
+fn classes(patterns: &[&OriginPattern<'_>], more_origins: usize) -> Result<Vec<Class>, FieldError> {
     let affordable = |origins: usize| -> Checked {
         at_most(
             "/patterns",

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use super::effective::Trial;
 use super::findings::{About, Findings};
 use super::intersection::Intersection;
-use super::route::Wanted;
+use super::route::RequestedRoute;
 use super::selection::PolicyRef;
 use crate::api::{self, EntryKind, Expectation, FindingCode, Form};
-use crate::flaw::{Flaw, equal, matches, one_of, other_than, shown};
+use crate::field_error::{FieldError, equal, matches, one_of, other_than, shown};
 use crate::objects::connection::provider_checks;
 use crate::objects::origin::Origin;
 use crate::objects::policy::AllowedRoute;
@@ -56,7 +56,7 @@ impl Trial<'_> {
                     );
                     match reached {
                         Ok(origin) => {
-                            let wanted = Wanted {
+                            let wanted = RequestedRoute {
                                 run: key,
                                 connection: key,
                                 provider,
@@ -68,11 +68,11 @@ impl Trial<'_> {
                             self.policies.admit_route(&wanted, &mut findings);
                             findings.relate_all(|| key.place(path));
                         }
-                        Err(flaw) => findings.add(
+                        Err(field_error) => findings.add(
                             FindingCode::EntryUnusable,
                             key,
                             About::subject(&subject),
-                            flaw.under(path),
+                            field_error.under(path),
                         ),
                     }
                     if self.passes(EntryKind::Route, subject, key, path, findings) {
@@ -97,7 +97,7 @@ fn reachable(
     route: &AllowedRoute<'_>,
     (origin_index, text): (usize, &str),
     (model_index, model): (usize, &str),
-) -> Result<Origin, Flaw> {
+) -> Result<Origin, FieldError> {
     provider_checks(route.provider, route.protocol).into_iter().collect::<Result<(), _>>()?;
     one_of("/auth", route.auth, &["secret", "none"])?;
     if !route.models.is_wildcard() {
@@ -106,9 +106,10 @@ fn reachable(
     }
     let path = format_args!("/endpointOrigins/{origin_index}");
     let origin = Origin::of(&format!("{text}/"))
-        .map_err(|_| Flaw::new(path, Expectation::Form(Form::Origin), None))?;
+        .map_err(|_| FieldError::new(path, Expectation::Form(Form::Origin), None))?;
     // What follows the origin may be a password or a key.
-    equal(path, text, &origin.text).map_err(|flaw| Flaw { found: None, ..flaw })?;
+    equal(path, text, &origin.text)
+        .map_err(|field_error| FieldError { found: None, ..field_error })?;
     if !origin.is_https {
         equal("/auth", route.auth, "none")?;
     }

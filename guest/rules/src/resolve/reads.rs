@@ -10,7 +10,7 @@ use super::gather::Gathered;
 use crate::api::{Check, Failure, FindingCode, Form, ObjectRead, Reason, Saved};
 use crate::decision::Decision;
 use crate::digest;
-use crate::flaw::{Flaw, Verdict, items};
+use crate::field_error::{FieldError, Verdict, items};
 use crate::json::Value;
 use crate::objects::{Key, Meta};
 
@@ -60,7 +60,7 @@ impl<'a> Gathered<'a> {
                 FindingCode::ChangedBetweenReads,
                 self.run.meta.key,
                 About::subject(&subject),
-                Flaw::unshown("", Form::Unchanged),
+                FieldError::unshown("", Form::Unchanged),
             );
         }
         !findings.is_blocked()
@@ -83,7 +83,7 @@ pub fn revalidate(saved: &Saved, fresh: &Saved) -> Result<(), Failure> {
     same("/run/namespaceUid", Reason::NamespaceUidMismatch)?;
     let [before, after] = [before, after].map(|decision| {
         Vec::from_iter(
-            decision.members.tools.iter().map(|tool| (tool.name, tool.revision, tool.hash)),
+            decision.members().tools.iter().map(|tool| (tool.name, tool.revision, tool.hash)),
         )
     });
     if before != after && BTreeSet::from_iter(before) == BTreeSet::from_iter(after) {
@@ -94,7 +94,7 @@ pub fn revalidate(saved: &Saved, fresh: &Saved) -> Result<(), Failure> {
     same("", Reason::PolicyContracted)?;
     first_change(&saved.read_set, &fresh.read_set)
         .map_or(Ok(()), |changed| {
-            Err(Flaw::unshown(
+            Err(FieldError::unshown(
                 format_args!("/readSet/{}/{}", changed.kind.name(), changed.name),
                 Form::Unchanged,
             ))

@@ -8,7 +8,7 @@ use super::check_objects;
 use super::selection::PolicyIndex;
 use super::store::Store;
 use crate::api::{Failure, Kind};
-use crate::flaw::Verdict;
+use crate::field_error::Verdict;
 use crate::json::{Value, object};
 use crate::objects::policy::Policy;
 use crate::objects::{Meta, Object};

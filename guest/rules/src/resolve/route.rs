@@ -6,7 +6,9 @@ use super::intersection::Intersection;
 use super::selection::PolicyRef;
 use crate::api::FindingCode::*;
 use crate::api::{Dialect, Expectation};
-use crate::flaw::{Checked, Flaw, absent, any_of, equal, flag, lists, other_than, present, shown};
+use crate::field_error::{
+    Checked, FieldError, absent, any_of, equal, flag, lists, other_than, present, shown,
+};
 use crate::objects::connection::Connection;
 use crate::objects::origin::{Origin, OriginPattern};
 use crate::objects::policy::AllowedRoute;
@@ -16,7 +18,7 @@ use crate::objects::{Key, Object};
 type ConnectionRef<'a> = &'a Object<'a, Connection<'a>>;
 
 /// What a run asks every policy to allow.
-pub struct Wanted<'a> {
+pub struct RequestedRoute<'a> {
     /// The objects that asked.
     pub run: Key<'a>,
     pub connection: Key<'a>,
@@ -40,7 +42,7 @@ impl<'a> Gathered<'a> {
         let (key, spec) = (connection.meta.key, &connection.spec);
         let about = About::subject(&key.name);
 
-        findings.check_all(ConnectionInvalid, key, about, "/spec", &spec.flaws());
+        findings.check_all(ConnectionInvalid, key, about, "/spec", &spec.errors());
         findings.check(
             ConnectionDisabled,
             key,
@@ -67,13 +69,13 @@ impl<'a> Gathered<'a> {
                 RouteOverridden,
                 run,
                 about,
-                checked.map_err(|flaw| flaw.under("/spec/model")),
+                checked.map_err(|field_error| field_error.under("/spec/model")),
             );
         }
         self.check_secret_granted(connection, findings);
         let origin = check_endpoint(connection, self.policies.dialect, findings);
         self.policies.admit_route(
-            &Wanted {
+            &RequestedRoute {
                 run,
                 connection: key,
                 provider: spec.provider,
@@ -105,9 +107,10 @@ impl<'a> Gathered<'a> {
         if agent.spec.connection_ref != key.name
             && !granted.clone().any(|secret| secret == spec.secret_ref)
         {
-            let flaw = Flaw::new("/spec/authRefs", any_of(granted), Some(spec.secret_ref));
+            let field_error =
+                FieldError::new("/spec/authRefs", any_of(granted), Some(spec.secret_ref));
             let about = About::subject(&key.name).asked_at(key, &"/spec/secretRef");
-            findings.add(SecretNotGranted, agent.meta.key, about, flaw);
+            findings.add(SecretNotGranted, agent.meta.key, about, field_error);
         }
     }
 }
@@ -141,8 +144,13 @@ pub fn check_endpoint(
 ) -> Option<Origin> {
     let (key, spec) = (connection.meta.key, &connection.spec);
     let origin = Origin::of(spec.endpoint)
-        .map_err(|flaw| {
-            findings.add(ConnectionInvalid, key, About::subject(&key.name), flaw.under("/spec"))
+        .map_err(|field_error| {
+            findings.add(
+                ConnectionInvalid,
+                key,
+                About::subject(&key.name),
+                field_error.under("/spec"),
+            )
         })
         .ok()?;
     let about = About::subject(&origin.text).asked_at(key, &"/spec/endpoint");
@@ -159,7 +167,7 @@ pub fn check_endpoint(
 
 impl Intersection<'_> {
     /// Step f.
-    pub fn admit_route(&self, wanted: &Wanted<'_>, findings: &mut Findings) {
+    pub fn admit_route(&self, wanted: &RequestedRoute<'_>, findings: &mut Findings) {
         for policy in self.policies() {
             if !self.is_open(policy) {
                 wanted.check_routes(policy, findings);
@@ -171,7 +179,7 @@ impl Intersection<'_> {
     }
 }
 
-impl Wanted<'_> {
+impl RequestedRoute<'_> {
     /// One route must match on everything. The nearest miss is reported, as the one to edit.
     fn check_routes(&self, policy: PolicyRef<'_>, findings: &mut Findings) {
         let (key, routes) = (policy.meta.key, &policy.spec.routes);
@@ -185,7 +193,7 @@ impl Wanted<'_> {
         let Some((index, nearest)) =
             candidates().min_by_key(|(_, route)| self.differences(route).count())
         else {
-            let flaw = Flaw::new(
+            let field_error = FieldError::new(
                 "/spec/routes",
                 any_of(routes.iter().map(|route| route.provider)),
                 Some(provider),
@@ -199,12 +207,12 @@ impl Wanted<'_> {
                 RouteNotInPolicy,
                 key,
                 about.asked_at(connection, &"/spec/provider"),
-                flaw,
+                field_error,
             );
         };
-        for (flaw, object, path) in self.differences(nearest) {
-            let flaw = flaw.under(format_args!("/spec/routes/{index}"));
-            findings.add(RouteNotInPolicy, key, about.asked_at(object, &path), flaw);
+        for (field_error, object, path) in self.differences(nearest) {
+            let field_error = field_error.under(format_args!("/spec/routes/{index}"));
+            findings.add(RouteNotInPolicy, key, about.asked_at(object, &path), field_error);
         }
     }
 
@@ -212,13 +220,13 @@ impl Wanted<'_> {
     fn differences(
         &self,
         route: &AllowedRoute<'_>,
-    ) -> impl Iterator<Item = (Flaw, Key<'_>, &'static str)> {
+    ) -> impl Iterator<Item = (FieldError, Key<'_>, &'static str)> {
         let key = self.connection;
         let any_model = self.model.is_empty() || route.models.is_wildcard();
         let model = match self.model {
             _ if any_model => Ok(()),
             // `effective` asks this for every model, and `*` beside other names is no wildcard.
-            "*" => Err(Flaw::new("/models", any_of(route.models.iter()), Some("*"))),
+            "*" => Err(FieldError::new("/models", any_of(route.models.iter()), Some("*"))),
             model => lists("/models", route.models, model),
         };
         let origin = self
@@ -244,20 +252,20 @@ impl Wanted<'_> {
         for (index, pattern) in spec.denied_origins.iter().enumerate() {
             if OriginPattern::parse(pattern).is_some_and(|pattern| origin.is_denied_by(&pattern)) {
                 let expected = Expectation::OtherThan(shown(pattern));
-                let flaw = Flaw::new(
+                let field_error = FieldError::new(
                     format_args!("/spec/deniedOrigins/{index}"),
                     expected,
                     Some(&origin.text),
                 );
-                findings.add(OriginDenied, key, about, flaw);
+                findings.add(OriginDenied, key, about, field_error);
             }
         }
         let allowed = spec.allowed_origins;
         let mut patterns = allowed.iter().filter_map(OriginPattern::parse);
         if !allowed.is_empty() && !patterns.any(|pattern| origin.is_allowed_by(&pattern)) {
-            let flaw =
-                Flaw::new("/spec/allowedOrigins", any_of(allowed.iter()), Some(&origin.text));
-            findings.add(OriginNotAllowed, key, about, flaw);
+            let field_error =
+                FieldError::new("/spec/allowedOrigins", any_of(allowed.iter()), Some(&origin.text));
+            findings.add(OriginNotAllowed, key, about, field_error);
         }
     }
 }

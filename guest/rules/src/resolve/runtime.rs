@@ -8,7 +8,7 @@ use super::layers::{EffectiveLimits, Layers};
 use crate::api::FindingCode::*;
 use crate::api::Form;
 use crate::decision::MAX_TOOLS;
-use crate::flaw::{Flaw, any_of, bytes, items, lists, signed};
+use crate::field_error::{FieldError, any_of, bytes, items, lists, signed};
 use crate::json::{Parser, Reading, Shape, Value};
 use crate::objects::catalogue::Profile;
 use crate::objects::run::Class;
@@ -28,7 +28,7 @@ impl<'a> Gathered<'a> {
         let about = About::NOTHING.asked_at(self.run.meta.key, &class_path);
         if let Some(profile) = self.profile {
             let (key, spec) = (profile.meta.key, &profile.spec);
-            findings.check_all(ProfileInvalid, key, About::NOTHING, "/spec", &spec.flaws());
+            findings.check_all(ProfileInvalid, key, About::NOTHING, "/spec", &spec.errors());
             let is_listed = lists("/spec/lifecycles", spec.lifecycles, class.in_profile());
             findings.check(LifecycleNotInProfile, key, about, is_listed);
         }
@@ -75,7 +75,7 @@ impl<'a> Gathered<'a> {
                     TextHoldsNul,
                     key,
                     About::subject(&name),
-                    Flaw::unshown(path, Form::NoNul),
+                    FieldError::unshown(path, Form::NoNul),
                 );
             }
         }
@@ -102,8 +102,8 @@ impl<'a> Gathered<'a> {
         let difference =
             asked.iter().zip(&tools).enumerate().find(|(_, (asked, tool))| asked != tool);
         let count = signed(tools.len());
-        let flaw = match difference {
-            Some((index, (asked, tool))) => Err(Flaw::new(
+        let field_error = match difference {
+            Some((index, (asked, tool))) => Err(FieldError::new(
                 format_args!("{TOOL_REFS}/{index}"),
                 any_of([tool.to_string().as_str()]),
                 Some(&asked.to_string()),
@@ -112,7 +112,7 @@ impl<'a> Gathered<'a> {
         };
         let about =
             About::subject(&profile.meta.key.name).asked_at(profile.meta.key, &TOOLBOX_PATH);
-        findings.check(ToolboxMismatch, self.run.meta.key, about, flaw);
+        findings.check(ToolboxMismatch, self.run.meta.key, about, field_error);
     }
 }
 
@@ -130,7 +130,7 @@ pub fn toolbox<'t>(
             ToolboxUnreadable,
             profile.meta.key,
             About::NOTHING,
-            Flaw::unshown(TOOLBOX_PATH, Form::ToolList),
+            FieldError::unshown(TOOLBOX_PATH, Form::ToolList),
         );
     }
     tools

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::store::Shelf;
+use super::store::ObjectsByKey;
 use crate::json::Member;
 use crate::objects::Object;
 use crate::objects::policy::Policy;
@@ -20,13 +20,13 @@ pub struct PolicyIndex<'a> {
 }
 
 impl<'a> PolicyIndex<'a> {
-    pub fn new(policies: &'a Shelf<'a, Policy<'a>>) -> Self {
+    pub fn new(policies: &'a ObjectsByKey<'a, Policy<'a>>) -> Self {
         let mut index = Self::default();
         for policy in policies.values() {
             let selector = &policy.spec.selector;
             if policy.meta.deleting {
                 index.deleting.push(policy);
-            } else if !selector.flaws().is_empty() {
+            } else if !selector.errors().is_empty() {
                 index.invalid.push(policy);
             } else {
                 index.file(policy);

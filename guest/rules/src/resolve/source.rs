@@ -7,7 +7,7 @@ use crate::objects::Key;
 
 /// A field of an object. It prints as the field's path.
 #[derive(Clone, Copy)]
-pub struct Site<'a> {
+pub struct FieldLocation<'a> {
     pub object: Key<'a>,
     base: &'static str,
     /// For a policy, the entry of the list at `base` whose `limits` hold the field.
@@ -15,7 +15,7 @@ pub struct Site<'a> {
     field: &'static str,
 }
 
-impl<'a> Site<'a> {
+impl<'a> FieldLocation<'a> {
     pub fn new(object: Key<'a>, base: &'static str) -> Self {
         Self { object, base, entry: None, field: "" }
     }
@@ -33,7 +33,7 @@ impl<'a> Site<'a> {
     }
 }
 
-impl Display for Site<'_> {
+impl Display for FieldLocation<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(self.base)?;
         if let Some(entry) = self.entry {
@@ -46,7 +46,7 @@ impl Display for Site<'_> {
 #[derive(Clone, Copy)]
 pub struct Sourced<'a> {
     pub value: i64,
-    pub site: Site<'a>,
+    pub site: FieldLocation<'a>,
 }
 
 impl Sourced<'_> {
@@ -60,4 +60,4 @@ impl Sourced<'_> {
     }
 }
 
-pub type Sources<'a> = Vec<(Limit, Site<'a>)>;
+pub type Sources<'a> = Vec<(Limit, FieldLocation<'a>)>;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bumpalo::Bump;
 
 use crate::api::{Kind, Mistake};
-use crate::flaw::{Checked, one_of, repeated};
+use crate::field_error::{Checked, one_of, repeated};
 use crate::json::Parser;
 use crate::objects::agent::{Agent, Wrapper};
 use crate::objects::catalogue::{Profile, Tool};
@@ -15,26 +15,26 @@ use crate::objects::run::Run;
 use crate::objects::turn::Turn;
 use crate::objects::{Key, Meta, Namespace, Object, Spec};
 
-pub type Shelf<'a, S> = BTreeMap<Key<'a>, Box<Object<'a, S>>>;
+pub type ObjectsByKey<'a, S> = BTreeMap<Key<'a>, Box<Object<'a, S>>>;
 
-/// A kind that has a shelf in the store.
+/// A kind whose objects the store holds.
 pub trait Stored<'a>: Sized {
     const KIND: Kind;
 
-    fn shelf<'s>(store: &'s Store<'a>) -> &'s Shelf<'a, Self>;
+    fn objects<'s>(store: &'s Store<'a>) -> &'s ObjectsByKey<'a, Self>;
 }
 
 macro_rules! store {
-    ($($shelf:ident: $kind:ident => $spec:ty),* $(,)?) => {
+    ($($field:ident: $kind:ident => $spec:ty),* $(,)?) => {
         #[derive(Default)]
         pub struct Store<'a> {
-            $(pub $shelf: Shelf<'a, $spec>),*
+            $(pub $field: ObjectsByKey<'a, $spec>),*
         }
 
         impl<'a> Store<'a> {
             fn add(&mut self, meta: Meta<'a>) -> Checked {
                 match meta.key.kind {
-                    $(Kind::$kind => shelve(&mut self.$shelf, meta),)*
+                    $(Kind::$kind => insert_object(&mut self.$field, meta),)*
                     Kind::Secret => one_of("/kind", "Secret", &[]),
                 }
             }
@@ -43,8 +43,8 @@ macro_rules! store {
         $(impl<'a> Stored<'a> for $spec {
             const KIND: Kind = Kind::$kind;
 
-            fn shelf<'s>(store: &'s Store<'a>) -> &'s Shelf<'a, Self> {
-                &store.$shelf
+            fn objects<'s>(store: &'s Store<'a>) -> &'s ObjectsByKey<'a, Self> {
+                &store.$field
             }
         })*
     };
@@ -81,15 +81,15 @@ impl<'a> Store<'a> {
             Meta::parse(json, &mut parser)
                 .inspect(|meta| keys.push(meta.key))
                 .and_then(|meta| store.add(meta))
-                .map_err(|flaw| flaw.mistake(argument, Some(index)))?;
+                .map_err(|field_error| field_error.mistake(argument, Some(index)))?;
         }
         Ok((store, keys))
     }
 }
 
-fn shelve<'a, S: Spec<'a>>(shelf: &mut Shelf<'a, S>, meta: Meta<'a>) -> Checked {
+fn insert_object<'a, S: Spec<'a>>(objects: &mut ObjectsByKey<'a, S>, meta: Meta<'a>) -> Checked {
     let key = meta.key;
-    match shelf.insert(key, Box::new(Object::read(meta)?)) {
+    match objects.insert(key, Box::new(Object::read(meta)?)) {
         Some(_) => Err(repeated("/metadata/name", key.name)),
         None => Ok(()),
     }

@@ -14,7 +14,7 @@ use super::store::Store;
 use super::view::Policies;
 use crate::api::FindingCode::*;
 use crate::api::{Dialect, Kind, Mistake, Selection, Survey};
-use crate::flaw::present;
+use crate::field_error::present;
 use crate::objects::catalogue::{Profile, Tool};
 use crate::objects::run::Class;
 use crate::objects::{Key, Object, Reference};
@@ -58,7 +58,7 @@ pub fn survey_objects(objects: &[Vec<u8>], dialect: Dialect) -> Result<Survey, M
             present("/spec/runtimeProfiles", !spec.profiles.is_empty()),
         );
         Intersection::alone(policy, dialect).check_ceilings(Class::Direct, &mut findings);
-        if spec.selector.flaws().is_empty() {
+        if spec.selector.errors().is_empty() {
             selections.push(Selection {
                 policy: key.name.into(),
                 requirements: spec.selector.requirements(),
@@ -73,7 +73,13 @@ pub fn survey_objects(objects: &[Vec<u8>], dialect: Dialect) -> Result<Survey, M
         toolbox(profile, &arena, &mut findings);
     }
     for tool in store.tools.values() {
-        findings.check_all(ToolInvalid, tool.meta.key, About::NOTHING, "/spec", &tool.spec.flaws());
+        findings.check_all(
+            ToolInvalid,
+            tool.meta.key,
+            About::NOTHING,
+            "/spec",
+            &tool.spec.errors(),
+        );
         check_tool(tool, &mut findings);
         warn_of_tool(tool, dialect, &mut findings);
     }
@@ -83,7 +89,7 @@ pub fn survey_objects(objects: &[Vec<u8>], dialect: Dialect) -> Result<Survey, M
             connection.meta.key,
             About::NOTHING,
             "/spec",
-            &connection.spec.flaws(),
+            &connection.spec.errors(),
         );
         if is_valid {
             warn_of_parameters(connection, &mut findings);
@@ -105,7 +111,7 @@ pub fn survey_objects(objects: &[Vec<u8>], dialect: Dialect) -> Result<Survey, M
 pub fn check_profile(profile: &Object<'_, Profile<'_>>, findings: &mut Findings) {
     let key = profile.meta.key;
     findings.check(ProfileNotLive, key, About::NOTHING, profile.meta.check_live());
-    findings.check_all(ProfileInvalid, key, About::NOTHING, "/spec", &profile.spec.flaws());
+    findings.check_all(ProfileInvalid, key, About::NOTHING, "/spec", &profile.spec.errors());
     findings.check(SpecNotDigestible, key, About::NOTHING, profile.meta.canonical_spec().map(drop));
 }
 
@@ -121,7 +127,7 @@ pub fn check_tool(tool: &Object<'_, Tool<'_>>, findings: &mut Findings) {
 }
 
 macro_rules! published {
-    ($method:ident: $shelf:ident, $kind:ident, $spec:ident, $missing:ident, $mismatch:ident) => {
+    ($method:ident: $field:ident, $kind:ident, $spec:ident, $missing:ident, $mismatch:ident) => {
         /// The one that the reference at `path` of `from` names, or else a finding.
         pub fn $method(
             &self,
@@ -131,7 +137,7 @@ macro_rules! published {
             findings: &mut Findings,
         ) -> Option<&Object<'a, $spec<'a>>> {
             let (found, about) = (
-                self.$shelf.get(&Key::new(Kind::$kind, "", wanted.name)),
+                self.$field.get(&Key::new(Kind::$kind, "", wanted.name)),
                 About::subject(&wanted.name),
             );
             findings.check(
@@ -140,7 +146,7 @@ macro_rules! published {
                 about,
                 present(format_args!("{path}/name"), found.is_some()),
             );
-            let revision = crate::flaw::equal(
+            let revision = crate::field_error::equal(
                 format_args!("{path}/revision"),
                 wanted.revision,
                 found?.spec.artifact.revision,

@@ -5,10 +5,10 @@ use bumpalo::Bump;
 use super::findings::{About, Findings};
 use super::gather::{AskedTool, Found, Gathered, TOOL_REFS};
 use super::intersection::{EntryList, Intersection};
-use super::source::{Site, Sources};
+use super::source::{FieldLocation, Sources};
 use crate::api::FindingCode::*;
 use crate::api::Limit;
-use crate::flaw::{Checked, Flaw, absent, any_of, equal, equal_or_null, present};
+use crate::field_error::{Checked, FieldError, absent, any_of, equal, equal_or_null, present};
 use crate::json::{Texts, Value};
 use crate::limits::{SIDE_EFFECTS, TOOL_BOUNDS, ToolLimits, common_hosts};
 use crate::objects::catalogue::Tool;
@@ -18,9 +18,9 @@ pub struct GrantedTool<'a> {
     pub tool: &'a Object<'a, Tool<'a>>,
     pub limits: ToolLimits<'a>,
     /// Where each of `limits.numbers` was set.
-    sites: [Site<'a>; 11],
+    sites: [FieldLocation<'a>; 11],
     /// Each list that narrowed the hosts.
-    pub host_sites: Vec<Site<'a>>,
+    pub host_sites: Vec<FieldLocation<'a>>,
 }
 
 impl<'a> Gathered<'a> {
@@ -45,7 +45,7 @@ impl<'a> Intersection<'a> {
     ) -> Option<GrantedTool<'a>> {
         let mut granted = tool
             .filter(|tool| {
-                findings.check_all(ToolInvalid, tool.meta.key, about, "/spec", &tool.spec.flaws())
+                findings.check_all(ToolInvalid, tool.meta.key, about, "/spec", &tool.spec.errors())
             })
             .map(GrantedTool::new);
         let list = EntryList {
@@ -57,7 +57,7 @@ impl<'a> Intersection<'a> {
             let Some((site, entry)) = list.limits(policy, wanted, about, findings) else {
                 continue;
             };
-            if findings.check_all(ToolLimitsInvalid, site.object, about, site, &entry.flaws())
+            if findings.check_all(ToolLimitsInvalid, site.object, about, site, &entry.errors())
                 && let Some(granted) = &mut granted
             {
                 granted.narrow(&entry.limits, site, wanted, arena, findings);
@@ -69,7 +69,8 @@ impl<'a> Intersection<'a> {
 
 impl<'a> GrantedTool<'a> {
     fn new(tool: &'a Object<'a, Tool<'a>>) -> Self {
-        let (limits, site) = (tool.spec.declared.limits, Site::new(tool.meta.key, "/spec/limits"));
+        let (limits, site) =
+            (tool.spec.declared.limits, FieldLocation::new(tool.meta.key, "/spec/limits"));
         Self {
             tool,
             limits,
@@ -82,13 +83,14 @@ impl<'a> GrantedTool<'a> {
     fn narrow(
         &mut self,
         entry: &ToolLimits<'a>,
-        site: Site<'a>,
+        site: FieldLocation<'a>,
         wanted: Reference<'_>,
         arena: &'a Bump,
         findings: &mut Findings,
     ) {
         let about = About::subject(&wanted).asked_at(self.tool.meta.key, &"/spec/limits");
-        let same_brokers = self.check_same_brokers(entry).map_err(|flaw| flaw.under(site));
+        let same_brokers =
+            self.check_same_brokers(entry).map_err(|field_error| field_error.under(site));
         if !findings.check(ToolBrokerMismatch, site.object, about, same_brokers) {
             return;
         }
@@ -133,7 +135,7 @@ impl<'a> GrantedTool<'a> {
         &mut self,
         hosts: Texts<'a>,
         allowed: Texts<'a>,
-        site: Site<'a>,
+        site: FieldLocation<'a>,
         wanted: Reference<'_>,
         arena: &'a Bump,
         findings: &mut Findings,
@@ -144,13 +146,16 @@ impl<'a> GrantedTool<'a> {
         let left = common_hosts(hosts, allowed, arena);
         match self.host_sites.last() {
             Some(last) if left.is_empty() => {
-                let flaw =
-                    Flaw::new(site, any_of(hosts.iter()), Some(&Value::from(allowed).compact()));
+                let field_error = FieldError::new(
+                    site,
+                    any_of(hosts.iter()),
+                    Some(&Value::from(allowed).compact()),
+                );
                 findings.add(
                     NoCommonHost,
                     site.object,
                     About::subject(&wanted).asked_at(last.object, last),
-                    flaw,
+                    field_error,
                 );
             }
             _ => {

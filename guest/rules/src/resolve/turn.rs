@@ -9,7 +9,7 @@ use super::gather::Gathered;
 use crate::api::FindingCode::*;
 use crate::api::{Form, Kind, Lifecycle, Mistake, ObjectRead, Operation, Saved};
 use crate::decision::{Budget, Cap, Decision};
-use crate::flaw::{Flaw, at_most, equal, equal_or_null};
+use crate::field_error::{FieldError, at_most, equal, equal_or_null};
 use crate::json::Value;
 use crate::objects::Key;
 
@@ -23,8 +23,12 @@ pub struct Original<'a> {
 impl<'a> Original<'a> {
     pub fn parse(saved: &'a Saved, arena: &'a Bump) -> Result<Self, Mistake> {
         let (decision, document) = Decision::parse(&saved.decision, arena)
-            .map_err(|failure| Flaw::of(failure).mistake("original", None))?;
-        Ok(Self { decision: decision.members, json: document.value, read_set: &saved.read_set })
+            .map_err(|failure| FieldError::of(failure).mistake("original", None))?;
+        Ok(Self {
+            decision: decision.into_members(),
+            json: document.value,
+            read_set: &saved.read_set,
+        })
     }
 
     /// Nothing is refilled or extended.
@@ -61,12 +65,12 @@ impl<'a> Gathered<'a> {
                     incarnation,
                 )
             });
-        if let Err(flaw) = is_start {
+        if let Err(field_error) = is_start {
             findings.add(
                 OriginalInvalid,
                 key,
-                About::subject(&flaw.path),
-                Flaw { path: String::new(), ..flaw.clone() },
+                About::subject(&field_error.path),
+                FieldError { path: String::new(), ..field_error.clone() },
             );
         } else {
             let is_in_time =
@@ -112,7 +116,7 @@ impl<'a> Gathered<'a> {
                     ChangedSinceStart,
                     at,
                     About::subject(&member.trim_start_matches('/')),
-                    Flaw::unshown("", Form::Unchanged),
+                    FieldError::unshown("", Form::Unchanged),
                 );
             }
         }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::selection::{PolicyIndex, PolicyRef};
 use super::store::{Store, Stored};
 use crate::api::{Cluster, Kind, Lookup, Mistake, Need, ObjectKey, Secret, SecretPin};
-use crate::flaw::repeated;
+use crate::field_error::repeated;
 use crate::objects::{Key, Meta, Object, check_name};
 
 /// What all the requests of one call share.
@@ -78,7 +78,7 @@ impl<'a> View<'a> {
     ) -> Option<&'a Object<'a, S>> {
         let key = Key::new(S::KIND, namespace, name);
         let stores = [self.replacements, self.known.store];
-        let found = stores.into_iter().find_map(|store| S::shelf(store).get(&key));
+        let found = stores.into_iter().find_map(|store| S::objects(store).get(&key));
         self.found(key, found.map(AsRef::as_ref), || None)
     }
 

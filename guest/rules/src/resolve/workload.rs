@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::selection::PolicyRef;
-use crate::flaw::{Checked, items, signed};
+use crate::field_error::{Checked, items, signed};
 use crate::objects::policy::Policy;
 
 /// Every distinct entry is tried against everything that the policies list, so both have a limit.

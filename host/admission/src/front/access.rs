@@ -4,7 +4,7 @@ use celln_authz_executor::Executor;
 
 use super::{Celln, PATIENCE, acknowledged};
 use crate::rows::{Entry, OperationRow, Rows};
-use crate::{Access, Admission, Error, Phase, Status};
+use crate::{Access, Admission, Error, ErrorKind, Phase, Status};
 
 impl<E: Executor> Admission<E> {
     /// For an operation that was forwarded and is not final. `recorded` is its status in the journal.
@@ -60,8 +60,9 @@ fn record_cleanup(
         .get(&operation.identity.key())
         .filter(|entry| entry.operation_id == operation.id)
         .cloned();
-    let is_unknown_there =
-        |error: &Error| error.status == 404 || error.reason == Some("AUTH_CONTEXT_LOST");
+    let is_unknown_there = |error: &Error| {
+        error.kind.status() == 404 || error.kind.reason() == ErrorKind::ContextLost.reason()
+    };
     if !recorded.cleanup_confirmed {
         match (&told, entry) {
             (Ok(status), Some(entry)) => {

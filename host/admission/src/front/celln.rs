@@ -10,7 +10,7 @@ use reqwest::{Method, StatusCode};
 use serde_json::Value;
 
 use crate::rows::OperationRow;
-use crate::{Error, Status};
+use crate::{Error, ErrorKind, Status};
 
 const MAX_ANSWER_BYTES: usize = 2 << 20;
 const MAX_MESSAGE_BYTES: usize = 512;
@@ -27,7 +27,7 @@ pub struct Celln {
 }
 
 /// Why a call has no answer.
-pub enum Silence {
+pub enum NoAnswer {
     /// Celln certainly did not get it.
     Unsent(anyhow::Error),
     Unknown(anyhow::Error),
@@ -47,7 +47,7 @@ impl Celln {
         body: Vec<u8>,
         permits: &[(&str, &str)],
         patience: Duration,
-    ) -> Result<Answer, Silence> {
+    ) -> Result<Answer, NoAnswer> {
         let request = self.request(Method::POST, &format!("scoped/{call}"), patience)?;
         let request = permits.iter().fold(request, |request, (kind, permit)| {
             request.header(format!("x-celln-{kind}-permit"), *permit)
@@ -55,7 +55,7 @@ impl Celln {
         send(request.header(CONTENT_TYPE, "application/json").body(body)).await
     }
 
-    pub(crate) async fn capabilities(&self, patience: Duration) -> Result<Answer, Silence> {
+    pub(crate) async fn capabilities(&self, patience: Duration) -> Result<Answer, NoAnswer> {
         send(self.request(Method::GET, "capabilities", patience)?).await
     }
 
@@ -64,8 +64,8 @@ impl Celln {
         method: Method,
         path: &str,
         patience: Duration,
-    ) -> Result<reqwest::RequestBuilder, Silence> {
-        let token = (self.token)().map_err(Silence::Unsent)?;
+    ) -> Result<reqwest::RequestBuilder, NoAnswer> {
+        let token = (self.token)().map_err(NoAnswer::Unsent)?;
         Ok(self
             .client
             .request(method, format!("{}/v1/{path}", self.url))
@@ -74,11 +74,11 @@ impl Celln {
     }
 }
 
-async fn send(request: reqwest::RequestBuilder) -> Result<Answer, Silence> {
+async fn send(request: reqwest::RequestBuilder) -> Result<Answer, NoAnswer> {
     let mut response =
         request.send().await.map_err(|error| match error.is_connect() || error.is_builder() {
-            true => Silence::Unsent(error.into()),
-            false => Silence::Unknown(error.into()),
+            true => NoAnswer::Unsent(error.into()),
+            false => NoAnswer::Unknown(error.into()),
         })?;
     let (code, mut body) = (response.status(), Vec::new());
     let read = async {
@@ -88,7 +88,7 @@ async fn send(request: reqwest::RequestBuilder) -> Result<Answer, Silence> {
         }
         Ok(())
     };
-    read.await.map_err(Silence::Unknown)?;
+    read.await.map_err(NoAnswer::Unknown)?;
     Ok(Answer { code, json: serde_json::from_slice(&body).unwrap_or_default(), body })
 }
 
@@ -136,12 +136,12 @@ impl Answer {
             texts.into_iter().rev().chain([plain]).flatten().next().unwrap_or("it gave no cause");
         let message =
             format!("Celln refused: {}", &text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)]);
-        Error { status: self.code.as_u16(), reason, message, cause: None }
+        Error::new(ErrorKind::Relayed { status: self.code.as_u16(), reason }, message)
     }
 }
 
-impl From<Silence> for Error {
-    fn from((Silence::Unsent(cause) | Silence::Unknown(cause)): Silence) -> Self {
+impl From<NoAnswer> for Error {
+    fn from((NoAnswer::Unsent(cause) | NoAnswer::Unknown(cause)): NoAnswer) -> Self {
         Self::no_celln(cause)
     }
 }

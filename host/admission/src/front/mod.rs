@@ -33,8 +33,8 @@ impl Celln {
         let answer = self.post("prepare", body.into(), &[], PATIENCE).await?;
         if !answer.code.is_success() {
             let refusal = answer.refusal();
-            return if refusal.status == 422 {
-                Ok(Placement::Unsupported(refusal.reason))
+            return if refusal.kind.status() == 422 {
+                Ok(Placement::Unsupported(refusal.kind.reason()))
             } else {
                 Err(refusal)
             };

@@ -7,8 +7,9 @@ use celln_authz_executor::Executor;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::celln::{Answer, Silence};
+use super::celln::{Answer, NoAnswer};
 use super::{Celln, PATIENCE, acknowledged};
+use crate::ErrorKind;
 use crate::rows::{Entry, OperationRow, Rows};
 use crate::{Admission, Error, Phase, Start, Status};
 
@@ -68,7 +69,7 @@ impl<E: Executor> Admission<E> {
             }
             None if refusal.cause.is_none() || answer.code.is_client_error() => {
                 // Celln would answer a read of it with AUTH_CONTEXT_LOST, so the refusal is kept here.
-                let reason = refusal.reason;
+                let reason = refusal.kind.reason();
                 self.change(operation, move |entry, rows| {
                     give_turn_back(&entry, rows);
                     entry.never_run(Phase::Refused, reason, now)
@@ -94,12 +95,14 @@ impl Celln {
                 .await
             {
                 Ok(answer) => match answer.refusal() {
-                    refusal @ Error { reason: Some("AUTH_UNAVAILABLE"), .. } => {
-                        Error { status: 503, ..refusal }
+                    refusal if refusal.kind.reason() == Some("AUTH_UNAVAILABLE") => {
+                        let kind =
+                            ErrorKind::Relayed { status: 503, reason: refusal.kind.reason() };
+                        Error { kind, ..refusal }
                     }
                     _ => return Forwarded::Answered(answer),
                 },
-                Err(unsent @ Silence::Unsent(_)) => unsent.into(),
+                Err(unsent @ NoAnswer::Unsent(_)) => unsent.into(),
                 Err(unknown) => return Forwarded::Unknown(unknown.into()),
             };
             // A try with little time left would only end as unknown.

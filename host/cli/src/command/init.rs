@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use celln_authz::Escaped;
-use celln_authz_workbench::starter::FILES;
+use celln_authz_authoring::starter::FILES;
 use serde_json::json;
 
 use super::Status;

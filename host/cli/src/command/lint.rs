@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use annotate_snippets::Level;
 use anyhow::{Result, ensure};
 use celln_authz::{Component, Kind};
-use celln_authz_workbench::Folder;
-use celln_authz_workbench::lint::{QuotaFinding, is_error, lint, lint_quotas};
+use celln_authz_authoring::Folder;
+use celln_authz_authoring::lint::{QuotaFinding, is_error, lint, lint_quotas};
 
 use super::Status;
 use crate::diagnostic::Diagnostic;
@@ -43,16 +43,19 @@ impl Arguments {
             "there is nothing to lint: the files hold no object that the resolver reads"
         );
         let (folder, places) = (Folder::new(component, &manifests), Places::new(&manifests));
-        let remarks = lint(&folder, history, &mut progress::bar())?;
+        let explained_findings = lint(&folder, history, &mut progress::bar())?;
         let of_quotas = lint_quotas(&folder, &documents)?;
         let are_errors = Vec::from_iter(
-            remarks.iter().map(is_error).chain(of_quotas.iter().map(|finding| finding.is_error)),
+            explained_findings
+                .iter()
+                .map(is_error)
+                .chain(of_quotas.iter().map(|finding| finding.is_error)),
         );
         let errors = are_errors.iter().filter(|is_error| **is_error).count();
 
-        let items = remarks
+        let items = explained_findings
             .iter()
-            .map(|remark| places.item(remark))
+            .map(|explained| places.item(explained))
             .chain(of_quotas.iter().map(quota_item));
         let mut rated = items.zip(&are_errors).map(|(item, is_error)| Rated {
             severity: if *is_error { "error" } else { "warning" },
@@ -65,8 +68,8 @@ impl Arguments {
             }
             Format::Sarif => output.json(&sarif::log(&Vec::from_iter(rated)))?,
             _ => {
-                for remark in &remarks {
-                    output.text(places.diagnostic(level(is_error(remark)), remark) + "\n")?;
+                for explained in &explained_findings {
+                    output.text(places.diagnostic(level(is_error(explained)), explained) + "\n")?;
                 }
                 for finding in &of_quotas {
                     output.text(quota_diagnostic(finding) + "\n")?;
@@ -87,19 +90,24 @@ fn level(is_error: bool) -> Level<'static> {
     if is_error { Level::ERROR } else { Level::WARNING }
 }
 
-fn quota_item(QuotaFinding { code, problem, .. }: &QuotaFinding) -> Item {
-    let location = problem.places.first().map(|(position, _)| position.clone().into());
-    Item { code, message: problem.message.clone(), location, help: Some(problem.help.clone()) }
+fn quota_item(QuotaFinding { code, input_error, .. }: &QuotaFinding) -> Item {
+    let location = input_error.places.first().map(|(position, _)| position.clone().into());
+    Item {
+        code,
+        message: input_error.message.clone(),
+        location,
+        help: Some(input_error.help.clone()),
+    }
 }
 
-fn quota_diagnostic(QuotaFinding { code, is_error, problem }: &QuotaFinding) -> String {
-    let places = problem.places.iter().map(|(position, label)| (position, *label)).collect();
+fn quota_diagnostic(QuotaFinding { code, is_error, input_error }: &QuotaFinding) -> String {
+    let places = input_error.places.iter().map(|(position, label)| (position, *label)).collect();
     Diagnostic {
         level: level(*is_error),
         code: Some(code),
-        message: &problem.message,
+        message: &input_error.message,
         places,
-        help: &problem.help,
+        help: &input_error.help,
     }
     .render()
 }

@@ -1,8 +1,12 @@
 use anyhow::{Context, Result};
-use celln_authz_workbench::schema::{SCHEMAS, for_kind};
+use celln_authz_authoring::schema::{SCHEMAS, for_kind};
 
 use super::Status;
 use crate::output::{Output, pretty};
+
+/// The configuration files that have a schema.
+const SETTINGS: [&str; 6] =
+    ["resolver", "admission", "gateway", "webhook", "example-executor", "run"];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -12,13 +16,18 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, output: &mut Output) -> Result<Status> {
+        #[cfg(not(feature = "services"))]
+        if SETTINGS.contains(&self.kind.as_str()) {
+            return crate::full_build::run();
+        }
         let kinds = || Vec::from_iter(SCHEMAS.keys().map(String::as_str)).join(", ");
         let schema =
             for_kind(&self.kind).or_else(|| of_settings(&self.kind)).with_context(|| {
                 format!(
-                    "there is no schema for `{}`. The kinds are {}, and `all`",
+                    "there is no schema for `{}`. The kinds are {}, and `all`. The configurations are {}",
                     self.kind,
-                    kinds()
+                    kinds(),
+                    SETTINGS.join(", ")
                 )
             })?;
         output.result(&schema, || pretty(&schema))?;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use celln_authz::{Component, Escaped, Label};
-use celln_authz_workbench::Folder;
-use celln_authz_workbench::questions::{Access, Capability, who_can};
+use celln_authz_authoring::Folder;
+use celln_authz_authoring::questions::{Access, Capability, who_can};
 use serde::Serialize;
 
 use super::Status;

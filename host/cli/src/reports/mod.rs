@@ -6,7 +6,7 @@ pub mod markdown;
 pub mod page;
 pub mod sarif;
 
-use celln_authz_manifests::Problem;
+use celln_authz_manifests::InputError;
 use serde::Serialize;
 
 use crate::places::Item;
@@ -27,8 +27,8 @@ impl Rated {
     }
 }
 
-impl From<&Problem> for Rated {
-    fn from(Problem { message, help, places }: &Problem) -> Self {
+impl From<&InputError> for Rated {
+    fn from(InputError { message, help, places }: &InputError) -> Self {
         let location = places.first().map(|(position, _)| position.clone().into());
         Self {
             severity: "error",

@@ -8,22 +8,22 @@ use crate::*;
 
 const BATCH: &str = "verify --jwks jwks.json --batch - --format json";
 
-fn good_line(desk: &Desk) -> Value {
-    let context: Value = desk.read("context.json").parse().unwrap();
-    json!({"credential": desk.read("credential.jws").trim_end(), "decision": desk.read("decision.json"), "context": context})
+fn good_line(workdir: &Workdir) -> Value {
+    let context: Value = workdir.read("context.json").parse().unwrap();
+    json!({"credential": workdir.read("credential.jws").trim_end(), "decision": workdir.read("decision.json"), "context": context})
 }
 
 #[test]
 fn each_line_gets_its_verdict_in_order_and_the_worst_sets_the_status() {
-    let desk = issued("execution.start");
-    let good = good_line(&desk);
+    let workdir = issued("execution.start");
+    let good = good_line(&workdir);
     let mut late = good.clone();
     late["context"]["now"] = 1_790_000_099.into();
-    desk.pipe(format!("\u{feff}{good}\r\n\r\n{good}"), BATCH).exits(0);
-    desk.pipe(format!("{late}\n{good}\n"), BATCH).exits(1);
+    workdir.pipe(format!("\u{feff}{good}\r\n\r\n{good}"), BATCH).exits(0);
+    workdir.pipe(format!("{late}\n{good}\n"), BATCH).exits(1);
 
     let (credential, long) = (&good["credential"], "x".repeat(5 << 20));
-    let run = desk
+    let run = workdir
         .pipe(
             [
                 format!("{good}\n{{\n\n{credential}\n{long}\n").as_bytes(),
@@ -55,12 +55,12 @@ fn each_line_gets_its_verdict_in_order_and_the_worst_sets_the_status() {
 
 #[test]
 fn a_verdict_comes_before_the_next_line_is_sent() {
-    let desk = issued("execution.start");
+    let workdir = issued("execution.start");
     let mut child =
-        desk.command(BATCH).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        workdir.command(BATCH).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut answers = BufReader::new(child.stdout.take().unwrap()).lines();
     for _ in 0..3 {
-        writeln!(child.stdin.as_ref().unwrap(), "{}", good_line(&desk)).unwrap();
+        writeln!(child.stdin.as_ref().unwrap(), "{}", good_line(&workdir)).unwrap();
         assert!(answers.next().unwrap().unwrap().contains("\"accept\""));
     }
     assert!(child.wait().unwrap().success());
@@ -68,8 +68,8 @@ fn a_verdict_comes_before_the_next_line_is_sent() {
 
 #[test]
 fn half_of_each_form_is_a_usage_error() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     for arguments in ["", "--credential a", "--batch a --credential a --decision a --context a"] {
-        desk.run(&format!("verify --jwks a {arguments}")).fails_with(&["Usage"]);
+        workdir.run(&format!("verify --jwks a {arguments}")).fails_with(&["Usage"]);
     }
 }

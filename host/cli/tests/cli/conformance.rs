@@ -7,36 +7,36 @@ use serde_json::{Value, json};
 
 use crate::*;
 
-fn with_bundle() -> Desk {
-    let desk = Desk::new();
-    desk.copy(&repository("fixtures"), "b");
-    desk
+fn with_bundle() -> Workdir {
+    let workdir = Workdir::new();
+    workdir.copy(&repository("fixtures"), "b");
+    workdir
 }
 
 /// Rewrites the checksums, as someone would who wanted an edit to pass.
-fn reseal(desk: &Desk) {
+fn reseal(workdir: &Workdir) {
     let line = |line: &str| {
         format!(
             "{}  {}\n",
-            &sha256(fs::read(desk.path("b").join(&line[66..])).unwrap())[7..],
+            &sha256(fs::read(workdir.path("b").join(&line[66..])).unwrap())[7..],
             &line[66..]
         )
     };
-    let sums: String = desk.read("b/bundle/SHA256SUMS").lines().map(line).collect();
-    desk.write("b/bundle/BUNDLE.sha256", sha256(&sums) + "\n");
-    desk.write("b/bundle/SHA256SUMS", sums);
+    let sums: String = workdir.read("b/bundle/SHA256SUMS").lines().map(line).collect();
+    workdir.write("b/bundle/BUNDLE.sha256", sha256(&sums) + "\n");
+    workdir.write("b/bundle/SHA256SUMS", sums);
 }
 
-fn change_cases(desk: &Desk, name: &str, change: impl FnOnce(World) -> World) {
+fn change_cases(workdir: &Workdir, name: &str, change: impl FnOnce(World) -> World) {
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    gzip.write_all(change(World(read_json(desk.path(name)))).0.to_string().as_bytes()).unwrap();
-    desk.write(name, gzip.finish().unwrap());
-    reseal(desk);
+    gzip.write_all(change(World(read_json(workdir.path(name)))).0.to_string().as_bytes()).unwrap();
+    workdir.write(name, gzip.finish().unwrap());
+    reseal(workdir);
 }
 
 /// Each failure, as `name: message`.
-fn failures(desk: &Desk, flags: &str) -> Vec<String> {
-    let lines = desk.run(&format!("conformance b --format json {flags}")).exits(1).lines();
+fn failures(workdir: &Workdir, flags: &str) -> Vec<String> {
+    let lines = workdir.run(&format!("conformance b --format json {flags}")).exits(1).lines();
     lines
         .iter()
         .filter(|line| line["passed"] == false)
@@ -46,10 +46,10 @@ fn failures(desk: &Desk, flags: &str) -> Vec<String> {
 
 #[test]
 fn our_bundle_passes_built_in_and_from_its_folder() {
-    let desk = with_bundle();
-    let lines = desk.run("conformance --format json").exits(0).lines();
+    let workdir = with_bundle();
+    let lines = workdir.run("conformance --format json").exits(0).lines();
     let manifests =
-        ["b/manifest.json", "b/extra/manifest.json"].map(|name| read_json(desk.path(name)));
+        ["b/manifest.json", "b/extra/manifest.json"].map(|name| read_json(workdir.path(name)));
     let names: Vec<_> = manifests
         .iter()
         .flat_map(|manifest| {
@@ -62,12 +62,13 @@ fn our_bundle_passes_built_in_and_from_its_folder() {
         lines.contains(&json!({"name": "model-budget-idempotency-across-turns", "passed": true}))
     );
     assert_eq!(
-        desk.run(&format!(
-            "conformance b --format json --pin {}",
-            desk.read("b/bundle/BUNDLE.sha256")
-        ))
-        .exits(0)
-        .lines(),
+        workdir
+            .run(&format!(
+                "conformance b --format json --pin {}",
+                workdir.read("b/bundle/BUNDLE.sha256")
+            ))
+            .exits(0)
+            .lines(),
         lines
     );
 
@@ -88,21 +89,21 @@ fn one_changed_byte_names_its_file() {
     for name in
         sums.lines().map(|line| &line[66..]).chain(["bundle/SHA256SUMS", "bundle/BUNDLE.sha256"])
     {
-        let desk = with_bundle();
-        let mut bytes = fs::read(desk.path("b").join(name)).unwrap();
+        let workdir = with_bundle();
+        let mut bytes = fs::read(workdir.path("b").join(name)).unwrap();
         bytes[20] ^= 1;
-        desk.write(&format!("b/{name}"), bytes);
-        assert!(failures(&desk, "").iter().any(|failure| failure.contains(name)), "{name}");
+        workdir.write(&format!("b/{name}"), bytes);
+        assert!(failures(&workdir, "").iter().any(|failure| failure.contains(name)), "{name}");
     }
 }
 
 #[test]
 fn a_file_added_or_removed_is_named() {
-    let desk = with_bundle();
-    desk.write("b/schema/.extra", "");
-    fs::remove_file(desk.path("b/README.md")).unwrap();
+    let workdir = with_bundle();
+    workdir.write("b/schema/.extra", "");
+    fs::remove_file(workdir.path("b/README.md")).unwrap();
     assert_eq!(
-        failures(&desk, ""),
+        failures(&workdir, ""),
         [
             "schema/.extra: it is not listed in bundle/SHA256SUMS",
             "README.md: it is listed in bundle/SHA256SUMS, but is missing"
@@ -112,14 +113,14 @@ fn a_file_added_or_removed_is_named() {
 
 #[test]
 fn a_dropped_case_is_named_even_when_the_manifest_and_checksums_agree() {
-    let desk = with_bundle();
-    let pin = desk.read("b/bundle/BUNDLE.sha256");
-    change_cases(&desk, "b/cases.json.gz", |cases| cases.without("/vectors/0"));
-    assert_eq!(failures(&desk, ""), ["cases.json.gz: the vector `direct-one-shot` is missing"]);
-    desk.edit("b/manifest.json", "\"direct-one-shot\",", "");
-    reseal(&desk);
-    assert_eq!(failures(&desk, ""), ["manifest.json: the vector `direct-one-shot` is missing"]);
-    assert!(failures(&desk, &format!("--pin {pin}"))[0].contains(pin.trim_end()));
+    let workdir = with_bundle();
+    let pin = workdir.read("b/bundle/BUNDLE.sha256");
+    change_cases(&workdir, "b/cases.json.gz", |cases| cases.without("/vectors/0"));
+    assert_eq!(failures(&workdir, ""), ["cases.json.gz: the vector `direct-one-shot` is missing"]);
+    workdir.edit("b/manifest.json", "\"direct-one-shot\",", "");
+    reseal(&workdir);
+    assert_eq!(failures(&workdir, ""), ["manifest.json: the vector `direct-one-shot` is missing"]);
+    assert!(failures(&workdir, &format!("--pin {pin}"))[0].contains(pin.trim_end()));
 }
 
 #[test]
@@ -157,19 +158,19 @@ fn other_edits_to_the_cases_fail() {
         ),
     ];
     for (name, edit, message) in edits {
-        let desk = with_bundle();
-        change_cases(&desk, name, edit);
-        assert!(failures(&desk, "")[0].contains(message), "{message}");
+        let workdir = with_bundle();
+        change_cases(&workdir, name, edit);
+        assert!(failures(&workdir, "")[0].contains(message), "{message}");
     }
 }
 
 #[test]
 fn a_cases_file_runs_alone_and_reports_the_components_answer() {
-    let desk = with_bundle();
-    let cases = World(read_json(desk.path("b/cases.json.gz"))).with("/sequences", Value::Null);
+    let workdir = with_bundle();
+    let cases = World(read_json(workdir.path("b/cases.json.gz"))).with("/sequences", Value::Null);
     let vector = World(cases.get("/vectors/0").clone()).with("/expect/outcome", "reject").0;
     let run = |vectors: Value| {
-        desk.pipe(
+        workdir.pipe(
             cases.clone().with("/vectors", vectors).0.to_string(),
             "conformance --cases - --jwks b/signing/test-jwks.json --format json",
         )

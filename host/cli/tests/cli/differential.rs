@@ -16,10 +16,10 @@ use crate::*;
 #[test]
 #[ignore = "needs Go"]
 fn mutated_credentials() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let decision = repository("host/library/tests/data/decision.json");
-    desk.copy(&decision, "decision.json");
-    let context = desk
+    workdir.copy(&decision, "decision.json");
+    let context = workdir
         .run(&format!(
             "context --decision decision.json --operation execution.start --now {NOW} --format json"
         ))
@@ -79,7 +79,8 @@ fn mutated_credentials() {
         verdict.is_ok()
     });
     let jwks = repository("host/library/tests/data/jwks.json");
-    let hosted = verify_in_both(&desk, &build(&desk, "examples/verify"), &jwks, &lines.take());
+    let hosted =
+        verify_in_both(&workdir, &build(&workdir, "examples/verify"), &jwks, &lines.take());
     assert_eq!(
         Vec::from_iter(
             hosted.iter().map(|line| line["reason"].as_str().unwrap_or_default().replace('_', ""))
@@ -91,8 +92,8 @@ fn mutated_credentials() {
 #[test]
 #[ignore = "needs Go"]
 fn mutated_clusters() {
-    let (desk, component) = (Desk::new(), component());
-    let go = RefCell::new(Harness::start(&desk));
+    let (workdir, component) = (Workdir::new(), component());
+    let go = RefCell::new(Harness::start(&workdir));
     let values = select(vec![
         json!(0),
         json!(-1),

@@ -5,7 +5,7 @@ use crate::*;
 
 #[test]
 fn the_example_platform_has_one_accepted_run_of_each_class() {
-    let lines = Desk::new().run("eval policies --format json").exits(0).lines();
+    let lines = Workdir::new().run("eval policies --format json").exits(0).lines();
     let summary: Vec<_> = lines
         .iter()
         .map(|line| {
@@ -32,20 +32,20 @@ fn the_example_platform_has_one_accepted_run_of_each_class() {
 #[test]
 fn text_for_every_example() {
     insta::assert_snapshot!(
-        Desk::new().run(&format!("eval policies examples/refused --now {NOW}")).exits(1).stdout
+        Workdir::new().run(&format!("eval policies examples/refused --now {NOW}")).exits(1).stdout
     );
 }
 
 #[test]
 fn a_tool_that_two_policies_omit_points_at_both() {
-    let desk = Desk::new();
-    desk.edit(
+    let workdir = Workdir::new();
+    workdir.edit(
         "policies/platform/baseline.yaml",
         "    - ref: {name: save-note, revision: r1}\n",
         "",
     );
     let line =
-        desk.run("eval policies examples --run support/overreach --format json").exits(1).json();
+        workdir.run("eval policies examples --run support/overreach --format json").exits(1).json();
     assert_eq!(
         (&line["outcome"], &line["reason"], line.get("decision")),
         (&json!("reject"), &json!("AUTH_TOOL_UNKNOWN"), None)
@@ -53,7 +53,7 @@ fn a_tool_that_two_policies_omit_points_at_both() {
     for (finding, file) in items(&line["findings"])
         .zip(["policies/platform/baseline.yaml", "policies/platform/tiers.yaml"])
     {
-        let place = json!(["tool-not-in-policy", file, desk.line_of(file, "  tools:"), 3]);
+        let place = json!(["tool-not-in-policy", file, workdir.line_of(file, "  tools:"), 3]);
         assert_eq!(
             json!([finding["code"], finding["file"], finding["line"], finding["column"]]),
             place
@@ -68,22 +68,26 @@ fn a_tool_that_two_policies_omit_points_at_both() {
 
 #[test]
 fn what_the_host_would_refuse_is_a_warning() {
-    let desk = Desk::new();
-    desk.edit("policies/teams/research.yaml", "maxOutputTokens: 60000", "maxOutputTokens: 4096");
-    let warning = &desk.run("eval policies --run research/survey --format json").exits(0).json()["warnings"]
-        [0];
+    let workdir = Workdir::new();
+    workdir.edit("policies/teams/research.yaml", "maxOutputTokens: 60000", "maxOutputTokens: 4096");
+    let warning = &workdir.run("eval policies --run research/survey --format json").exits(0).json()
+        ["warnings"][0];
     assert_eq!(warning["code"], "host-needs-larger-turn-cap");
-    assert_eq!(warning["line"], desk.line_of("policies/teams/research.yaml", "4096"));
+    assert_eq!(warning["line"], workdir.line_of("policies/teams/research.yaml", "4096"));
     assert!(
-        desk.run("eval policies").exits(0).stdout.contains("warning[host-needs-larger-turn-cap]")
+        workdir
+            .run("eval policies")
+            .exits(0)
+            .stdout
+            .contains("warning[host-needs-larger-turn-cap]")
     );
 }
 
 #[test]
 fn the_request_comes_from_the_flags() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let given = format!("blake3:{}", "a".repeat(64));
-    let lines = desk.run(&format!("eval policies --now 2026-09-21T16:13:20+02:00 --cluster-id eu-1 --incarnation {given} --format json")).exits(0).lines();
+    let lines = workdir.run(&format!("eval policies --now 2026-09-21T16:13:20+02:00 --cluster-id eu-1 --incarnation {given} --format json")).exits(0).lines();
     let decision = &lines[0]["decision"];
     assert_eq!(
         json!([
@@ -94,72 +98,81 @@ fn the_request_comes_from_the_flags() {
         json!(["eu-1", 1_790_000_000, given])
     );
     assert_eq!(lines[2]["decision"]["parent"], json!(null));
-    desk.run("eval policies --now 2026-09-21").fails_with(&["RFC 3339"]);
+    workdir.run("eval policies --now 2026-09-21").fails_with(&["RFC 3339"]);
 }
 
 #[test]
 fn no_run_to_evaluate_is_no_answer() {
-    let desk = Desk::new();
-    desk.run("eval policies/platform").fails_with(&["no AgentRun", "3 CellnExecutionPolicy"]);
-    desk.run("eval policies --run support/absent")
+    let workdir = Workdir::new();
+    workdir.run("eval policies/platform").fails_with(&["no AgentRun", "3 CellnExecutionPolicy"]);
+    workdir
+        .run("eval policies --run support/absent")
         .fails_with(&["support/absent", "support/triage"]);
 }
 
 #[test]
 fn only_one_accepted_decision_is_saved() {
-    let desk = Desk::new();
-    assert!(desk.run("eval policies --decision-out d.json").exits(2).stderr.contains("--run"));
-    desk.run("eval policies examples --run support/overreach --decision-out d.json").exits(1);
-    assert!(!desk.path("d.json").exists());
-    let decision = desk.triage("policies --decision-out d.json").standard_decision();
-    assert_eq!(desk.read("d.json"), decision.to_string());
+    let workdir = Workdir::new();
+    assert!(workdir.run("eval policies --decision-out d.json").exits(2).stderr.contains("--run"));
+    workdir.run("eval policies examples --run support/overreach --decision-out d.json").exits(1);
+    assert!(!workdir.path("d.json").exists());
+    let decision = workdir.triage("policies --decision-out d.json").standard_decision();
+    assert_eq!(workdir.read("d.json"), decision.to_string());
 }
 
 #[test]
 fn text_from_the_files_cannot_drive_the_terminal() {
-    let desk = Desk::new();
-    desk.edit("policies/teams/support.yaml", "name: triage", r#"name: "tri\e[2J\u009b\u202eage""#);
-    desk.edit("policies/teams/support.yaml", "name: word-count", r#"name: "word\e]0;x\a\ncount""#);
-    desk.copy(&desk.path("examples/refused/marathon.yaml"), "policies/\u{1b}[31m.yaml");
-    let output = desk.command("eval policies").env("CLICOLOR_FORCE", "1").output().unwrap();
+    let workdir = Workdir::new();
+    workdir.edit(
+        "policies/teams/support.yaml",
+        "name: triage",
+        r#"name: "tri\e[2J\u009b\u202eage""#,
+    );
+    workdir.edit(
+        "policies/teams/support.yaml",
+        "name: word-count",
+        r#"name: "word\e]0;x\a\ncount""#,
+    );
+    workdir.copy(&workdir.path("examples/refused/marathon.yaml"), "policies/\u{1b}[31m.yaml");
+    let output = workdir.command("eval policies").env("CLICOLOR_FORCE", "1").output().unwrap();
     let text = String::from_utf8(output.stdout).unwrap();
     assert!(text.contains("\u{1b}[1m"), "colour was forced");
     for raw in ["\u{1b}[2J", "\u{1b}]", "\u{1b}[31m.yaml", "\u{9b}", "\u{202e}", "\u{7}"] {
         assert!(!text.contains(raw), "{raw:?}");
     }
     assert!(text.contains(r"tri\u{1b}[2J\u{9b}\u{202e}age") && text.contains(r"\u{1b}[31m.yaml"));
-    assert!(!desk.run("eval policies").stdout.contains('\u{1b}'));
+    assert!(!workdir.run("eval policies").stdout.contains('\u{1b}'));
 }
 
 #[test]
 fn an_excerpt_hides_prompts_and_passwords() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let file = "policies/teams/support.yaml";
-    desk.edit(file, "https://llm", "https://user:marker@llm");
-    desk.edit(
+    workdir.edit(file, "https://llm", "https://user:marker@llm");
+    workdir.edit(
         file,
         "task: Find",
         &format!("env: {{TOKEN: marker}}\n  task: {}", "marker ".repeat(400)),
     );
-    desk.edit(
+    workdir.edit(
         file,
         "acme, model: acme-small}",
         "acme, model: acme-large, providerHeaders: {a: marker}, thinking: high}",
     );
-    let run = desk.run("eval policies --run support/triage").exits(1);
+    let run = workdir.run("eval policies --run support/triage").exits(1);
     assert!(run.stdout.contains("6 blockers") && !run.stdout.contains("marker"), "{}", run.stdout);
 }
 
 #[test]
 fn a_missing_object_that_is_in_another_namespace_says_so() {
-    let desk = Desk::new();
-    desk.edit(
+    let workdir = Workdir::new();
+    workdir.edit(
         "policies/teams/support.yaml",
         "  name: assistant\n  namespace: support\n",
         "  name: assistant\n",
     );
     assert!(
-        desk.triage("policies").exits(1).json()["findings"][0]["help"]
+        workdir.triage("policies").exits(1).json()["findings"][0]["help"]
             .to_string()
             .contains("There is one in `default`")
     );
@@ -167,19 +180,19 @@ fn a_missing_object_that_is_in_another_namespace_says_so() {
 
 #[test]
 fn a_saved_file_replaces_only_an_earlier_one() {
-    let desk = Desk::new();
-    desk.run("keygen --kid k --out key.pem").exits(0);
+    let workdir = Workdir::new();
+    workdir.run("keygen --kid k --out key.pem").exits(0);
     for file in ["examples/refused/overreach.yaml", "key.pem"] {
-        let before = desk.read(file);
-        desk.triage(&format!("--decision-out {file} policies")).exits(2);
-        desk.run(&format!("component export {file}")).fails_with(&["not replaced"]);
-        assert_eq!(desk.read(file), before);
+        let before = workdir.read(file);
+        workdir.triage(&format!("--decision-out {file} policies")).exits(2);
+        workdir.run(&format!("component export {file}")).fails_with(&["not replaced"]);
+        assert_eq!(workdir.read(file), before);
     }
-    desk.write("d.json", "");
+    workdir.write("d.json", "");
     for cluster in ["first", "second"] {
-        desk.triage(&format!("--decision-out d.json --cluster-id {cluster} policies")).exits(0);
-        assert!(desk.read("d.json").contains(cluster));
-        desk.run("component export c.wasm").exits(0);
+        workdir.triage(&format!("--decision-out d.json --cluster-id {cluster} policies")).exits(0);
+        assert!(workdir.read("d.json").contains(cluster));
+        workdir.run("component export c.wasm").exits(0);
     }
 }
 
@@ -207,9 +220,9 @@ fn nothing_private_is_quoted_however_it_is_written() {
             "patch: {Secret/support/acme-key: {stringData: {K: marker}}}, expect: {outcome: accept}",
         ),
     ] {
-        let desk = Desk::new();
-        desk.write("policies/more.yaml", &file);
-        let error = desk.run("test policies").fails_with(&["more.yaml:"]).stderr;
+        let workdir = Workdir::new();
+        workdir.write("policies/more.yaml", &file);
+        let error = workdir.run("test policies").fails_with(&["more.yaml:"]).stderr;
         assert!(!error.contains("marker"), "{file}\n{error}");
     }
     for origins in [
@@ -218,9 +231,9 @@ fn nothing_private_is_quoted_however_it_is_written() {
         "['https://a.example?marker']",
         "['https://u:marker?@a']",
     ] {
-        let desk = Desk::new();
-        desk.edit("policies/platform/tiers.yaml", "[https://llm.example.com]", origins);
-        let Run { stdout, stderr, .. } = desk.run("eval policies");
+        let workdir = Workdir::new();
+        workdir.edit("policies/platform/tiers.yaml", "[https://llm.example.com]", origins);
+        let Run { stdout, stderr, .. } = workdir.run("eval policies");
         let all = stdout + &stderr;
         assert!(all.contains("endpointOrigins") && !all.contains("marker"), "{all}");
     }

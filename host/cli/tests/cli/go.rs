@@ -17,8 +17,8 @@ use serde_json::{Value, json};
 
 use crate::*;
 
-pub fn build(desk: &Desk, package: &str) -> PathBuf {
-    let binary = desk.path(&package.replace('/', "-"));
+pub fn build(workdir: &Workdir, package: &str) -> PathBuf {
+    let binary = workdir.path(&package.replace('/', "-"));
     let mut go = Command::new("go");
     go.current_dir(repository("sdk/go"))
         .env("CGO_ENABLED", "0")
@@ -37,10 +37,15 @@ pub fn component() -> Component {
 }
 
 /// Both verifiers' outcomes and reasons, which must be the same.
-pub fn verify_in_both(desk: &Desk, example: &Path, jwks: &Path, lines: &[Value]) -> Vec<Value> {
+pub fn verify_in_both(
+    workdir: &Workdir,
+    example: &Path,
+    jwks: &Path,
+    lines: &[Value],
+) -> Vec<Value> {
     let stdin: String = lines.iter().map(|line| format!("{line}\n")).collect();
-    desk.copy(jwks, "trusted.json");
-    let rust = desk.pipe(stdin.clone(), "verify --jwks trusted.json --batch - --format json");
+    workdir.copy(jwks, "trusted.json");
+    let rust = workdir.pipe(stdin.clone(), "verify --jwks trusted.json --batch - --format json");
     let go = assert_cmd::Command::new(example)
         .arg("--jwks")
         .arg(jwks)
@@ -67,9 +72,9 @@ pub fn verify_in_both(desk: &Desk, example: &Path, jwks: &Path, lines: &[Value])
 #[test]
 #[ignore = "needs Go and outside data"]
 fn the_example_verifies_every_vector_as_the_command_does() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let (example, upstream) =
-        (build(&desk, "examples/verify"), outside("upstream/celln-authorisation/v1"));
+        (build(&workdir, "examples/verify"), outside("upstream/celln-authorisation/v1"));
     for (bundle, file) in [
         (repository("fixtures"), "cases.json.gz"),
         (repository("fixtures"), "extra/cases.json.gz"),
@@ -80,7 +85,7 @@ fn the_example_verifies_every_vector_as_the_command_does() {
         let lines = vectors(&cases).filter(|(vector, _)| vector["evaluator"] == "verify");
         let lines = lines.map(|(vector, decision)| json!({"credential": vector["credential"], "decision": decision, "context": vector["verify"]}));
         verify_in_both(
-            &desk,
+            &workdir,
             &example,
             &bundle.join("signing/test-jwks.json"),
             &Vec::from_iter(lines.chain([json!({}), json!([])])),
@@ -95,8 +100,8 @@ pub struct Harness {
 }
 
 impl Harness {
-    pub fn start(desk: &Desk) -> Self {
-        let mut child = Command::new(build(desk, "internal/harness"))
+    pub fn start(workdir: &Workdir) -> Self {
+        let mut child = Command::new(build(workdir, "internal/harness"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
@@ -182,8 +187,8 @@ fn findings(findings: &[Finding]) -> Value {
 #[test]
 #[ignore = "needs Go and outside data"]
 fn the_rule_tables_and_the_scenarios_resolve_alike() {
-    let (desk, component) = (Desk::new(), component());
-    let mut go = Harness::start(&desk);
+    let (workdir, component) = (Workdir::new(), component());
+    let mut go = Harness::start(&workdir);
     table::run(|world| {
         let (cluster, request) = arguments!(celln_authz, world);
         go.resolve(&component.with_dialect(dialect!(celln_authz, world)), &cluster, &request)
@@ -210,10 +215,10 @@ fn the_rule_tables_and_the_scenarios_resolve_alike() {
 #[test]
 #[ignore = "needs Go"]
 fn a_credential_issued_in_either_language_verifies_in_the_other() {
-    let (desk, component) = (credentials::issued("model.invoke"), component());
+    let (workdir, component) = (credentials::issued("model.invoke"), component());
     let private = read_json(repository("fixtures/signing/test-private-keys.json"));
     let (decision, kid, seed) = (
-        desk.read("decision.json"),
+        workdir.read("decision.json"),
         text(&private["keys"][0]["kid"]),
         text(&private["keys"][0]["seedHex"]),
     );
@@ -226,12 +231,12 @@ fn a_credential_issued_in_either_language_verifies_in_the_other() {
         Issue::new(kid, Operation::ModelInvoke, now),
         &ed25519_dalek::SigningKey::try_from(&seed[..]).unwrap(),
     );
-    let from_go = Harness::start(&desk).call(json!({"decision": decision, "kid": kid, "operation": "model.invoke", "now": now, "seed": seed}));
-    let context = read_json(desk.path("context.json"));
+    let from_go = Harness::start(&workdir).call(json!({"decision": decision, "kid": kid, "operation": "model.invoke", "now": now, "seed": seed}));
+    let context = read_json(workdir.path("context.json"));
     let lines = [from_rust.unwrap().into(), from_go].map(|credential: Value| json!({"credential": credential, "decision": decision, "context": context}));
     let verdicts = verify_in_both(
-        &desk,
-        &build(&desk, "examples/verify"),
+        &workdir,
+        &build(&workdir, "examples/verify"),
         &repository("fixtures/signing/test-jwks.json"),
         &lines,
     );

@@ -16,24 +16,24 @@ const RAISED_CAP: &str = "patches:
   patch: '- {op: replace, path: /spec/ceilings/maxOutputTokens, value: 400000}'
 ";
 
-fn with_path(desk: &Desk, path: &Path, arguments: &str) -> std::process::Output {
-    desk.command(arguments).env("PATH", path).output().unwrap()
+fn with_path(workdir: &Workdir, path: &Path, arguments: &str) -> std::process::Output {
+    workdir.command(arguments).env("PATH", path).output().unwrap()
 }
 
 #[test]
 #[ignore = "needs kustomize"]
 fn diff_compares_what_is_rendered() {
-    let desk = Desk::new();
-    desk.write(KUSTOMIZATION, RESOURCES);
-    desk.copy(&desk.path("policies"), "old");
+    let workdir = Workdir::new();
+    workdir.write(KUSTOMIZATION, RESOURCES);
+    workdir.copy(&workdir.path("policies"), "old");
     for (kustomization, change) in [
         (RESOURCES.to_owned(), "equal"),
         (RESOURCES.to_owned() + RAISED_CAP, "wider"),
         (RESOURCES.replace("platform/tiers.yaml, ", ""), "wider"),
         (format!("{RESOURCES}labels: [{{pairs: {{example.com/tier: premium}}}}]"), "wider"),
     ] {
-        desk.write(KUSTOMIZATION, &kustomization);
-        let run = desk.run("diff old policies --format json").exits((change == "wider").into());
+        workdir.write(KUSTOMIZATION, &kustomization);
+        let run = workdir.run("diff old policies --format json").exits((change == "wider").into());
         assert_eq!(run.json()["change"], change, "{kustomization}");
     }
 }
@@ -41,55 +41,57 @@ fn diff_compares_what_is_rendered() {
 #[test]
 #[ignore = "needs kustomize and kubectl"]
 fn rendering_changes_no_decision_position_or_document_of_ours() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let answers = |folder: &str| {
         let refusal =
-            desk.run(&format!("eval {folder} examples --run support/overreach --format json"));
-        let effective = desk.run(&format!("effective {folder} -n support --format json"));
+            workdir.run(&format!("eval {folder} examples --run support/overreach --format json"));
+        let effective = workdir.run(&format!("effective {folder} -n support --format json"));
         [
-            desk.triage(folder).standard_decision(),
+            workdir.triage(folder).standard_decision(),
             refusal.json()["findings"].take(),
             effective.json(),
         ]
     };
-    let (raw, cases) = (answers("policies"), desk.run("test policies").exits(0).stdout);
-    desk.write(KUSTOMIZATION, RESOURCES.replace(']', ", teams/research.yaml]"));
-    desk.write("overlay/Kustomization", "resources: [../policies]\n");
+    let (raw, cases) = (answers("policies"), workdir.run("test policies").exits(0).stdout);
+    workdir.write(KUSTOMIZATION, RESOURCES.replace(']', ", teams/research.yaml]"));
+    workdir.write("overlay/Kustomization", "resources: [../policies]\n");
     for folder in ["policies", "overlay"] {
         assert_eq!(answers(folder), raw, "{folder}");
     }
-    assert_eq!(desk.run("test overlay").exits(0).stdout, cases);
-    desk.edit(KUSTOMIZATION, "]", ", platform/quotas.yaml]");
+    assert_eq!(workdir.run("test overlay").exits(0).stdout, cases);
+    workdir.edit(KUSTOMIZATION, "]", ", platform/quotas.yaml]");
     assert_eq!(answers("overlay"), raw);
 
     let path = env::var_os("PATH").unwrap();
     let only_kubectl =
         env::split_paths(&path).find(|folder| folder.join("kube-apiserver").exists());
     let output =
-        with_path(&desk, &only_kubectl.unwrap(), "effective overlay -n support --format json");
+        with_path(&workdir, &only_kubectl.unwrap(), "effective overlay -n support --format json");
     assert_eq!(serde_json::from_slice::<Value>(&output.stdout).unwrap(), raw[2]);
 
-    desk.write(
+    workdir.write(
         "overlay/Kustomization",
         format!("resources: [../policies]\n{}", RAISED_CAP.replace("400000", "0")),
     );
-    let finding = desk.triage("overlay").exits(1).json()["findings"][0].take();
+    let finding = workdir.triage("overlay").exits(1).json()["findings"][0].take();
     assert_eq!(
         [&finding["file"], &finding["line"]],
-        [&json!(TIERS), &json!(desk.line_of(TIERS, "ceilings:"))]
+        [&json!(TIERS), &json!(workdir.line_of(TIERS, "ceilings:"))]
     );
 }
 
 #[test]
 #[ignore = "needs kustomize"]
 fn nothing_remote_is_fetched_unless_asked_for() {
-    let (desk, server) = (Desk::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (workdir, server) = (Workdir::new(), TcpListener::bind("127.0.0.1:0").unwrap());
     let url = format!("http://{}/a.yaml", server.local_addr().unwrap());
     server.set_nonblocking(true).unwrap();
-    desk.write(KUSTOMIZATION, RESOURCES.replace(']', ", base]"));
+    workdir.write(KUSTOMIZATION, RESOURCES.replace(']', ", base]"));
     for base in [format!("patches: [{{path: '{url}'}}]"), format!("Resources: ['{url}']")] {
-        desk.write("policies/base/kustomization.yaml", base);
-        desk.triage("policies").fails_with(&["policies/base/kustomization.yaml", "--allow-remote"]);
+        workdir.write("policies/base/kustomization.yaml", base);
+        workdir
+            .triage("policies")
+            .fails_with(&["policies/base/kustomization.yaml", "--allow-remote"]);
     }
     assert_eq!(server.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
 
@@ -102,22 +104,23 @@ fn nothing_remote_is_fetched_unless_asked_for() {
             write!(stream, "HTTP/1.0 200 OK\r\n\r\n{body}").unwrap();
         }
     });
-    desk.run("effective policies -n remote --allow-remote").exits(0);
+    workdir.run("effective policies -n remote --allow-remote").exits(0);
 }
 
 #[test]
 fn what_cannot_be_rendered_is_no_answer() {
-    let desk = Desk::new();
-    desk.write(KUSTOMIZATION, RESOURCES);
-    let output = with_path(&desk, &desk.path("nowhere"), "lint policies");
+    let workdir = Workdir::new();
+    workdir.write(KUSTOMIZATION, RESOURCES);
+    let output = with_path(&workdir, &workdir.path("nowhere"), "lint policies");
     assert_eq!(output.status.code(), Some(2));
     assert!(String::from_utf8(output.stderr).unwrap().contains("`kubectl kustomize policies`"));
-    desk.run("lint .").fails_with(&["`kubectl kustomize ./policies`"]);
-    desk.run(&format!("lint {KUSTOMIZATION}")).fails_with(&["name its folder"]);
+    workdir.run("lint .").fails_with(&["`kubectl kustomize ./policies`"]);
+    workdir.run(&format!("lint {KUSTOMIZATION}")).fails_with(&["name its folder"]);
     // This is how the services read a folder.
-    let problem = celln_authz_manifests::Sources::read(&[desk.path("policies")]).err().unwrap();
-    assert!(problem.message.contains("kustomization.yaml"), "{problem}");
+    let input_error =
+        celln_authz_manifests::Sources::read(&[workdir.path("policies")]).err().unwrap();
+    assert!(input_error.message.contains("kustomization.yaml"), "{input_error}");
 
-    desk.write("overlays/a/kustomization.yaml", "resources: [../../policies]\n");
-    desk.run("lint overlays policies/platform").fails_with(&["`kubectl kustomize overlays/a`"]);
+    workdir.write("overlays/a/kustomization.yaml", "resources: [../../policies]\n");
+    workdir.run("lint overlays policies/platform").fails_with(&["`kubectl kustomize overlays/a`"]);
 }

@@ -6,10 +6,10 @@ use std::fs::File;
 use crate::*;
 
 /// The cap is on data, since wasmtime reserves far more address space than it uses.
-fn capped(desk: &Desk, script: &str) -> Run {
+fn capped(workdir: &Workdir, script: &str) -> Run {
     let mut shell = std::process::Command::new("sh");
     shell
-        .current_dir(desk.path(""))
+        .current_dir(workdir.path(""))
         .env("BINARY", env!("CARGO_BIN_EXE_celln-authz"))
         .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
     let output = shell
@@ -26,26 +26,27 @@ fn capped(desk: &Desk, script: &str) -> Run {
 
 #[test]
 fn a_file_of_eight_gibibytes_or_with_no_end() {
-    let desk = Desk::new();
-    File::create(desk.path("huge.yaml")).unwrap().set_len(8 << 30).unwrap();
-    desk.copy(&repository("fixtures/signing/test-jwks.json"), "jwks.json");
+    let workdir = Workdir::new();
+    File::create(workdir.path("huge.yaml")).unwrap().set_len(8 << 30).unwrap();
+    workdir.copy(&repository("fixtures/signing/test-jwks.json"), "jwks.json");
     for file in ["huge.yaml", "/dev/zero"] {
         for command in
             ["eval", "test", "lint", "effective", "diff policies", "serve gateway --config"]
         {
-            capped(&desk, &format!("celln-authz {command} {file}"))
+            capped(&workdir, &format!("celln-authz {command} {file}"))
                 .fails_with(&["limit of 64 MiB"]);
         }
-        capped(&desk, &format!("celln-authz component info --component {file}"))
+        capped(&workdir, &format!("celln-authz component info --component {file}"))
             .fails_with(&["over the limit"]);
         assert!(
-            capped(&desk, &format!("celln-authz inspect {file}"))
+            capped(&workdir, &format!("celln-authz inspect {file}"))
                 .exits(1)
                 .stderr
                 .contains("AUTH_CRED_SIZE_EXCEEDED")
         );
         let batch =
-            capped(&desk, &format!("celln-authz verify --jwks jwks.json --batch {file}")).exits(2);
+            capped(&workdir, &format!("celln-authz verify --jwks jwks.json --batch {file}"))
+                .exits(2);
         assert!((batch.stdout + &batch.stderr).contains("MiB"));
     }
 }
@@ -53,7 +54,7 @@ fn a_file_of_eight_gibibytes_or_with_no_end() {
 #[test]
 #[ignore = "slow without optimisation"]
 fn text_that_would_expand_in_memory() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let aliases: String = (1..30)
         .map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1))
         .collect();
@@ -66,16 +67,16 @@ fn text_that_would_expand_in_memory() {
         (format!("{{{}}}", "a,".repeat(30 << 20)), "keys in one map"),
         ("---\n".repeat(1_000_001) + &"\n".repeat(30 << 20), "documents in one file"),
     ] {
-        desk.write("large.yaml", text);
-        capped(&desk, "celln-authz eval large.yaml").fails_with(&[message]);
+        workdir.write("large.yaml", text);
+        capped(&workdir, "celln-authz eval large.yaml").fails_with(&[message]);
     }
 }
 
 #[test]
 fn a_loop_of_links() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     for (link, target) in [("policies/a.yaml", "b.yaml"), ("policies/b.yaml", "a.yaml")] {
-        std::os::unix::fs::symlink(target, desk.path(link)).unwrap();
+        std::os::unix::fs::symlink(target, workdir.path(link)).unwrap();
     }
-    capped(&desk, "celln-authz eval policies").fails_with(&["cannot follow the link"]);
+    capped(&workdir, "celln-authz eval policies").fails_with(&["cannot follow the link"]);
 }

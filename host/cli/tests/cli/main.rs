@@ -28,7 +28,7 @@ use tempfile::TempDir;
 const NOW: &str = "1790000000";
 
 /// A folder to work in, with a copy of `policies/` and `examples/`.
-struct Desk(TempDir);
+struct Workdir(TempDir);
 
 struct Run {
     status: i32,
@@ -36,13 +36,13 @@ struct Run {
     stderr: String,
 }
 
-impl Desk {
+impl Workdir {
     fn new() -> Self {
-        let desk = Self(TempDir::new().unwrap());
+        let workdir = Self(TempDir::new().unwrap());
         for folder in ["policies", "examples"] {
-            desk.copy(&repository(folder), folder);
+            workdir.copy(&repository(folder), folder);
         }
-        desk
+        workdir
     }
 
     fn copy(&self, from: &Path, to: &str) {

@@ -19,14 +19,14 @@ fn list(objects: &[Value]) -> Value {
     json!({"apiVersion": "v1", "kind": "List", "metadata": {"resourceVersion": ""}, "items": objects})
 }
 
-fn eval(desk: &Desk, stdin: impl ToString, flags: &str) -> Run {
-    desk.pipe(stdin.to_string(), &format!("eval - --now {NOW} --format json {flags}"))
+fn eval(workdir: &Workdir, stdin: impl ToString, flags: &str) -> Run {
+    workdir.pipe(stdin.to_string(), &format!("eval - --now {NOW} --format json {flags}"))
 }
 
 #[test]
 fn lists_and_streams_of_json_give_one_answer() {
-    let (desk, objects) = (Desk::new(), dump());
-    let expected = eval(&desk, list(&objects), "--exact").exits(0).json();
+    let (workdir, objects) = (Workdir::new(), dump());
+    let expected = eval(&workdir, list(&objects), "--exact").exits(0).json();
     assert_eq!(
         (&expected["decision"]["policy"]["profile"], &expected["assumptions"]),
         (&json!("base+tier"), &json!([]))
@@ -49,21 +49,21 @@ fn lists_and_streams_of_json_give_one_answer() {
         list(&[list(&objects[..4]), list(&objects[4..]), list(&[])]).to_string(),
         objects.iter().map(|object| format!("---\n{}\n", typed_list(object))).collect(),
     ] {
-        assert_eq!(eval(&desk, text, "").exits(0).json(), expected);
+        assert_eq!(eval(&workdir, text, "").exits(0).json(), expected);
     }
-    eval(&desk, World(list(&objects)).with("/metadata/continue", "more").0, "")
+    eval(&workdir, World(list(&objects)).with("/metadata/continue", "more").0, "")
         .fails_with(&["one page"]);
-    eval(&desk, json!(objects), "").fails_with(&["`List`"]);
+    eval(&workdir, json!(objects), "").fails_with(&["`List`"]);
 }
 
 #[test]
 fn a_draft_beside_a_dump_counts_in_full() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let draft = World(World::default().get("/base").clone())
         .with("/metadata", json!({"name": "draft"}))
         .with("/spec/ceilings/maxOutputTokens", 999);
-    desk.write("draft.json", draft.0.to_string());
-    let line = eval(&desk, list(&dump()), "draft.json").exits(0).json();
+    workdir.write("draft.json", draft.0.to_string());
+    let line = eval(&workdir, list(&dump()), "draft.json").exits(0).json();
     assert_eq!(
         (
             &line["decision"]["policy"]["profile"],
@@ -77,21 +77,21 @@ fn a_draft_beside_a_dump_counts_in_full() {
             .collect::<Vec<_>>(),
         [json!(["stand-in", "draft.json"])]
     );
-    eval(&desk, list(&dump()), "draft.json --exact").fails_with(&["draft.json:1:", "`uid`"]);
+    eval(&workdir, list(&dump()), "draft.json --exact").fails_with(&["draft.json:1:", "`uid`"]);
 }
 
 #[test]
 fn a_missing_secret_is_assumed_unless_exact() {
-    let (desk, objects) = (Desk::new(), dump());
+    let (workdir, objects) = (Workdir::new(), dump());
     let without_secret = list(&objects[..objects.len() - 1]);
-    let line = eval(&desk, &without_secret, "").exits(0).json();
+    let line = eval(&workdir, &without_secret, "").exits(0).json();
     let uid = line["decision"]["route"]["credentialSource"]["secretUid"].as_str().unwrap();
     assert_eq!(line["assumptions"][0]["code"], "secret-assumed");
     assert!(
         line["assumptions"][0]["message"].to_string().contains("team/key")
             && line["assumptions"].to_string().contains(uid)
     );
-    let line = eval(&desk, &without_secret, "--exact").exits(1).json();
+    let line = eval(&workdir, &without_secret, "--exact").exits(1).json();
     assert_eq!(
         (&line["reason"], &line["findings"][0]["code"]),
         (&json!("AUTH_ROUTE_MISMATCH"), &json!("secret-missing"))
@@ -102,30 +102,30 @@ fn a_missing_secret_is_assumed_unless_exact() {
         "2026-01-01T00:00:00Z",
     );
     assert_eq!(
-        eval(&desk, deleted.0, "").exits(1).json()["findings"][0]["code"],
+        eval(&workdir, deleted.0, "").exits(1).json()["findings"][0]["code"],
         "secret-not-live"
     );
 }
 
 #[test]
 fn what_the_api_server_would_fill_in_or_drop_changes_nothing() {
-    let desk = Desk::new();
-    let expected = desk.triage("policies").standard_decision();
-    desk.edit(
+    let workdir = Workdir::new();
+    let expected = workdir.triage("policies").standard_decision();
+    workdir.edit(
         TEAM,
         "  sessionKey: triage\n",
         "  sessionKey: triage\n  mode: task\n  cleanup: delete\n  useContext: yes\n  sandbox:\n",
     );
-    desk.edit(
+    workdir.edit(
         TIERS,
         "  name: tier-standard\n",
         "  name: tier-standard\n  namespace: helm-release\n  creationTimestamp: null\n",
     );
-    desk.edit(TIERS, "maxOutputTokens: 16000", "maxOutputTokens: 16_000.0");
-    desk.write(TEAM, desk.read(TEAM).replace("  namespace: support\n", ""));
-    assert_eq!(desk.triage("policies -n support").standard_decision(), expected);
+    workdir.edit(TIERS, "maxOutputTokens: 16000", "maxOutputTokens: 16_000.0");
+    workdir.write(TEAM, workdir.read(TEAM).replace("  namespace: support\n", ""));
+    assert_eq!(workdir.triage("policies -n support").standard_decision(), expected);
 
-    let line = desk.run("eval policies --run default/triage --format json").exits(1).json();
+    let line = workdir.run("eval policies --run default/triage --format json").exits(1).json();
     assert_eq!(
         (&line["reason"], &line["findings"][0]["message"]),
         (&json!("AUTH_POLICY_WITHDRAWN"), &json!("Namespace `default` is missing"))
@@ -134,23 +134,23 @@ fn what_the_api_server_would_fill_in_or_drop_changes_nothing() {
 
 #[test]
 fn a_namespace_always_has_its_name_label() {
-    let desk = Desk::new();
-    desk.edit(TIERS, "example.com/tier: standard", "kubernetes.io/metadata.name: support");
-    desk.triage("policies").standard_decision();
-    desk.edit(
+    let workdir = Workdir::new();
+    workdir.edit(TIERS, "example.com/tier: standard", "kubernetes.io/metadata.name: support");
+    workdir.triage("policies").standard_decision();
+    workdir.edit(
         TEAM,
         "  labels:\n",
         "  labels:\n    kubernetes.io/metadata.name: copied-from-elsewhere\n",
     );
-    desk.triage("policies").standard_decision();
+    workdir.triage("policies").standard_decision();
 }
 
 #[test]
 fn two_runs_with_one_generate_name_are_two_runs() {
-    let desk = Desk::new();
-    desk.edit(TEAM, "  name: triage", "  generateName: job-");
-    desk.edit(TEAM, "  name: count-words", "  generateName: job-");
-    let lines = desk.run("eval policies --run support/job- --format json").exits(0).lines();
+    let workdir = Workdir::new();
+    workdir.edit(TEAM, "  name: triage", "  generateName: job-");
+    workdir.edit(TEAM, "  name: count-words", "  generateName: job-");
+    let lines = workdir.run("eval policies --run support/job- --format json").exits(0).lines();
     assert!(
         lines.len() == 2
             && lines[0]["run"] != lines[1]["run"]
@@ -160,32 +160,32 @@ fn two_runs_with_one_generate_name_are_two_runs() {
 
 #[test]
 fn anchors_and_merge_keys() {
-    let desk = Desk::new();
-    let expected = desk.triage("policies").standard_decision();
-    desk.edit(TIERS, "    - ref: {name: word-count, revision: r1}\n    - ref: {name: web-fetch, revision: r1}", "    - ref: &first {name: word-count, revision: &r r1}\n    - ref: {<<: [*first, {revision: r9}], name: web-fetch}");
-    assert_eq!(desk.triage("policies").standard_decision(), expected);
+    let workdir = Workdir::new();
+    let expected = workdir.triage("policies").standard_decision();
+    workdir.edit(TIERS, "    - ref: {name: word-count, revision: r1}\n    - ref: {name: web-fetch, revision: r1}", "    - ref: &first {name: word-count, revision: &r r1}\n    - ref: {<<: [*first, {revision: r9}], name: web-fetch}");
+    assert_eq!(workdir.triage("policies").standard_decision(), expected);
     // kubectl lets the merge win here, against the YAML specification.
-    desk.edit(
+    workdir.edit(
         TIERS,
         "{<<: [*first, {revision: r9}], name: web-fetch}",
         "{name: web-fetch, <<: *first}",
     );
-    desk.triage("policies").fails_with(&["move `<<`"]);
+    workdir.triage("policies").fails_with(&["move `<<`"]);
 }
 
 #[test]
 fn scalars_are_read_as_kubectl_reads_them() {
-    let desk = Desk::new();
-    let original = desk.read(TEAM);
+    let workdir = Workdir::new();
+    let original = workdir.read(TEAM);
     let connection_digest = |value: &str| {
-        desk.write(
+        workdir.write(
             TEAM,
             original.replace(
                 "  secretRef: acme-key\n",
                 &format!("  secretRef: acme-key\n  parameters:\n    v: {value}\n"),
             ),
         );
-        desk.triage("policies").standard_decision()["route"]["modelConnectionSpecSha256"].take()
+        workdir.triage("policies").standard_decision()["route"]["modelConnectionSpecSha256"].take()
     };
     // The right-hand sides are what kubectl 1.34 prints.
     for (written, json) in [
@@ -250,10 +250,10 @@ fn what_the_cluster_would_refuse_is_no_answer() {
         (TIERS, "  ceilings:", "ceilings:", 1, "indentation"),
         (TEAM, "  labels:", "  label:", 3, "spelling"),
     ] {
-        let desk = Desk::new();
-        let line = desk.line_of(file, old.trim_end());
-        desk.edit(file, old, new);
-        desk.triage("policies").fails_with(&[&format!("{file}:{line}:{column}"), advice]);
+        let workdir = Workdir::new();
+        let line = workdir.line_of(file, old.trim_end());
+        workdir.edit(file, old, new);
+        workdir.triage("policies").fails_with(&[&format!("{file}:{line}:{column}"), advice]);
     }
 }
 
@@ -263,27 +263,27 @@ fn what_the_rules_judge_is_a_refusal_at_its_position() {
         ("policies/platform/baseline.yaml", "operator: In", "operator: in", "selector-invalid"),
         (TIERS, "limits: # the same", "limit: # the same", "policy-key-unknown"),
     ] {
-        let desk = Desk::new();
-        desk.edit(file, old, new);
-        let line = desk.triage("policies").exits(1).json();
+        let workdir = Workdir::new();
+        workdir.edit(file, old, new);
+        let line = workdir.triage("policies").exits(1).json();
         let finding = &line["findings"][0];
         assert_eq!(
             json!([line["reason"], finding["code"], finding["file"], finding["line"]]),
-            json!(["AUTH_POLICY_CONTRACTED", code, file, desk.line_of(file, new)])
+            json!(["AUTH_POLICY_CONTRACTED", code, file, workdir.line_of(file, new)])
         );
     }
 }
 
 #[test]
 fn unrelated_kinds_are_passed_over() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let others = [
         ("v1", "Service"),
         ("kagent.dev/v1alpha1", "Agent"),
         ("sympozium.ai/v1alpha1", "HarnessSession"),
         ("sympozium.ai/v1alpha1", "CellnTool"),
     ];
-    desk.write(
+    workdir.write(
         "policies/others.yaml",
         others
             .map(|(version, kind)| {
@@ -291,27 +291,27 @@ fn unrelated_kinds_are_passed_over() {
             })
             .concat(),
     );
-    desk.triage("policies").standard_decision();
+    workdir.triage("policies").standard_decision();
 }
 
 #[test]
 fn something_written_twice_shows_both_places() {
-    let desk = Desk::new();
-    desk.write("policies/again.yaml", desk.read(TIERS).replace("16000", "17000"));
-    desk.triage("policies").fails_with(&[
+    let workdir = Workdir::new();
+    workdir.write("policies/again.yaml", workdir.read(TIERS).replace("16000", "17000"));
+    workdir.triage("policies").fails_with(&[
         "policies/again.yaml:5:",
         "tiers.yaml:5:",
         "defined twice",
     ]);
 
-    let desk = Desk::new();
-    let line = desk.line_of(TIERS, "maxOutputTokens: 16000");
-    desk.edit(
+    let workdir = Workdir::new();
+    let line = workdir.line_of(TIERS, "maxOutputTokens: 16000");
+    workdir.edit(
         TIERS,
         "maxOutputTokens: 16000\n",
         "maxOutputTokens: 16000\n    \"maxOutputTokens\": 17000\n",
     );
-    desk.triage("policies").fails_with(&[
+    workdir.triage("policies").fails_with(&[
         &format!("tiers.yaml:{line}:5"),
         &format!("tiers.yaml:{}:5", line + 1),
         "written twice",
@@ -325,15 +325,15 @@ fn a_lost_or_stray_separator_cannot_drop_a_policy() {
         ("spec:\n", "---\nspec:\n", "no `kind`"),
         ("kind:", "Kind:", "no `kind`"),
     ] {
-        let desk = Desk::new();
-        desk.edit(TIERS, old, new);
-        desk.triage("policies").fails_with(&[TIERS, cause]);
+        let workdir = Workdir::new();
+        workdir.edit(TIERS, old, new);
+        workdir.triage("policies").fails_with(&[TIERS, cause]);
     }
 }
 
 #[test]
 fn a_secrets_data_is_never_printed() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let secret = |rest: &str| {
         format!(
             "apiVersion: v1\nkind: Secret\nmetadata: {{name: acme-key, namespace: support, annotations: {{a: marker}}}}\n{rest}"
@@ -353,9 +353,9 @@ fn a_secrets_data_is_never_printed() {
         "{metadata: {name: a}, data: {KEY: marker}}".into(),
         "{apiVersion: v1, data: {KEY: marker".into(),
     ] {
-        desk.write("policies/secret.yaml", &content);
+        workdir.write("policies/secret.yaml", &content);
         assert!(
-            !desk.triage("policies").fails_with(&["secret.yaml:"]).stderr.contains("marker"),
+            !workdir.triage("policies").fails_with(&["secret.yaml:"]).stderr.contains("marker"),
             "{content}"
         );
     }
@@ -363,7 +363,7 @@ fn a_secrets_data_is_never_printed() {
     let mut objects = dump();
     let secret = objects.pop().unwrap();
     objects.splice(0..0, [json!({"apiVersion": "sympozium.ai/v1alpha1", "kind": "CellnExecutionPolicy", "metadata": {"name": "p"}}), secret]);
-    let run = desk.pipe(list(&objects).to_string(), "eval -").exits(1);
+    let run = workdir.pipe(list(&objects).to_string(), "eval -").exits(1);
     assert!(
         run.stdout.contains("selector-invalid") && !run.stdout.contains("marker"),
         "{}",
@@ -373,19 +373,19 @@ fn a_secrets_data_is_never_printed() {
 
 #[test]
 fn a_slip_in_a_list_or_a_kind_cannot_drop_a_policy() {
-    let (desk, objects) = (Desk::new(), dump());
+    let (workdir, objects) = (Workdir::new(), dump());
     for list in [
         json!({"apiVersion": "v1", "kind": "List", "Items": objects}),
         json!({"apiVersion": "v1", "kind": "List", "metadata": {"items": objects}}),
         json!({"apiVersion": "v1", "kind": "List", "items": [], "item": objects}),
     ] {
-        eval(&desk, list, "policies").fails_with(&["`items`"]);
+        eval(&workdir, list, "policies").fails_with(&["`items`"]);
     }
     let misnamed = World(list(&objects)).with("/kind", "Lists").0;
     assert_eq!(
-        eval(&desk, misnamed, "").exits(0).json()["decision"]["policy"]["profile"],
+        eval(&workdir, misnamed, "").exits(0).json()["decision"]["policy"]["profile"],
         "base+tier"
     );
-    desk.edit(TIERS, "kind: CellnExecutionPolicy", "kind: TierRules");
-    desk.triage("policies").fails_with(&["kind: CellnExecutionPolicy"]);
+    workdir.edit(TIERS, "kind: CellnExecutionPolicy", "kind: TierRules");
+    workdir.triage("policies").fails_with(&["kind: CellnExecutionPolicy"]);
 }

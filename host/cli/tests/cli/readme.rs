@@ -14,7 +14,7 @@ fn every_session_prints_what_it_shows() {
     let pages = pages.filter(|path| path.is_file());
     let mut commands = 0;
     for page in pages.chain([repository("README.md")]) {
-        let (desk, manual) = (Desk::new(), fs::read_to_string(&page).unwrap());
+        let (workdir, manual) = (Workdir::new(), fs::read_to_string(&page).unwrap());
         let blocks =
             manual.split("```console").skip(1).map(|rest| rest.split("```").next().unwrap());
         for step in blocks.flat_map(|block| block.split("\n$ ").skip(1)) {
@@ -25,7 +25,7 @@ fn every_session_prints_what_it_shows() {
                 .replace("cargo host ", "\"$BINARY\" ");
             let mut shell = Command::new("sh");
             shell
-                .current_dir(&desk.0)
+                .current_dir(&workdir.0)
                 .env("BINARY", env!("CARGO_BIN_EXE_celln-authz"))
                 .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
             let output = shell.env_remove("CLICOLOR_FORCE").args(["-c", &script]).output().unwrap();

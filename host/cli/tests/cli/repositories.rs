@@ -11,8 +11,8 @@ const TEMPLATE: &str = "policies/chart/templates/a.yaml";
 
 #[test]
 fn what_cannot_affect_the_answer_is_passed_over() {
-    let desk = Desk::new();
-    let expected = desk.triage("policies").standard_decision();
+    let workdir = Workdir::new();
+    let expected = workdir.triage("policies").standard_decision();
     let secret = |user| {
         format!(
             "{{apiVersion: v1, kind: Secret, metadata: {{name: db}}, stringData: {{user: {user}}}}}"
@@ -32,13 +32,13 @@ fn what_cannot_affect_the_answer_is_passed_over() {
         ("policies/prod.yaml", &secret("prod")),
         ("policies/joined.yaml", &[marked; 2].join("---\r\n")),
     ] {
-        desk.write(name, text);
-        assert_eq!(desk.triage("policies").standard_decision(), expected, "{name}");
+        workdir.write(name, text);
+        assert_eq!(workdir.triage("policies").standard_decision(), expected, "{name}");
     }
-    desk.triage("policies policies/.vscode/settings.json").standard_decision();
+    workdir.triage("policies policies/.vscode/settings.json").standard_decision();
     #[cfg(unix)]
-    std::os::unix::fs::symlink("../../NOTES.md", desk.path("policies/NOTES.md")).unwrap();
-    assert_eq!(desk.triage("policies").standard_decision(), expected);
+    std::os::unix::fs::symlink("../../NOTES.md", workdir.path("policies/NOTES.md")).unwrap();
+    assert_eq!(workdir.triage("policies").standard_decision(), expected);
 }
 
 #[test]
@@ -52,12 +52,12 @@ fn a_template_that_could_make_one_of_ours_is_never_passed_over() {
         "a: &a Namespace\nkind: *a\nname: {{ a }}\n",
         "kind:\n  Namespace\nname: {{ a }}\n",
     ] {
-        let desk = Desk::new();
-        desk.write(TEMPLATE, text);
-        desk.triage("policies").fails_with(&[TEMPLATE]);
-        desk.write(CHART.0, CHART.1);
-        desk.triage("policies").fails_with(&[TEMPLATE, "`helm template policies/chart`"]);
-        desk.triage("policies --exclude chart/").standard_decision();
+        let workdir = Workdir::new();
+        workdir.write(TEMPLATE, text);
+        workdir.triage("policies").fails_with(&[TEMPLATE]);
+        workdir.write(CHART.0, CHART.1);
+        workdir.triage("policies").fails_with(&[TEMPLATE, "`helm template policies/chart`"]);
+        workdir.triage("policies --exclude chart/").standard_decision();
     }
 }
 
@@ -70,55 +70,56 @@ fn objects_that_another_tool_would_add_or_patch_are_no_answer() {
         ("{{ .Files.Get $name }}", "policies/chart/files/a.yaml", namespaces),
         ("", "policies/flux.yaml", flux),
     ] {
-        let desk = Desk::new();
-        desk.write(CHART.0, CHART.1);
-        desk.write(TEMPLATE, template);
-        desk.write(file, text);
-        desk.triage("policies").fails_with(&[file]);
+        let workdir = Workdir::new();
+        workdir.write(CHART.0, CHART.1);
+        workdir.write(TEMPLATE, template);
+        workdir.write(file, text);
+        workdir.triage("policies").fails_with(&[file]);
     }
 }
 
 #[test]
 fn an_ignore_file_has_gits_syntax() {
-    let desk = Desk::new();
-    let narrower = desk.read(TIERS).replace("16000", "9000").replace("name: tier-", "name: draft-");
-    desk.write("policies/drafts/deep/a.yaml", narrower);
-    desk.write("policies/platform/old.yaml", "{");
-    desk.write(
+    let workdir = Workdir::new();
+    let narrower =
+        workdir.read(TIERS).replace("16000", "9000").replace("name: tier-", "name: draft-");
+    workdir.write("policies/drafts/deep/a.yaml", narrower);
+    workdir.write("policies/platform/old.yaml", "{");
+    workdir.write(
         "policies/.celln-authzignore",
         "\u{feff}/drafts\r\n# A comment.\r\nplatform/*.yaml\r\n",
     );
-    desk.write("policies/platform/.celln-authzignore", "!*.yaml\nold.*\n");
-    desk.triage("policies").standard_decision();
+    workdir.write("policies/platform/.celln-authzignore", "!*.yaml\nold.*\n");
+    workdir.triage("policies").standard_decision();
     for command in ["lint", "test", "effective"] {
-        desk.run(&format!("{command} policies")).exits(0);
+        workdir.run(&format!("{command} policies")).exits(0);
     }
-    desk.triage("policies --exclude {a").fails_with(&["`--exclude` has a bad pattern"]);
+    workdir.triage("policies --exclude {a").fails_with(&["`--exclude` has a bad pattern"]);
 }
 
 #[test]
 fn an_edit_cannot_hide_behind_an_ignore_file() {
-    let desk = Desk::new();
-    desk.write("policies/.celln-authzignore", "hidden\n");
-    desk.write("policies/hidden/a.yaml", desk.read(SUPPORT));
-    desk.copy(&desk.path("policies"), "old");
-    desk.write("policies/hidden/web.yaml", "kind: Deployment\n");
-    desk.run("diff old policies").exits(0);
+    let workdir = Workdir::new();
+    workdir.write("policies/.celln-authzignore", "hidden\n");
+    workdir.write("policies/hidden/a.yaml", workdir.read(SUPPORT));
+    workdir.copy(&workdir.path("policies"), "old");
+    workdir.write("policies/hidden/web.yaml", "kind: Deployment\n");
+    workdir.run("diff old policies").exits(0);
 
-    desk.write("policies/.celln-authzignore", "hidden\ntiers.yaml\n");
-    desk.run("diff old policies").fails_with(&["`platform/tiers.yaml`", "ignored"]);
-    desk.write("policies/.celln-authzignore", "hidden\n");
-    desk.edit("policies/hidden/a.yaml", "tier: standard", "tier: premium");
-    desk.run("diff old policies").fails_with(&["`hidden/a.yaml`"]);
+    workdir.write("policies/.celln-authzignore", "hidden\ntiers.yaml\n");
+    workdir.run("diff old policies").fails_with(&["`platform/tiers.yaml`", "ignored"]);
+    workdir.write("policies/.celln-authzignore", "hidden\n");
+    workdir.edit("policies/hidden/a.yaml", "tier: standard", "tier: premium");
+    workdir.run("diff old policies").fails_with(&["`hidden/a.yaml`"]);
 }
 
 #[test]
 fn a_task_has_one_digest_however_it_is_saved() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let digest = |name: &str, text: String| {
-        desk.write(name, text);
+        workdir.write(name, text);
         let run =
-            desk.run(&format!("eval policies {name} --run support/a --now {NOW} --format json"));
+            workdir.run(&format!("eval policies {name} --run support/a --now {NOW} --format json"));
         let digest = run.exits(0).json()["decision"]["requestDigest"].take();
         assert!(digest.is_string());
         digest

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use celln_authz_rig::{ApiServer, Link, Provider, Service, Site, Store};
+use celln_authz_rig::{ApiServer, Deployment, Link, Provider, Service, Store};
 use celln_authz_testing::World;
 use reqwest::Method;
 use tokio::task::JoinSet;
@@ -12,13 +12,13 @@ use crate::*;
 const GROUP: &str = "/apis/sympozium.ai/v1alpha1";
 const POLICIES: &str = "cellnexecutionpolicies";
 
-async fn set_up() -> (Provider, Site, ApiServer) {
+async fn set_up() -> (Provider, Deployment, ApiServer) {
     let (provider, api) = (Provider::start(true), ApiServer::start().await);
-    let mut site =
-        Site::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Sqlite, &provider.origin).await;
-    site.world = api.install(&site.world, &site.key_pins()).await;
-    site.use_cluster(&api.kubeconfig("admin-token"));
-    (provider, site, api)
+    let mut deployment =
+        Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Sqlite, &provider.origin).await;
+    deployment.world = api.install(&deployment.world, &deployment.key_pins()).await;
+    deployment.use_cluster(&api.kubeconfig("admin-token"));
+    (provider, deployment, api)
 }
 
 fn chat() -> Value {
@@ -33,18 +33,18 @@ async fn create_run(api: &ApiServer, world: &World, name: &str) -> Value {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs etcd and kube-apiserver"]
 async fn a_crowd_shares_its_reads_and_a_closed_run_makes_none() {
-    let (_provider, mut site, api) = set_up().await;
+    let (_provider, mut deployment, api) = set_up().await;
     // No resolver knows this name, so only the proxy can lead to the server.
     let proxy = Link::proxy(api.port).await;
-    site.use_cluster(
+    deployment.use_cluster(
         &api.kubeconfig_at(&format!("https://{}.invalid", "a".repeat(64)), "admin-token"),
     );
-    let mut command = site.command("serve gateway");
+    let mut command = deployment.command("serve gateway");
     command
         .env("HTTPS_PROXY", format!("http://127.0.0.1:{}", proxy.port))
         .env("NO_PROXY", "other.example,");
     let (gateway, grant) =
-        (Service::start(command), site.grant("run").with_caps([999, 999], [999, 999]));
+        (Service::start(command), deployment.grant("run").with_caps([999, 999], [999, 999]));
     gateway.register(&grant).await.is("204");
 
     let calls = |count, name| {
@@ -61,8 +61,8 @@ async fn a_crowd_shares_its_reads_and_a_closed_run_makes_none() {
     );
 
     // Another replica closes it.
-    site.use_cluster(&api.kubeconfig("admin-token"));
-    site.start().close(&grant).await.is("204");
+    deployment.use_cluster(&api.kubeconfig("admin-token"));
+    deployment.start().close(&grant).await.is("204");
     assert_eq!(tally(&calls(700, "closed").await), json!({"403 AUTH_BUDGET_CLOSED": 700}));
     assert_eq!(api.requests("GET", "modelconnections").await, reads);
 }
@@ -70,9 +70,11 @@ async fn a_crowd_shares_its_reads_and_a_closed_run_makes_none() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs etcd and kube-apiserver"]
 async fn a_call_sees_every_write_that_finished_before_it() {
-    let (provider, site, api) = set_up().await;
-    let (gateway, grant) =
-        (Arc::new(site.start()), site.grant("run").with_caps([6000, 6000], [6000, 6000]));
+    let (provider, deployment, api) = set_up().await;
+    let (gateway, grant) = (
+        Arc::new(deployment.start()),
+        deployment.grant("run").with_caps([6000, 6000], [6000, 6000]),
+    );
     gateway.register(&grant).await.is("204");
     // A pin reads the same Secret as a call, so a read of it is nearly always under way.
     let _load = JoinSet::from_iter((0..3).map(|_| {
@@ -95,12 +97,12 @@ async fn a_call_sees_every_write_that_finished_before_it() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs etcd and kube-apiserver"]
 async fn the_resolver_confirms_every_verdict_and_shares_its_lists() {
-    let (_provider, mut site, api) = set_up().await;
-    let gateway = site.start();
-    let resolver = Arc::new(site.serve_resolver_with(&gateway));
+    let (_provider, mut deployment, api) = set_up().await;
+    let gateway = deployment.start();
+    let resolver = Arc::new(deployment.serve_resolver_with(&gateway));
     let mut runs = Vec::new();
     for run in 0..200 {
-        runs.push(create_run(&api, &site.world, &format!("crowd-{run}")).await);
+        runs.push(create_run(&api, &deployment.world, &format!("crowd-{run}")).await);
     }
     resolver.resolve(runs.pop().unwrap()).await.is("200");
     let lists = async || api.requests("LIST", POLICIES).await;
@@ -124,7 +126,7 @@ async fn the_resolver_confirms_every_verdict_and_shares_its_lists() {
     // A policy that selected another namespace comes and goes, and it allows nothing.
     for round in 0..40 {
         let (tier, verdict) = if round % 2 == 0 { ("gold", 403) } else { ("tin", 200) };
-        let run = create_run(&api, &site.world, &format!("round-{round}")).await;
+        let run = create_run(&api, &deployment.world, &format!("round-{round}")).await;
         let patch = json!({"spec": {"namespaceSelector": {"matchLabels": {"tier": tier}}}});
         api.call(Method::PATCH, &format!("{GROUP}/{POLICIES}/other"), &patch).await;
         assert_eq!(resolver.resolve(run).await.status, verdict, "round {round}");

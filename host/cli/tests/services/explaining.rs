@@ -1,16 +1,17 @@
 //! A refusal can be explained later, from the log and the metrics alone.
 
-use celln_authz_rig::{ScriptedExecutor, Site, Store, eventually};
+use celln_authz_rig::{Deployment, ScriptedExecutor, Store, eventually};
 use celln_authz_testing::{is_subset, text};
 
 use crate::*;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_log_has_the_message_the_codes_and_the_policy_under_the_replys_id() {
-    let site =
-        Site::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Sqlite, "https://a.example").await;
-    let resolver = site.serve("resolver");
-    let world = site.world.clone().with("/run/spec/task", "task-marker");
+    let deployment =
+        Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Sqlite, "https://a.example")
+            .await;
+    let resolver = deployment.serve("resolver");
+    let world = deployment.world.clone().with("/run/spec/task", "task-marker");
     let selector = json!({"matchExpressions": [{"key": "a", "operator": "in", "values": ["b"]}]});
     let mut ids = std::collections::BTreeSet::new();
     for (world, expected, unreadable) in [
@@ -26,7 +27,7 @@ async fn the_log_has_the_message_the_codes_and_the_policy_under_the_replys_id() 
         ),
         (world.with("/other/spec/tools", 7), json!({"message": "policy `other` is malformed"}), 1),
     ] {
-        site.publish(&world);
+        deployment.publish(&world);
         let reply = resolver.resolve(json!({"namespace": "team", "run": "run"})).await;
         let id = reply.headers["x-request-id"].to_str().unwrap().to_owned();
         let line = resolver.log_lines().into_iter().find(|line| line["requestId"] == id).unwrap();
@@ -44,14 +45,15 @@ async fn the_log_has_the_message_the_codes_and_the_policy_under_the_replys_id() 
 
 #[tokio::test(flavor = "multi_thread")]
 async fn admission_says_whose_token_is_wrong() {
-    let mut site =
-        Site::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Sqlite, "https://a.example").await;
-    let _executor = ScriptedExecutor::start(&mut site).await;
-    site.admission["executorTokenFile"] = "celln-token".into();
-    let back_end = site.serve("admission");
-    let front = site.serve_front(&back_end.url);
+    let mut deployment =
+        Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Sqlite, "https://a.example")
+            .await;
+    let _executor = ScriptedExecutor::start(&mut deployment).await;
+    deployment.admission["executorTokenFile"] = "celln-token".into();
+    let back_end = deployment.serve("admission");
+    let front = deployment.serve_front(&back_end.url);
     for (service, setting) in [(&back_end, "`executorTokenFile`"), (&front, "`cellnTokenFile`")] {
-        let reply = service.prepare(&site.grant("run")).await.is("503");
+        let reply = service.prepare(&deployment.grant("run")).await.is("503");
         assert!(reply.text.contains(setting), "{}", reply.text);
     }
 }

@@ -64,7 +64,9 @@ fn tally(replies: &[Reply]) -> Value {
 async fn moment(progress: impl Fn() -> usize, most: u64, round: u64) {
     let seed = u64::from_str_radix(&celln_authz::sha256(round.to_string())[7..19], 16).unwrap();
     let calls = progress() + (seed % most) as usize;
+    let deadline = std::time::Instant::now() + Duration::from_secs(120);
     while progress() < calls {
+        assert!(std::time::Instant::now() < deadline, "the load stopped at {} calls", progress());
         tokio::time::sleep(Duration::from_millis(1)).await;
     }
     std::thread::sleep(Duration::from_micros(seed / most % 3000));

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use celln_authz_rig::{Provider, Site, Store};
+use celln_authz_rig::{Deployment, Provider, Store};
 use celln_authz_testing::repository;
 
 use crate::*;
@@ -17,11 +17,12 @@ fn names(text: &str) -> BTreeSet<String> {
 #[tokio::test(flavor = "multi_thread")]
 async fn every_metric_that_is_named_exists() {
     let provider = Provider::start(true);
-    let mut site =
-        Site::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Sqlite, &provider.origin).await;
+    let mut deployment =
+        Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Sqlite, &provider.origin).await;
     let quota = json!({"per": "namespace", "period": "month", "limits": {"requests": 9}});
-    site.set_quotas(&[("monthly", quota)], json!({"input": "1", "output": "2"}));
-    let (resolver, gateway, grant) = (site.serve("resolver"), site.start(), site.grant("run"));
+    deployment.set_quotas(&[("monthly", quota)], json!({"input": "1", "output": "2"}));
+    let (resolver, gateway, grant) =
+        (deployment.serve("resolver"), deployment.start(), deployment.grant("run"));
     gateway.register(&grant).await.is("204");
     let chat =
         json!({"model": "m", "messages": [{"role": "user", "content": "?"}], "max_tokens": 10});

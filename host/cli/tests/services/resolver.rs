@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use axum::http::StatusCode;
 use celln_authz::{Context, Operation};
 use celln_authz_rig::{
-    COMPONENT, Grant, ScriptedExecutor, Service, Signal, Site, Store, TOKEN, eventually, now,
+    COMPONENT, Deployment, Grant, ScriptedExecutor, Service, Signal, Store, TOKEN, eventually, now,
 };
 use celln_authz_testing::{World, text};
 
@@ -19,10 +19,11 @@ on_both_stores!(
 );
 
 /// No test here calls a model, so no provider is started.
-async fn set_up(store: Store) -> Site {
-    let mut site = Site::new(env!("CARGO_BIN_EXE_celln-authz"), store, "https://a.example").await;
-    site.adopt(site.world.clone().with("/run/spec/task", "task-marker"));
-    site
+async fn set_up(store: Store) -> Deployment {
+    let mut deployment =
+        Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), store, "https://a.example").await;
+    deployment.adopt(deployment.world.clone().with("/run/spec/task", "task-marker"));
+    deployment
 }
 
 fn run() -> Value {
@@ -30,8 +31,14 @@ fn run() -> Value {
 }
 
 /// The ID of the key that signed it.
-fn verify(site: &Site, answer: &Value, credential: &str, operation: Operation) -> String {
-    let verifier = COMPONENT.verifier(std::fs::read(site.path("jwks.json")).unwrap()).unwrap();
+fn verify(
+    deployment: &Deployment,
+    answer: &Value,
+    credential: &str,
+    operation: Operation,
+) -> String {
+    let verifier =
+        COMPONENT.verifier(std::fs::read(deployment.path("jwks.json")).unwrap()).unwrap();
     verifier
         .verify(
             text(&answer[credential]),
@@ -48,11 +55,11 @@ async fn a_second_passes() {
 }
 
 async fn a_run_has_one_decision_across_races_replicas_and_restarts(store: Store) {
-    let mut site = set_up(store).await;
-    let first = site.serve("resolver");
+    let mut deployment = set_up(store).await;
+    let first = deployment.serve("resolver");
     // The two would write different decisions.
-    site.resolver["admissionWindowSeconds"] = 59.into();
-    let both = [first, site.serve("resolver")];
+    deployment.resolver["admissionWindowSeconds"] = 59.into();
+    let both = [first, deployment.serve("resolver")];
     let replies = race((0..40).map(|call| both[call % 2].resolve(run()))).await;
     let answer = replies[0].json();
     assert!(
@@ -66,27 +73,27 @@ async fn a_run_has_one_decision_across_races_replicas_and_restarts(store: Store)
         Vec::from_iter(answer.as_object().unwrap().keys()),
         ["decision", "executionCredential", "modelCredential", "operation"]
     );
-    verify(&site, &answer, "executionCredential", Operation::Start);
-    verify(&site, &answer, "modelCredential", Operation::ModelInvoke);
+    verify(&deployment, &answer, "executionCredential", Operation::Start);
+    verify(&deployment, &answer, "modelCredential", Operation::ModelInvoke);
     COMPONENT.check_prepared(Grant::of(&answer).prepare_body().to_string(), "c").unwrap();
     assert!(both.iter().all(|resolver| !resolver.log().contains("-marker")
         && !resolver.log().contains(text(&answer["executionCredential"]))));
 
     both.iter().for_each(|resolver| resolver.process.signal(Signal::KILL));
     a_second_passes().await;
-    let again = site.serve("resolver").resolve(run()).await.is("200").json();
+    let again = deployment.serve("resolver").resolve(run()).await.is("200").json();
     assert_eq!(
         (&again["decision"], &again["operation"]),
         (&answer["decision"], &answer["operation"])
     );
-    assert!(!String::from_utf8_lossy(&site.stored_bytes()).contains("key-marker"));
+    assert!(!String::from_utf8_lossy(&deployment.stored_bytes()).contains("key-marker"));
 }
 
 async fn a_repeat_is_revalidated(store: Store) {
-    let mut site = set_up(store).await;
-    let resolver = site.serve("resolver");
+    let mut deployment = set_up(store).await;
+    let resolver = deployment.serve("resolver");
     resolver.resolve(run()).await.is("200");
-    let world = || site.world.clone();
+    let world = || deployment.world.clone();
     for (changed, verdict) in [
         (world().without("/base").without("/tier"), "403 AUTH_POLICY_WITHDRAWN"),
         (world().with("/base/spec/ceilings/maxTurns", 41), "403 AUTH_POLICY_CONTRACTED"),
@@ -97,16 +104,16 @@ async fn a_repeat_is_revalidated(store: Store) {
         (world().with("/run/spec/systemPrompt", json!(["a-marker"])), "503"),
         (world(), "200"),
     ] {
-        site.publish(&changed);
+        deployment.publish(&changed);
         resolver.resolve(run()).await.is(verdict);
     }
-    site.write("objects/broken.yaml", "{");
+    deployment.write("objects/broken.yaml", "{");
     resolver.resolve(run()).await.is("503");
-    std::fs::remove_file(site.path("objects/broken.yaml")).unwrap();
+    std::fs::remove_file(deployment.path("objects/broken.yaml")).unwrap();
 
-    site.resolver["admissionWindowSeconds"] = 2.into();
-    site.publish(&site.world.clone().with("/run/metadata/uid", "brief"));
-    site.serve("resolver").resolve(run()).await.is("200");
+    deployment.resolver["admissionWindowSeconds"] = 2.into();
+    deployment.publish(&deployment.world.clone().with("/run/metadata/uid", "brief"));
+    deployment.serve("resolver").resolve(run()).await.is("200");
     eventually("the window closes", async || {
         resolver.resolve(run()).await.verdict() == "403 AUTH_ADMISSION_WINDOW_EXPIRED"
     })
@@ -114,28 +121,28 @@ async fn a_repeat_is_revalidated(store: Store) {
 }
 
 async fn a_turn_is_held_to_its_stored_start(store: Store) {
-    let site = set_up(store).await;
+    let deployment = set_up(store).await;
     let (resolver, world) = (
-        site.serve("resolver"),
-        site.world.clone().enduring().with_turn("next", "more").with_turn("last", "again"),
+        deployment.serve("resolver"),
+        deployment.world.clone().enduring().with_turn("next", "more").with_turn("last", "again"),
     );
     let turn = |name| resolver.resolve(json!({"namespace": "team", "run": "run", "turn": name}));
-    site.publish(&world);
+    deployment.publish(&world);
     turn("next").await.is("403 AUTH_PARENT_TURN_MISMATCH");
     let start = resolver.resolve(run()).await.is("200").json();
     a_second_passes().await;
     turn("absent").await.is("403 AUTH_PARENT_TURN_MISMATCH");
 
-    site.publish(&world.clone().without("/secret"));
+    deployment.publish(&world.clone().without("/secret"));
     let next = turn("next").await.is("200").json();
-    verify(&site, &next, "executionCredential", Operation::Turn);
+    verify(&deployment, &next, "executionCredential", Operation::Turn);
     let [start_body, next_body] =
         [&start, &next].map(|answer| Grant::of(answer).prepare_body().to_string());
     COMPONENT.check_turn(start_body, next_body).unwrap();
     assert_eq!(turn("next").await.json()["decision"], next["decision"]);
-    site.publish(&world.clone().with("/next/spec/message", "changed"));
+    deployment.publish(&world.clone().with("/next/spec/message", "changed"));
     turn("next").await.is("403 AUTH_POLICY_CONTRACTED");
-    site.publish(&world.with("/count/metadata/uid", "new"));
+    deployment.publish(&world.with("/count/metadata/uid", "new"));
     turn("last").await.is("403 AUTH_POLICY_CONTRACTED");
     let access = resolver
         .access(json!({"runUid": "run", "turnId": "next", "operation": "execution.read"}))
@@ -146,11 +153,11 @@ async fn a_turn_is_held_to_its_stored_start(store: Store) {
 }
 
 async fn access_outlives_every_object(store: Store) {
-    let mut site = set_up(store).await;
-    let _executor = ScriptedExecutor::start(&mut site).await;
-    let (resolver, admission) = (site.serve("resolver"), site.serve("admission"));
+    let mut deployment = set_up(store).await;
+    let _executor = ScriptedExecutor::start(&mut deployment).await;
+    let (resolver, admission) = (deployment.serve("resolver"), deployment.serve("admission"));
     let answer = resolver.resolve(run()).await.is("200").json();
-    std::fs::remove_dir_all(site.path("objects")).unwrap();
+    std::fs::remove_dir_all(deployment.path("objects")).unwrap();
 
     // The permit was issued before the withdrawal, and its window is still open.
     let operation = admission.enrol(Grant::of(&answer)).await;
@@ -207,12 +214,12 @@ struct Pin {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_pin_decides_rule_28_and_an_edit_between_the_reads_counts() {
-    let (mut site, listener) =
+    let (mut deployment, listener) =
         (set_up(Store::Sqlite).await, tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
-    (site.resolver["gatewayUrl"], site.resolver["gatewayTokenFile"]) =
+    (deployment.resolver["gatewayUrl"], deployment.resolver["gatewayTokenFile"]) =
         (format!("http://{}", listener.local_addr().unwrap()).into(), "token".into());
-    let (site, pin) = (Arc::new(site), Arc::new(Mutex::new(Pin::default())));
-    let (edited, script) = (Arc::clone(&site), Arc::clone(&pin));
+    let (deployment, pin) = (Arc::new(deployment), Arc::new(Mutex::new(Pin::default())));
+    let (edited, script) = (Arc::clone(&deployment), Arc::clone(&pin));
     let answer = move |body: String| async move {
         let mut pin = script.lock().unwrap();
         pin.asked = body.parse().unwrap();
@@ -235,7 +242,7 @@ async fn the_pin_decides_rule_28_and_an_edit_between_the_reads_counts() {
         .into_future(),
     );
 
-    let (resolver, world) = (site.serve("resolver"), || site.world.clone());
+    let (resolver, world) = (deployment.serve("resolver"), || deployment.world.clone());
     for (status, connection_uid, edit, verdict) in [
         (409, "connection", None, "403 AUTH_ROUTE_MISMATCH"),
         (200, "another", None, "403 AUTH_ROUTE_MISMATCH"),
@@ -250,7 +257,7 @@ async fn the_pin_decides_rule_28_and_an_edit_between_the_reads_counts() {
         (200, "connection", Some(world().without("/agent")), "403 AUTH_POLICY_WITHDRAWN"),
         (200, "connection", Some(world().with("/tier/spec/ceilings/maxTurns", 3)), "200"),
     ] {
-        site.publish(&site.world);
+        deployment.publish(&deployment.world);
         resolver.access(json!({"runUid": "run", "operation": "execution.read"})).await.is("404");
         *pin.lock().unwrap() =
             Pin { status: status.try_into().unwrap(), connection_uid, edit, asked: Value::Null };
@@ -265,13 +272,14 @@ async fn the_pin_decides_rule_28_and_an_edit_between_the_reads_counts() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn keys_rotate_without_refusing_a_valid_credential() {
-    let mut site = set_up(Store::Sqlite).await;
-    let resolver = site.serve("resolver");
+    let mut deployment = set_up(Store::Sqlite).await;
+    let resolver = deployment.serve("resolver");
     let before = resolver.resolve(run()).await.json();
-    site.trust(&[1, 2]);
+    deployment.trust(&[1, 2]);
     let mut reload = async |resolver: &Service, file: &str, event: &str| {
-        (site.resolver["kid"], site.resolver["signingKeyFile"]) = ("k2".into(), file.into());
-        site.write("resolver.json", site.resolver.to_string());
+        (deployment.resolver["kid"], deployment.resolver["signingKeyFile"]) =
+            ("k2".into(), file.into());
+        deployment.write("resolver.json", deployment.resolver.to_string());
         resolver.process.signal(Signal::HUP);
         eventually(event, async || resolver.log().contains(event)).await;
         resolver.resolve(run()).await.is("200").json()
@@ -282,15 +290,15 @@ async fn keys_rotate_without_refusing_a_valid_credential() {
         reload(&resolver, "k2.pem", "keys-reloaded").await,
     ];
     assert_eq!(
-        answers.map(|answer| verify(&site, &answer, "executionCredential", Operation::Start)),
+        answers.map(|answer| verify(&deployment, &answer, "executionCredential", Operation::Start)),
         ["k1", "k1", "k2"]
     );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn bad_requests_and_bad_settings() {
-    let mut site = set_up(Store::Sqlite).await;
-    let resolver = site.serve("resolver");
+    let mut deployment = set_up(Store::Sqlite).await;
+    let resolver = deployment.serve("resolver");
     for path in ["/v1/resolve", "/v1/access"] {
         Reply::of(resolver.post(path, "wrong", run())).await.is("401");
         Reply::of(resolver.post(path, TOKEN, json!({"namespace": "team", "run": "run", "now": 1})))
@@ -308,7 +316,7 @@ async fn bad_requests_and_bad_settings() {
     ));
     let seed = hex::decode(text(&published["keys"][0]["seedHex"])).unwrap();
     let key = ed25519_dalek::SigningKey::try_from(&seed[..]).unwrap();
-    site.write(
+    deployment.write(
         "published.pem",
         ed25519_dalek::pkcs8::EncodePrivateKey::to_pkcs8_pem(&key, Default::default()).unwrap(),
     );
@@ -319,9 +327,9 @@ async fn bad_requests_and_bad_settings() {
         ("gatewayTokenFile", json!("token")),
         ("admissionWindowSeconds", json!(61)),
     ] {
-        let original = std::mem::replace(&mut site.resolver[key], value);
-        let message = failure(site.command("serve resolver"));
+        let original = std::mem::replace(&mut deployment.resolver[key], value);
+        let message = failure(deployment.command("serve resolver"));
         assert!(message.contains(&format!("`{key}`")) && !message.contains("-marker"), "{message}");
-        site.resolver[key] = original;
+        deployment.resolver[key] = original;
     }
 }

@@ -1,7 +1,7 @@
 //! Tasks, personas and outputs leave every file when their time is up, and the runs can still be cleaned up.
 
 use celln_authz_rig::{
-    Enrolled, Grant, ScriptedCelln, ScriptedExecutor, Service, Site, Store, eventually,
+    Deployment, Enrolled, Grant, ScriptedCelln, ScriptedExecutor, Service, Store, eventually,
 };
 use celln_authz_testing::{World, text};
 
@@ -11,9 +11,10 @@ on_both_stores!(cleanup_starts_the_retention_of_a_whole_run, erase_works_on_a_ru
 
 const MARKERS: [&str; 3] = ["task-marker", "persona-marker", "output-marker"];
 
-async fn set_up(store: Store, runs: usize) -> (std::sync::Arc<ScriptedExecutor>, Site) {
-    let mut site = Site::new(env!("CARGO_BIN_EXE_celln-authz"), store, "https://a.example").await;
-    let mut world = site
+async fn set_up(store: Store, runs: usize) -> (std::sync::Arc<ScriptedExecutor>, Deployment) {
+    let mut deployment =
+        Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), store, "https://a.example").await;
+    let mut world = deployment
         .world
         .clone()
         .with("/run/spec/task", MARKERS[0])
@@ -23,8 +24,8 @@ async fn set_up(store: Store, runs: usize) -> (std::sync::Arc<ScriptedExecutor>,
         let run = World::object("AgentRun", &name, world.get("/run/spec").clone());
         world = world.with(&format!("/{name}"), run);
     }
-    site.adopt(world.enduring().with_turn("turn", MARKERS[0]));
-    let executor = ScriptedExecutor::start(&mut site).await;
+    deployment.adopt(world.enduring().with_turn("turn", MARKERS[0]));
+    let executor = ScriptedExecutor::start(&mut deployment).await;
     executor.script().outcome = Some(celln_authz_executor::Outcome {
         succeeded: true,
         output: Some(MARKERS[2].into()),
@@ -34,7 +35,7 @@ async fn set_up(store: Store, runs: usize) -> (std::sync::Arc<ScriptedExecutor>,
             ..Default::default()
         },
     });
-    (executor, site)
+    (executor, deployment)
 }
 
 async fn resolve(resolver: &Service, run: &str) -> Grant {
@@ -65,29 +66,29 @@ async fn call(resolver: &Service, admission: &Service, run: &str, call: &str) ->
     admission.scoped(call, &id, &access["decision"], text(&access["executionCredential"])).await
 }
 
-fn markers_on_disk(site: &Site) -> Vec<&'static str> {
-    let stored = String::from_utf8_lossy(&site.stored_bytes()).into_owned();
+fn markers_on_disk(deployment: &Deployment) -> Vec<&'static str> {
+    let stored = String::from_utf8_lossy(&deployment.stored_bytes()).into_owned();
     MARKERS.into_iter().filter(|marker| stored.contains(marker)).collect()
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn no_copy_stays_in_sqlites_files() {
     const RUNS: usize = 60;
-    let (_executor, mut site) = set_up(Store::Sqlite, RUNS).await;
-    site.resolver["retentionSeconds"] = 1.into();
-    site.admission["retentionSeconds"] = 1.into();
-    let [resolver, admission] = ["resolver", "admission"].map(|name| site.serve(name));
+    let (_executor, mut deployment) = set_up(Store::Sqlite, RUNS).await;
+    deployment.resolver["retentionSeconds"] = 1.into();
+    deployment.admission["retentionSeconds"] = 1.into();
+    let [resolver, admission] = ["resolver", "admission"].map(|name| deployment.serve(name));
     let runs = Vec::from_iter((0..RUNS).map(|index| format!("run-{index}")));
     for run in &runs {
         let operation = admission.enrol(resolve(&resolver, run).await).await;
         admission.begin(&operation).await;
         eventually("it succeeds", async || admission.read(&operation).await.status == 200).await;
     }
-    assert_eq!(markers_on_disk(&site), MARKERS);
+    assert_eq!(markers_on_disk(&deployment), MARKERS);
     for run in &runs {
         call(&resolver, &admission, run, "cleanup").await.is("200 Succeeded");
     }
-    eventually("every copy is gone", async || markers_on_disk(&site).is_empty()).await;
+    eventually("every copy is gone", async || markers_on_disk(&deployment).is_empty()).await;
     for verb in ["read", "cleanup"] {
         assert!(
             call(&resolver, &admission, "run-0", verb).await.is("200 Succeeded").json()["output"]
@@ -97,9 +98,9 @@ async fn no_copy_stays_in_sqlites_files() {
 }
 
 async fn cleanup_starts_the_retention_of_a_whole_run(store: Store) {
-    let (executor, mut site) = set_up(store, 2).await;
-    site.resolver["retentionSeconds"] = 1.into();
-    let [resolver, admission] = ["resolver", "admission"].map(|name| site.serve(name));
+    let (executor, mut deployment) = set_up(store, 2).await;
+    deployment.resolver["retentionSeconds"] = 1.into();
+    let [resolver, admission] = ["resolver", "admission"].map(|name| deployment.serve(name));
     resolve(&resolver, "run").await;
     resolver.resolve(json!({"namespace": "team", "run": "run", "turn": "turn"})).await.is("200");
     let unprepared = resolve(&resolver, "run-0").await;
@@ -138,25 +139,30 @@ async fn cleanup_starts_the_retention_of_a_whole_run(store: Store) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_front_cleans_up_an_erased_run_that_celln_never_had() {
-    let (_executor, site) = set_up(Store::Sqlite, 1).await;
+    let (_executor, deployment) = set_up(Store::Sqlite, 1).await;
     let celln = ScriptedCelln::start().await;
-    let (resolver, front) = (site.serve("resolver"), site.serve_front(&celln.url));
+    let (resolver, front) = (deployment.serve("resolver"), deployment.serve_front(&celln.url));
     resolve(&resolver, "run-0").await;
     assert!(
-        site.command_with("erase --run run-0", "resolver.json").output().unwrap().status.success()
+        deployment
+            .command_with("erase --run run-0", "resolver.json")
+            .output()
+            .unwrap()
+            .status
+            .success()
     );
-    celln.will_say([celln_authz_rig::Say::Text(404, "unknown")]);
+    celln.will_say([celln_authz_rig::ScriptedReply::Text(404, "unknown")]);
     call(&resolver, &front, "run-0", "cleanup").await.is("200 Cancelled");
     assert!(celln.received("prepare").is_empty());
 }
 
 async fn erase_works_on_a_running_service(store: Store) {
-    let (_executor, site) = set_up(store, 2).await;
-    let [resolver, admission] = ["resolver", "admission"].map(|name| site.serve(name));
+    let (_executor, deployment) = set_up(store, 2).await;
+    let [resolver, admission] = ["resolver", "admission"].map(|name| deployment.serve(name));
     let erase = |run: &str| {
         let mut command =
-            site.command_with(&format!("erase --run {run} --format json"), "resolver.json");
-        command.arg("--config").arg(site.path("admission.json")).output().unwrap()
+            deployment.command_with(&format!("erase --run {run} --format json"), "resolver.json");
+        command.arg("--config").arg(deployment.path("admission.json")).output().unwrap()
     };
     for run in ["run-0", "run-1"] {
         let operation = admission.enrol(resolve(&resolver, run).await).await;
@@ -177,5 +183,5 @@ async fn erase_works_on_a_running_service(store: Store) {
         );
     }
     assert!(erase("run-1").status.success());
-    assert!(store == Store::Postgres || markers_on_disk(&site).is_empty());
+    assert!(store == Store::Postgres || markers_on_disk(&deployment).is_empty());
 }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::fs;
 
 use celln_authz_rig::{
-    Postgres, Provider, Service, Signal, Site, Store, TOKEN, eventually, new_identity,
+    Deployment, Postgres, Provider, Service, Signal, Store, TOKEN, eventually, new_identity,
 };
 
 use crate::*;
@@ -44,31 +44,32 @@ async fn reloads(service: &Service, times: usize) {
 }
 
 /// Every resolve calls the gateway for the key's Secret, with the resolver's token and over TLS.
-async fn resolver_and_gateway() -> (Site, Service, Service) {
-    let mut site =
-        Site::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Sqlite, "https://a.example").await;
+async fn resolver_and_gateway() -> (Deployment, Service, Service) {
+    let mut deployment =
+        Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Sqlite, "https://a.example")
+            .await;
     for (file, copy) in
         [("token", "gateway-tokens"), ("token", "sent-token"), ("cert.pem", "ca.pem")]
     {
-        site.write(copy, fs::read(site.path(file)).unwrap());
+        deployment.write(copy, fs::read(deployment.path(file)).unwrap());
     }
     for (key, file) in [
         ("registrationTokenFile", "gateway-tokens"),
         ("tlsCertificateFile", "cert.pem"),
         ("tlsKeyFile", "key.pem"),
     ] {
-        site.config[key] = file.into();
+        deployment.config[key] = file.into();
     }
-    let gateway = site.start();
+    let gateway = deployment.start();
     for (key, value) in [
         ("gatewayUrl", &*gateway.url),
         ("gatewayTokenFile", "sent-token"),
         ("gatewayCaFile", "ca.pem"),
     ] {
-        site.resolver[key] = value.into();
+        deployment.resolver[key] = value.into();
     }
-    let resolver = site.serve("resolver");
-    (site, resolver, gateway)
+    let resolver = deployment.serve("resolver");
+    (deployment, resolver, gateway)
 }
 
 fn run() -> Value {
@@ -77,16 +78,16 @@ fn run() -> Value {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_token_is_swapped_with_no_failure() {
-    let (site, resolver, gateway) = resolver_and_gateway().await;
+    let (deployment, resolver, gateway) = resolver_and_gateway().await;
     let swap = async |begun: &dyn Fn() -> usize| {
-        site.write("gateway-tokens", format!("\u{feff}{TOKEN}\r\n\r\n  new-marker \r\n"));
-        site.write("sent-token", format!("new-marker\n{TOKEN}\n"));
+        deployment.write("gateway-tokens", format!("\u{feff}{TOKEN}\r\n\r\n  new-marker \r\n"));
+        deployment.write("sent-token", format!("new-marker\n{TOKEN}\n"));
         some_calls(begun).await;
-        site.write("gateway-tokens", "new-marker");
+        deployment.write("gateway-tokens", "new-marker");
         reloads(&gateway, 2).await;
         for bad in ["", "# rotated on Friday\nother-marker"] {
-            site.write("gateway-tokens", bad);
-            site.write("sent-token", bad);
+            deployment.write("gateway-tokens", bad);
+            deployment.write("sent-token", bad);
             some_calls(begun).await;
         }
         eventually("it says so", async || gateway.log().contains("line 1 of")).await;
@@ -96,7 +97,7 @@ async fn a_token_is_swapped_with_no_failure() {
     Reply::of(gateway.post("/internal/pin", TOKEN, "{}")).await.is("401 MODEL_AUTH_UNAUTHORIZED");
     assert!(!gateway.log().contains("-marker"));
 
-    site.write("sent-token", TOKEN);
+    deployment.write("sent-token", TOKEN);
     let refused = resolver.resolve(run()).await.is("503").json();
     assert_eq!(
         refused["error"],
@@ -106,17 +107,18 @@ async fn a_token_is_swapped_with_no_failure() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_certificate_and_its_authority_are_replaced_with_no_failure() {
-    let (site, resolver, gateway) = resolver_and_gateway().await;
-    let (old, (new, key)) = (fs::read_to_string(site.path("ca.pem")).unwrap(), new_identity());
+    let (deployment, resolver, gateway) = resolver_and_gateway().await;
+    let (old, (new, key)) =
+        (fs::read_to_string(deployment.path("ca.pem")).unwrap(), new_identity());
     let replace = async |begun: &dyn Fn() -> usize| {
-        site.write("ca.pem", format!("{old}{new}"));
+        deployment.write("ca.pem", format!("{old}{new}"));
         // Until its key follows, the new certificate is a bad file.
-        site.write("cert.pem", &new);
+        deployment.write("cert.pem", &new);
         eventually("it says so", async || gateway.log().contains("does not suit")).await;
         Reply::of(celln_authz_rig::client().get(format!("{}/healthz", gateway.url)))
             .await
             .is("204");
-        site.write("key.pem", &key);
+        deployment.write("key.pem", &key);
         // The same file holds the authority for providers, and was reloaded for that.
         reloads(&gateway, 2).await;
         some_calls(begun).await;
@@ -128,10 +130,10 @@ async fn a_certificate_and_its_authority_are_replaced_with_no_failure() {
     );
 
     // A resolver with no connection yet shows which authorities count.
-    site.write("ca.pem", &old);
-    let fresh = site.serve("resolver");
+    deployment.write("ca.pem", &old);
+    let fresh = deployment.serve("resolver");
     assert!(fresh.resolve(run()).await.is("503").text.contains("`gatewayCaFile`"));
-    site.write("ca.pem", &new);
+    deployment.write("ca.pem", &new);
     fresh.resolve(run()).await.is("200");
 }
 
@@ -139,41 +141,43 @@ async fn a_certificate_and_its_authority_are_replaced_with_no_failure() {
 #[ignore = "needs PostgreSQL"]
 async fn the_database_url_changes_with_no_failure() {
     let provider = Provider::start(true);
-    let site =
-        Site::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Postgres, &provider.origin).await;
+    let deployment =
+        Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Postgres, &provider.origin).await;
     let url = |role: &str| {
-        Postgres::url(site.postgres.as_ref().unwrap().port)
+        Postgres::url(deployment.postgres.as_ref().unwrap().port)
             .replace("//ledger", &format!("//{role}"))
     };
-    site.sql("", "CREATE ROLE first SUPERUSER LOGIN; CREATE ROLE second SUPERUSER LOGIN").await;
-    site.write("database-url", url("first"));
+    deployment
+        .sql("", "CREATE ROLE first SUPERUSER LOGIN; CREATE ROLE second SUPERUSER LOGIN")
+        .await;
+    deployment.write("database-url", url("first"));
     let (gateway, grant) =
-        (site.start(), site.grant("run").with_caps([6144, 100_000], [6144, 100_000]));
+        (deployment.start(), deployment.grant("run").with_caps([6144, 100_000], [6144, 100_000]));
     gateway.register(&grant).await.is("204");
     let change = async |begun: &dyn Fn() -> usize| {
         for (count, bad) in [(1, url("nobody")), (2, "not a URL".into())] {
-            site.write("database-url", bad);
+            deployment.write("database-url", bad);
             eventually("it says so", async || {
                 gateway.log().matches("cannot-reread").count() == count
             })
             .await;
         }
-        site.write("database-url", url("second"));
+        deployment.write("database-url", url("second"));
         reloads(&gateway, 1).await;
-        let client = site.postgres.as_ref().unwrap().client().await;
+        let client = deployment.postgres.as_ref().unwrap().client().await;
         let sessions = "SELECT 1 FROM pg_stat_activity WHERE usename = 'first'";
         eventually("the old role is not in use", async || {
             client.query(sessions, &[]).await.unwrap().is_empty()
         })
         .await;
-        site.sql("", "ALTER ROLE first NOLOGIN").await;
+        deployment.sql("", "ALTER ROLE first NOLOGIN").await;
         some_calls(begun).await;
     };
     let chat =
         json!({"model": "m", "messages": [{"role": "user", "content": "?"}], "max_tokens": 10});
     under_load(async |call| gateway.invoke(&grant, &call.to_string(), chat.clone()).await, change)
         .await;
-    assert_eq!(site.ledger("run")["reserved"]["requests"], provider.calls());
+    assert_eq!(deployment.ledger("run")["reserved"]["requests"], provider.calls());
     assert_eq!(gateway.metric("trust_stale").await, 0);
     assert!(!gateway.log().contains("-marker"));
 }
@@ -181,10 +185,11 @@ async fn the_database_url_changes_with_no_failure() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
 async fn a_rolling_restart_loses_nothing() {
-    let mut site =
-        Site::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Postgres, "https://a.example").await;
-    site.resolver["shutdownDelaySeconds"] = 60.into();
-    let mut replicas = [site.serve("resolver"), site.serve("resolver")];
+    let mut deployment =
+        Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Postgres, "https://a.example")
+            .await;
+    deployment.resolver["shutdownDelaySeconds"] = 60.into();
+    let mut replicas = [deployment.serve("resolver"), deployment.serve("resolver")];
     // Like Kubernetes, the test moves the traffic only some time after the signal.
     let endpoint = Cell::new(0);
     let restart = async |begun: &dyn Fn() -> usize| {

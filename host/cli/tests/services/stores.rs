@@ -1,6 +1,6 @@
 //! The stores that each released version wrote still open whole, and their runs can go on.
 
-use celln_authz_rig::{Enrolled, Grant, Provider, Site, SteadyExecutor, Store};
+use celln_authz_rig::{Deployment, Enrolled, Grant, Provider, SteadyExecutor, Store};
 use celln_authz_testing::{World, is_subset, items, read_json, repository, text};
 
 use crate::*;
@@ -15,30 +15,30 @@ async fn version_1_opens_whole_and_its_runs_go_on(store: Store) {
     let saved = read_json(folder.join(format!("{}.json", store.name())));
     let origin = text(&saved["origin"]);
     let provider = Provider::start_on(origin.rsplit(':').next().unwrap().parse().unwrap(), true);
-    let mut site = Site::new(env!("CARGO_BIN_EXE_celln-authz"), store, origin).await;
+    let mut deployment = Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), store, origin).await;
     let third = json!({"runName": "open", "runUID": "open", "message": "and now?"});
     let third = World::object("AgentRunTurn", "third", third);
-    site.adopt(World(saved["world"].clone()).with("/third", third));
-    site.restore_store(&folder);
+    deployment.adopt(World(saved["world"].clone()).with("/third", third));
+    deployment.restore_store(&folder);
     let reports = serde_json::from_value(saved["reports"].clone()).unwrap();
-    let _executor = SteadyExecutor::start(&mut site, reports).await;
+    let _executor = SteadyExecutor::start(&mut deployment, reports).await;
     let (resolver, admission, gateway) =
-        (site.serve("resolver"), site.serve("admission"), site.start());
+        (deployment.serve("resolver"), deployment.serve("admission"), deployment.start());
 
     for run in items(&saved["ledger"]) {
-        let shown = site.ledger(text(&run["runUid"]));
+        let shown = deployment.ledger(text(&run["runUid"]));
         assert!(is_subset(run, &shown), "{run}\n{shown}");
     }
     // Version 1 recorded no input, which must not pass for none.
-    let usage = site.ledger_lines("usage").remove(0);
+    let usage = deployment.ledger_lines("usage").remove(0);
     let ended = items(&saved["ledger"])
         .flat_map(|run| items(&run["calls"]))
         .filter(|call| call["state"] != "in_flight");
     let known = json!({"model": "m", "requests": ended.count(), "inputTokens": null, "cachedInputTokens": null});
     assert!(is_subset(&known, &usage) && usage["outputTokens"].as_u64() > Some(0), "{usage}");
     assert_eq!(
-        site.ledger_lines("export --since 2027-01-01").len(),
-        site.ledger_lines("export").len()
+        deployment.ledger_lines("export --since 2027-01-01").len(),
+        deployment.ledger_lines("export").len()
     );
 
     let access = async |decision: &Value, call: &str| {
@@ -68,7 +68,7 @@ async fn version_1_opens_whole_and_its_runs_go_on(store: Store) {
         json!({"model": "m", "messages": [{"role": "user", "content": "?"}], "max_tokens": 10});
     gateway.invoke(&grant, "1", chat.clone()).await.is("200");
     admission.read(&turn).await.is("200 Succeeded");
-    assert_eq!(site.ledger("open")["reserved"], json!({"requests": 3, "outputTokens": 30}));
+    assert_eq!(deployment.ledger("open")["reserved"], json!({"requests": 3, "outputTokens": 30}));
 
     for operation in items(&saved["operations"]) {
         assert_eq!(scoped("cleanup", operation).await.status, 200);
@@ -78,19 +78,20 @@ async fn version_1_opens_whole_and_its_runs_go_on(store: Store) {
         gateway.control("/internal/close", permit, body).await.is("204");
     }
     gateway.invoke(&grant, "2", chat).await.is("403 AUTH_BUDGET_CLOSED");
-    assert_eq!(site.ledger("in-flight")["reserved"]["requests"], 2);
+    assert_eq!(deployment.ledger("in-flight")["reserved"]["requests"], 2);
     assert_eq!(provider.calls(), 1);
 }
 
 async fn version_1_tasks_are_erased_by_their_deadlines(store: Store) {
     let folder = repository("testing/stores/1");
     let saved = read_json(folder.join(format!("{}.json", store.name())));
-    let site = Site::new(env!("CARGO_BIN_EXE_celln-authz"), store, "https://a.example").await;
-    site.restore_store(&folder);
+    let deployment =
+        Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), store, "https://a.example").await;
+    deployment.restore_store(&folder);
     // The runs were saved in the year 2100. This moves the one-shots into the past.
     let backdate = r#"UPDATE celln_authz_decisions SET decision = replace(decision, ':41025', ':17025') WHERE decision LIKE '%"one-shot"%'"#;
-    site.sql("decisions", backdate).await;
-    let resolver = site.serve("resolver");
+    deployment.sql("decisions", backdate).await;
+    let resolver = deployment.serve("resolver");
     for (lifecycle, is_due) in
         [("one-shot", true), ("enduring-initial", false), ("enduring-turn", false)]
     {

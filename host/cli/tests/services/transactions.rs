@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use celln_authz_rig::{PgBouncer, Postgres, Site, Store as Database, client_config};
-use celln_authz_store::{Error, Key, Location, Row, Store, Wanted};
+use celln_authz_rig::{Deployment, PgBouncer, Postgres, Store as Database, client_config};
+use celln_authz_store::{Error, Key, Location, Row, RowRequest, Store};
 use tokio::task::JoinSet;
 
 on_both_stores!(
@@ -28,18 +28,18 @@ celln_authz_store::schema! {
     accounts: Account, keyed by 2;
 }
 
-async fn site(database: Database) -> Site {
-    Site::new("unused", database, "https://a.example").await
+async fn deployment(database: Database) -> Deployment {
+    Deployment::new("unused", database, "https://a.example").await
 }
 
 fn open_url(url: String) -> anyhow::Result<Arc<Store<Rows>>> {
     Store::open(Location::Postgres { url, tls: client_config().into() }).map(Arc::new)
 }
 
-fn open(site: &Site) -> Arc<Store<Rows>> {
-    match &site.postgres {
+fn open(deployment: &Deployment) -> Arc<Store<Rows>> {
+    match &deployment.postgres {
         Some(postgres) => open_url(Postgres::url(postgres.port)).unwrap(),
-        None => Store::open(Location::Folder(site.path("state"))).unwrap().into(),
+        None => Store::open(Location::Folder(deployment.path("state"))).unwrap().into(),
     }
 }
 
@@ -47,10 +47,10 @@ fn key(name: &str) -> Key {
     vec!["bank".into(), name.into()]
 }
 
-fn locked(names: &[&str]) -> Wanted {
-    names
-        .iter()
-        .fold(Wanted::default(), |wanted, name| wanted.row::<Account>(key(name)).lock(key(name)))
+fn locked(names: &[&str]) -> RowRequest {
+    names.iter().fold(RowRequest::default(), |wanted, name| {
+        wanted.row::<Account>(key(name)).lock(key(name))
+    })
 }
 
 fn account(name: &str) -> Account {
@@ -94,7 +94,7 @@ async fn race_deposits(replicas: &[Arc<Store<Rows>>; 2]) {
                 let wanted = ["shared", "own-0", "own-1", "own-2", "own-3", "own-4"].map(key);
                 let view = wanted
                     .iter()
-                    .fold(Wanted::default(), |view, key| view.row::<Account>(key.clone()));
+                    .fold(RowRequest::default(), |view, key| view.row::<Account>(key.clone()));
                 let read = move |rows: &mut Rows| {
                     Ok::<_, Error>(
                         wanted.map(|key| rows.accounts.get(&key).map_or(0, |row| row.balance)),
@@ -111,13 +111,13 @@ async fn race_deposits(replicas: &[Arc<Store<Rows>>; 2]) {
 }
 
 async fn no_update_is_lost_between_two_replicas(database: Database) {
-    let site = site(database).await;
-    race_deposits(&[open(&site), open(&site)]).await;
+    let deployment = deployment(database).await;
+    race_deposits(&[open(&deployment), open(&deployment)]).await;
 }
 
 async fn every_column_is_saved_as_it_was(database: Database) {
-    let site = site(database).await;
-    let store = open(&site);
+    let deployment = deployment(database).await;
+    let store = open(&deployment);
     let names = ["'); --", "NULL", "{a,\"b\"}\\é"];
     for (balance, note) in [(i64::MAX as u64, Some("$1 ' \\ {}")), (0, None), (1, Some(""))] {
         let rows =
@@ -129,23 +129,23 @@ async fn every_column_is_saved_as_it_was(database: Database) {
         };
         // What an operation wrote is committed even when it then refuses.
         store.transact(locked(&names), refuse).await.unwrap_err();
-        assert_eq!(all(&open(&site)).await, rows);
+        assert_eq!(all(&open(&deployment)).await, rows);
     }
     assert!(matches!(deposit(&store, &["a\0"]).await, Err(Error::Unstorable)));
 }
 
 async fn misuse_fails_loudly_and_commits_nothing(database: Database) {
-    let site = site(database).await;
-    let store = open(&site);
+    let deployment = deployment(database).await;
+    let store = open(&deployment);
     deposit(&store, &["a"]).await.unwrap();
     let before = all(&store).await;
     type Misuse = fn(&mut Rows);
-    let misuses: [(Wanted, Misuse); 5] = [
+    let misuses: [(RowRequest, Misuse); 5] = [
         (locked(&["b"]), |rows| _ = rows.accounts.get(&key("a"))),
         (locked(&["b"]), |rows| {
             ["b", "c"].into_iter().for_each(|name| rows.accounts.put(account(name)))
         }),
-        (Wanted::default().row::<Account>(key("a")), |rows| rows.accounts.put(account("a"))),
+        (RowRequest::default().row::<Account>(key("a")), |rows| rows.accounts.put(account("a"))),
         (locked(&["a"]), |rows| rows.accounts.change(&key("a"), |row| row.name = "b".into())),
         (locked(&["a"]), |rows| rows.accounts.change(&key("a"), |row| row.balance = u64::MAX)),
     ];
@@ -161,9 +161,11 @@ async fn misuse_fails_loudly_and_commits_nothing(database: Database) {
 }
 
 async fn an_unreadable_row_fails_only_those_who_want_it(database: Database) {
-    let site = site(database).await;
-    let store = open(&site);
-    site.sql("bank", "INSERT INTO celln_authz_accounts VALUES ('bank', 'bad', -1, NULL)").await;
+    let deployment = deployment(database).await;
+    let store = open(&deployment);
+    deployment
+        .sql("bank", "INSERT INTO celln_authz_accounts VALUES ('bank', 'bad', -1, NULL)")
+        .await;
     let deposits = ["good", "bad"].repeat(50).into_iter().map(|name| deposit(&store, &[name]));
     let results = JoinSet::from_iter(deposits).join_all().await;
     let failures = Vec::from_iter(
@@ -178,8 +180,9 @@ async fn an_unreadable_row_fails_only_those_who_want_it(database: Database) {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
 async fn a_locked_row_holds_up_only_those_who_need_it() {
-    let site = site(Database::Postgres).await;
-    let (store, outsider) = (open(&site), site.postgres.as_ref().unwrap().client().await);
+    let deployment = deployment(Database::Postgres).await;
+    let (store, outsider) =
+        (open(&deployment), deployment.postgres.as_ref().unwrap().client().await);
     deposit(&store, &["held", "shared"]).await.unwrap();
     outsider
         .batch_execute("BEGIN; SELECT FROM celln_authz_accounts WHERE name = 'held' FOR UPDATE")
@@ -221,11 +224,11 @@ async fn it_works_through_pgbouncer_and_leaves_nothing_behind() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
 async fn a_urls_own_authority_is_trusted_as_psql_would() {
-    let mut site = site(Database::Postgres).await;
-    let postgres = site.postgres.as_mut().unwrap();
+    let mut deployment = deployment(Database::Postgres).await;
+    let postgres = deployment.postgres.as_mut().unwrap();
     postgres.offer_tls().await;
     let port = postgres.port;
-    site.write("other.pem", celln_authz_rig::other_certificate());
+    deployment.write("other.pem", celln_authz_rig::other_certificate());
     for (host, mode, authority, connects) in [
         ("localhost", "verify-full", Some("cert.pem"), true),
         ("other.example", "verify-full", Some("cert.pem"), false),
@@ -235,7 +238,8 @@ async fn a_urls_own_authority_is_trusted_as_psql_would() {
         // With no authority of its own, the name is all that tells this server from anyone's.
         ("other.example", "verify-ca", None, false),
     ] {
-        let root = authority.map(|file| format!("&sslrootcert={}", site.path(file).display()));
+        let root =
+            authority.map(|file| format!("&sslrootcert={}", deployment.path(file).display()));
         let url = format!(
             "postgresql://ledger@{host}:{port}/postgres?hostaddr=127.0.0.1&sslmode={mode}{}",
             root.unwrap_or_default()

@@ -4,7 +4,7 @@ use celln_authz::{Amount, Component, Price};
 
 use crate::ledger::pools::{Bill, Pools, StoredTally, hold};
 use crate::ledger::rows::{Allowance, ReservationRow, Rows, State};
-use crate::ledger::standing::{Duplicate, Standing, Verdict};
+use crate::ledger::standing::{CallRows, Duplicate, Verdict};
 use crate::ledger::{Error, Ledger, TurnKey};
 
 pub struct Call {
@@ -17,13 +17,26 @@ pub struct Call {
 
 pub enum Reserved {
     /// This call made the reservation, and saw it commit.
-    New(Ticket),
+    New(Ticket, Box<Reservation>),
     Duplicate(Duplicate),
 }
 
-/// Leave to make one call. Only a committed reservation makes one.
-#[derive(Clone)]
+/// Permission to call the provider once. Only a committed reservation makes one, it cannot be copied, and sending the
+/// call consumes it. So no code can make a call that was not paid for.
 pub struct Ticket {
+    deadline: i64,
+}
+
+impl Ticket {
+    /// Uses the ticket up, and returns the time by which the call must end.
+    pub fn redeem(self) -> i64 {
+        self.deadline
+    }
+}
+
+/// What was reserved for one call, which is needed again to record how the call ended.
+#[derive(Clone)]
+pub struct Reservation {
     pub(crate) turn: TurnKey,
     pub(crate) request_id: String,
     pub(crate) pools: Pools,
@@ -59,7 +72,7 @@ fn reserve(
     component: &Component,
     now: i64,
 ) -> Result<Reserved, Error> {
-    let standing = Standing::of(rows, &call.turn, &call.decision_digest, &call.request_id)?;
+    let standing = CallRows::of(rows, &call.turn, &call.decision_digest, &call.request_id)?;
     let charge = match standing.judge(&call, component, now)? {
         Verdict::New(charge) => charge,
         Verdict::Duplicate(duplicate) => return Ok(Reserved::Duplicate(*duplicate)),
@@ -102,13 +115,16 @@ fn reserve(
         cached_input_tokens: 0,
         did_no_work: 0,
     });
-    Ok(Reserved::New(Ticket {
-        turn: key,
-        request_id,
-        pools,
-        held_at: held.at,
-        price,
-        output_tokens,
-        deadline,
-    }))
+    Ok(Reserved::New(
+        Ticket { deadline },
+        Box::new(Reservation {
+            turn: key,
+            request_id,
+            pools,
+            held_at: held.at,
+            price,
+            output_tokens,
+            deadline,
+        }),
+    ))
 }

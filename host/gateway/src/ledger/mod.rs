@@ -15,16 +15,16 @@ mod turns;
 mod usage;
 
 use celln_authz::{Component, Decision};
-use celln_authz_store::{Key, Location, Store, Wanted};
+use celln_authz_store::{Key, Location, RowRequest, Store};
 
-pub use calls::{Call, Reserved, Ticket};
+pub use calls::{Call, Reservation, Reserved, Ticket};
 pub use history::Pruned;
 pub use outcomes::Outcome;
 pub use pools::{Bill, Team, refused_quota};
 pub use quota_report::QuotaLine;
 pub use report::RunReport;
 pub use rows::{Allowance, ReservationRow, RunRow, State, TurnRow};
-pub use standing::{Duplicate, MAX_REQUEST_TOKENS, Standing};
+pub use standing::{CallRows, Duplicate, MAX_REQUEST_TOKENS};
 pub use stops::{Stop, Stops, Target};
 pub use turns::Registration;
 pub use usage::{By, Group, Totals, UsageLine, UsageQuery};
@@ -109,13 +109,13 @@ impl TurnKey {
     }
 
     /// Adds the run's row and the turn's.
-    fn want(&self, wanted: Wanted) -> Wanted {
+    fn want(&self, wanted: RowRequest) -> RowRequest {
         wanted.row::<RunRow>(self.run_row()).row::<TurnRow>(self.turn_row())
     }
 
     /// Those, and the row of one call.
-    fn want_call(&self, request_id: &str) -> Wanted {
-        self.want(Wanted::default()).row::<ReservationRow>(self.call_row(request_id))
+    fn want_call(&self, request_id: &str) -> RowRequest {
+        self.want(RowRequest::default()).row::<ReservationRow>(self.call_row(request_id))
     }
 
     fn call_row(&self, request_id: &str) -> Key {

@@ -7,7 +7,7 @@ use crate::ledger::outage::despite_outage;
 use crate::ledger::pools::{Pools, StoredTally};
 use crate::ledger::rows::{Allowance, ReservationRow, Rows, RunRow, State};
 use crate::ledger::usage::{Totals, UsageRow};
-use crate::ledger::{Error, Ledger, Ticket, TurnKey};
+use crate::ledger::{Error, Ledger, Reservation, TurnKey};
 
 /// How long past its turn's deadline a call has to record its own outcome.
 const GRACE_SECONDS: i64 = 60;
@@ -29,8 +29,12 @@ pub struct Outcome {
 impl Ledger {
     /// Returns what the call adds to the bill. The call is paid for, so this outlasts an outage of up to
     /// 30 seconds, which is safe because recording the same outcome twice counts once.
-    pub async fn settle(&self, ticket: &Ticket, outcome: Outcome) -> Result<Totals, Error> {
-        despite_outage(|| self.record(ticket.clone(), outcome)).await
+    pub async fn settle(
+        &self,
+        reservation: &Reservation,
+        outcome: Outcome,
+    ) -> Result<Totals, Error> {
+        despite_outage(|| self.record(reservation.clone(), outcome)).await
     }
 
     /// Marks as uncertain some of the calls that a crash left in flight, and says how many.
@@ -53,7 +57,7 @@ impl Ledger {
                 vec![row.budget_id.as_str().into()],
             );
             let run = run.await?.pop().ok_or(Error::NotRegistered)?;
-            let ticket = Ticket {
+            let reservation = Reservation {
                 pools: Pools::new(&run.namespace, row.shared_pools.split_whitespace()),
                 held_at: row.time(),
                 price: None,
@@ -62,7 +66,7 @@ impl Ledger {
                 turn: TurnKey { budget_id: row.budget_id, turn: row.turn_key },
                 request_id: row.request_id,
             };
-            match self.record(ticket, abandoned).await {
+            match self.record(reservation, abandoned).await {
                 Ok(_) => swept += 1,
                 Err(Error::OtherOutcome) => {}
                 Err(error) => return Err(error),
@@ -71,23 +75,25 @@ impl Ledger {
         Ok(swept)
     }
 
-    async fn record(&self, ticket: Ticket, outcome: Outcome) -> Result<Totals, Error> {
-        let Ticket { turn, request_id, pools, held_at, .. } = &ticket;
+    async fn record(&self, reservation: Reservation, outcome: Outcome) -> Result<Totals, Error> {
+        let Reservation { turn, request_id, pools, held_at, .. } = &reservation;
         let wanted =
             turn.want_call(request_id).row::<UsageRow>(UsageRow::key(&turn.budget_id, *held_at));
         let (wanted, component) = (pools.want(wanted.lock(turn.run_row())), self.component.clone());
-        self.store.transact(wanted, move |rows| settle(rows, &ticket, outcome, &component)).await
+        self.store
+            .transact(wanted, move |rows| settle(rows, &reservation, outcome, &component))
+            .await
     }
 }
 
 fn settle(
     rows: &mut Rows,
-    ticket: &Ticket,
+    reservation: &Reservation,
     outcome: Outcome,
     component: &Component,
 ) -> Result<Totals, Error> {
-    let key = &ticket.turn;
-    let row = rows.reservations.get(&key.call_row(&ticket.request_id)).cloned();
+    let key = &reservation.turn;
+    let row = rows.reservations.get(&key.call_row(&reservation.request_id)).cloned();
     let (row, mut run) =
         row.zip(rows.runs.get(&key.run_row()).cloned()).ok_or(Error::NotRegistered)?;
     let observed_tokens = outcome.usage.output_tokens.map(|tokens| tokens.min(MAX_TOTAL));
@@ -105,16 +111,16 @@ fn settle(
         output_tokens: row.reserved_tokens,
         cost: row.cost,
     };
-    let charge = component.price_usage(worst_case, ticket.price.as_ref(), usage)?;
+    let charge = component.price_usage(worst_case, reservation.price.as_ref(), usage)?;
     if let Some(held_at) = row.held_at {
         let accounts = component.settle_quotas(
-            &ticket.pools.read(rows, run.tally),
+            &reservation.pools.read(rows, run.tally),
             worst_case,
             charge,
             held_at,
         )?;
         run.tally = StoredTally(accounts.run);
-        ticket.pools.write(rows, accounts, None);
+        reservation.pools.write(rows, accounts, None);
     }
     if let Some(tokens) = observed_tokens {
         observe(&mut run.allowance, tokens, row.reserved_tokens);

@@ -7,7 +7,7 @@ use celln_authz::{
     Accounts, Component, Label, Measure, Price, Quantities, Quota, QuotaPool, QuotaScope, Reason,
     Tally,
 };
-use celln_authz_store::{Cell, Cells, Column, Columns, Key, Wanted};
+use celln_authz_store::{Cell, Cells, Column, Columns, Key, RowRequest};
 
 use crate::ledger::rows::{PoolRow, Rows};
 use crate::ledger::{Error, show_time};
@@ -59,7 +59,7 @@ impl Pools {
         Vec::from_iter(self.0[1..].iter().map(|key| &*key[1])).join(" ")
     }
 
-    pub fn want(&self, wanted: Wanted) -> Wanted {
+    pub fn want(&self, wanted: RowRequest) -> RowRequest {
         self.0
             .iter()
             .fold(wanted, |wanted, key| wanted.row::<PoolRow>(key.clone()).lock(key.clone()))

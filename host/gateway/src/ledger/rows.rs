@@ -140,4 +140,4 @@ pub enum State {
     Uncertain,
 }
 
-celln_authz_store::words!(State: InFlight = "in_flight", Terminal = "terminal", Uncertain = "uncertain");
+celln_authz_store::text_enum!(State: InFlight = "in_flight", Terminal = "terminal", Uncertain = "uncertain");

@@ -9,7 +9,7 @@ use crate::ledger::{Call, Error, Ledger, TurnKey};
 pub const MAX_REQUEST_TOKENS: u64 = 4096;
 
 /// The rows behind one call, at one moment.
-pub struct Standing {
+pub struct CallRows {
     pub turn: TurnRow,
     run: Allowance,
     known: Option<ReservationRow>,
@@ -33,15 +33,15 @@ impl Ledger {
         turn: TurnKey,
         decision_digest: String,
         request_id: String,
-    ) -> Result<Standing, Error> {
+    ) -> Result<CallRows, Error> {
         let wanted = turn.want_call(&request_id);
         self.store
-            .transact(wanted, move |rows| Standing::of(rows, &turn, &decision_digest, &request_id))
+            .transact(wanted, move |rows| CallRows::of(rows, &turn, &decision_digest, &request_id))
             .await
     }
 }
 
-impl Standing {
+impl CallRows {
     pub(crate) fn of(
         rows: &Rows,
         key: &TurnKey,

@@ -1,7 +1,7 @@
 //! The operator's stop button. Unlike a close, a stop can be undone.
 
 use celln_authz::Run;
-use celln_authz_store::{Key, Row, Wanted};
+use celln_authz_store::{Key, Row, RowRequest};
 
 use crate::ledger::outage::despite_outage;
 use crate::ledger::rows::Rows;
@@ -103,6 +103,6 @@ impl Ledger {
 }
 
 /// A stop's lock has three parts, so that it is never the lock of a pool.
-fn wanted(key: Key) -> Wanted {
-    Wanted::default().lock([&["stop".into()], &key[..]].concat()).row::<Stop>(key)
+fn wanted(key: Key) -> RowRequest {
+    RowRequest::default().lock([&["stop".into()], &key[..]].concat()).row::<Stop>(key)
 }

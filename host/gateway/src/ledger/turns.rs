@@ -1,7 +1,7 @@
 //! Opening and closing allowance. Only a registration creates any.
 
 use celln_authz::{Component, Decision, sha256};
-use celln_authz_store::{Key, Wanted};
+use celln_authz_store::{Key, RowRequest};
 use serde_json::json;
 
 use crate::ledger::pools::{Bill, StoredTally, hold};
@@ -42,7 +42,7 @@ impl Ledger {
 
     /// Those of these turns that are not open, in one query.
     pub async fn fenced(&self, mut turns: Vec<TurnKey>) -> Result<Vec<TurnKey>, Error> {
-        let wanted = turns.iter().fold(Wanted::default(), |wanted, turn| turn.want(wanted));
+        let wanted = turns.iter().fold(RowRequest::default(), |wanted, turn| turn.want(wanted));
         let fenced = |rows: &mut Rows| {
             turns.retain(|key| {
                 rows.allowances(key)
@@ -106,12 +106,13 @@ fn register(
             Err(Error::OtherConnection)
         };
     }
-    if run.turns >= run.max_turns {
-        return Err(Error::Exhausted(format!(
+    let turns = component.take_turn(run.max_turns, run.turns).map_err(|error| match error {
+        celln_authz::Error::Refused(_) => Error::Exhausted(format!(
             "the cap is {} turns, and {} are registered",
             run.max_turns, run.turns
-        )));
-    }
+        )),
+        other => other.into(),
+    })?;
 
     let Bill { team, worst_case, .. } = smallest_call;
     if !team.quotas.is_empty() {
@@ -119,7 +120,7 @@ fn register(
         hold(&team, &team.pools().read(rows, run.tally), worst_case, component, now)?;
     }
 
-    run.turns += 1;
+    run.turns = turns;
     rows.runs.put(run);
     let allowance = Allowance::new(budget.turn_cap, budget.turn_deadline);
     rows.turns.put(TurnRow {
@@ -157,13 +158,13 @@ fn close(rows: &mut Rows, decision: &Decision, now: i64) -> Result<(), Error> {
     Ok(())
 }
 
-fn rows_of(decision: &Decision) -> Result<Wanted, Error> {
+fn rows_of(decision: &Decision) -> Result<RowRequest, Error> {
     if [&decision.run.namespace, &decision.run.name].iter().any(|name| name.contains('\0')) {
         return Err(celln_authz_store::Error::Unstorable.into());
     }
     let key = TurnKey::of(decision);
     Ok(key
-        .want(Wanted::default())
+        .want(RowRequest::default())
         .row::<StartRow>(start_key(decision))
         .lock(start_key(decision))
         .lock(key.run_row()))

@@ -14,7 +14,8 @@ fn assert_same_cold_and_warm(bundle: PathBuf, files: &[PathBuf]) {
     let jwks = std::fs::read(bundle.join("signing/test-jwks.json")).unwrap();
     let warm = builder().build().unwrap().verifier(&jwks).unwrap();
     for private in items(&read_json(bundle.join("signing/test-private-keys.json"))["keys"]) {
-        for _ in 0..40 {
+        // The guest's own tests show that exactly this many accepts build a key's table.
+        for _ in 0..celln_authz_rules::SIGNATURES_FOR_A_TABLE {
             let credential = COMPONENT.issue(
                 DECISION,
                 Issue::new(text(&private["kid"]), Operation::Start, NOW),

@@ -1,5 +1,7 @@
 //! The costliest inputs that we know within the limits. None may run the component out of fuel or memory.
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use celln_authz::{
     BodyRules, Cluster, Connection, Destination, Detail, Fault, Host, Issue, LivePolicy, LiveRoute,
     PinRequest, Request, Saved, Scope,
@@ -64,7 +66,6 @@ fn exports_that_take_a_document() {
         answers(COMPONENT.canonicalize(&text));
         answers(COMPONENT.check_decision(&text));
         answers(COMPONENT.check_keys(&text[..60_000]));
-        answers(COMPONENT.inspect(&text[..32_000]));
         answers(verifier.verify(CREDENTIAL, &text, &context()));
         answers(COMPONENT.check_issue(&text, Issue::new(KID, Operation::Start, NOW)));
         answers(COMPONENT.recheck(&text, &live));
@@ -78,6 +79,18 @@ fn exports_that_take_a_document() {
             None,
             str::from_utf8(&text).unwrap(),
         ));
+    }
+    for claims in dense(24_000) {
+        let segments = ["{}", &format!("{{\"a\":{claims}}}"), "signature"]
+            .map(|segment| URL_SAFE_NO_PAD.encode(segment));
+        match COMPONENT.inspect(segments.join(".")) {
+            Ok(shown) => assert!(shown.claims.len() > 20_000),
+            // Some of the dense values are fractions, which only the parser of the claims can have found.
+            Err(Error::Refused(refusal)) => {
+                assert_eq!(refusal.check, celln_authz::Check::ClaimsJson)
+            }
+            Err(other) => panic!("{other}"),
+        }
     }
     let key = |index| {
         World(serde_json::from_slice::<Value>(JWKS).unwrap()["keys"][0].take())
@@ -136,14 +149,14 @@ fn the_gateways_exports() {
         };
         answers(COMPONENT.pin_route(&pin, live.connection.as_deref(), None));
     }
-    let addresses =
-        Vec::from_iter((0..100_000).map(|index| format!("2606:4700::{:x}", index % 65_536)));
-    answers(COMPONENT.check_destination(&Destination {
+    let destination = |addresses: usize| Destination {
         origin: "https://a.example".into(),
         is_listed: false,
-        addresses,
-        private_ranges: Vec::new(),
-    }));
+        addresses: Vec::from_iter((0..addresses).map(|index| format!("2606:4700::{index:x}"))),
+        private_ranges: Vec::from_iter((0..256).map(|index| format!("2001:4860:{index:x}::/48"))),
+    };
+    COMPONENT.check_destination(&destination(256)).unwrap();
+    assert!(matches!(COMPONENT.check_destination(&destination(257)), Err(Error::Mistake(_))));
 }
 
 #[test]

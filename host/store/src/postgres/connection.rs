@@ -19,14 +19,14 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 use tokio_postgres::{Client, SimpleQueryMessage};
 
-use super::lock;
+use super::mutex::lock;
 use super::queue::{Resource, lock_id};
 use super::session::is_own_session;
 use super::statements::{Form, Statement};
 use super::url::Server;
+use crate::operation::LONG_PATIENCE;
 use crate::operation::{Query, Records};
 use crate::schema::{Access, migration, versions_table};
-use crate::store::LONG_PATIENCE;
 use crate::{Cell, Key, Rows};
 
 /// Each statement then sees all that was committed before its locks were granted.

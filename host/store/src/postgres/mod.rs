@@ -5,6 +5,7 @@
 //! that need it, and runs again without them. So one locked row holds up only those who need it.
 
 mod connection;
+mod mutex;
 mod queue;
 mod session;
 mod statements;
@@ -12,7 +13,7 @@ mod tls;
 mod url;
 
 use std::pin::pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -20,11 +21,12 @@ use anyhow::{Context, Result, anyhow, ensure};
 use tokio::time::{sleep, timeout};
 use tokio_postgres::error::SqlState;
 
+use crate::operation::LONG_PATIENCE;
 use crate::operation::{Job, Operation, Query, Reply, answer, apply, fail};
 use crate::schema::Access;
-use crate::store::LONG_PATIENCE;
 use crate::{Cell, Rows};
 use connection::Connection;
+use mutex::lock;
 use queue::{Queue, Resource, Write, resources_of};
 use url::Server;
 pub use url::tls_files;
@@ -299,10 +301,6 @@ impl<R: Rows> Postgres<R> {
 
 fn replies<R>(batch: Vec<Operation<R>>) -> impl Iterator<Item = Reply<crate::operation::Output>> {
     batch.into_iter().map(|operation| operation.reply)
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 async fn within<T>(patience: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {

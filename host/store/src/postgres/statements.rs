@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use tokio_postgres::types::{ToSql, Type};
 
 use crate::rows::Status;
-use crate::schema::{each, names};
+use crate::table::{each, names};
 use crate::{Cell, Key, Rows, Table};
 
 pub struct Statement<'a> {

@@ -1,6 +1,6 @@
 //! What an edit would have done to the recorded runs, as JSON and in words.
 
-use celln_authz_workbench::history::{AffectedRun, Effect, Impact};
+use celln_authz_authoring::history::{AffectedRun, Effect, Impact};
 use serde_json::{Value, json};
 
 use crate::output::count;

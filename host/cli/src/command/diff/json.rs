@@ -1,7 +1,7 @@
 //! A diff as one line of JSON.
 
-use celln_authz_workbench::diff::{Amount, Change, ChangedLimit, Diff, QuotaChange};
-use celln_authz_workbench::history::Impact;
+use celln_authz_authoring::diff::{Amount, Change, ChangedLimit, Diff, QuotaChange};
+use celln_authz_authoring::history::Impact;
 use serde_json::{Value, json};
 
 use crate::resolved::Resolved;

@@ -4,16 +4,16 @@ mod history;
 mod json;
 #[cfg(feature = "services")]
 mod live;
-mod words;
+mod messages;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use celln_authz::Component;
-use celln_authz_workbench::Folder;
-use celln_authz_workbench::diff::{Direction, diff};
+use celln_authz_authoring::Folder;
+use celln_authz_authoring::diff::{Direction, diff};
 
-use celln_authz_workbench::history::impact;
+use celln_authz_authoring::history::impact;
 
 use super::Status;
 use crate::output::{Format, Output};
@@ -76,10 +76,11 @@ impl Arguments {
         }
         match output.format {
             Format::Json => output.json(&json::line(&diff, impact)?)?,
-            Format::Markdown => output.text(words::markdown(&diff, impact))?,
-            Format::Html => output
-                .bytes(page::of_diff([&old, &new], words::for_page(&diff, impact))?.as_bytes())?,
-            _ => output.text(words::text(&diff, impact))?,
+            Format::Markdown => output.text(messages::markdown(&diff, impact))?,
+            Format::Html => output.bytes(
+                page::of_diff([&old, &new], messages::for_page(&diff, impact))?.as_bytes(),
+            )?,
+            _ => output.text(messages::text(&diff, impact))?,
         }
         Ok(Status::of(!diff.has(Direction::Wider)))
     }

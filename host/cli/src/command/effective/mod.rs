@@ -5,7 +5,7 @@ mod text;
 
 use anyhow::{Result, ensure};
 use celln_authz::{Component, Kind};
-use celln_authz_workbench::Folder;
+use celln_authz_authoring::Folder;
 
 use super::Status;
 use crate::output::{Format, Output, some_of};

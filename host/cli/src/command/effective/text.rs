@@ -29,7 +29,7 @@ pub fn sheet(
         let blockers: String = blockers
             .iter()
             .map(|blocker| {
-                format!("\n{}\n", places.diagnostic(Level::ERROR, &places.remark(blocker)))
+                format!("\n{}\n", places.diagnostic(Level::ERROR, &places.explained(blocker)))
             })
             .collect();
         return format!("{name} may do nothing\n{blockers}");

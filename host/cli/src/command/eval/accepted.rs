@@ -96,7 +96,7 @@ impl Sheet<'_> {
         let (budget, now) = (&decision.budget, decision.windows.issued_at);
         let amounts = |cap: Amount| [cap.requests, cap.output_tokens].map(u64::cast_signed);
         self.table.heading("budget", "");
-        if decision.route.model_connection_uid.is_some() {
+        if decision.has_model {
             self.limits(
                 None,
                 [Limit::RunRequests, Limit::RunOutputTokens]

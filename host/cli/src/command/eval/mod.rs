@@ -13,8 +13,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use celln_authz::{Component, Denial, Kind, MAX_DOCUMENT_BYTES, ObjectKey, Request, Resolution};
+use celln_authz_authoring::{AssumedSecrets, Folder};
 use celln_authz_manifests::{Manifests, Options};
-use celln_authz_workbench::{AssumedSecrets, Folder};
 use serde_json::Value;
 
 use super::Status;

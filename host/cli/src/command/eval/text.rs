@@ -37,6 +37,6 @@ impl Evaluation<'_> {
     }
 
     fn diagnostic(&self, level: Level<'static>, finding: &Finding) -> String {
-        self.places.diagnostic(level, &self.places.remark(finding))
+        self.places.diagnostic(level, &self.places.explained(finding))
     }
 }

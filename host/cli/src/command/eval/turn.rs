@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use celln_authz::{Cluster, Component, MAX_DOCUMENT_BYTES, Operation, Request, Saved};
-use celln_authz_workbench::AssumedSecrets;
+use celln_authz_authoring::AssumedSecrets;
 
 use super::Arguments;
 use crate::input;

@@ -3,7 +3,7 @@
 use annotate_snippets::Level;
 use anyhow::Result;
 use celln_authz::{Component, Escaped, field_name};
-use celln_authz_workbench::cases::{Case, Mismatch};
+use celln_authz_authoring::cases::{Case, Mismatch};
 use serde_json::{Value, json};
 
 use super::result::{Failure, TestResult};

@@ -3,8 +3,8 @@
 use annotate_snippets::Level;
 use anyhow::Result;
 use celln_authz::Escaped;
-use celln_authz_workbench::cases::Invariant;
-use celln_authz_workbench::questions::{Proof, Violation};
+use celln_authz_authoring::cases::Invariant;
+use celln_authz_authoring::questions::{Proof, Violation};
 use serde_json::json;
 
 use super::result::{Failure, TestResult};

@@ -7,9 +7,9 @@ mod result;
 use annotate_snippets::Level;
 use anyhow::{Result, ensure};
 use celln_authz::{Component, Kind};
-use celln_authz_workbench::cases::{self, Coverage, Runner, Suite};
-use celln_authz_workbench::questions::prove;
-use celln_authz_workbench::{Folder, Remark};
+use celln_authz_authoring::cases::{self, Coverage, Runner, Suite};
+use celln_authz_authoring::questions::prove;
+use celln_authz_authoring::{ExplainedFinding, Folder};
 
 use super::Status;
 use super::eval::Evaluation;
@@ -108,8 +108,8 @@ impl Arguments {
         let mut is_passed = failed == 0;
         if self.coverage {
             let (entries, uncovered) = coverage.uncovered(&runner, &mut progress::bar())?;
-            for remark in &uncovered {
-                tested.extend(self.print_uncovered(remark, Places::new(&manifests), output)?);
+            for explained in &uncovered {
+                tested.extend(self.print_uncovered(explained, Places::new(&manifests), output)?);
             }
             let subject = if invariants.is_empty() { "they" } else { "the cases" };
             summary += &format!(
@@ -148,19 +148,19 @@ impl Arguments {
     /// With `--strict`, a JUnit report has the entry as a failed test, which this returns.
     fn print_uncovered(
         &self,
-        remark: &Remark,
+        explained: &ExplainedFinding,
         places: Places<'_>,
         output: &mut Output,
     ) -> Result<Option<Tested>> {
-        let text = || format!("\n{}", places.diagnostic(Level::WARNING, remark));
+        let text = || format!("\n{}", places.diagnostic(Level::WARNING, explained));
         match output.format {
             Format::Junit if self.strict => {
-                let name = remark.words.message.clone();
+                let name = explained.words.message.clone();
                 let failure = Some((name.clone(), plain(&text())));
                 return Ok(Some(Tested { file: "coverage".into(), name, failure }));
             }
             Format::Junit => anstream::eprintln!("{}", text()),
-            Format::Json => output.json(&places.item(remark))?,
+            Format::Json => output.json(&places.item(explained))?,
             _ => output.text(text())?,
         }
         Ok(None)

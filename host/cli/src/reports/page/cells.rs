@@ -7,8 +7,8 @@ use celln_authz::{
     AllowedProfile, AllowedRoute, AllowedTool, EntryKind, Escaped, Granted, Limit, Measure,
     ObjectKey, OpenRoute, OriginPattern, Permissions, Place, Quota,
 };
+use celln_authz_authoring::{Entries, Folder};
 use celln_authz_manifests::Manifests;
-use celln_authz_workbench::{Entries, Folder};
 use serde::Serialize;
 
 use crate::quotas::reach;

@@ -12,7 +12,7 @@ use anyhow::Result;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use celln_authz::{Kind, ObjectKey};
-use celln_authz_workbench::Folder;
+use celln_authz_authoring::Folder;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 

@@ -3,14 +3,14 @@ use serde_json::json;
 use super::*;
 use crate::*;
 
-fn only(desk: &Desk, cases: &[&str], options: &str) -> Run {
-    desk.write("cases.yaml", test_file(cases));
-    desk.run(&format!("test policies/platform policies/teams cases.yaml {options}"))
+fn only(workdir: &Workdir, cases: &[&str], options: &str) -> Run {
+    workdir.write("cases.yaml", test_file(cases));
+    workdir.run(&format!("test policies/platform policies/teams cases.yaml {options}"))
 }
 
 #[test]
 fn each_sort_of_expectation_can_fail() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     for (expect, field, actual) in [
         ("outcome: reject", "outcome", json!("accept")),
         ("reason: AUTH_TOOL_UNKNOWN", "reason", json!(null)),
@@ -26,7 +26,7 @@ fn each_sort_of_expectation_can_fail() {
         ("runtimeLimits: {taskBytes: 1}", "runtimeLimits.taskBytes", json!(2048)),
     ] {
         let line = only(
-            &desk,
+            &workdir,
             &[&format!("{{name: a, run: support/triage, expect: {{{expect}}}}}")],
             "--format json",
         )
@@ -43,17 +43,17 @@ fn each_sort_of_expectation_can_fail() {
 #[test]
 fn a_failure_shows_its_line_and_the_verdict_where_the_case_wrote_it() {
     let case = "{name: large, run: support/triage,\n patch: {run: {spec: {model: {model: acme-large}}}},\n expect: {outcome: accept}}";
-    insta::assert_snapshot!(only(&Desk::new(), &[case], "").exits(1).stdout);
+    insta::assert_snapshot!(only(&Workdir::new(), &[case], "").exits(1).stdout);
 }
 
 #[test]
 fn nothing_passes_vacuously() {
-    let desk = Desk::new();
-    desk.run("test policies/platform policies/teams").fails_with(&["no case to run"]);
-    desk.run("test policies --filter nonesuch").fails_with(&["matches no name"]);
-    only(&desk, &[], "").fails_with(&["no cases"]);
+    let workdir = Workdir::new();
+    workdir.run("test policies/platform policies/teams").fails_with(&["no case to run"]);
+    workdir.run("test policies --filter nonesuch").fails_with(&["matches no name"]);
+    only(&workdir, &[], "").fails_with(&["no cases"]);
     let twice = "{name: a, run: support/triage, expect: {outcome: accept}}";
-    only(&desk, &[twice, twice], "").fails_with(&["earlier case", "cases.yaml:5"]);
+    only(&workdir, &[twice, twice], "").fails_with(&["earlier case", "cases.yaml:5"]);
     for (members, message) in [
         ("run: support/triage", "missing field `expect`"),
         ("run: support/triage, expect: {}", "expects nothing"),
@@ -86,12 +86,12 @@ fn nothing_passes_vacuously() {
             "`spec.agentRef`",
         ),
     ] {
-        only(&desk, &[&format!("{{name: a, {members}}}")], "")
+        only(&workdir, &[&format!("{{name: a, {members}}}")], "")
             .fails_with(&[message, "cases.yaml:4"]);
     }
-    desk.edit("policies/tests/premium.yaml", "PolicyTest", "PolicyTests");
-    desk.run("test policies").fails_with(&["premium.yaml:2"]);
-    desk.triage("policies").standard_decision();
+    workdir.edit("policies/tests/premium.yaml", "PolicyTest", "PolicyTests");
+    workdir.run("test policies").fails_with(&["premium.yaml:2"]);
+    workdir.triage("policies").standard_decision();
 }
 
 #[test]
@@ -104,21 +104,21 @@ fn a_case_has_its_own_objects_and_no_other_sees_them() {
         "{name: keyless, run: support/triage, remove: [Secret/support/acme-key], expect: {findings: [secret-missing]}}",
         "{name: as it is, run: support/triage, expect: {outcome: accept}}",
     ];
-    let desk = Desk::new();
-    assert_eq!(only(&desk, &cases, "--format json").exits(0).lines().len(), 3);
+    let workdir = Workdir::new();
+    assert_eq!(only(&workdir, &cases, "--format json").exits(0).lines().len(), 3);
     assert_eq!(
-        only(&desk, &cases, "--format json --filter key").exits(0).json()["name"],
+        only(&workdir, &cases, "--format json --filter key").exits(0).json()["name"],
         "keyless"
     );
 }
 
 #[test]
 fn coverage_lists_what_no_case_depends_on() {
-    let (desk, case) = (
-        Desk::new(),
+    let (workdir, case) = (
+        Workdir::new(),
         "{name: a, run: support/triage, expect: {decision: {budget: {runCap: {requests: 20}}}}}",
     );
-    let lines = only(&desk, &[case], "--coverage --format json").exits(0).lines();
+    let lines = only(&workdir, &[case], "--coverage --format json").exits(0).lines();
     let standard = lines.iter().filter_map(|line| {
         line["message"]
             .as_str()?
@@ -135,9 +135,9 @@ fn coverage_lists_what_no_case_depends_on() {
             "ceiling maxTurnSeconds"
         ]
     );
-    only(&desk, &[case], "--coverage --strict").exits(1);
+    only(&workdir, &[case], "--coverage --strict").exits(1);
     assert!(
-        only(&desk, &[case], "--coverage --strict --format junit")
+        only(&workdir, &[case], "--coverage --strict --format junit")
             .stdout
             .contains("<failure message=\"no case depends")
     );
@@ -145,7 +145,7 @@ fn coverage_lists_what_no_case_depends_on() {
 
 #[test]
 fn a_case_does_not_pass_on_a_refusal_that_it_did_not_mean() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     for (tool, expect, status) in [
         ("save-note", "warnings: []", 1),
         ("save-noet", "outcome: reject", 1),
@@ -157,7 +157,7 @@ fn a_case_does_not_pass_on_a_refusal_that_it_did_not_mean() {
             "{{run: {{spec: {{cellnSelection: {{clusterToolRefs: [{{name: {tool}, revision: r1}}]}}}}}}}}"
         );
         only(
-            &desk,
+            &workdir,
             &[&format!("{{name: a, run: support/triage, patch: {patch}, expect: {{{expect}}}}}")],
             "",
         )
@@ -179,7 +179,7 @@ fn each_of_many_cases_gets_its_own_verdict() {
     };
     let cases = Vec::from_iter((0..500).map(case));
     let lines =
-        only(&Desk::new(), &Vec::from_iter(cases.iter().map(String::as_str)), "--format json")
+        only(&Workdir::new(), &Vec::from_iter(cases.iter().map(String::as_str)), "--format json")
             .exits(0)
             .lines();
     assert_eq!(lines.len(), 500);
@@ -203,8 +203,8 @@ fn every_case_sees_its_files_objects() {
     let cases = ["one", "two"].map(|run| {
         format!("{{name: {run}, run: new/{run}, expect: {{findings: [runtime-missing, selector-invalid]}}}}")
     });
-    let desk = Desk::new();
-    desk.write(
+    let workdir = Workdir::new();
+    workdir.write(
         "cases.yaml",
         format!(
             "{{apiVersion: celln-authz/v1, kind: PolicyTest, objects: [{}], cases: [{}]}}",
@@ -212,10 +212,10 @@ fn every_case_sees_its_files_objects() {
             cases.join(",")
         ),
     );
-    assert_eq!(desk.run("test cases.yaml --format json").exits(0).lines().len(), 2);
-    desk.run("test cases.yaml --coverage --strict").fails_with(&["no policy to cover"]);
-    desk.edit("cases.yaml", "agentRef: a", "agentRef: 5");
-    desk.run("test cases.yaml --filter two").fails_with(&["`spec.agentRef`", "new/one"]);
+    assert_eq!(workdir.run("test cases.yaml --format json").exits(0).lines().len(), 2);
+    workdir.run("test cases.yaml --coverage --strict").fails_with(&["no policy to cover"]);
+    workdir.edit("cases.yaml", "agentRef: a", "agentRef: 5");
+    workdir.run("test cases.yaml --filter two").fails_with(&["`spec.agentRef`", "new/one"]);
 }
 
 #[test]
@@ -224,7 +224,7 @@ fn coverage_counts_what_keeps_a_refusal_to_its_findings() {
     let case = format!(
         "{{name: a, run: support/triage, patch: {patch}, expect: {{findings: [route-not-in-policy]}}}}"
     );
-    let report = only(&Desk::new(), &[&case], "--coverage").exits(0).stdout;
+    let report = only(&Workdir::new(), &[&case], "--coverage").exits(0).stdout;
     assert!(report.contains("on tool word-count of policy `baseline`"), "{report}");
     assert!(!report.contains("on tool web-fetch of policy `baseline`"), "{report}");
 }

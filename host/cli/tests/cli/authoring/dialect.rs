@@ -15,51 +15,54 @@ fn open() -> World {
         .with("/fetch/spec/limits/https/allowHosts", json!(["*"]))
 }
 
-fn write(desk: &Desk, folder: &str, world: &World) {
+fn write(workdir: &Workdir, folder: &str, world: &World) {
     for (name, object) in world.named_objects() {
-        desk.write(&format!("{folder}/{name}.json"), format!("{object:#}"));
+        workdir.write(&format!("{folder}/{name}.json"), format!("{object:#}"));
     }
 }
 
-fn desk_with(world: &World) -> Desk {
-    let desk = Desk::new();
-    write(&desk, "new", world);
-    desk
+fn workdir_with(world: &World) -> Workdir {
+    let workdir = Workdir::new();
+    write(&workdir, "new", world);
+    workdir
 }
 
 #[test]
 fn the_default_dialect_refuses_and_names_the_other() {
-    let desk = desk_with(&open().with("/connection/spec/endpoint", "https://a.example:8443/v1"));
-    let line = desk.run("eval new --format json").exits(1).json();
+    let workdir =
+        workdir_with(&open().with("/connection/spec/endpoint", "https://a.example:8443/v1"));
+    let line = workdir.run("eval new --format json").exits(1).json();
     let codes = Vec::from_iter(items(&line["findings"]).map(|finding| text(&finding["code"])));
     assert_eq!(codes, ["endpoint-insecure", "route-not-in-policy", "route-not-in-policy"]);
     for help in items(&line["findings"]).map(|finding| text(&finding["help"])) {
         assert!(help.contains("`sympozium-0.12`") && !help.contains("add a route"), "{help}");
     }
-    let line = desk.run(&format!("eval new --format json {DIALECT}")).exits(0).json();
+    let line = workdir.run(&format!("eval new --format json {DIALECT}")).exits(0).json();
     assert_eq!(line["warnings"], json!([]));
 
-    desk.write(
+    workdir.write(
         "new/test.yaml",
         super::test_file(&["{name: open, run: team/run, expect: {outcome: accept}}"]),
     );
-    desk.run("test new").exits(1);
-    desk.run(&format!("test new --coverage {DIALECT}")).exits(0);
-    desk.run("eval new --dialect sympozium").fails_with(&["contract-v1 or sympozium-0.12"]);
+    workdir.run("test new").exits(1);
+    workdir.run(&format!("test new --coverage {DIALECT}")).exits(0);
+    workdir.run("eval new --dialect sympozium").fails_with(&["contract-v1 or sympozium-0.12"]);
 }
 
 #[test]
 fn routes_with_no_value_are_ambiguous() {
-    let desk = desk_with(&open().with("/tier/spec/routes", json!(null)));
-    desk.run("eval new").exits(1);
+    let workdir = workdir_with(&open().with("/tier/spec/routes", json!(null)));
+    workdir.run("eval new").exits(1);
     for command in ["eval new", "lint new", "effective new", "diff policies new"] {
-        desk.run(&format!("{command} {DIALECT}")).fails_with(&["tier.json", "write `routes: []`"]);
+        workdir
+            .run(&format!("{command} {DIALECT}"))
+            .fails_with(&["tier.json", "write `routes: []`"]);
     }
 }
 
 #[test]
 fn who_can_counts_an_open_route_and_any_host() {
-    let desk = desk_with(&open().with("/base/spec/deniedOrigins", json!(["*.corp.example"])));
+    let workdir = workdir_with(&open().with("/base/spec/deniedOrigins", json!(["*.corp.example"])));
     for (question, can) in [
         ("--model unheard-of", true),
         ("--host any.example", true),
@@ -67,7 +70,7 @@ fn who_can_counts_an_open_route_and_any_host() {
         ("--origin http://a.example", true),
         ("--origin https://a.corp.example", false),
     ] {
-        let run = desk.run(&format!("who-can new {question} --format json {DIALECT}")).exits(0);
+        let run = workdir.run(&format!("who-can new {question} --format json {DIALECT}")).exits(0);
         assert_eq!(run.lines().iter().any(|line| line["namespace"] == "team"), can, "{question}");
     }
 }
@@ -79,12 +82,13 @@ fn effective_shows_each_pattern_and_who_wrote_it() {
     let allowing = denying.clone().with("/base/spec/allowedOrigins", json!(["*.example"]));
     let allowing = allowing.with("/tier/spec/allowedOrigins", json!(["a.example", "b.example"]));
     let sheets = [denying, allowing.clone()].map(|world| {
-        let sheet = desk_with(&world).run(&format!("effective new {DIALECT}")).exits(0).stdout;
+        let sheet = workdir_with(&world).run(&format!("effective new {DIALECT}")).exits(0).stdout;
         sheet[sheet.find("  model").unwrap()..].to_owned()
     });
     insta::assert_snapshot!(sheets.concat());
 
-    let line = desk_with(&allowing).run(&format!("effective new --format json {DIALECT}")).json();
+    let line =
+        workdir_with(&allowing).run(&format!("effective new --format json {DIALECT}")).json();
     let pattern = &line["openRoute"]["allowedOrigins"][1][1];
     assert_eq!(
         json!([pattern["pattern"], pattern["setBy"]["name"], line["tools"][1]["method"]]),
@@ -118,9 +122,9 @@ fn diff_names_the_origins_that_change() {
             ]),
         ),
     ] {
-        let desk = desk_with(&new);
-        write(&desk, "old", &old);
-        let line = desk.run(&format!("diff old new --format json {DIALECT}")).json();
+        let workdir = workdir_with(&new);
+        write(&workdir, "old", &old);
+        let line = workdir.run(&format!("diff old new --format json {DIALECT}")).json();
         let changes =
             items(&line["changes"]).map(|change| json!([change["change"], change["subject"]]));
         assert_eq!(Value::from_iter(changes), expected);
@@ -131,7 +135,7 @@ fn diff_names_the_origins_that_change() {
 fn lint_warns_once_where_a_key_or_a_post_can_go_anywhere() {
     let warnings = |world: World| {
         let lines =
-            desk_with(&world).run(&format!("lint new --format json {DIALECT}")).exits(0).lines();
+            workdir_with(&world).run(&format!("lint new --format json {DIALECT}")).exits(0).lines();
         let lines = lines.iter().filter(|line| line["code"] != "host-wildcard");
         Vec::from_iter(lines.map(|line| format!("{} {}", text(&line["code"]), text(&line["file"]))))
     };
@@ -156,12 +160,12 @@ fn lint_warns_once_where_a_key_or_a_post_can_go_anywhere() {
 #[test]
 #[ignore = "needs outside data"]
 fn the_default_install_needs_only_the_dialect() {
-    let desk = Desk::new();
-    desk.copy(&outside("faults/default-install.yaml"), "install.yaml");
-    desk.run("eval install.yaml").exits(1);
-    let line = desk.run(&format!("eval install.yaml --format json {DIALECT}")).exits(0).json();
+    let workdir = Workdir::new();
+    workdir.copy(&outside("faults/default-install.yaml"), "install.yaml");
+    workdir.run("eval install.yaml").exits(1);
+    let line = workdir.run(&format!("eval install.yaml --format json {DIALECT}")).exits(0).json();
     assert_eq!(line["warnings"], json!([]));
-    let lines = desk.run(&format!("lint install.yaml --format json {DIALECT}")).exits(0).lines();
+    let lines = workdir.run(&format!("lint install.yaml --format json {DIALECT}")).exits(0).lines();
     for code in ["key-to-any-origin", "post-to-any-host"] {
         assert!(lines.iter().any(|line| line["code"] == code), "{code}");
     }

@@ -4,15 +4,15 @@ use super::*;
 use crate::*;
 
 /// With the starter in `old` too.
-fn edited(file: &str, old: &str, new: &str) -> Desk {
-    let desk = Desk::new();
-    desk.copy(&desk.path("policies"), "old");
-    desk.edit(file, old, new);
-    desk
+fn edited(file: &str, old: &str, new: &str) -> Workdir {
+    let workdir = Workdir::new();
+    workdir.copy(&workdir.path("policies"), "old");
+    workdir.edit(file, old, new);
+    workdir
 }
 
-fn diff(desk: &Desk) -> Value {
-    let run = desk.run("diff old policies --format json");
+fn diff(workdir: &Workdir) -> Value {
+    let run = workdir.run("diff old policies --format json");
     let line = run.json();
     run.exits((line["change"] == "wider" || line["change"] == "mixed").into());
     line
@@ -59,50 +59,57 @@ fn tightening_a_selector_widens_where_it_stops_applying() {
 
 #[test]
 fn a_widening_in_a_namespace_that_does_not_exist_has_a_witness_that_eval_confirms() {
-    let desk = edited(BASELINE, "[standard, premium]", "[standard, premium, trial]");
-    let change = &diff(&desk)["changes"][0];
+    let workdir = edited(BASELINE, "[standard, premium]", "[standard, premium, trial]");
+    let change = &diff(&workdir)["changes"][0];
     assert_eq!(
         json!([change["namespaces"], change["witness"]["labels"]["example.com/tier"]]),
         json!([[], "trial"])
     );
     let mut objects = change["witness"]["objects"].as_array().unwrap().clone();
     objects.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "witness", "labels": change["witness"]["labels"]}}));
-    desk.write(
+    workdir.write(
         "witness.json",
         json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string(),
     );
-    desk.run("eval old witness.json --run witness/witness").exits(1);
-    desk.run("eval policies witness.json --run witness/witness").exits(0);
+    workdir.run("eval old witness.json --run witness/witness").exits(1);
+    workdir.run("eval policies witness.json --run witness/witness").exits(0);
 }
 
 #[test]
 fn it_says_when_it_cannot_decide() {
-    let desk = edited(TIERS, "maxModelRequests: 20\n", "maxModelRequests: 21\n");
-    desk.run(&format!("diff old/platform/tiers.yaml {TIERS}"))
+    let workdir = edited(TIERS, "maxModelRequests: 20\n", "maxModelRequests: 21\n");
+    workdir
+        .run(&format!("diff old/platform/tiers.yaml {TIERS}"))
         .fails_with(&["cannot decide", "--with"]);
-    desk.run(&format!("diff old/platform/tiers.yaml {TIERS} --with {CATALOGUE}")).exits(1);
+    workdir.run(&format!("diff old/platform/tiers.yaml {TIERS} --with {CATALOGUE}")).exits(1);
     edited(CATALOGUE, "maxCalls: 12", "maxCalls: 16")
         .run("diff old policies")
         .fails_with(&["cannot decide", "`json`"]);
     let policy = |index| {
         format!(
             "---\n{}",
-            desk.read(BASELINE)
+            workdir
+                .read(BASELINE)
                 .replace("name: baseline", &format!("name: p{index}"))
                 .replace("example.com/tier", &format!("key{index}"))
         )
     };
-    desk.write("free.yaml", (0..30).map(policy).collect::<String>());
-    desk.run("diff old policies --with free.yaml").fails_with(&["cannot decide", "100000 classes"]);
+    workdir.write("free.yaml", (0..30).map(policy).collect::<String>());
+    workdir
+        .run("diff old policies --with free.yaml")
+        .fails_with(&["cannot decide", "100000 classes"]);
 }
 
 #[test]
 fn text_and_markdown() {
-    let desk = edited(TIERS, "maxTurns: 20", "maxTurns: 25");
-    desk.edit(TIERS, "    - ref: {name: word-count, revision: r1}\n", "");
+    let workdir = edited(TIERS, "maxTurns: 20", "maxTurns: 25");
+    workdir.edit(TIERS, "    - ref: {name: word-count, revision: r1}\n", "");
     insta::assert_snapshot!(
         ["text", "markdown"]
-            .map(|format| desk.run(&format!("diff old policies --format {format}")).exits(1).stdout)
+            .map(|format| workdir
+                .run(&format!("diff old policies --format {format}"))
+                .exits(1)
+                .stdout)
             .join("\n")
     );
 }
@@ -126,25 +133,25 @@ fn it_says_what_its_verdict_does_not_cover() {
 #[test]
 fn only_a_lone_star_is_every_model() {
     for models in [r#"["*", other]"#, r#"["any model\0"]"#] {
-        let desk = Desk::new();
-        desk.edit(BASELINE, "[acme-small, acme-large]", r#"["*"]"#);
-        desk.edit(TIERS, "[acme-small]", models);
-        desk.copy(&desk.path("policies"), "old");
-        desk.edit(TIERS, models, r#"["*"]"#);
-        assert_eq!(diff(&desk)["change"], "wider");
+        let workdir = Workdir::new();
+        workdir.edit(BASELINE, "[acme-small, acme-large]", r#"["*"]"#);
+        workdir.edit(TIERS, "[acme-small]", models);
+        workdir.copy(&workdir.path("policies"), "old");
+        workdir.edit(TIERS, models, r#"["*"]"#);
+        assert_eq!(diff(&workdir)["change"], "wider");
     }
 }
 
 #[test]
 fn a_namespace_that_a_policy_selects_is_wider_when_it_is_added() {
-    let desk = edited(TIERS, "# Standard", "# Basic");
+    let workdir = edited(TIERS, "# Standard", "# Basic");
     for (tier, added, removed) in [("none", "equal", "equal"), ("premium", "wider", "narrower")] {
         let metadata = json!({"name": "new", "labels": {"example.com/tier": tier}});
-        desk.write(
+        workdir.write(
             "policies/new.json",
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}).to_string(),
         );
-        let line = diff(&desk);
+        let line = diff(&workdir);
         assert_eq!(line["change"], added);
         for change in line["changes"].as_array().unwrap() {
             assert_eq!(
@@ -152,6 +159,9 @@ fn a_namespace_that_a_policy_selects_is_wider_when_it_is_added() {
                 json!([["new"], "new"])
             );
         }
-        assert_eq!(desk.run("diff policies old --format json").exits(0).json()["change"], removed);
+        assert_eq!(
+            workdir.run("diff policies old --format json").exits(0).json()["change"],
+            removed
+        );
     }
 }

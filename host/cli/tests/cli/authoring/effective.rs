@@ -5,14 +5,14 @@ use crate::*;
 
 #[test]
 fn the_table_for_the_starter() {
-    insta::assert_snapshot!(Desk::new().run("effective policies").exits(0).stdout);
+    insta::assert_snapshot!(Workdir::new().run("effective policies").exits(0).stdout);
 }
 
 #[test]
 fn json_says_what_is_left_who_set_it_and_who_removed_the_rest() {
-    let desk = Desk::new();
-    let line = desk.run("effective policies -n support --format json").exits(0).json();
-    let standard = |text| json!({"kind": "CellnExecutionPolicy", "name": "tier-standard", "file": TIERS, "line": desk.line_of(TIERS, text)});
+    let workdir = Workdir::new();
+    let line = workdir.run("effective policies -n support --format json").exits(0).json();
+    let standard = |text| json!({"kind": "CellnExecutionPolicy", "name": "tier-standard", "file": TIERS, "line": workdir.line_of(TIERS, text)});
     assert_eq!(line["lifecycles"], json!(["direct-one-shot", "harness-one-shot"]));
     assert_eq!(
         line["ceilings"]["maxModelRequests"],
@@ -30,32 +30,33 @@ fn json_says_what_is_left_who_set_it_and_who_removed_the_rest() {
 
 #[test]
 fn a_namespace_that_may_do_nothing_says_why() {
-    let desk = Desk::new();
-    desk.edit(SUPPORT, "tier: standard", "tier: none");
+    let workdir = Workdir::new();
+    workdir.edit(SUPPORT, "tier: standard", "tier: none");
     assert!(
-        desk.run("effective policies")
+        workdir
+            .run("effective policies")
             .exits(0)
             .stdout
             .contains("support may do nothing: no policy selects it")
     );
-    desk.edit(
+    workdir.edit(
         "policies/teams/research.yaml",
         "  labels:",
         "  deletionTimestamp: \"2026-01-01T00:00:00Z\"\n  labels:",
     );
-    let line = desk.run("effective policies -n research --format json").exits(0).json();
+    let line = workdir.run("effective policies -n research --format json").exits(0).json();
     assert_eq!(
         json!([line["findings"][0]["code"], line["tools"]]),
         json!(["namespace-not-live", []])
     );
-    let desk = Desk::new();
-    desk.edit(BASELINE, "operator: In", "operator: in");
-    let line = desk.run("effective policies -n research --format json").exits(0).json();
+    let workdir = Workdir::new();
+    workdir.edit(BASELINE, "operator: In", "operator: in");
+    let line = workdir.run("effective policies -n research --format json").exits(0).json();
     assert_eq!(
         json!([line["findings"][0]["code"], line["lifecycles"], line["tools"]]),
         json!(["selector-invalid", [], []])
     );
-    desk.run("effective policies -n other").fails_with(&["research, support"]);
-    desk.run("effective policies/platform").fails_with(&["no Namespace"]);
-    desk.run(&format!("effective policies/teams {TIERS}")).fails_with(&["add the catalogue"]);
+    workdir.run("effective policies -n other").fails_with(&["research, support"]);
+    workdir.run("effective policies/platform").fails_with(&["no Namespace"]);
+    workdir.run(&format!("effective policies/teams {TIERS}")).fails_with(&["add the catalogue"]);
 }

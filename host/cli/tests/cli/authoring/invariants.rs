@@ -5,17 +5,17 @@ use crate::*;
 
 const STANDARD: &str = "namespaces: {matchLabels: {example.com/tier: standard}}";
 
-fn test(desk: &Desk, invariant: &str, options: &str) -> Run {
+fn test(workdir: &Workdir, invariant: &str, options: &str) -> Run {
     let file = format!(
         "apiVersion: celln-authz/v1\nkind: PolicyTest\ninvariants:\n- {{name: rule, {invariant}}}\n"
     );
-    desk.write("rule.yaml", file);
-    desk.run(&format!("test policies/platform policies/teams rule.yaml {options}"))
+    workdir.write("rule.yaml", file);
+    workdir.run(&format!("test policies/platform policies/teams rule.yaml {options}"))
 }
 
 #[test]
 fn each_kind_holds_for_the_standard_tier_and_fails_for_all() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     for rule in [
         "never: {tool: save-note}",
         "never: {model: acme-large}",
@@ -27,8 +27,8 @@ fn each_kind_holds_for_the_standard_tier_and_fails_for_all() {
         "atMost: {maxParentLeaseSeconds: 0}",
         "atMost: {maxTurnSeconds: 60}",
     ] {
-        test(&desk, &format!("{STANDARD}, {rule}"), "").exits(0);
-        let witness = test(&desk, rule, "--format json").exits(1).json()["witness"].take();
+        test(&workdir, &format!("{STANDARD}, {rule}"), "").exits(0);
+        let witness = test(&workdir, rule, "--format json").exits(1).json()["witness"].take();
         assert_eq!(witness["labels"]["example.com/tier"], "premium", "{rule}");
         assert_eq!(witness["namespaces"], json!(["research"]));
         assert_eq!(witness["result"]["outcome"], "accept");
@@ -39,33 +39,35 @@ fn each_kind_holds_for_the_standard_tier_and_fails_for_all() {
         "never: {tool: save-note, model: acme-small}",
         "atMost: {maxOutputTokens: 15999}",
     ] {
-        test(&desk, &format!("{STANDARD}, {rule}"), "").exits(1);
+        test(&workdir, &format!("{STANDARD}, {rule}"), "").exits(1);
     }
 }
 
 #[test]
 fn it_finds_a_namespace_that_does_not_exist_yet_and_eval_accepts_the_witness() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let exception = "      example.com/tier: standard\n    matchExpressions: [{key: trial, operator: DoesNotExist}]\n";
-    desk.edit(TIERS, "      example.com/tier: standard\n", exception);
+    workdir.edit(TIERS, "      example.com/tier: standard\n", exception);
     let rule = format!("{STANDARD}, never: {{tool: save-note}}");
-    insta::assert_snapshot!(test(&desk, &rule, "").exits(1).stdout);
+    insta::assert_snapshot!(test(&workdir, &rule, "").exits(1).stdout);
 
-    let witness = test(&desk, &rule, "--format json").json()["witness"].take();
+    let witness = test(&workdir, &rule, "--format json").json()["witness"].take();
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "witness", "labels": witness["labels"]}});
     let items = Vec::from_iter(witness["objects"].as_array().unwrap().iter().chain([&namespace]));
-    desk.write(
+    workdir.write(
         "witness.json",
         json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string(),
     );
-    let accepted =
-        desk.run("eval policies witness.json --run witness/witness --format json").exits(0).json();
+    let accepted = workdir
+        .run("eval policies witness.json --run witness/witness --format json")
+        .exits(0)
+        .json();
     assert_eq!(accepted["decision"]["tools"][0]["name"], "save-note");
 }
 
 #[test]
 fn one_that_could_say_nothing_is_an_error() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let contradiction =
         "namespaces: {matchLabels: {a: b}, matchExpressions: [{key: a, operator: DoesNotExist}]}";
     for (rule, message) in [
@@ -84,15 +86,15 @@ fn one_that_could_say_nothing_is_an_error() {
         ),
         (&format!("{contradiction}, atMost: {{maxTurns: 1}}"), "no namespace that could exist"),
     ] {
-        test(&desk, rule, "").fails_with(&[message]);
+        test(&workdir, rule, "").fails_with(&[message]);
     }
     let misspelt = test(
-        &desk,
+        &workdir,
         "namespaces: {matchLabels: {example.com/tier: standrd}}, atMost: {maxTurns: 1}",
         "",
     );
     assert!(misspelt.exits(0).stderr.contains("only because no policy selects"));
     // With an invalid selector every run is refused, and every invariant would hold.
-    desk.edit(BASELINE, "operator: In", "operator: in");
-    test(&desk, "never: {tool: save-note}", "").fails_with(&["invalid selector"]);
+    workdir.edit(BASELINE, "operator: In", "operator: in");
+    test(&workdir, "never: {tool: save-note}", "").fails_with(&["invalid selector"]);
 }

@@ -6,13 +6,13 @@ use crate::*;
 const STANDARD: &str = "      example.com/tier: standard\n";
 
 /// Each finding as `severity code`, and the text of its line.
-fn findings(desk: &Desk, paths: &str) -> Vec<String> {
-    let run = desk.run(&format!("lint {paths} --format json"));
+fn findings(workdir: &Workdir, paths: &str) -> Vec<String> {
+    let run = workdir.run(&format!("lint {paths} --format json"));
     let lines = run.lines();
     run.exits(lines.iter().any(|line| line["severity"] == "error").into());
     let show = |line: &serde_json::Value| {
         assert!(!text(&line["help"]).is_empty());
-        let source = desk.read(text(&line["file"]));
+        let source = workdir.read(text(&line["file"]));
         format!(
             "{} {}: {}",
             text(&line["severity"]),
@@ -66,44 +66,44 @@ fn each_fault_and_hazard_is_found_once_at_its_line() {
         (TIERS, "[docs.example.com]", "[docs.example.com, staus.example.com]"),
     ];
     let report = edits.map(|(file, old, new)| {
-        let desk = Desk::new();
-        desk.edit(file, old, new);
-        format!("{old:?} -> {new:?}\n  {}", findings(&desk, "policies").join("\n  "))
+        let workdir = Workdir::new();
+        workdir.edit(file, old, new);
+        format!("{old:?} -> {new:?}\n  {}", findings(&workdir, "policies").join("\n  "))
     });
     insta::assert_snapshot!(report.join("\n"));
 }
 
 #[test]
 fn part_of_a_cluster_gets_no_warning_for_what_it_lacks() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     for part in [TIERS, BASELINE, CATALOGUE, "policies/teams", "policies/platform"] {
-        assert_eq!(findings(&desk, part), [""; 0], "{part}");
+        assert_eq!(findings(&workdir, part), [""; 0], "{part}");
     }
-    desk.edit(TIERS, "maxRequests: 2", "maxRequests: 17");
-    assert_eq!(findings(&desk, TIERS), ["error tool-limits-invalid: maxRequests: 17"]);
-    desk.run("lint policies/tests").fails_with(&["nothing to lint"]);
+    workdir.edit(TIERS, "maxRequests: 2", "maxRequests: 17");
+    assert_eq!(findings(&workdir, TIERS), ["error tool-limits-invalid: maxRequests: 17"]);
+    workdir.run("lint policies/tests").fails_with(&["nothing to lint"]);
 }
 
 #[test]
 fn a_warning_is_silenced_at_its_object_and_an_error_is_not() {
-    let desk = Desk::new();
-    desk.edit(TIERS, "[docs.example.com]", "[\"*\"]");
-    desk.run("lint policies --strict").exits(1);
-    desk.edit(
+    let workdir = Workdir::new();
+    workdir.edit(TIERS, "[docs.example.com]", "[\"*\"]");
+    workdir.run("lint policies --strict").exits(1);
+    workdir.edit(
         TIERS,
         "name: tier-premium",
         "name: tier-premium\n  annotations: {celln-authz/allow: host-wildcard}",
     );
-    assert_eq!(findings(&desk, "policies").len(), 1);
-    desk.edit(
+    assert_eq!(findings(&workdir, "policies").len(), 1);
+    workdir.edit(
         TIERS,
         "name: tier-standard",
         "name: tier-standard\n  annotations: {celln-authz/allow: 'plain-http, host-wildcard'}",
     );
-    desk.run("lint policies --strict").exits(0);
-    desk.edit(TIERS, "plain-http", "ceiling-too-low");
-    desk.edit(TIERS, "maxTurns: 1\n", "maxTurns: 0\n");
-    let found = findings(&desk, "policies");
+    workdir.run("lint policies --strict").exits(0);
+    workdir.edit(TIERS, "plain-http", "ceiling-too-low");
+    workdir.edit(TIERS, "maxTurns: 1\n", "maxTurns: 0\n");
+    let found = findings(&workdir, "policies");
     assert!(
         found[0].starts_with("error ceiling-too-low")
             && found[1].starts_with("warning allow-unknown"),
@@ -116,16 +116,16 @@ fn a_password_in_an_origin_or_an_endpoint_is_never_shown() {
     for origins in
         ["[https://u:MARKER@llm.example.com]", "\n        - http://u:MARKER@llm.example.com"]
     {
-        let desk = Desk::new();
-        desk.edit(TIERS, "[https://llm.example.com]", origins);
-        desk.edit(SUPPORT, "https://llm", "http://u:MARKER@llm");
+        let workdir = Workdir::new();
+        workdir.edit(TIERS, "[https://llm.example.com]", origins);
+        workdir.edit(SUPPORT, "https://llm", "http://u:MARKER@llm");
         for command in [
             "lint policies",
             "lint policies --format sarif",
             "effective policies",
             "effective policies --format json",
         ] {
-            let run = desk.run(command);
+            let run = workdir.run(command);
             assert!(run.status < 2 && !run.stdout.contains("MARKER"), "{}", run.stdout);
         }
     }
@@ -138,33 +138,33 @@ fn a_grant_that_no_selected_namespace_gets_is_void() {
         ("{key: example.com/team, operator: Exists}", true),
         ("{key: kubernetes.io/metadata.name, operator: In, values: [support, research]}", false),
     ] {
-        let desk = Desk::new();
-        desk.edit(SUPPORT, "  labels:\n", "  labels:\n    example.com/team: support\n");
-        let standard = desk.read(TIERS).split("---\n").next().unwrap().to_owned();
-        desk.write("policies/team.yaml", standard.replace("tier-standard", "exception"));
-        desk.edit(
+        let workdir = Workdir::new();
+        workdir.edit(SUPPORT, "  labels:\n", "  labels:\n    example.com/team: support\n");
+        let standard = workdir.read(TIERS).split("---\n").next().unwrap().to_owned();
+        workdir.write("policies/team.yaml", standard.replace("tier-standard", "exception"));
+        workdir.edit(
             "policies/team.yaml",
             &format!("matchLabels:\n{STANDARD}"),
             &format!("matchExpressions: [{selector}]\n"),
         );
-        desk.edit(
+        workdir.edit(
             "policies/team.yaml",
             "  tools:\n",
             "  tools:\n    - ref: {name: save-note, revision: r1}\n",
         );
         let expected =
             is_void.then_some("warning grant-void: - ref: {name: save-note, revision: r1}");
-        assert_eq!(findings(&desk, "policies"), Vec::from_iter(expected), "{selector}");
+        assert_eq!(findings(&workdir, "policies"), Vec::from_iter(expected), "{selector}");
 
-        desk.edit("policies/team.yaml", "    - ref: {name: save-note, revision: r1}\n", "");
-        desk.edit(
+        workdir.edit("policies/team.yaml", "    - ref: {name: save-note, revision: r1}\n", "");
+        workdir.edit(
             "policies/team.yaml",
             "[docs.example.com]",
             "[docs.example.com, wiki.example.com]",
         );
         let expected = is_void
             .then_some("warning grant-void: allowHosts: [docs.example.com, wiki.example.com]");
-        assert_eq!(findings(&desk, "policies"), Vec::from_iter(expected), "{selector}");
+        assert_eq!(findings(&workdir, "policies"), Vec::from_iter(expected), "{selector}");
     }
 }
 
@@ -172,13 +172,13 @@ fn a_grant_that_no_selected_namespace_gets_is_void() {
 fn a_connection_whose_turn_is_above_the_runs_cap_is_not_usable() {
     // The standard tier has 16,000 tokens, and a turn is sized for six requests.
     for (tokens, is_usable) in [(2666, true), (2667, false)] {
-        let desk = Desk::new();
+        let workdir = Workdir::new();
         let size = format!("maxOutputTokens: {tokens}");
-        desk.edit(SUPPORT, "  secretRef:", &format!("  {size}\n  secretRef:"));
-        desk.triage("policies").exits((!is_usable).into());
+        workdir.edit(SUPPORT, "  secretRef:", &format!("  {size}\n  secretRef:"));
+        workdir.triage("policies").exits((!is_usable).into());
         let expected = (!is_usable).then(|| format!("warning connection-unusable: {size}"));
-        assert_eq!(findings(&desk, "policies"), Vec::from_iter(expected));
-        let line = desk.run("effective policies -n support --format json").json();
+        assert_eq!(findings(&workdir, "policies"), Vec::from_iter(expected));
+        let line = workdir.run("effective policies -n support --format json").json();
         assert_eq!(line["routes"].as_array().unwrap().len(), usize::from(is_usable));
         assert_eq!(line["removed"].to_string().contains("turn-cap-above-run-cap"), !is_usable);
     }

@@ -5,9 +5,9 @@ use crate::*;
 
 #[test]
 fn lint_and_the_schema_find_each_slip_at_its_line() {
-    let desk = Desk::new();
-    let schema = desk.run("schema all --format json").exits(0).json();
-    let (schema, clean) = (jsonschema::validator_for(&schema).unwrap(), desk.read(QUOTAS));
+    let workdir = Workdir::new();
+    let schema = workdir.run("schema all --format json").exits(0).json();
+    let (schema, clean) = (jsonschema::validator_for(&schema).unwrap(), workdir.read(QUOTAS));
     for (old, new, message, schema_sees_it) in [
         (
             "requests: 100000",
@@ -30,32 +30,36 @@ fn lint_and_the_schema_find_each_slip_at_its_line() {
         (r#"com", model: acme-small"#, r#"com/v1", model: acme-small"#, "with no path", true),
         ("model: acme-large", "model: acme-small ", "repeats `acme-small`", false),
     ] {
-        desk.write(QUOTAS, &clean);
-        desk.edit(QUOTAS, old, new);
-        let finding = desk.run("lint policies --format json").exits(1).json();
+        workdir.write(QUOTAS, &clean);
+        workdir.edit(QUOTAS, old, new);
+        let finding = workdir.run("lint policies --format json").exits(1).json();
         assert!(finding["message"].as_str().unwrap().contains(message), "{new}: {finding}");
         assert_eq!(
             [&finding["code"], &finding["line"]],
-            [&json!("quota-invalid"), &json!(desk.line_of(QUOTAS, new))]
+            [&json!("quota-invalid"), &json!(workdir.line_of(QUOTAS, new))]
         );
-        let documents: Vec<Value> = serde_saphyr::from_multiple(&desk.read(QUOTAS)).unwrap();
+        let documents: Vec<Value> = serde_saphyr::from_multiple(&workdir.read(QUOTAS)).unwrap();
         assert_eq!(
             !documents.iter().all(|document| schema.is_valid(document)),
             schema_sees_it,
             "{new}"
         );
-        desk.run("effective policies").exits(2);
+        workdir.run("effective policies").exits(2);
     }
-    desk.write(QUOTAS, clean.replace("acme-small", "acme-tiny"));
-    assert_eq!(desk.run("lint policies --format json").exits(0).json()["code"], "model-unpriced");
+    workdir.write(QUOTAS, clean.replace("acme-small", "acme-tiny"));
+    assert_eq!(
+        workdir.run("lint policies --format json").exits(0).json()["code"],
+        "model-unpriced"
+    );
 }
 
 #[test]
 fn effective_shows_the_quotas_that_select_each_namespace() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let quotas = || {
         Value::from_iter(
-            desk.run("effective policies --format json")
+            workdir
+                .run("effective policies --format json")
                 .exits(0)
                 .lines()
                 .iter()
@@ -64,7 +68,7 @@ fn effective_shows_the_quotas_that_select_each_namespace() {
     };
     let standard = json!({"quota": "standard-monthly", "per": "namespace", "period": "month", "limits": {"requests": 100_000, "cost": "250.00"}});
     assert_eq!(quotas(), json!([[], [standard]]));
-    desk.edit(QUOTAS, r#""250.00""#, "250.0");
+    workdir.edit(QUOTAS, r#""250.00""#, "250.0");
     assert_eq!(quotas(), json!([[], [standard]]));
 }
 
@@ -86,21 +90,21 @@ fn diff_calls_more_to_spend_wider() {
         (None, (r#"input: "0.15""#, r#"input: "0.14""#), "wider"),
         (None, (r#"output: "0.60""#, r#"output: "0.61""#), "narrower"),
     ] {
-        let desk = Desk::new();
-        first.iter().for_each(|(old, new)| desk.edit(QUOTAS, old, new));
-        desk.copy(&desk.path("policies"), "before");
-        desk.edit(QUOTAS, old, new);
+        let workdir = Workdir::new();
+        first.iter().for_each(|(old, new)| workdir.edit(QUOTAS, old, new));
+        workdir.copy(&workdir.path("policies"), "before");
+        workdir.edit(QUOTAS, old, new);
         let status = i32::from(matches!(expected, "wider" | "mixed"));
         assert_eq!(
-            desk.run("diff before policies --format json").exits(status).json()["change"],
+            workdir.run("diff before policies --format json").exits(status).json()["change"],
             expected,
             "{new}"
         );
     }
-    let desk = Desk::new();
-    desk.copy(&desk.path("policies"), "before");
-    desk.write(QUOTAS, "# None.");
-    let text = desk.run("diff before policies").exits(1).stdout;
+    let workdir = Workdir::new();
+    workdir.copy(&workdir.path("policies"), "before");
+    workdir.write(QUOTAS, "# None.");
+    let text = workdir.run("diff before policies").exits(1).stdout;
     assert!(
         text.contains(
             "wider quota standard-monthly: cost from 250.00 to none\n  namespaces support"

@@ -11,26 +11,26 @@ const NAME: &str = "a]]><b>&\"'`x` [l](u) {0} @all %0A,:\n::error::\r\u{1b}[31m\
 const FILE: &str = "policies/a <b>&,:%0A#?é\n.yaml";
 
 /// With that name on a failing case, and on a policy that has a warning and a widening.
-fn hostile() -> Desk {
-    let (desk, name) = (Desk::new(), json!(NAME).to_string().replace('\u{ffff}', "\\uffff"));
-    desk.copy(&desk.path("policies"), "old");
-    let policy = desk
+fn hostile() -> Workdir {
+    let (workdir, name) = (Workdir::new(), json!(NAME).to_string().replace('\u{ffff}', "\\uffff"));
+    workdir.copy(&workdir.path("policies"), "old");
+    let policy = workdir
         .read(BASELINE)
         .replace("name: baseline", &format!("name: {name}"))
         .replace("[standard, premium]", "[trial]");
     let case = format!("{{name: {name}, run: support/triage, expect: {{reason: {name}}}}}");
-    desk.write(
+    workdir.write(
         FILE,
         format!("{}---\n{}", policy.replace("maxTurns: 50", "maxTurns: 500"), test_file(&[&case])),
     );
-    desk.edit(FILE, "    - ref: {name: word-count, revision: r1}\n", "");
-    desk.edit(SUPPORT, "tier: standard", "tier: trial");
-    desk
+    workdir.edit(FILE, "    - ref: {name: word-count, revision: r1}\n", "");
+    workdir.edit(SUPPORT, "tier: standard", "tier: trial");
+    workdir
 }
 
 #[test]
 fn no_format_has_a_control_character_or_a_line_of_the_users() {
-    let desk = hostile();
+    let workdir = hostile();
     for command in [
         "lint policies",
         "lint policies --format github",
@@ -40,7 +40,7 @@ fn no_format_has_a_control_character_or_a_line_of_the_users() {
         "diff old policies",
         "diff old policies --format markdown",
     ] {
-        let stdout = desk.run(command).stdout;
+        let stdout = workdir.run(command).stdout;
         assert!(stdout.contains("::error::"), "{command} does not show the name: {stdout}");
         assert!(
             !stdout.contains(|character: char| character == '\u{ffff}'
@@ -49,8 +49,8 @@ fn no_format_has_a_control_character_or_a_line_of_the_users() {
         );
         assert!(!stdout.lines().any(|line| line.trim_start().starts_with("::error")), "{command}");
     }
-    assert_eq!(desk.run("test policies --format json").lines()[0]["name"], NAME);
-    desk.run("eval policies --format junit").fails_with(&["only `test`"]);
+    assert_eq!(workdir.run("test policies --format json").lines()[0]["name"], NAME);
+    workdir.run("eval policies --format junit").fails_with(&["only `test`"]);
 }
 
 #[test]
@@ -71,8 +71,8 @@ fn an_annotation_is_one_line_with_its_file_encoded() {
 #[test]
 fn markdown_renders_a_name_as_code_and_nothing_else() {
     use pulldown_cmark::{Event, Options, Parser, Tag};
-    let desk = hostile();
-    let markdown = desk.run("diff old policies --format markdown").exits(1).stdout;
+    let workdir = hostile();
+    let markdown = workdir.run("diff old policies --format markdown").exits(1).stdout;
     let events = Vec::from_iter(Parser::new_ext(&markdown, Options::all()));
     assert!(
         events.contains(&Event::Code(celln_authz::Escaped(NAME).to_string().into())),
@@ -87,13 +87,13 @@ fn markdown_renders_a_name_as_code_and_nothing_else() {
 #[test]
 #[ignore = "needs xmllint and JUNIT_XSD"]
 fn junit_is_valid() {
-    let desk = hostile();
-    desk.write("report.xml", desk.run("test policies --format junit").exits(1).stdout);
+    let workdir = hostile();
+    workdir.write("report.xml", workdir.run("test policies --format junit").exits(1).stdout);
     let xmllint = |arguments: &[&str]| {
         Command::new("xmllint")
             .arg("--nonet")
             .args(arguments)
-            .arg(desk.path("report.xml"))
+            .arg(workdir.path("report.xml"))
             .output()
             .unwrap()
     };
@@ -106,13 +106,13 @@ fn junit_is_valid() {
 #[test]
 #[ignore = "needs SARIF_MULTITOOL"]
 fn sarif_is_valid() {
-    let desk = hostile();
-    desk.edit(TIERS, "operation: write", "operation: append");
-    desk.write("report.sarif", desk.run("lint policies --format sarif").exits(1).stdout);
+    let workdir = hostile();
+    workdir.edit(TIERS, "operation: write", "operation: append");
+    workdir.write("report.sarif", workdir.run("lint policies --format sarif").exits(1).stdout);
     let mut multitool = Command::new(std::env::var("SARIF_MULTITOOL").unwrap());
-    multitool.current_dir(desk.path("")).env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1");
+    multitool.current_dir(workdir.path("")).env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1");
     multitool.args(["validate", "report.sarif", "--output", "verdict.sarif"]).output().unwrap();
-    let verdict: serde_json::Value = desk.read("verdict.sarif").parse().unwrap();
+    let verdict: serde_json::Value = workdir.read("verdict.sarif").parse().unwrap();
     let rules =
         celln_authz_testing::items(&verdict["runs"][0]["results"]).map(|result| &result["ruleId"]);
     // It says nothing of a file that it cannot read. This one advises giving the tool a home page.
@@ -121,10 +121,11 @@ fn sarif_is_valid() {
 
 #[test]
 fn a_file_that_cannot_be_read_is_annotated_too() {
-    let desk = Desk::new();
-    desk.edit(BASELINE, "kind: CellnExecutionPolicy", "kind: CellnExecutionPolcy");
+    let workdir = Workdir::new();
+    workdir.edit(BASELINE, "kind: CellnExecutionPolicy", "kind: CellnExecutionPolcy");
     assert!(
-        desk.run("lint policies --format github")
+        workdir
+            .run("lint policies --format github")
             .exits(2)
             .stdout
             .starts_with(&format!("::error file={BASELINE},line=4,"))

@@ -5,27 +5,28 @@ use crate::*;
 
 #[test]
 fn the_starter_is_clean_and_covered_and_replaces_nothing() {
-    let desk = Desk::new();
-    desk.run("init new/folder").exits(0);
+    let workdir = Workdir::new();
+    workdir.run("init new/folder").exits(0);
     for command in ["lint --strict", "test --coverage --strict", "eval"] {
-        desk.run(&format!("{command} new/folder")).exits(0);
+        workdir.run(&format!("{command} new/folder")).exits(0);
     }
     assert_eq!(
-        desk.run("diff policies new/folder --format json").exits(0).json()["change"],
+        workdir.run("diff policies new/folder --format json").exits(0).json()["change"],
         "equal"
     );
-    desk.write("mine/tests/standard.yaml", "mine");
-    desk.run("init mine").fails_with(&["standard.yaml` exists"]);
+    workdir.write("mine/tests/standard.yaml", "mine");
+    workdir.run("init mine").fails_with(&["standard.yaml` exists"]);
     assert!(
-        desk.read("mine/tests/standard.yaml") == "mine" && !desk.path("mine/platform").exists()
+        workdir.read("mine/tests/standard.yaml") == "mine"
+            && !workdir.path("mine/platform").exists()
     );
 }
 
 #[test]
 fn moving_any_limit_of_the_starter_by_one_fails_a_case() {
-    let (desk, mut moved) = (Desk::new(), 0);
+    let (workdir, mut moved) = (Workdir::new(), 0);
     for file in [BASELINE, TIERS, CATALOGUE] {
-        let text = desk.read(file);
+        let text = workdir.read(file);
         // The tool loop's own counts are in no decision.
         for (index, line) in text.lines().enumerate().filter(|(_, line)| !line.contains("one pass"))
         {
@@ -37,9 +38,9 @@ fn moving_any_limit_of_the_starter_by_one_fails_a_case() {
             for number in [number - 1, number + 1] {
                 let mut lines = Vec::from_iter(text.lines().map(String::from));
                 lines[index] = format!("{key}: {number}");
-                desk.write(file, lines.join("\n"));
+                workdir.write(file, lines.join("\n"));
                 assert_eq!(
-                    desk.run("test policies --format json").status,
+                    workdir.run("test policies --format json").status,
                     1,
                     "{file}:{}: {number}",
                     index + 1
@@ -47,22 +48,23 @@ fn moving_any_limit_of_the_starter_by_one_fails_a_case() {
                 moved += 1;
             }
         }
-        desk.write(file, text);
+        workdir.write(file, text);
     }
     assert!(moved > 100);
 }
 
 #[test]
 fn the_schemas_take_the_starter_and_catch_a_misspelt_key() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     let validator = |kind| {
         jsonschema::validator_for(
-            &desk.run(&format!("schema {kind} --format json")).exits(0).json(),
+            &workdir.run(&format!("schema {kind} --format json")).exits(0).json(),
         )
         .unwrap()
     };
     let (all, policy) = (validator("all"), validator("cellnexecutionpolicy"));
-    let documents = |file| -> Vec<Value> { serde_saphyr::from_multiple(&desk.read(file)).unwrap() };
+    let documents =
+        |file| -> Vec<Value> { serde_saphyr::from_multiple(&workdir.read(file)).unwrap() };
     for document in [
         BASELINE,
         TIERS,
@@ -83,32 +85,32 @@ fn the_schemas_take_the_starter_and_catch_a_misspelt_key() {
         (TIERS, "maxRequests: 2", "maxRequests: two"),
         ("policies/tests/standard.yaml", "expect", "expects"),
     ] {
-        desk.edit(file, old, new);
+        workdir.edit(file, old, new);
         assert!(!all.is_valid(&documents(file)[0]), "{new}");
     }
-    let schema = desk.run("schema CellnExecutionPolicy --format json").json();
+    let schema = workdir.run("schema CellnExecutionPolicy --format json").json();
     assert_eq!(
         schema["properties"]["spec"]["properties"]["lifecycles"]["items"]["examples"][1],
         "enduring"
     );
-    desk.run("schema Pod").fails_with(&["PolicyTest"]);
+    workdir.run("schema Pod").fails_with(&["PolicyTest"]);
 }
 
 #[test]
 fn completions_and_man_pages_know_the_commands() {
-    let desk = Desk::new();
-    assert!(desk.run("completions bash").exits(0).stdout.contains("--coverage"));
-    desk.run("man pages").exits(0);
+    let workdir = Workdir::new();
+    assert!(workdir.run("completions bash").exits(0).stdout.contains("--coverage"));
+    workdir.run("man pages").exits(0);
     assert!(
-        desk.read("pages/celln-authz.1").contains("effective")
-            && desk.read("pages/celln-authz-test.1").contains("coverage")
+        workdir.read("pages/celln-authz.1").contains("effective")
+            && workdir.read("pages/celln-authz-test.1").contains("coverage")
     );
 }
 
 #[test]
 fn every_code_has_a_line_in_the_manual() {
-    let desk = Desk::new();
-    let known = desk.run("explain --format json").exits(0).lines();
+    let workdir = Workdir::new();
+    let known = workdir.run("explain --format json").exits(0).lines();
     let wit = std::fs::read_to_string(repository("wit/authz.wit")).unwrap();
     let cases = |name| {
         let body =
@@ -126,10 +128,10 @@ fn every_code_has_a_line_in_the_manual() {
     });
     for code in cases("finding-code")
         .chain(reasons)
-        .chain(celln_authz_workbench::lint::WARNINGS.map(String::from))
+        .chain(celln_authz_authoring::lint::WARNINGS.map(String::from))
     {
         assert_eq!(known.iter().filter(|line| line["code"] == code).count(), 1, "{code}");
     }
-    assert!(desk.run("explain auth_busy").exits(0).stdout.starts_with("AUTH_BUSY: The parent"));
-    desk.run("explain nonesuch").fails_with(&["no such code"]);
+    assert!(workdir.run("explain auth_busy").exits(0).stdout.starts_with("AUTH_BUSY: The parent"));
+    workdir.run("explain nonesuch").fails_with(&["no such code"]);
 }

@@ -4,8 +4,8 @@ use super::*;
 use crate::*;
 
 /// The namespaces that can, and then the tier of each class that could.
-fn who_can(desk: &Desk, question: &str) -> String {
-    let lines = desk.run(&format!("who-can policies {question} --format json")).exits(0).lines();
+fn who_can(workdir: &Workdir, question: &str) -> String {
+    let lines = workdir.run(&format!("who-can policies {question} --format json")).exits(0).lines();
     let names = lines
         .iter()
         .map(|line| text(line.get("namespace").unwrap_or(&line["labels"]["example.com/tier"])));
@@ -14,7 +14,7 @@ fn who_can(desk: &Desk, question: &str) -> String {
 
 #[test]
 fn it_lists_namespaces_and_then_labels() {
-    let (desk, all) = (Desk::new(), "research support standard premium");
+    let (workdir, all) = (Workdir::new(), "research support standard premium");
     for (question, expected) in [
         ("--tool save-note", "research premium"),
         ("--tool word-count", all),
@@ -25,22 +25,22 @@ fn it_lists_namespaces_and_then_labels() {
         ("--host Wiki.example.com", "research premium"),
         ("--host a.example", ""),
     ] {
-        let [found, expected] = [&*who_can(&desk, question), expected]
+        let [found, expected] = [&*who_can(&workdir, question), expected]
             .map(|names| std::collections::BTreeSet::from_iter(names.split(' ').map(String::from)));
         assert_eq!(found, expected, "{question}");
     }
-    let line = desk.run("who-can policies --tool save-note --format json").lines().remove(0);
+    let line = workdir.run("who-can policies --tool save-note --format json").lines().remove(0);
     assert_eq!(line["namespace"], "research");
-    assert_eq!(line["through"][1]["line"], desk.line_of(TIERS, "name: save-note"));
-    desk.run("who-can policies --tool save-notes").fails_with(&["no tool `save-notes`"]);
-    desk.run("who-can policies --origin llm.example.com").fails_with(&["https://"]);
+    assert_eq!(line["through"][1]["line"], workdir.line_of(TIERS, "name: save-note"));
+    workdir.run("who-can policies --tool save-notes").fails_with(&["no tool `save-notes`"]);
+    workdir.run("who-can policies --origin llm.example.com").fails_with(&["https://"]);
 }
 
 #[test]
 fn wildcards_count() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     for file in [BASELINE, TIERS] {
-        desk.write(file, desk.read(file).replace("[acme-small, acme-large]", "['*']"));
+        workdir.write(file, workdir.read(file).replace("[acme-small, acme-large]", "['*']"));
     }
-    assert_eq!(who_can(&desk, "--model other"), "research premium");
+    assert_eq!(who_can(&workdir, "--model other"), "research premium");
 }

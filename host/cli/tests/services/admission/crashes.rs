@@ -11,7 +11,7 @@ on_both_stores!(admission_is_killed_under_load);
 const OPERATIONS: usize = 8;
 
 async fn admission_is_killed_under_load(store: Store) {
-    let (executor, site, mut admission) = running(store).await;
+    let (executor, deployment, mut admission) = running(store).await;
     executor.script().stops_needed = 2;
     let progress = || {
         let script = executor.script();
@@ -20,7 +20,7 @@ async fn admission_is_killed_under_load(store: Store) {
     for round in rounds() {
         let mut operations = Vec::new();
         for index in 0..OPERATIONS {
-            operations.push(admission.enrol(site.grant(&format!("{round}-{index}"))).await);
+            operations.push(admission.enrol(deployment.grant(&format!("{round}-{index}"))).await);
         }
         let lives = operations.iter().map(|operation| {
             let (start, cleanups) =
@@ -42,7 +42,7 @@ async fn admission_is_killed_under_load(store: Store) {
         let lives = Vec::from_iter(Vec::from_iter(lives).into_iter().map(tokio::spawn));
         moment(progress, 2 * OPERATIONS as u64, round).await;
         admission.process.signal(Signal::KILL);
-        admission = site.serve("admission");
+        admission = deployment.serve("admission");
 
         for (operation, life) in operations.iter().zip(lives) {
             let (was_admitted, was_fenced) = life.await.unwrap();

@@ -6,11 +6,11 @@ use super::*;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn it_gets_the_effective_limits_and_only_work_that_the_host_allows() {
-    let (executor, mut site) = set_up(Store::Sqlite).await;
-    site.admission["hostCeilings"] =
+    let (executor, mut deployment) = set_up(Store::Sqlite).await;
+    deployment.admission["hostCeilings"] =
         json!({"https": {"maxRequests": 8}, "runtime": {"outputBytes": 32_768}});
-    let admission = site.serve("admission");
-    let operation = admission.enrol(site.grant("run")).await;
+    let admission = deployment.serve("admission");
+    let operation = admission.enrol(deployment.grant("run")).await;
     admission.begin(&operation).await.is("202 Admitted");
     let work = executor.script().arrived[0].clone();
     assert_eq!(
@@ -38,21 +38,21 @@ async fn it_gets_the_effective_limits_and_only_work_that_the_host_allows() {
     };
     refused(
         "ceiling",
-        site.grant("ceiling").with_material("/tools/1/spec/limits/https/maxRequests", 9),
+        deployment.grant("ceiling").with_material("/tools/1/spec/limits/https/maxRequests", 9),
         "AUTH_LIMIT_OUT_OF_RANGE",
     )
     .await;
     let contracts = std::mem::take(&mut executor.script().contracts);
-    refused("broker", site.grant("broker"), "AUTH_PROTOCOL_UNSUPPORTED").await;
+    refused("broker", deployment.grant("broker"), "AUTH_PROTOCOL_UNSUPPORTED").await;
     executor.script().contracts = contracts;
 
     // The descriptor has passed before, and the revocation counts at once all the same.
-    let mut policy = celln_authz_testing::read_json(site.path("closure-policy.json"));
-    policy["revoked"] = json!([site.world.get("/count/spec/executable/hash")]);
-    site.write("closure-policy.json", policy.to_string());
-    refused("revoked", site.grant("revoked"), "AUTH_ARTIFACT_UNTRUSTED").await;
-    site.write("closure-policy.json", "{");
-    let waiting = admission.enrol(site.grant("outage")).await;
+    let mut policy = celln_authz_testing::read_json(deployment.path("closure-policy.json"));
+    policy["revoked"] = json!([deployment.world.get("/count/spec/executable/hash")]);
+    deployment.write("closure-policy.json", policy.to_string());
+    refused("revoked", deployment.grant("revoked"), "AUTH_ARTIFACT_UNTRUSTED").await;
+    deployment.write("closure-policy.json", "{");
+    let waiting = admission.enrol(deployment.grant("outage")).await;
     admission.begin(&waiting).await.is("503");
     admission.read(&waiting).await.is("202 Prepared");
     assert_eq!(executor.script().arrived.len(), 1);
@@ -60,19 +60,19 @@ async fn it_gets_the_effective_limits_and_only_work_that_the_host_allows() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_hand_off_is_never_repeated_however_it_ends() {
-    let (executor, site, admission) = running(Store::Sqlite).await;
+    let (executor, deployment, admission) = running(Store::Sqlite).await;
     for (run, declined, status, reason) in [
         ("a", Declined::Full, 503, "AUTH_CAPACITY"),
         ("b", Declined::Unsupported, 422, "AUTH_PROTOCOL_UNSUPPORTED"),
     ] {
         executor.script().declines = Some(declined);
-        let operation = admission.enrol(site.grant(run)).await;
+        let operation = admission.enrol(deployment.grant(run)).await;
         admission.begin(&operation).await.is(&format!("{status} {reason}"));
         executor.script().declines = None;
         admission.begin(&operation).await.is(&format!("200 Refused {reason}"));
     }
     executor.script().loses_answers = true;
-    let operation = admission.enrol(site.grant("c")).await;
+    let operation = admission.enrol(deployment.grant("c")).await;
     admission.begin(&operation).await.is("202 Uncertain");
     admission.begin(&operation).await.is("202 Uncertain");
     reaches(&admission, &operation, "200 Succeeded").await;
@@ -81,7 +81,7 @@ async fn a_hand_off_is_never_repeated_however_it_ends() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_outcome_is_written_once_and_only_if_the_controller_could_read_it() {
-    let (executor, site, admission) = running(Store::Sqlite).await;
+    let (executor, deployment, admission) = running(Store::Sqlite).await;
     let evidence = Evidence {
         receipt_digest: Some(format!("blake3:{}", "a".repeat(64))),
         ..Evidence::default()
@@ -103,7 +103,7 @@ async fn an_outcome_is_written_once_and_only_if_the_controller_could_read_it() {
     .enumerate()
     {
         executor.script().outcome = Some(outcome);
-        let operation = admission.enrol(site.grant(&run.to_string())).await;
+        let operation = admission.enrol(deployment.grant(&run.to_string())).await;
         admission.begin(&operation).await.is("202 Admitted");
         assert_eq!(
             reaches(&admission, &operation, verdict).await["output"].as_str(),
@@ -112,7 +112,7 @@ async fn an_outcome_is_written_once_and_only_if_the_controller_could_read_it() {
     }
 
     executor.script().outcome = Some(Outcome::default());
-    let parent = admission.enrol(Grant::resolve(&site.world.clone().enduring())).await;
+    let parent = admission.enrol(Grant::resolve(&deployment.world.clone().enduring())).await;
     admission.begin(&parent).await.is("202 Admitted");
     admission.read(&parent).await.is("202 Failed");
     executor.script().outcome = Some(good);
@@ -125,15 +125,15 @@ async fn an_outcome_is_written_once_and_only_if_the_controller_could_read_it() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_suite_passes_the_example_and_fails_an_executor_that_breaks_a_guarantee() {
-    let (executor, site, admission) = running(Store::Sqlite).await;
-    admission.begin(&admission.enrol(site.grant("run")).await).await.is("202 Admitted");
-    site.write("work.json", json!(executor.script().arrived[0]).to_string());
+    let (executor, deployment, admission) = running(Store::Sqlite).await;
+    admission.begin(&admission.enrol(deployment.grant("run")).await).await.is("202 Admitted");
+    deployment.write("work.json", json!(executor.script().arrived[0]).to_string());
     let failures = |exit| {
-        let output = site
+        let output = deployment
             .command_with(
                 &format!(
                     "check-executor --format json --work {}",
-                    site.path("work.json").display()
+                    deployment.path("work.json").display()
                 ),
                 "admission.json",
             )

@@ -11,9 +11,9 @@ on_both_stores!(
 );
 
 async fn a_conversation_goes_through_the_front(store: Store) {
-    let (executor, site) = set_up(store).await;
-    let back_end = site.serve_back_end();
-    let front = site.serve_front(&back_end.url);
+    let (executor, deployment) = set_up(store).await;
+    let back_end = deployment.serve_back_end();
+    let front = deployment.serve_front(&back_end.url);
     let capabilities =
         front.client.get(format!("{}/v1/capabilities", front.url)).bearer_auth(TOKEN);
     assert_eq!(
@@ -21,7 +21,7 @@ async fn a_conversation_goes_through_the_front(store: Store) {
         json!(["celln.scoped-https/v1"])
     );
 
-    let world = site.world.clone().enduring().with("/run/spec/enduring/maxTurns", 2);
+    let world = deployment.world.clone().enduring().with("/run/spec/enduring/maxTurns", 2);
     let parent = front.enrol(Grant::resolve(&world)).await;
     let turn = async |name: &str| front.enrol(parent.grant.resolve_turn(&world, name)).await;
     executor.script().stops_needed = 1;
@@ -51,7 +51,7 @@ async fn a_conversation_goes_through_the_front(store: Store) {
     assert_eq!(executor.script().taken, [&*parent.id, &second.id]);
 
     // What is final is still answered, and an outage is never a lost context.
-    let open = front.enrol(site.grant("open")).await;
+    let open = front.enrol(deployment.grant("open")).await;
     front.begin(&open).await.is("202 Admitted");
     back_end.process.signal(Signal::KILL);
     assert_eq!(front.read(&second).await.json(), answer);
@@ -59,31 +59,31 @@ async fn a_conversation_goes_through_the_front(store: Store) {
     let replies = [
         front.read(&open).await,
         front.clean_up(&open).await,
-        front.prepare(&site.grant("new")).await,
+        front.prepare(&deployment.grant("new")).await,
     ];
     assert_eq!(tally(&replies), json!({"503": 3}));
     assert!(!front.log().contains("-marker"));
 }
 
 async fn a_run_that_is_refused_at_its_start_can_be_deleted(store: Store) {
-    let (executor, mut site) = set_up(store).await;
-    site.adopt(site.world.clone().with("/fetch/spec/entryPoint", "/https-post-json"));
-    let direct = site.serve("admission");
-    let operation = direct.enrol(site.grant("direct")).await;
+    let (executor, mut deployment) = set_up(store).await;
+    deployment.adopt(deployment.world.clone().with("/fetch/spec/entryPoint", "/https-post-json"));
+    let direct = deployment.serve("admission");
+    let operation = direct.enrol(deployment.grant("direct")).await;
     let refusal = direct.begin(&operation).await.is("422 AUTH_PROTOCOL_UNSUPPORTED");
     assert!(refusal.text.contains("sympozium-0.12"), "{}", refusal.text);
     direct.clean_up(&operation).await.is("200 Refused AUTH_PROTOCOL_UNSUPPORTED");
     drop(direct);
 
     // The back end would run it, and the front does not let it.
-    site.admission["dialect"] = "sympozium-0.12".into();
-    let back_end = site.serve_back_end();
+    deployment.admission["dialect"] = "sympozium-0.12".into();
+    let back_end = deployment.serve_back_end();
     for (dialect, verdict) in
         [("contract-v1", "422 AUTH_PROTOCOL_UNSUPPORTED"), ("sympozium-0.12", "202 Admitted")]
     {
-        site.admission["dialect"] = dialect.into();
-        let front = site.serve_front(&back_end.url);
-        let operation = front.enrol(site.grant(dialect)).await;
+        deployment.admission["dialect"] = dialect.into();
+        let front = deployment.serve_front(&back_end.url);
+        let operation = front.enrol(deployment.grant(dialect)).await;
         front.begin(&operation).await.is(verdict);
         cleaned_up(&front, &operation).await;
     }
@@ -97,17 +97,17 @@ async fn a_run_that_is_refused_at_its_start_can_be_deleted(store: Store) {
 /// Sympozium issues a one-shot on a native profile as a conversation of one turn.
 #[tokio::test(flavor = "multi_thread")]
 async fn a_conversation_of_one_turn_is_started() {
-    let (_executor, site) = set_up(Store::Sqlite).await;
-    let back_end = site.serve_back_end();
-    let front = site.serve_front(&back_end.url);
-    let world: World = site.world.clone().enduring().with("/run/spec/enduring/maxTurns", 1);
+    let (_executor, deployment) = set_up(Store::Sqlite).await;
+    let back_end = deployment.serve_back_end();
+    let front = deployment.serve_front(&back_end.url);
+    let world: World = deployment.world.clone().enduring().with("/run/spec/enduring/maxTurns", 1);
     let operation = front.enrol(Grant::resolve(&world).with_caps([6, 3072], [6, 3072])).await;
     front.begin(&operation).await.is("202 Admitted");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_setting_that_the_front_would_not_enforce_is_an_error() {
-    let (_executor, site) = set_up(Store::Sqlite).await;
+    let (_executor, deployment) = set_up(Store::Sqlite).await;
     for (key, value) in [
         ("closurePolicyFile", json!("closure-policy.json")),
         ("executorUrl", json!("https://executor.example")),
@@ -115,10 +115,10 @@ async fn a_setting_that_the_front_would_not_enforce_is_an_error() {
         ("cellnTokenFile", json!("absent")),
         ("dialect", json!("sympozium")),
     ] {
-        let mut config = site.front_config("https://celln.example");
+        let mut config = deployment.front_config("https://celln.example");
         config[key] = value;
-        site.write("front.json", config.to_string());
-        let message = failure(site.command_with("serve admission", "front.json"));
+        deployment.write("front.json", config.to_string());
+        let message = failure(deployment.command_with("serve admission", "front.json"));
         assert!(message.contains(&format!("`{key}`")), "{message}");
     }
 }

@@ -1,7 +1,7 @@
 //! Admission in front of a Celln that gives each odd answer that the real one can.
 
 use celln_authz::Operation;
-use celln_authz_rig::{CELLN_TOKEN, Say, ScriptedCelln, TOKEN, free_port};
+use celln_authz_rig::{CELLN_TOKEN, ScriptedCelln, ScriptedReply, TOKEN, free_port};
 
 use super::*;
 
@@ -12,24 +12,24 @@ on_both_stores!(
     a_final_status_outlives_the_routers_memory,
 );
 
-async fn in_front(store: Store) -> (ScriptedCelln, Site, Service) {
-    let (celln, (_, site)) = (ScriptedCelln::start().await, set_up(store).await);
-    let front = site.serve_front(&celln.url);
-    (celln, site, front)
+async fn in_front(store: Store) -> (ScriptedCelln, Deployment, Service) {
+    let (celln, (_, deployment)) = (ScriptedCelln::start().await, set_up(store).await);
+    let front = deployment.serve_front(&celln.url);
+    (celln, deployment, front)
 }
 
-fn phase(name: &str) -> Say {
-    Say::Status(202, json!({"phase": name, "cleanupConfirmed": false}))
+fn phase(name: &str) -> ScriptedReply {
+    ScriptedReply::Status(202, json!({"phase": name, "cleanupConfirmed": false}))
 }
 
-fn refusal(code: u16, reason: &str) -> Say {
-    Say::Json(code, json!({"error": "scoped admission refused", "reason": reason}))
+fn refusal(code: u16, reason: &str) -> ScriptedReply {
+    ScriptedReply::Json(code, json!({"error": "scoped admission refused", "reason": reason}))
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn bodies_and_permits_are_forwarded_unchanged_once_they_hold() {
-    let (celln, site, front) = in_front(Store::Sqlite).await;
-    let grant = site.grant("run");
+    let (celln, deployment, front) = in_front(Store::Sqlite).await;
+    let grant = deployment.grant("run");
     let body = format!("{:#}\n", grant.prepare_body());
     let enrolled = Reply::of(front.post("/v1/scoped/prepare", TOKEN, &body)).await.is("200").json();
     let prepare = &celln.received("prepare")[0];
@@ -63,7 +63,7 @@ async fn bodies_and_permits_are_forwarded_unchanged_once_they_hold() {
         [&execution, &model]
     );
     assert_eq!(start.text.parse::<Value>().unwrap(), enrolled);
-    let stored = String::from_utf8_lossy(&site.stored_bytes()).into_owned() + &front.log();
+    let stored = String::from_utf8_lossy(&deployment.stored_bytes()).into_owned() + &front.log();
     assert!(
         [execution, model]
             .iter()
@@ -71,7 +71,7 @@ async fn bodies_and_permits_are_forwarded_unchanged_once_they_hold() {
     );
 
     let capabilities = json!({"apiVersion": "celln.dev/capabilities-v1alpha1", "nodes": 3});
-    celln.will_say([Say::Json(200, capabilities.clone()), Say::Text(502, "")]);
+    celln.will_say([ScriptedReply::Json(200, capabilities.clone()), ScriptedReply::Text(502, "")]);
     let ask =
         || Reply::of(front.client.get(format!("{}/v1/capabilities", front.url)).bearer_auth(TOKEN));
     assert_eq!(ask().await.json(), capabilities);
@@ -79,9 +79,12 @@ async fn bodies_and_permits_are_forwarded_unchanged_once_they_hold() {
 }
 
 async fn each_answer_to_a_start_is_recorded_and_never_sent_again(store: Store) {
-    let (celln, site, front) = in_front(store).await;
+    let (celln, deployment, front) = in_front(store).await;
     let refused = |reason| {
-        Say::Status(422, json!({"phase": "Refused", "reason": reason, "cleanupConfirmed": true}))
+        ScriptedReply::Status(
+            422,
+            json!({"phase": "Refused", "reason": reason, "cleanupConfirmed": true}),
+        )
     };
     let uncertain = "202 Uncertain";
     let cases = [
@@ -92,7 +95,7 @@ async fn each_answer_to_a_start_is_recorded_and_never_sent_again(store: Store) {
         ),
         (refused("AUTH_NEWER_CODE"), "422 AUTH_NEWER_CODE", "200 Refused AUTH_NEWER_CODE"),
         (refused("no such tool"), "422", "200 Refused no such tool"),
-        (Say::Text(400, "bad request"), "400", "200 Refused"),
+        (ScriptedReply::Text(400, "bad request"), "400", "200 Refused"),
         (refusal(503, "AUTH_CAPACITY"), "503 AUTH_CAPACITY", "200 Refused AUTH_CAPACITY"),
         (refusal(409, "AUTH_CONTEXT_LOST"), LOST, "200 Refused AUTH_CONTEXT_LOST"),
         (
@@ -100,17 +103,21 @@ async fn each_answer_to_a_start_is_recorded_and_never_sent_again(store: Store) {
             "401 AUTH_CRED_KID_UNKNOWN",
             "200 Refused AUTH_CRED_KID_UNKNOWN",
         ),
-        (Say::Json(401, json!({"error": "unauthorized"})), "503", "200 Refused"),
+        (ScriptedReply::Json(401, json!({"error": "unauthorized"})), "503", "200 Refused"),
         (refusal(502, "AUTH_UNAVAILABLE"), uncertain, uncertain),
-        (Say::Text(502, "bad gateway"), uncertain, uncertain),
-        (Say::Text(503, "no healthy upstream"), uncertain, uncertain),
-        (Say::Text(200, "<html>"), uncertain, uncertain),
-        (Say::Status(202, json!({"phase": "Running", "owner": "another"})), uncertain, uncertain),
-        (Say::Reset, uncertain, uncertain),
+        (ScriptedReply::Text(502, "bad gateway"), uncertain, uncertain),
+        (ScriptedReply::Text(503, "no healthy upstream"), uncertain, uncertain),
+        (ScriptedReply::Text(200, "<html>"), uncertain, uncertain),
+        (
+            ScriptedReply::Status(202, json!({"phase": "Running", "owner": "another"})),
+            uncertain,
+            uncertain,
+        ),
+        (ScriptedReply::Reset, uncertain, uncertain),
     ];
     for (run, (answer, verdict, later)) in cases.into_iter().enumerate() {
         celln.will_say([]);
-        let operation = front.enrol(site.grant(&run.to_string())).await;
+        let operation = front.enrol(deployment.grant(&run.to_string())).await;
         // Celln would say this of any start that it does not have.
         celln.will_say([answer, refusal(409, "AUTH_CONTEXT_LOST")]);
         front.begin(&operation).await.is(verdict);
@@ -118,7 +125,10 @@ async fn each_answer_to_a_start_is_recorded_and_never_sent_again(store: Store) {
         front.read(&operation).await.is(later);
         assert_eq!(celln.received("start").len(), run + 1, "{verdict}");
 
-        celln.will_say([Say::Status(200, json!({"phase": "Cancelled", "cleanupConfirmed": true}))]);
+        celln.will_say([ScriptedReply::Status(
+            200,
+            json!({"phase": "Cancelled", "cleanupConfirmed": true}),
+        )]);
         front.clean_up(&operation).await.is(if later == uncertain {
             "200 Cancelled"
         } else {
@@ -129,21 +139,21 @@ async fn each_answer_to_a_start_is_recorded_and_never_sent_again(store: Store) {
 }
 
 async fn only_contention_lets_a_start_be_forwarded_again(store: Store) {
-    let (celln, site, front) = in_front(store).await;
-    let operation = front.enrol(site.grant("run")).await;
+    let (celln, deployment, front) = in_front(store).await;
+    let operation = front.enrol(deployment.grant("run")).await;
     celln.will_say([
         refusal(503, "AUTH_UNAVAILABLE"),
         refusal(409, "AUTH_UNAVAILABLE"),
-        Say::Status(503, json!({"phase": "Prepared", "reason": "AUTH_UNAVAILABLE"})),
-        Say::Json(503, json!({"error": "AUTH_UNAVAILABLE"})),
-        Say::Text(503, "AUTH_UNAVAILABLE\n"),
+        ScriptedReply::Status(503, json!({"phase": "Prepared", "reason": "AUTH_UNAVAILABLE"})),
+        ScriptedReply::Json(503, json!({"error": "AUTH_UNAVAILABLE"})),
+        ScriptedReply::Text(503, "AUTH_UNAVAILABLE\n"),
     ]);
     front.begin(&operation).await.is("503 AUTH_UNAVAILABLE");
     front.read(&operation).await.is("202 Prepared");
     assert_eq!(celln.received("start").len(), 5);
 
     // A connection that is refused carries nothing either, and is no lost context.
-    let unreachable = site.serve_front(&format!("http://127.0.0.1:{}", free_port()));
+    let unreachable = deployment.serve_front(&format!("http://127.0.0.1:{}", free_port()));
     unreachable.begin(&operation).await.is("503");
 
     celln.will_say([refusal(503, "AUTH_UNAVAILABLE"), phase("Running")]);
@@ -153,16 +163,23 @@ async fn only_contention_lets_a_start_be_forwarded_again(store: Store) {
 }
 
 async fn a_start_is_forwarded_once_across_replicas_and_a_crash(store: Store) {
-    let (celln, site, front) = in_front(store).await;
-    let (raced, crashed) =
-        (front.enrol(site.grant("raced")).await, front.enrol(site.grant("crashed")).await);
-    let other = site.serve_front(&celln.url);
+    let (celln, deployment, front) = in_front(store).await;
+    let (raced, crashed) = (
+        front.enrol(deployment.grant("raced")).await,
+        front.enrol(deployment.grant("crashed")).await,
+    );
+    let other = deployment.serve_front(&celln.url);
     celln.will_say(vec![phase("Admitted"); 40]);
     let replies = race((0..40).map(|call| [&front, &other][call % 2].begin(&raced))).await;
     assert!(replies.iter().all(|reply| reply.status == 202), "{}", tally(&replies));
     assert_eq!(celln.received("start").len(), 1);
 
-    celln.will_say([Say::Hang, Say::Reset, phase("Prepared"), phase("Running")]);
+    celln.will_say([
+        ScriptedReply::Hang,
+        ScriptedReply::Reset,
+        phase("Prepared"),
+        phase("Running"),
+    ]);
     let start = tokio::spawn(front.begin(&crashed));
     eventually("the start is out", async || celln.received("start").len() == 2).await;
     drop(front);
@@ -175,7 +192,13 @@ async fn a_start_is_forwarded_once_across_replicas_and_a_crash(store: Store) {
 
     // Now that Celln has had it, its word that it is lost counts. A node may come back, though.
     let lost = || refusal(409, "AUTH_CONTEXT_LOST");
-    celln.will_say([lost(), Say::Reset, Say::Text(502, ""), phase("Running"), lost()]);
+    celln.will_say([
+        lost(),
+        ScriptedReply::Reset,
+        ScriptedReply::Text(502, ""),
+        phase("Running"),
+        lost(),
+    ]);
     for verdict in [LOST, "503", "503", "202 Running"] {
         other.read(&crashed).await.is(verdict);
     }
@@ -183,16 +206,21 @@ async fn a_start_is_forwarded_once_across_replicas_and_a_crash(store: Store) {
 }
 
 async fn a_final_status_outlives_the_routers_memory(store: Store) {
-    let (celln, site, front) = in_front(store).await;
-    let parent = front.enrol(Grant::resolve(&site.world.clone().enduring())).await;
+    let (celln, deployment, front) = in_front(store).await;
+    let parent = front.enrol(Grant::resolve(&deployment.world.clone().enduring())).await;
     let failed = json!({
         "id": parent.id, "owner": parent.owner, "phase": "Failed", "cleanupConfirmed": true,
         "reason": "the guest exited with 1", "output": "partial\0", "receiptDigest": "r", "parentId": "p",
         "childId": "c", "cellId": "cell", "execution": {"exitCode": 1}, "substrate": {"kind": "kvm"},
         "parentIncarnation": parent.grant.decision["parent"]["incarnation"],
     });
-    let forgotten = || Say::Json(404, json!({"error": "unknown scoped operation"}));
-    celln.will_say([phase("Running"), Say::Status(200, failed.clone()), Say::Reset, forgotten()]);
+    let forgotten = || ScriptedReply::Json(404, json!({"error": "unknown scoped operation"}));
+    celln.will_say([
+        phase("Running"),
+        ScriptedReply::Status(200, failed.clone()),
+        ScriptedReply::Reset,
+        forgotten(),
+    ]);
     front.begin(&parent).await.is("202 Running");
     assert_eq!(front.read(&parent).await.json(), failed);
     front.clean_up(&parent).await.is("503");
@@ -204,12 +232,12 @@ async fn a_final_status_outlives_the_routers_memory(store: Store) {
 
     // Celln refuses some work at prepare, and the controller prepares a run in order to delete it.
     celln.will_say([refusal(422, "AUTH_PROTOCOL_UNSUPPORTED"), forgotten()]);
-    let unsupported = front.enrol(site.grant("unsupported")).await;
+    let unsupported = front.enrol(deployment.grant("unsupported")).await;
     front.begin(&unsupported).await.is("200 Refused AUTH_PROTOCOL_UNSUPPORTED");
     front.clean_up(&unsupported).await.is("200 Refused AUTH_PROTOCOL_UNSUPPORTED");
 
     // Teardown of work that Celln was given directly is not confirmed on the front's word.
-    let older = front.enrol(site.grant("older")).await;
+    let older = front.enrol(deployment.grant("older")).await;
     celln.will_say([phase("Cancelling")]);
     front.clean_up(&older).await.is("202 Cancelling");
     assert_eq!(celln.received("start").len(), 1);

@@ -11,7 +11,7 @@ mod wire;
 
 use std::sync::Arc;
 
-use celln_authz_rig::{Enrolled, Grant, ScriptedExecutor, Service, Site, Store, eventually};
+use celln_authz_rig::{Deployment, Enrolled, Grant, ScriptedExecutor, Service, Store, eventually};
 
 use crate::*;
 
@@ -20,21 +20,23 @@ const MISMATCH: &str = "409 AUTH_REQUEST_BINDING_MISMATCH";
 const LOST: &str = "409 AUTH_CONTEXT_LOST";
 
 /// No test here calls a model, so no provider is started.
-async fn set_up(store: Store) -> (Arc<ScriptedExecutor>, Site) {
-    let mut site = Site::new(env!("CARGO_BIN_EXE_celln-authz"), store, "https://a.example").await;
-    site.adopt(
-        site.world
+async fn set_up(store: Store) -> (Arc<ScriptedExecutor>, Deployment) {
+    let mut deployment =
+        Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), store, "https://a.example").await;
+    deployment.adopt(
+        deployment
+            .world
             .clone()
             .with("/run/spec/task", "task-marker")
             .with("/run/spec/systemPrompt", "persona-marker"),
     );
-    (ScriptedExecutor::start(&mut site).await, site)
+    (ScriptedExecutor::start(&mut deployment).await, deployment)
 }
 
-async fn running(store: Store) -> (Arc<ScriptedExecutor>, Site, Service) {
-    let (executor, site) = set_up(store).await;
-    let admission = site.serve("admission");
-    (executor, site, admission)
+async fn running(store: Store) -> (Arc<ScriptedExecutor>, Deployment, Service) {
+    let (executor, deployment) = set_up(store).await;
+    let admission = deployment.serve("admission");
+    (executor, deployment, admission)
 }
 
 /// Reads until the operation has this verdict.

@@ -13,8 +13,9 @@ on_both_stores!(
 );
 
 async fn racing_starts_hand_off_once(store: Store) {
-    let (executor, site) = set_up(store).await;
-    let (both, grant) = ([site.serve("admission"), site.serve("admission")], site.grant("run"));
+    let (executor, deployment) = set_up(store).await;
+    let (both, grant) =
+        ([deployment.serve("admission"), deployment.serve("admission")], deployment.grant("run"));
     let prepared = race((0..20).map(|call| both[call % 2].prepare(&grant))).await;
     assert!(prepared.iter().all(|reply| reply.status == 200 && reply.text == prepared[0].text));
     let operation = both[0].enrol(grant).await;
@@ -40,8 +41,8 @@ async fn racing_starts_hand_off_once(store: Store) {
 }
 
 async fn nothing_fresh_buys_a_second_execution(store: Store) {
-    let (executor, site, admission) = running(store).await;
-    let world = site.world.clone().enduring();
+    let (executor, deployment, admission) = running(store).await;
+    let world = deployment.world.clone().enduring();
     let operation = admission.enrol(Grant::resolve(&world)).await;
     admission.begin(&operation).await.is("202 Admitted");
     let later =
@@ -53,10 +54,10 @@ async fn nothing_fresh_buys_a_second_execution(store: Store) {
         .is("401 AUTH_DECISION_DIGEST_MISMATCH");
 
     drop(admission);
-    let admission = site.serve("admission");
+    let admission = deployment.serve("admission");
     for other in [
         world.with("/request/incarnation", format!("blake3:{}", "a".repeat(64))),
-        site.world.clone(),
+        deployment.world.clone(),
     ] {
         let other = admission.enrol(Grant::resolve(&other)).await;
         assert_ne!(other.id, operation.id);
@@ -71,13 +72,13 @@ async fn nothing_fresh_buys_a_second_execution(store: Store) {
 }
 
 async fn a_cleanup_that_overtakes_its_start_bars_it(store: Store) {
-    let (executor, site, admission) = running(store).await;
-    let unsent = admission.enrol(site.grant("unsent")).await;
+    let (executor, deployment, admission) = running(store).await;
+    let unsent = admission.enrol(deployment.grant("unsent")).await;
     admission.clean_up(&unsent).await.is("200 Cancelled");
     admission.begin(&unsent).await.is("200 Cancelled");
 
     executor.script().delays_hand_offs = true;
-    let delayed = admission.enrol(site.grant("delayed")).await;
+    let delayed = admission.enrol(deployment.grant("delayed")).await;
     let start = tokio::spawn(admission.begin(&delayed));
     eventually("the hand-off is on its way", async || executor.script().arrived.len() == 1).await;
     admission.read(&delayed).await.is("202 Admitted");
@@ -88,9 +89,9 @@ async fn a_cleanup_that_overtakes_its_start_bars_it(store: Store) {
 }
 
 async fn cleanup_is_confirmed_only_by_the_executor(store: Store) {
-    let (executor, site, admission) = running(store).await;
+    let (executor, deployment, admission) = running(store).await;
     executor.script().stops_needed = usize::MAX;
-    let operation = admission.enrol(site.grant("run")).await;
+    let operation = admission.enrol(deployment.grant("run")).await;
     admission.read(&operation).await.is("202 Prepared");
     admission.begin(&operation).await.is("202 Admitted");
     admission.read(&operation).await.is("202 Running");
@@ -111,14 +112,19 @@ async fn cleanup_is_confirmed_only_by_the_executor(store: Store) {
 }
 
 async fn a_permit_counts_only_inside_its_window(store: Store) {
-    let (executor, site, admission) = running(store).await;
-    let late = admission.enrol(site.grant("late").issued_at(now() - 66)).await;
+    let (executor, deployment, admission) = running(store).await;
+    let late = admission.enrol(deployment.grant("late").issued_at(now() - 66)).await;
     admission.begin(&late).await.is("401 AUTH_TIME_EXPIRED");
     admission.read(&late).await.is("200 Refused AUTH_ADMISSION_WINDOW_EXPIRED");
 
     // The model permit has 5 seconds' grace, and the host gives none.
     let overdue = admission
-        .enrol(site.grant("overdue").issued_at(now() - 30).with("/budget/turnDeadlineUnix", now()))
+        .enrol(
+            deployment
+                .grant("overdue")
+                .issued_at(now() - 30)
+                .with("/budget/turnDeadlineUnix", now()),
+        )
         .await;
     admission.begin(&overdue).await.is("422 AUTH_WORK_DEADLINE_EXPIRED");
     admission.read(&overdue).await.is("200 Refused AUTH_WORK_DEADLINE_EXPIRED");
@@ -128,12 +134,12 @@ async fn a_permit_counts_only_inside_its_window(store: Store) {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
 async fn a_crowd_prepares_with_the_database_far_away() {
-    let (_executor, site) = set_up(Store::Postgres).await;
-    let _link = site.link_database(Duration::from_millis(20)).await;
-    let admission = site.serve("admission");
-    let earlier = admission.enrol(site.grant("earlier")).await;
+    let (_executor, deployment) = set_up(Store::Postgres).await;
+    let _link = deployment.link_database(Duration::from_millis(20)).await;
+    let admission = deployment.serve("admission");
+    let earlier = admission.enrol(deployment.grant("earlier")).await;
     let prepares =
-        Vec::from_iter((0..300).map(|run| admission.prepare(&site.grant(&run.to_string()))));
+        Vec::from_iter((0..300).map(|run| admission.prepare(&deployment.grant(&run.to_string()))));
     let (replies, cleanup) = tokio::join!(race(prepares), admission.clean_up(&earlier));
     assert_eq!((tally(&replies), cleanup.status), (json!({"200": 300}), 200));
 }

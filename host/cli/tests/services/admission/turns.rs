@@ -9,8 +9,9 @@ on_both_stores!(
 );
 
 /// An enduring run of at most three turns.
-fn conversation(site: &Site, run_uid: &str) -> World {
-    site.world
+fn conversation(deployment: &Deployment, run_uid: &str) -> World {
+    deployment
+        .world
         .clone()
         .enduring()
         .with("/run/spec/enduring/maxTurns", 3)
@@ -28,9 +29,9 @@ async fn answered(admission: &Service, world: &World) -> Enrolled {
 }
 
 async fn turns_come_one_at_a_time_up_to_the_cap(store: Store) {
-    let (executor, site, admission) = running(store).await;
+    let (executor, deployment, admission) = running(store).await;
     executor.script().stops_needed = 1;
-    let world = conversation(&site, "run");
+    let world = conversation(&deployment, "run");
     let parent = admission.enrol(Grant::resolve(&world)).await;
     let turn = async |name: &str| admission.enrol(parent.grant.resolve_turn(&world, name)).await;
     admission.begin(&parent).await.is("202 Admitted");
@@ -68,8 +69,8 @@ async fn turns_come_one_at_a_time_up_to_the_cap(store: Store) {
 }
 
 async fn a_turn_may_not_alter_its_run(store: Store) {
-    let (executor, site, admission) = running(store).await;
-    let world = conversation(&site, "run");
+    let (executor, deployment, admission) = running(store).await;
+    let world = conversation(&deployment, "run");
     let parent = answered(&admission, &world).await;
     let turn = |name| parent.grant.resolve_turn(&world, name);
     admission
@@ -95,7 +96,7 @@ async fn a_turn_may_not_alter_its_run(store: Store) {
     admission.begin(&good).await.is("202 Admitted");
 
     let stray = Grant::resolve(
-        &conversation(&site, "stray")
+        &conversation(&deployment, "stray")
             .with("/request/incarnation", format!("blake3:{}", "a".repeat(64))),
     );
     let stray = admission.enrol(stray).await;
@@ -105,15 +106,15 @@ async fn a_turn_may_not_alter_its_run(store: Store) {
 }
 
 async fn a_lost_parent_is_never_recreated(store: Store) {
-    let (executor, site, admission) = running(store).await;
-    let world = conversation(&site, "never-started");
+    let (executor, deployment, admission) = running(store).await;
+    let world = conversation(&deployment, "never-started");
     admission
         .begin(&admission.enrol(Grant::resolve(&world).resolve_turn(&world, "a")).await)
         .await
         .is(LOST);
 
     // The executor ends this one on its own, as it does at the deadline.
-    let world = conversation(&site, "died");
+    let world = conversation(&deployment, "died");
     let parent = answered(&admission, &world).await;
     let name = executor.script().arrived[0].name.clone();
     celln_authz_executor::Executor::stop(&*executor, &name).await.unwrap();
@@ -121,10 +122,10 @@ async fn a_lost_parent_is_never_recreated(store: Store) {
     admission.begin(&admission.enrol(parent.grant.resolve_turn(&world, "a")).await).await.is(LOST);
 
     // A restart of admission loses nothing; one of the executor does.
-    let world = conversation(&site, "run");
+    let world = conversation(&deployment, "run");
     let parent = answered(&admission, &world).await;
     drop(admission);
-    let admission = site.serve("admission");
+    let admission = deployment.serve("admission");
     let first = admission.enrol(parent.grant.resolve_turn(&world, "a")).await;
     admission.begin(&first).await.is("202 Admitted");
     let result = reaches(&admission, &first, "200 Succeeded").await;

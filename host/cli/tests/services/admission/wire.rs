@@ -7,12 +7,12 @@ use super::*;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn each_call_takes_only_its_own_credentials() {
-    let (executor, site, admission) = running(Store::Sqlite).await;
+    let (executor, deployment, admission) = running(Store::Sqlite).await;
     let (operation, direct) = (
-        admission.enrol(site.grant("run")).await,
-        Grant::resolve(&site.world.clone().direct().with("/run/metadata/uid", "direct")),
+        admission.enrol(deployment.grant("run")).await,
+        Grant::resolve(&deployment.world.clone().direct().with("/run/metadata/uid", "direct")),
     );
-    let (grant, other) = (&operation.grant, site.grant("other"));
+    let (grant, other) = (&operation.grant, deployment.grant("other"));
     let (permit, model) = (grant.permit(), grant.credential(Operation::ModelInvoke));
     for path in ["prepare", "start", "read", "cleanup"] {
         Reply::of(admission.post(&format!("/v1/scoped/{path}"), &permit, grant.prepare_body()))
@@ -67,8 +67,8 @@ async fn each_call_takes_only_its_own_credentials() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_malformed_body_has_no_reason() {
-    let (_executor, site, admission) = running(Store::Sqlite).await;
-    let body = site.grant("run").prepare_body().to_string();
+    let (_executor, deployment, admission) = running(Store::Sqlite).await;
+    let body = deployment.grant("run").prepare_body().to_string();
     for (path, body, verdict) in [
         ("prepare", body.replacen('{', r#"{"extra":"a-marker","#, 1), "400"),
         ("prepare", body.replacen('{', r#"{"decision":{},"#, 1), "400"),
@@ -82,7 +82,7 @@ async fn a_malformed_body_has_no_reason() {
     }
     admission
         .prepare(
-            &site
+            &deployment
                 .grant("run")
                 .with("/clusterId", "another")
                 .with_material("/source/clusterId", "another"),
@@ -90,17 +90,17 @@ async fn a_malformed_body_has_no_reason() {
         .await
         .is("422 AUTH_REQUEST_BINDING_MISMATCH");
     admission
-        .prepare(&site.grant("run").with_material("/token", "a-marker"))
+        .prepare(&deployment.grant("run").with_material("/token", "a-marker"))
         .await
         .is("422 AUTH_PROTOCOL_UNSUPPORTED");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn capabilities_are_the_executors_and_the_token_and_keys_are_read_for_each_request() {
-    let (executor, mut site) = set_up(Store::Sqlite).await;
-    site.write("executor-token", TOKEN);
-    site.admission["executorTokenFile"] = "executor-token".into();
-    let admission = site.serve("admission");
+    let (executor, mut deployment) = set_up(Store::Sqlite).await;
+    deployment.write("executor-token", TOKEN);
+    deployment.admission["executorTokenFile"] = "executor-token".into();
+    let admission = deployment.serve("admission");
     let capabilities = async |token| {
         Reply::of(
             admission.client.get(format!("{}/v1/capabilities", admission.url)).bearer_auth(token),
@@ -116,26 +116,26 @@ async fn capabilities_are_the_executors_and_the_token_and_keys_are_read_for_each
         )
     );
 
-    let operation = admission.enrol(site.grant("run")).await;
+    let operation = admission.enrol(deployment.grant("run")).await;
     executor.script().contracts.clear();
-    site.trust(&[2]);
+    deployment.trust(&[2]);
     admission.read(&operation).await.is("401 AUTH_CRED_KID_UNKNOWN");
-    site.write(
+    deployment.write(
         "jwks.json",
         std::fs::read(celln_authz_testing::repository("fixtures/signing/test-jwks.json")).unwrap(),
     );
     admission.read(&operation).await.is("503");
-    site.write("token", "another");
+    deployment.write("token", "another");
     capabilities(TOKEN).await.is("401");
     assert_eq!(capabilities("another").await.json(), expected(json!([]), json!([])));
-    site.write("token", "");
+    deployment.write("token", "");
     capabilities("").await.is("401");
     capabilities("another").await.is("200");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_configuration_error_names_its_key() {
-    let (_executor, mut site) = set_up(Store::Sqlite).await;
+    let (_executor, mut deployment) = set_up(Store::Sqlite).await;
     for (key, value) in [
         ("executorUrl", json!(null)),
         ("executorUrl", json!("http://executor.example")),
@@ -146,9 +146,12 @@ async fn a_configuration_error_names_its_key() {
         ("hostCeilings", json!({"tool": {"timeoutMillis": 0}})),
         ("hostCeiling", json!({})),
     ] {
-        let original = std::mem::replace(&mut site.admission[key], value);
-        assert!(failure(site.command("serve admission")).contains(&format!("`{key}`")), "{key}");
-        site.admission[key] = original;
+        let original = std::mem::replace(&mut deployment.admission[key], value);
+        assert!(
+            failure(deployment.command("serve admission")).contains(&format!("`{key}`")),
+            "{key}"
+        );
+        deployment.admission[key] = original;
     }
-    assert!(!site.path("state").exists());
+    assert!(!deployment.path("state").exists());
 }

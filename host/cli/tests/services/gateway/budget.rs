@@ -24,8 +24,8 @@ async fn three_gateways_share_each_cap() {
 }
 
 async fn race_through(gateways: usize, store: Store) {
-    let (provider, site) = set_up(store).await;
-    let gateways: Vec<_> = (0..gateways).map(|_| site.start()).collect();
+    let (provider, deployment) = set_up(store).await;
+    let gateways: Vec<_> = (0..gateways).map(|_| deployment.start()).collect();
     // Two turns share a run cap, so that no turn cap could account for the result.
     for (run, run_cap, turn_cap, turns) in [
         ("run-requests", [60, AMPLE[1]], [60, AMPLE[1]], 2),
@@ -33,7 +33,7 @@ async fn race_through(gateways: usize, store: Store) {
         ("turn-requests", AMPLE, [60, AMPLE[1]], 1),
         ("turn-tokens", AMPLE, [AMPLE[0], 600], 1),
     ] {
-        let start = site.grant(run).enduring(2).with_caps(run_cap, turn_cap);
+        let start = deployment.grant(run).enduring(2).with_caps(run_cap, turn_cap);
         let grants = [start.clone(), start.turn("second")];
         for grant in &grants {
             let (first, last) =
@@ -54,7 +54,7 @@ async fn race_through(gateways: usize, store: Store) {
             (json!({"200": 60, SPENT: 440}), 60),
             "{run}"
         );
-        let ledger = site.ledger(run);
+        let ledger = deployment.ledger(run);
         assert_eq!(
             json!([ledger["reserved"], ledger["observed"]]),
             json!([{"requests": 60, "outputTokens": 600}, {"requests": 60, "outputTokens": 60}])
@@ -63,9 +63,9 @@ async fn race_through(gateways: usize, store: Store) {
 }
 
 async fn racing_copies_make_one_call(store: Store) {
-    let (provider, site, gateway, grant) = running(store).await;
+    let (provider, deployment, gateway, grant) = running(store).await;
     let others: Vec<_> =
-        (0..2).filter(|_| store == Store::Postgres).map(|_| site.start()).collect();
+        (0..2).filter(|_| store == Store::Postgres).map(|_| deployment.start()).collect();
     let gateways: Vec<_> = others.iter().chain([&gateway]).collect();
     let replies = race(
         (0..100).map(|call| gateways[call % gateways.len()].invoke(&grant, "same", chat("once"))),
@@ -85,12 +85,16 @@ async fn racing_copies_make_one_call(store: Store) {
         race(gateways.iter().map(|gateway| gateway.invoke(&grant, "same", chat("once")))).await;
     assert_eq!(again.iter().filter(|reply| reply.text == original.text).count(), 1);
     gateway.invoke(&grant, "same", chat("changed")).await.is("409 AUTH_REQUEST_ID_CONFLICT");
-    assert_eq!((provider.calls(), &site.ledger("run")["reserved"]["requests"]), (1, &json!(1)));
+    assert_eq!(
+        (provider.calls(), &deployment.ledger("run")["reserved"]["requests"]),
+        (1, &json!(1))
+    );
 }
 
 async fn nothing_refills_a_budget(store: Store) {
-    let (provider, site) = set_up(store).await;
-    let (gateway, grant) = (site.start(), site.grant("run").with_caps([2, 100], [2, 100]));
+    let (provider, deployment) = set_up(store).await;
+    let (gateway, grant) =
+        (deployment.start(), deployment.grant("run").with_caps([2, 100], [2, 100]));
     gateway.register(&grant).await.is("204");
     gateway.invoke(&grant, "1", chat("1")).await.is("200");
     gateway
@@ -99,7 +103,7 @@ async fn nothing_refills_a_budget(store: Store) {
         .is("502 MODEL_PROVIDER_UNAVAILABLE");
     gateway.process.signal(Signal::KILL);
 
-    let gateway = site.start();
+    let gateway = deployment.start();
     gateway.register(&grant).await.is("204");
     // Each of these has a new credential.
     let error = gateway.invoke(&grant, "3", chat("3")).await.is(SPENT).json()["error"].take();
@@ -140,11 +144,11 @@ async fn upstreams_sequence() {
 
 async fn run_sequence(store: Store, cases: std::path::PathBuf) {
     let sequence = read_json(cases)["sequences"][0].take();
-    let (provider, mut site) = set_up(store).await;
-    site.world = site.world.clone().with("/connection/spec/maxOutputTokens", 1024);
-    site.publish(&site.world);
-    let gateway = site.start();
-    let start = site
+    let (provider, mut deployment) = set_up(store).await;
+    deployment.world = deployment.world.clone().with("/connection/spec/maxOutputTokens", 1024);
+    deployment.publish(&deployment.world);
+    let gateway = deployment.start();
+    let start = deployment
         .grant("run")
         .enduring(3)
         .with("/budget/runCap", sequence["runCap"].clone())

@@ -5,19 +5,19 @@ use celln_authz_testing::{outside, repository};
 
 use super::*;
 
-fn failure_with(site: &mut Site, key: &str, value: Value) -> String {
-    let original = site.config.clone();
-    site.config[key] = value;
-    let message = failure(site.command("serve gateway"));
-    site.config = original;
+fn failure_with(deployment: &mut Deployment, key: &str, value: Value) -> String {
+    let original = deployment.config.clone();
+    deployment.config[key] = value;
+    let message = failure(deployment.command("serve gateway"));
+    deployment.config = original;
     message
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_error_names_its_key() {
-    let (_provider, mut site) = set_up(Store::Sqlite).await;
-    site.write("readable", "token-marker");
-    fs::set_permissions(site.path("readable"), Permissions::from_mode(0o640)).unwrap();
+    let (_provider, mut deployment) = set_up(Store::Sqlite).await;
+    deployment.write("readable", "token-marker");
+    fs::set_permissions(deployment.path("readable"), Permissions::from_mode(0o640)).unwrap();
     for (key, value) in [
         ("clusterID", json!("c")),
         ("clusterId", json!(null)),
@@ -42,30 +42,30 @@ async fn an_error_names_its_key() {
         ("providerCaFile", json!("token")),
         ("maxConcurrentCalls", json!(0)),
     ] {
-        let message = failure_with(&mut site, key, value);
+        let message = failure_with(&mut deployment, key, value);
         assert!(
             message.contains(&format!("`{key}`")) && !message.contains("-marker"),
             "{key}: {message}"
         );
     }
-    assert!(!site.path("state").exists());
-    assert_eq!(site.command("ledger show").output().unwrap().status.code(), Some(2));
+    assert!(!deployment.path("state").exists());
+    assert_eq!(deployment.command("ledger show").output().unwrap().status.code(), Some(2));
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs outside data"]
 async fn upstreams_test_keys_are_refused() {
-    let (_provider, mut site) = set_up(Store::Sqlite).await;
+    let (_provider, mut deployment) = set_up(Store::Sqlite).await;
     let keys = celln_authz_testing::read_json(outside(
         "upstream/celln-authorisation/v1/signing/test-jwks.json",
     ));
     for key in celln_authz_testing::items(&keys["keys"]) {
-        site.write(
+        deployment.write(
             "renamed.json",
             json!({"keys": [key]}).to_string().replace("test-key", "production"),
         );
         assert!(
-            failure_with(&mut site, "verificationKeysFile", json!("renamed.json"))
+            failure_with(&mut deployment, "verificationKeysFile", json!("renamed.json"))
                 .contains("published test key")
         );
     }
@@ -73,7 +73,7 @@ async fn upstreams_test_keys_are_refused() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn it_serves_tls_from_a_yaml_file_with_its_component_pinned() {
-    let (_provider, mut site) = set_up(Store::Sqlite).await;
+    let (_provider, mut deployment) = set_up(Store::Sqlite).await;
     let digest = celln_authz::sha256(fs::read(repository("host/library/component.wasm")).unwrap());
     for (key, value) in [
         ("tlsCertificateFile", "cert.pem"),
@@ -81,18 +81,18 @@ async fn it_serves_tls_from_a_yaml_file_with_its_component_pinned() {
         ("issuer", "sympozium-control-plane"),
         ("componentSha256", &digest),
     ] {
-        site.config[key] = value.into();
+        deployment.config[key] = value.into();
     }
-    let command = site.command("serve gateway");
-    let yaml: String = site
+    let command = deployment.command("serve gateway");
+    let yaml: String = deployment
         .config
         .as_object()
         .unwrap()
         .iter()
         .map(|(key, value)| format!("{key}: {value} # a comment\r\n"))
         .collect();
-    site.write("gateway.json", format!("\u{feff}---\r\n{yaml}"));
-    let (gateway, grant) = (Service::start(command), site.grant("run"));
+    deployment.write("gateway.json", format!("\u{feff}---\r\n{yaml}"));
+    let (gateway, grant) = (Service::start(command), deployment.grant("run"));
     assert!(gateway.url.starts_with("https://127.0.0.1:"));
     gateway.register(&grant).await.is("204");
     gateway.invoke(&grant, "1", chat("")).await.is("200");

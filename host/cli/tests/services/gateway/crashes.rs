@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 
-use celln_authz_rig::{Cutter, Postgres, Signal, eventually};
+use celln_authz_rig::{CommitCuttingProxy, Postgres, Signal, eventually};
 use celln_authz_testing::{items, text};
 
 use super::*;
@@ -26,9 +26,9 @@ struct Load {
 }
 
 impl Load {
-    async fn register(site: &Site, gateway: &Service, round: u64) -> Self {
+    async fn register(deployment: &Deployment, gateway: &Service, round: u64) -> Self {
         let run = format!("round-{round}");
-        let grant = site.grant(&run).with_caps([CAP, 9999], [CAP, 9999]);
+        let grant = deployment.grant(&run).with_caps([CAP, 9999], [CAP, 9999]);
         eventually("it registers", async || gateway.register(&grant).await.status == 204).await;
         Self { run, grant, delivered: BTreeSet::new() }
     }
@@ -57,9 +57,14 @@ impl Load {
     }
 
     /// Sends every request again, and then checks the three promises.
-    async fn repeat_and_check(mut self, site: &Site, gateway: &Service, provider: &Provider) {
+    async fn repeat_and_check(
+        mut self,
+        deployment: &Deployment,
+        gateway: &Service,
+        provider: &Provider,
+    ) {
         self.send(gateway, async {}).await;
-        let ledger = site.ledger(&self.run);
+        let ledger = deployment.ledger(&self.run);
         let rows = |state: Option<&str>| -> BTreeSet<_> {
             items(&ledger["calls"])
                 .filter(|call| state.is_none_or(|state| call["state"] == state))
@@ -85,64 +90,69 @@ impl Load {
 }
 
 async fn the_gateway_is_killed_under_load(store: Store) {
-    let (provider, site) = set_up(store).await;
-    let mut gateway = site.start();
+    let (provider, deployment) = set_up(store).await;
+    let mut gateway = deployment.start();
     for round in rounds() {
-        let mut load = Load::register(&site, &gateway, round).await;
+        let mut load = Load::register(&deployment, &gateway, round).await;
         load.send(&gateway, async {
             moment(|| provider.calls(), 40, round).await;
             gateway.process.signal(Signal::KILL);
         })
         .await;
-        gateway = site.start();
-        load.repeat_and_check(&site, &gateway, &provider).await;
+        gateway = deployment.start();
+        load.repeat_and_check(&deployment, &gateway, &provider).await;
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
 async fn postgres_crashes_under_load() {
-    let (provider, mut site) = set_up(Store::Postgres).await;
-    let gateway = site.start();
+    let (provider, mut deployment) = set_up(Store::Postgres).await;
+    let gateway = deployment.start();
     for round in rounds() {
-        let mut load = Load::register(&site, &gateway, round).await;
+        let mut load = Load::register(&deployment, &gateway, round).await;
         load.send(&gateway, async {
             moment(|| provider.calls(), 40, round).await;
-            site.postgres.as_mut().unwrap().restart().await;
+            deployment.postgres.as_mut().unwrap().restart().await;
         })
         .await;
-        load.repeat_and_check(&site, &gateway, &provider).await;
+        load.repeat_and_check(&deployment, &gateway, &provider).await;
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
 async fn connections_are_cut_during_a_commit_under_load() {
-    let (provider, site) = set_up(Store::Postgres).await;
-    let cutter = Cutter::start(site.postgres.as_ref().unwrap().port).await;
-    site.write("database-url", Postgres::url(cutter.port));
-    let gateway = site.start();
+    let (provider, deployment) = set_up(Store::Postgres).await;
+    let cutter = CommitCuttingProxy::start(deployment.postgres.as_ref().unwrap().port).await;
+    deployment.write("database-url", Postgres::url(cutter.port));
+    let gateway = deployment.start();
     for round in rounds() {
-        let mut load = Load::register(&site, &gateway, round).await;
+        let mut load = Load::register(&deployment, &gateway, round).await;
         cutter.cuts.store(4, Ordering::Relaxed);
         load.send(&gateway, async {}).await;
         assert!(cutter.cuts.swap(0, Ordering::Relaxed) <= 2, "too few commits were cut");
-        load.repeat_and_check(&site, &gateway, &provider).await;
+        load.repeat_and_check(&deployment, &gateway, &provider).await;
     }
 }
 
 /// For longer than a call in flight waits for it.
 async fn the_store_stays_down(store: Store) {
-    let (provider, mut site, gateway, grant) = running(store).await;
+    let (provider, mut deployment, gateway, grant) = running(store).await;
     let held = tokio::spawn(gateway.invoke(&grant, "held", scripted(json!({"hold": true}))));
     eventually("the call is out", async || provider.calls() == 1).await;
-    let lock = site.postgres.as_mut().map(Postgres::stop).is_none().then(|| site.sqlite("ledger"));
+    let lock = deployment
+        .postgres
+        .as_mut()
+        .map(Postgres::stop)
+        .is_none()
+        .then(|| deployment.sqlite("ledger"));
     lock.iter().for_each(|lock| lock.execute_batch("BEGIN IMMEDIATE").unwrap());
 
     let refusal = gateway.invoke(&grant, "1", chat("1")).await.is(UNAVAILABLE);
     assert!(!refusal.headers.contains_key("x-should-retry"));
     gateway.get("/readyz").await.is(UNAVAILABLE);
-    if let Some(postgres) = &mut site.postgres {
+    if let Some(postgres) = &mut deployment.postgres {
         // With no way to see whether its run is closed, the call is aborted.
         let aborts = async || gateway.metric("provider_calls_total{outcome=\"ledger-lost\"}").await;
         eventually("the abort", async || aborts().await == 1).await;
@@ -166,16 +176,16 @@ async fn nothing_is_forwarded_while_the_store_is_down() {
 }
 
 async fn nothing_is_forwarded_while_the_store_is_full(store: Store) {
-    let (provider, site, gateway, grant) = running(store).await;
+    let (provider, deployment, gateway, grant) = running(store).await;
     let set_full = async |is_full: bool| {
         match (store, is_full) {
         (Store::Sqlite, _) => gateway.limit_files(is_full.then_some(16 << 10)),
         // The error comes at COMMIT, as it does when the log cannot be written.
-        (Store::Postgres, true) => site.sql("ledger", 
+        (Store::Postgres, true) => deployment.sql("ledger", 
             "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';
              CREATE CONSTRAINT TRIGGER no_room AFTER INSERT ON celln_authz_reservations INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION refuse()",
         ).await,
-        (Store::Postgres, false) => site.sql("ledger", "DROP FUNCTION refuse CASCADE").await,
+        (Store::Postgres, false) => deployment.sql("ledger", "DROP FUNCTION refuse CASCADE").await,
     }
     };
     set_full(true).await;
@@ -185,11 +195,14 @@ async fn nothing_is_forwarded_while_the_store_is_full(store: Store) {
     gateway.get("/readyz").await.is(UNAVAILABLE);
     set_full(false).await;
     gateway.invoke(&grant, "0", chat("")).await.is("200");
-    assert_eq!((provider.calls(), &site.ledger("run")["reserved"]["requests"]), (1, &json!(1)));
+    assert_eq!(
+        (provider.calls(), &deployment.ledger("run")["reserved"]["requests"]),
+        (1, &json!(1))
+    );
 }
 
 async fn a_call_that_a_crash_left_in_flight_becomes_uncertain(store: Store) {
-    let (provider, site, gateway, grant) = running(store).await;
+    let (provider, deployment, gateway, grant) = running(store).await;
     let calls = ["old", "recent"]
         .map(|id| tokio::spawn(gateway.invoke(&grant, id, scripted(json!({"hold": true})))));
     eventually("both calls are out", async || provider.calls() == 2).await;
@@ -200,28 +213,28 @@ async fn a_call_that_a_crash_left_in_flight_becomes_uncertain(store: Store) {
             celln_authz_rig::now() - seconds
         )
     };
-    site.sql("ledger", &(passed("old", 60) + &passed("recent", 1))).await;
+    deployment.sql("ledger", &(passed("old", 60) + &passed("recent", 1))).await;
 
-    let gateway = site.start();
+    let gateway = deployment.start();
     eventually("the sweep", async || gateway.log().contains("abandoned-calls")).await;
-    let states: BTreeMap<_, _> = items(&site.ledger("run")["calls"])
+    let states: BTreeMap<_, _> = items(&deployment.ledger("run")["calls"])
         .map(|call| (call["requestId"].to_string(), call["state"].clone()))
         .collect();
     assert_eq!(Vec::from_iter(states.into_values()), ["uncertain", "in_flight"]);
 }
 
 async fn a_store_from_a_newer_version_is_refused_and_left_untouched(store: Store) {
-    let (_provider, site, gateway, _) = running(store).await;
+    let (_provider, deployment, gateway, _) = running(store).await;
     drop(gateway);
-    site.sql("ledger", "INSERT INTO celln_authz_ledger_versions VALUES (99); ALTER TABLE celln_authz_turns RENAME TO later_turns").await;
-    let file = || std::fs::read(site.path("state/ledger.sqlite")).ok();
+    deployment.sql("ledger", "INSERT INTO celln_authz_ledger_versions VALUES (99); ALTER TABLE celln_authz_turns RENAME TO later_turns").await;
+    let file = || std::fs::read(deployment.path("state/ledger.sqlite")).ok();
     let before = file();
     for command in ["serve gateway", "ledger show"] {
-        let output = site.command(command).output().unwrap();
+        let output = deployment.command(command).output().unwrap();
         assert_eq!(output.status.code(), Some(2));
         assert!(String::from_utf8(output.stderr).unwrap().contains("format version 99"));
     }
     assert!(file() == before);
-    site.sql("ledger", "DELETE FROM celln_authz_ledger_versions WHERE version = 99; ALTER TABLE later_turns RENAME TO celln_authz_turns").await;
-    assert_eq!(site.ledger("run")["turns"][0]["turn"], "run");
+    deployment.sql("ledger", "DELETE FROM celln_authz_ledger_versions WHERE version = 99; ALTER TABLE later_turns RENAME TO celln_authz_turns").await;
+    assert_eq!(deployment.ledger("run")["turns"][0]["turn"], "run");
 }

@@ -7,27 +7,31 @@ use super::*;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_parameter_needs_the_operators_leave_for_its_own_origin() {
-    let (provider, mut site) = set_up(Store::Sqlite).await;
-    site.world = site.world.clone().with("/connection/spec/parameters", json!({"n_cmpl": 3}));
-    site.publish(&site.world);
-    site.config["allowedParameters"] = json!({"https://other.example": ["n_cmpl"]});
-    let (gateway, grant) = (site.start(), site.grant("run"));
+    let (provider, mut deployment) = set_up(Store::Sqlite).await;
+    deployment.world =
+        deployment.world.clone().with("/connection/spec/parameters", json!({"n_cmpl": 3}));
+    deployment.publish(&deployment.world);
+    deployment.config["allowedParameters"] = json!({"https://other.example": ["n_cmpl"]});
+    let (gateway, grant) = (deployment.start(), deployment.grant("run"));
     gateway.register(&grant).await.is("204");
     let refusal = gateway.invoke(&grant, "1", chat("")).await.is("403 MODEL_AUTH_FORBIDDEN");
     assert_eq!(
         text(&refusal.json()["error"]),
         "the operator has not listed it under `allowedParameters`: the ModelConnection's parameter `n_cmpl` is not a member that is known to be harmless"
     );
-    assert_eq!((provider.calls(), &site.ledger("run")["reserved"]["requests"]), (0, &json!(0)));
+    assert_eq!(
+        (provider.calls(), &deployment.ledger("run")["reserved"]["requests"]),
+        (0, &json!(0))
+    );
 
     drop(gateway);
-    site.config["allowedParameters"] = json!({&provider.origin: ["n_cmpl"]});
+    deployment.config["allowedParameters"] = json!({&provider.origin: ["n_cmpl"]});
     let choices = vec![json!({"message": {"role": "assistant"}}); 3];
     let answer = json!({"choices": choices, "usage": {"completion_tokens": 10}}).to_string();
-    let reply = site.start().invoke(&grant, "1", scripted(json!({"body": answer}))).await;
+    let reply = deployment.start().invoke(&grant, "1", scripted(json!({"body": answer}))).await;
     reply.is("502 AUTH_PROVIDER_USAGE_EXCEEDS_RESERVATION");
     assert_eq!(provider.received()[0].body["n_cmpl"], 3);
-    assert_eq!(site.ledger("run")["reserved"]["outputTokens"], 30);
+    assert_eq!(deployment.ledger("run")["reserved"]["outputTokens"], 30);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -69,10 +73,13 @@ async fn a_schema_reaches_the_provider_in_the_callers_order() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_key_is_trimmed_and_only_a_documented_placeholder_may_be_echoed() {
-    let (provider, site, gateway, grant) = running(Store::Sqlite).await;
+    let (provider, deployment, gateway, grant) = running(Store::Sqlite).await;
     let save_key = |key| {
-        site.publish(
-            &site.world.clone().with("/secret/object", json!({"/stringData/OPENAI_API_KEY": key})),
+        deployment.publish(
+            &deployment
+                .world
+                .clone()
+                .with("/secret/object", json!({"/stringData/OPENAI_API_KEY": key})),
         );
     };
     let answer = r#"{"choices":[{"message":{"role":"assistant"}}],"system_fingerprint":"fp_KEY"}"#;

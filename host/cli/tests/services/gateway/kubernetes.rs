@@ -12,17 +12,17 @@ const AGENT: &str = "/apis/sympozium.ai/v1alpha1/namespaces/team/agents/agent";
 const UNAVAILABLE: &str = "503 MODEL_GATEWAY_UNAVAILABLE";
 
 /// Creates one of the four objects, and gives the site's world its new UID.
-async fn create(api: &ApiServer, site: &mut Site, path: &str) {
+async fn create(api: &ApiServer, deployment: &mut Deployment, path: &str) {
     let (collection, name) = path.rsplit_once('/').unwrap();
     let (mut object, uid_path) = match path {
         NAMESPACE => (json!({}), "/namespace/metadata/uid"),
         SECRET => (json!({"stringData": {"OPENAI_API_KEY": PROVIDER_KEY}}), "/secret/uid"),
-        AGENT => (site.world.get("/agent").clone(), "/agent/metadata/uid"),
-        _ => (site.world.get("/connection").clone(), "/connection/metadata/uid"),
+        AGENT => (deployment.world.get("/agent").clone(), "/agent/metadata/uid"),
+        _ => (deployment.world.get("/connection").clone(), "/connection/metadata/uid"),
     };
-    object["metadata"] = json!({"name": name, "annotations": site.key_pins()});
+    object["metadata"] = json!({"name": name, "annotations": deployment.key_pins()});
     let uid = api.call(Method::POST, collection, &object).await["metadata"]["uid"].take();
-    site.world = site.world.clone().with(uid_path, uid);
+    deployment.world = deployment.world.clone().with(uid_path, uid);
 }
 
 /// Lets the gateway get these kinds.
@@ -36,20 +36,20 @@ async fn grant_access(api: &ApiServer, group: &str, resources: &[&str]) {
 }
 
 async fn follow_the_live_objects(store: Store) {
-    let ((provider, mut site), api) = (set_up(store).await, ApiServer::start().await);
-    (site.config["objectsDir"], site.config["kubeconfig"]) =
+    let ((provider, mut deployment), api) = (set_up(store).await, ApiServer::start().await);
+    (deployment.config["objectsDir"], deployment.config["kubeconfig"]) =
         (Value::Null, json!(api.kubeconfig("gateway-token-marker")));
-    site.world = site
+    deployment.world = deployment
         .world
         .clone()
         .with("/connection/spec/parameters", json!({"top_p": 0.9, "stop": ["<"], "seed": 1.0}));
-    let gateway = site.start();
-    create(&api, &mut site, NAMESPACE).await;
-    create(&api, &mut site, SECRET).await;
+    let gateway = deployment.start();
+    create(&api, &mut deployment, NAMESPACE).await;
+    create(&api, &mut deployment, SECRET).await;
 
     // Neither a read that is forbidden nor a kind that is not installed is an absence.
     gateway.get("/readyz").await.is(UNAVAILABLE);
-    gateway.register(&site.grant("early")).await.is(UNAVAILABLE);
+    gateway.register(&deployment.grant("early")).await.is(UNAVAILABLE);
     grant_access(&api, "", &["namespaces", "secrets"]).await;
     grant_access(&api, "sympozium.ai", &["modelconnections"]).await;
     eventually("only the Agents are lacking", async || {
@@ -59,16 +59,16 @@ async fn follow_the_live_objects(store: Store) {
     .await;
     grant_access(&api, "sympozium.ai", &["agents"]).await;
     eventually("it is ready", async || gateway.get("/readyz").await.status == 204).await;
-    gateway.register(&site.grant("early")).await.is(UNAVAILABLE);
+    gateway.register(&deployment.grant("early")).await.is(UNAVAILABLE);
     api.define(celln_authz::Kind::ModelConnection).await;
     api.define(celln_authz::Kind::Agent).await;
-    create(&api, &mut site, CONNECTION).await;
-    create(&api, &mut site, AGENT).await;
+    create(&api, &mut deployment, CONNECTION).await;
+    create(&api, &mut deployment, AGENT).await;
 
-    let grant = site.grant("run");
+    let grant = deployment.grant("run");
     assert_eq!(
         gateway.pin(&grant, json!({})).await.is("200").json()["secretUid"],
-        *site.world.get("/secret/uid")
+        *deployment.world.get("/secret/uid")
     );
     gateway.register(&grant).await.is("204");
     gateway.invoke(&grant, "1", chat("")).await.is("200");
@@ -91,7 +91,7 @@ async fn follow_the_live_objects(store: Store) {
     .into_iter()
     .enumerate()
     {
-        let grant = site.grant(&run.to_string());
+        let grant = deployment.grant(&run.to_string());
         gateway.register(&grant).await.is("204");
         gateway.invoke(&grant, "before", chat("")).await.is("200");
         let mut deleted = api.call(Method::DELETE, path, &Value::Null).await;
@@ -101,10 +101,10 @@ async fn follow_the_live_objects(store: Store) {
             deleted["spec"]["finalizers"] = json!([]);
             api.call(Method::PUT, &format!("{path}/finalize"), &deleted).await;
         }
-        create(&api, &mut site, path).await;
+        create(&api, &mut deployment, path).await;
         gateway.invoke(&grant, "recreated", chat("")).await.is(verdict);
     }
-    let grant = site.grant("last");
+    let grant = deployment.grant("last");
     gateway.register(&grant).await.is("204");
     api.server.signal(Signal::KILL);
     gateway.invoke(&grant, "1", chat("")).await.is(UNAVAILABLE);

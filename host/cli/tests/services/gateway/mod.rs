@@ -18,23 +18,24 @@ mod turns;
 mod usage;
 mod wire;
 
-use celln_authz_rig::{Grant, Provider, Service, Site, Store};
+use celln_authz_rig::{Deployment, Grant, Provider, Service, Store};
 
 use crate::*;
 
 /// A provider over TLS, and a site whose connection points at it.
-async fn set_up(store: Store) -> (Provider, Site) {
+async fn set_up(store: Store) -> (Provider, Deployment) {
     let provider = Provider::start(true);
-    let site = Site::new(env!("CARGO_BIN_EXE_celln-authz"), store, &provider.origin).await;
-    (provider, site)
+    let deployment =
+        Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), store, &provider.origin).await;
+    (provider, deployment)
 }
 
 /// Also a gateway, with the one-shot `run` registered.
-async fn running(store: Store) -> (Provider, Site, Service, Grant) {
-    let (provider, site) = set_up(store).await;
-    let (gateway, grant) = (site.start(), site.grant("run"));
+async fn running(store: Store) -> (Provider, Deployment, Service, Grant) {
+    let (provider, deployment) = set_up(store).await;
+    let (gateway, grant) = (deployment.start(), deployment.grant("run"));
     gateway.register(&grant).await.is("204");
-    (provider, site, gateway, grant)
+    (provider, deployment, gateway, grant)
 }
 
 /// A request for 10 tokens, which the provider can tell from others by `name`.

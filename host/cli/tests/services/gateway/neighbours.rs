@@ -8,17 +8,17 @@ use tokio::net::{TcpSocket, TcpStream};
 use super::*;
 
 /// A gateway with a generous run in each of two namespaces.
-async fn two_tenants() -> (Provider, Site, Service, [Grant; 2]) {
-    let (provider, site) = set_up(Store::Sqlite).await;
-    let other = site.world.clone().in_namespace("other");
-    site.publish(&other);
-    let grants = [site.grant("run"), Grant::resolve(&other)]
+async fn two_tenants() -> (Provider, Deployment, Service, [Grant; 2]) {
+    let (provider, deployment) = set_up(Store::Sqlite).await;
+    let other = deployment.world.clone().in_namespace("other");
+    deployment.publish(&other);
+    let grants = [deployment.grant("run"), Grant::resolve(&other)]
         .map(|grant| grant.with_caps([2000, 20_000], [2000, 20_000]));
-    let gateway = site.start();
+    let gateway = deployment.start();
     for grant in &grants {
         gateway.register(grant).await.is("204");
     }
-    (provider, site, gateway, grants)
+    (provider, deployment, gateway, grants)
 }
 
 fn with_large_prompt(mut request: Value) -> Value {
@@ -110,13 +110,13 @@ async fn unfinished_uploads_leave_room_whoever_sends_them() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "slow"]
 async fn runs_that_a_replica_has_not_seen_share_their_namespaces_room() {
-    let (_provider, site, first, grants) = two_tenants().await;
-    let runs = Vec::from_iter((0..240).map(|run| site.grant(&run.to_string())));
+    let (_provider, deployment, first, grants) = two_tenants().await;
+    let runs = Vec::from_iter((0..240).map(|run| deployment.grant(&run.to_string())));
     for run in &runs {
         first.register(run).await.is("204");
     }
     drop(first);
-    let (gateway, body, mut stalled) = (site.start(), " ".repeat((1 << 20) - 1), Vec::new());
+    let (gateway, body, mut stalled) = (deployment.start(), " ".repeat((1 << 20) - 1), Vec::new());
     for run in &runs {
         let credential = run.credential(Operation::ModelInvoke);
         stalled.push(send_and_stall(&gateway, &credential, &body, 1).await);
@@ -126,9 +126,9 @@ async fn runs_that_a_replica_has_not_seen_share_their_namespaces_room() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_log_that_nobody_reads_stops_nothing() {
-    let (_provider, site) = set_up(Store::Sqlite).await;
+    let (_provider, deployment) = set_up(Store::Sqlite).await;
     let (mut gateway, grant) =
-        (Service::start_unheard(site.command("serve gateway")), site.grant("run"));
+        (Service::start_unheard(deployment.command("serve gateway")), deployment.grant("run"));
     eventually("lines are dropped", async || {
         race((0..500).map(|_| Reply::of(gateway.post("/unknown", "", "")))).await;
         gateway.metric("log_lines_dropped_total").await > 0
@@ -142,16 +142,16 @@ async fn a_log_that_nobody_reads_stops_nothing() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_closed_or_spent_run_needs_no_object() {
-    let (_provider, site) = set_up(Store::Sqlite).await;
-    let gateway = site.start();
+    let (_provider, deployment) = set_up(Store::Sqlite).await;
+    let gateway = deployment.start();
     let grants = [("closed", [9, 90]), ("no-requests", [1, 90]), ("no-tokens", [9, 19])]
-        .map(|(run, cap)| site.grant(run).with_caps(cap, cap));
+        .map(|(run, cap)| deployment.grant(run).with_caps(cap, cap));
     for grant in &grants {
         gateway.register(grant).await.is("204");
         gateway.invoke(grant, "known", chat("")).await.is("200");
     }
     gateway.close(&grants[0]).await.is("204");
-    site.write("objects/team.json", "this cannot be read");
+    deployment.write("objects/team.json", "this cannot be read");
 
     let spent = ("429 AUTH_BUDGET_EXHAUSTED", "200");
     for (grant, (new, repeat)) in

@@ -10,7 +10,7 @@ on_both_stores!(no_key_credential_or_prompt_is_logged_counted_or_stored);
 const UNAVAILABLE: &str = "503 MODEL_GATEWAY_UNAVAILABLE";
 
 async fn no_key_credential_or_prompt_is_logged_counted_or_stored(store: Store) {
-    let (provider, site, gateway, grant) = running(store).await;
+    let (provider, deployment, gateway, grant) = running(store).await;
     let credential = grant.credential(Operation::ModelInvoke);
     let requests = [
         chat(""),
@@ -31,9 +31,10 @@ async fn no_key_credential_or_prompt_is_logged_counted_or_stored(store: Store) {
         .is("401 MODEL_AUTH_UNAUTHORIZED");
     assert_eq!(provider.calls(), 3);
 
-    let stored = String::from_utf8_lossy(&site.stored_bytes()).into_owned();
+    let stored = String::from_utf8_lossy(&deployment.stored_bytes()).into_owned();
     let shown =
-        String::from_utf8(site.command("ledger show --run run").output().unwrap().stdout).unwrap();
+        String::from_utf8(deployment.command("ledger show --run run").output().unwrap().stdout)
+            .unwrap();
     assert!(
         stored.contains("stored-id-0")
             && shown.contains("call stored-id-0: accepted; 10 tokens reserved, 1 observed"),
@@ -129,7 +130,7 @@ async fn each_verdict_has_one_audit_line_and_is_counted() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn sighup_reloads_the_keys_unless_they_are_bad() {
-    let (_provider, site, gateway, grant) = running(Store::Sqlite).await;
+    let (_provider, deployment, gateway, grant) = running(Store::Sqlite).await;
     let reload = async |event: &str, count| {
         gateway.process.signal(Signal::HUP);
         eventually(event, async || gateway.log().matches(event).count() == count).await;
@@ -142,30 +143,30 @@ async fn sighup_reloads_the_keys_unless_they_are_bad() {
                 .unwrap(),
         ),
     ] {
-        site.write("jwks.json", bad);
+        deployment.write("jwks.json", bad);
         reload("keys-kept", count).await;
         gateway.invoke(&grant, "1", chat("")).await.is("200");
     }
-    site.trust(&[2]);
+    deployment.trust(&[2]);
     reload("keys-reloaded", 1).await;
     gateway.invoke(&grant, "1", chat("")).await.is("401 AUTH_CRED_KID_UNKNOWN");
     let grant = Grant { key: 2, ..grant };
     gateway.invoke(&grant, "2", chat("")).await.is("200");
 
     gateway.register(&grant).await.is("204");
-    site.write("token", "another token");
+    deployment.write("token", "another token");
     reload("keys-reloaded", 2).await;
     gateway.register(&grant).await.is("401 MODEL_AUTH_UNAUTHORIZED");
 }
 
 #[tokio::test]
 async fn a_withdrawn_key_or_token_stops_working_with_no_signal() {
-    let (_provider, mut site, gateway, grant) = running(Store::Sqlite).await;
-    (site.resolver["gatewayUrl"], site.resolver["gatewayTokenFile"]) =
+    let (_provider, mut deployment, gateway, grant) = running(Store::Sqlite).await;
+    (deployment.resolver["gatewayUrl"], deployment.resolver["gatewayTokenFile"]) =
         (json!(gateway.url), json!("token"));
-    let resolver = site.serve("resolver");
-    site.trust(&[2]);
-    site.write("token", "another token");
+    let resolver = deployment.serve("resolver");
+    deployment.trust(&[2]);
+    deployment.write("token", "another token");
     eventually("the key and both tokens are refused", async || {
         gateway.invoke(&grant, "1", chat("")).await.verdict() == "401 AUTH_CRED_KID_UNKNOWN"
             && gateway.pin(&grant, json!({})).await.status == 401
@@ -175,7 +176,7 @@ async fn a_withdrawn_key_or_token_stops_working_with_no_signal() {
     let run = json!({"namespace": "team", "run": "run"});
     Reply::of(resolver.post("/v1/resolve", "another token", run)).await.is("200");
 
-    site.write("jwks.json", r#"{"keys":[]}"#);
+    deployment.write("jwks.json", r#"{"keys":[]}"#);
     eventually("the old keys are reported", async || {
         gateway.get("/metrics").await.text.contains("celln_authz_trust_stale 1")
     })
@@ -185,7 +186,7 @@ async fn a_withdrawn_key_or_token_stops_working_with_no_signal() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn sigterm_lets_a_call_in_flight_finish() {
-    let (provider, site, mut gateway, grant) = running(Store::Sqlite).await;
+    let (provider, deployment, mut gateway, grant) = running(Store::Sqlite).await;
     let call = tokio::spawn(gateway.invoke(&grant, "1", scripted(json!({"hold": true}))));
     eventually("the call is out", async || provider.calls() == 1).await;
     gateway.process.signal(Signal::TERM);
@@ -193,16 +194,16 @@ async fn sigterm_lets_a_call_in_flight_finish() {
     provider.release();
     call.await.unwrap().is("200");
     assert!(gateway.process.child.wait().unwrap().success());
-    assert_eq!(site.ledger("run")["calls"][0]["state"], "terminal");
+    assert_eq!(deployment.ledger("run")["calls"][0]["state"], "terminal");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn one_namespace_cannot_take_every_slot() {
-    let (provider, mut site) = set_up(Store::Sqlite).await;
-    site.config["maxConcurrentCalls"] = 4.into();
-    let other = site.world.clone().in_namespace("other");
-    site.publish(&other);
-    let (gateway, grants) = (site.start(), [site.grant("run"), Grant::resolve(&other)]);
+    let (provider, mut deployment) = set_up(Store::Sqlite).await;
+    deployment.config["maxConcurrentCalls"] = 4.into();
+    let other = deployment.world.clone().in_namespace("other");
+    deployment.publish(&other);
+    let (gateway, grants) = (deployment.start(), [deployment.grant("run"), Grant::resolve(&other)]);
     let mut held = Vec::new();
     for (grant, share) in grants.iter().zip([3, 1]) {
         gateway.register(grant).await.is("204");
@@ -221,9 +222,9 @@ async fn one_namespace_cannot_take_every_slot() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn buffered_bytes_have_one_limit() {
-    let (provider, mut site) = set_up(Store::Sqlite).await;
-    site.config["maxBufferedBytes"] = 40_000.into();
-    let (gateway, grant) = (site.start(), site.grant("run"));
+    let (provider, mut deployment) = set_up(Store::Sqlite).await;
+    deployment.config["maxBufferedBytes"] = 40_000.into();
+    let (gateway, grant) = (deployment.start(), deployment.grant("run"));
     gateway.register(&grant).await.is("204");
     let large = || chat_with("system", json!("a".repeat(20_000)));
     let mut holding = large();
@@ -246,12 +247,12 @@ async fn buffered_bytes_have_one_limit() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "slow"]
 async fn the_default_limits_keep_a_full_load_within_512_mib() {
-    let (provider, mut site) = set_up(Store::Sqlite).await;
-    (site.config["tlsCertificateFile"], site.config["tlsKeyFile"]) =
+    let (provider, mut deployment) = set_up(Store::Sqlite).await;
+    (deployment.config["tlsCertificateFile"], deployment.config["tlsKeyFile"]) =
         ("cert.pem".into(), "key.pem".into());
-    let worlds = ["a", "b", "c", "d"].map(|name| site.world.clone().in_namespace(name));
-    worlds.iter().for_each(|world| site.publish(world));
-    let gateway = site.start();
+    let worlds = ["a", "b", "c", "d"].map(|name| deployment.world.clone().in_namespace(name));
+    worlds.iter().for_each(|world| deployment.publish(world));
+    let gateway = deployment.start();
     // These prompts fill nearly every slot and most of the callers' bytes, and the answers the rest.
     let mut request = scripted(json!({"hold": true, "padding": 300_000}));
     request["messages"][0]["content"] = "a".repeat(180_000).into();

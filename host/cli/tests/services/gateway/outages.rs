@@ -27,8 +27,8 @@ async fn all_succeed(calls: Vec<JoinHandle<Reply>>) {
     }
 }
 
-async fn register(site: &Site, gateway: &Service, run: &str) -> Grant {
-    let grant = site.grant(run).with_caps([1000, 100_000], [1000, 100_000]);
+async fn register(deployment: &Deployment, gateway: &Service, run: &str) -> Grant {
+    let grant = deployment.grant(run).with_caps([1000, 100_000], [1000, 100_000]);
     gateway.register(&grant).await.is("204");
     grant
 }
@@ -36,14 +36,16 @@ async fn register(site: &Site, gateway: &Service, run: &str) -> Grant {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
 async fn a_locked_run_holds_up_no_other_and_aborts_no_call() {
-    let (provider, site) = set_up(Store::Postgres).await;
-    let gateway = site.start();
-    let (locked, other) =
-        (register(&site, &gateway, "locked").await, register(&site, &gateway, "other").await);
+    let (provider, deployment) = set_up(Store::Postgres).await;
+    let gateway = deployment.start();
+    let (locked, other) = (
+        register(&deployment, &gateway, "locked").await,
+        register(&deployment, &gateway, "other").await,
+    );
     let own = hold(&provider, &gateway, &locked, 5).await;
     let others = hold(&provider, &gateway, &other, 50).await;
 
-    let outsider = site.postgres.as_ref().unwrap().client().await;
+    let outsider = deployment.postgres.as_ref().unwrap().client().await;
     outsider
         .batch_execute("BEGIN; SELECT FROM celln_authz_runs WHERE run_uid = 'locked' FOR UPDATE")
         .await
@@ -63,21 +65,21 @@ async fn a_locked_run_holds_up_no_other_and_aborts_no_call() {
     assert!(!own.iter().any(JoinHandle::is_finished));
     outsider.batch_execute("COMMIT").await.unwrap();
     all_succeed(own).await;
-    assert_eq!(site.ledger("locked")["reserved"]["requests"], 5);
+    assert_eq!(deployment.ledger("locked")["reserved"]["requests"], 5);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
 async fn a_frozen_replica_loses_its_locks_before_others_give_up() {
-    let (provider, site) = set_up(Store::Postgres).await;
-    let healthy = site.start();
+    let (provider, deployment) = set_up(Store::Postgres).await;
+    let healthy = deployment.start();
     // Over a long link a transaction stays open long enough to be caught.
-    let _link = site.link_database(Duration::from_millis(600)).await;
-    let (frozen, grant) = (site.start(), register(&site, &healthy, "run").await);
+    let _link = deployment.link_database(Duration::from_millis(600)).await;
+    let (frozen, grant) = (deployment.start(), register(&deployment, &healthy, "run").await);
     let held = hold(&provider, &healthy, &grant, 10).await;
 
     let _call = tokio::spawn(frozen.invoke(&grant, "frozen", chat("")));
-    let observer = site.postgres.as_ref().unwrap().client().await;
+    let observer = deployment.postgres.as_ref().unwrap().client().await;
     let holders = "SELECT FROM pg_locks WHERE locktype = 'advisory'";
     eventually("it holds the lock", async || {
         !observer.query(holders, &[]).await.unwrap().is_empty()
@@ -88,20 +90,20 @@ async fn a_frozen_replica_loses_its_locks_before_others_give_up() {
     healthy.invoke(&grant, "after", chat("")).await.is("200");
     provider.release();
     all_succeed(held).await;
-    assert_eq!(site.ledger("run")["reserved"]["requests"], 11);
+    assert_eq!(deployment.ledger("run")["reserved"]["requests"], 11);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
 async fn paid_answers_outlast_a_restart_and_a_stall() {
     for restarts in [true, false] {
-        let (provider, mut site) = set_up(Store::Postgres).await;
-        let link = site.link_database(Duration::ZERO).await;
-        let gateway = site.start();
-        let grant = register(&site, &gateway, "run").await;
+        let (provider, mut deployment) = set_up(Store::Postgres).await;
+        let link = deployment.link_database(Duration::ZERO).await;
+        let gateway = deployment.start();
+        let grant = register(&deployment, &gateway, "run").await;
         let calls = hold(&provider, &gateway, &grant, 100).await;
 
-        let postgres = site.postgres.as_mut().unwrap();
+        let postgres = deployment.postgres.as_mut().unwrap();
         if restarts {
             postgres.stop()
         } else {
@@ -119,15 +121,18 @@ async fn paid_answers_outlast_a_restart_and_a_stall() {
             link.stall(false)
         }
         all_succeed(calls).await;
-        assert_eq!(site.ledger("run")["observed"], json!({"requests": 100, "outputTokens": 100}));
+        assert_eq!(
+            deployment.ledger("run")["observed"],
+            json!({"requests": 100, "outputTokens": 100})
+        );
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
 async fn a_read_only_database_is_not_ready() {
-    let (_provider, site, gateway, _) = running(Store::Postgres).await;
-    let administrator = site.postgres.as_ref().unwrap().client().await;
+    let (_provider, deployment, gateway, _) = running(Store::Postgres).await;
+    let administrator = deployment.postgres.as_ref().unwrap().client().await;
     for (setting, status) in [("on", 503), ("off", 204)] {
         administrator
             .batch_execute(&format!("ALTER SYSTEM SET default_transaction_read_only = {setting}"))

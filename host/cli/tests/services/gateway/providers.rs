@@ -14,22 +14,22 @@ on_both_stores!(
 
 const FAILED: &str = "502 MODEL_PROVIDER_UNAVAILABLE";
 
-fn use_anthropic(site: &mut Site) {
+fn use_anthropic(deployment: &mut Deployment) {
     let paths = [
         "/connection/spec/protocol",
         "/base/spec/routes/0/protocol",
         "/tier/spec/routes/0/protocol",
     ];
-    site.world = paths
+    deployment.world = paths
         .into_iter()
-        .fold(site.world.clone(), |world, path| world.with(path, "anthropic-messages"));
-    site.publish(&site.world);
+        .fold(deployment.world.clone(), |world, path| world.with(path, "anthropic-messages"));
+    deployment.publish(&deployment.world);
 }
 
 async fn each_way_for_a_provider_to_fail_gets_its_answer_and_one_attempt(store: Store) {
-    let (provider, mut site) = set_up(store).await;
-    site.config["providerTimeoutSeconds"] = 4.into();
-    let (gateway, grant) = (site.start(), site.grant("run"));
+    let (provider, mut deployment) = set_up(store).await;
+    deployment.config["providerTimeoutSeconds"] = 4.into();
+    let (gateway, grant) = (deployment.start(), deployment.grant("run"));
     gateway.register(&grant).await.is("204");
     let with = |rest: &str| json!({"body": format!(r#"{{"choices":[{{"message":{{"role":"assistant"}}}}],{rest}}}"#)});
     let escaped_key = PROVIDER_KEY.replace('-', "\\u002d");
@@ -90,7 +90,7 @@ async fn each_way_for_a_provider_to_fail_gets_its_answer_and_one_attempt(store: 
             reply.status != 200 || script["body"].as_str().is_none_or(|body| body == reply.text)
         );
     }
-    let ledger = site.ledger("run");
+    let ledger = deployment.ledger("run");
     let rows: BTreeMap<_, _> = items(&ledger["calls"])
         .map(|call| {
             (
@@ -127,26 +127,26 @@ async fn each_way_for_a_provider_to_fail_gets_its_answer_and_one_attempt(store: 
 }
 
 async fn a_caller_that_leaves_is_still_charged(store: Store) {
-    let (provider, site, gateway, grant) = running(store).await;
+    let (provider, deployment, gateway, grant) = running(store).await;
     let call = tokio::spawn(gateway.invoke(&grant, "1", scripted(json!({"hold": true}))));
     eventually("the call is out", async || provider.calls() == 1).await;
     call.abort();
     eventually("it is recorded", async || {
-        site.ledger("run")["calls"][0]["outcome"] == "caller-left"
+        deployment.ledger("run")["calls"][0]["outcome"] == "caller-left"
     })
     .await;
-    assert_eq!(site.ledger("run")["calls"][0]["state"], "uncertain");
+    assert_eq!(deployment.ledger("run")["calls"][0]["state"], "uncertain");
 }
 
 async fn the_official_sdks_bodies_pass(store: Store) {
-    let (provider, mut site) = set_up(store).await;
-    let gateway = site.start();
+    let (provider, mut deployment) = set_up(store).await;
+    let gateway = deployment.start();
     let mut sent = 0;
     for protocol in ["openai-chat", "anthropic-messages"] {
         if protocol == "anthropic-messages" {
-            use_anthropic(&mut site);
+            use_anthropic(&mut deployment);
         }
-        let grant = site.grant(protocol);
+        let grant = deployment.grant(protocol);
         gateway.register(&grant).await.is("204");
         let captured = read_json(repository("testing/data/sdk-bodies.json"));
         for body in items(&captured[protocol]["bodies"]).map(text).chain([&*chat_with(
@@ -180,11 +180,12 @@ async fn the_official_sdks_bodies_pass(store: Store) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_provider_gets_its_own_headers_and_the_callers_body_with_the_parameters() {
-    let (provider, mut site) = set_up(Store::Sqlite).await;
-    site.config["maxCompletionTokensOrigins"] = json!([provider.origin]);
-    site.world = site.world.clone().with("/connection/spec/parameters", json!({"top_p": 0.9}));
-    site.publish(&site.world);
-    let gateway = site.start();
+    let (provider, mut deployment) = set_up(Store::Sqlite).await;
+    deployment.config["maxCompletionTokensOrigins"] = json!([provider.origin]);
+    deployment.world =
+        deployment.world.clone().with("/connection/spec/parameters", json!({"top_p": 0.9}));
+    deployment.publish(&deployment.world);
+    let gateway = deployment.start();
     let call = async |grant: Grant| {
         gateway.register(&grant).await.is("204");
         let request = gateway.post(
@@ -217,12 +218,12 @@ async fn the_provider_gets_its_own_headers_and_the_callers_body_with_the_paramet
     };
     let headers = json!({"authorization": format!("Bearer {PROVIDER_KEY}"), "content-type": "application/json", "accept-encoding": "identity"});
     assert_eq!(
-        call(site.grant("first")).await,
+        call(deployment.grant("first")).await,
         ("/v1/chat".into(), body("max_completion_tokens"), headers)
     );
-    use_anthropic(&mut site);
+    use_anthropic(&mut deployment);
     let (grant, headers) = (
-        site.grant("second"),
+        deployment.grant("second"),
         json!({"x-api-key": PROVIDER_KEY, "anthropic-version": "2023-06-01", "content-type": "application/json", "accept-encoding": "identity"}),
     );
     assert_eq!(call(grant.clone()).await, ("/v1/chat".into(), body("max_tokens"), headers));
@@ -243,9 +244,10 @@ async fn the_provider_gets_its_own_headers_and_the_callers_body_with_the_paramet
 
 /// The verdict, the log's event and cause, and the requests that were reserved.
 async fn call_once(origin: &str, change: impl FnOnce(&mut Value)) -> Value {
-    let mut site = Site::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Sqlite, origin).await;
-    change(&mut site.config);
-    let (gateway, grant) = (site.start(), site.grant("run"));
+    let mut deployment =
+        Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Sqlite, origin).await;
+    change(&mut deployment.config);
+    let (gateway, grant) = (deployment.start(), deployment.grant("run"));
     gateway.register(&grant).await.is("204");
     let reply =
         tokio::time::timeout(Duration::from_secs(60), gateway.invoke(&grant, "1", chat("")))
@@ -253,7 +255,7 @@ async fn call_once(origin: &str, change: impl FnOnce(&mut Value)) -> Value {
             .unwrap();
     let line = gateway.log_lines().pop().unwrap();
     let cause = line["cause"].as_str().map(|cause| cause.split(':').next());
-    json!([reply.verdict(), line["event"], cause, site.ledger("run")["reserved"]["requests"]])
+    json!([reply.verdict(), line["event"], cause, deployment.ledger("run")["reserved"]["requests"]])
 }
 
 #[tokio::test(flavor = "multi_thread")]

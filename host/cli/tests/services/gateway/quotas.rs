@@ -19,11 +19,11 @@ fn price() -> Value {
 }
 
 async fn each_ending_is_charged_as_it_should_be(store: Store) {
-    let (provider, mut site) = set_up(store).await;
-    site.set_quotas(&[("money", monthly(json!({"cost": "1"})))], price());
-    let (gateway, grant) = (site.start(), site.grant("run"));
+    let (provider, mut deployment) = set_up(store).await;
+    deployment.set_quotas(&[("money", monthly(json!({"cost": "1"})))], price());
+    let (gateway, grant) = (deployment.start(), deployment.grant("run"));
     gateway.register(&grant).await.is("204");
-    let state = || site.ledger_lines("quotas").remove(0);
+    let state = || deployment.ledger_lines("quotas").remove(0);
     let amounts = |requests: u64, input: u64, output: u64| {
         let cost = celln_authz::Measure::Cost.show(input + 2 * output);
         json!({"requests": requests, "inputTokens": input, "outputTokens": output, "cost": cost})
@@ -66,7 +66,7 @@ async fn each_ending_is_charged_as_it_should_be(store: Store) {
             "{script}"
         );
     }
-    assert_eq!(site.ledger_lines("usage")[0]["cost"], state()["spent"]["cost"]);
+    assert_eq!(deployment.ledger_lines("usage")[0]["cost"], state()["spent"]["cost"]);
 
     // A call that a crash left in flight spends its whole hold when it is swept.
     let _left = tokio::spawn(gateway.invoke(
@@ -79,21 +79,21 @@ async fn each_ending_is_charged_as_it_should_be(store: Store) {
     })
     .await;
     drop(gateway);
-    site.sql("ledger", "UPDATE celln_authz_reservations SET deadline = 1").await;
-    let _gateway = site.start();
+    deployment.sql("ledger", "UPDATE celln_authz_reservations SET deadline = 1").await;
+    let _gateway = deployment.start();
     eventually("the sweep", async || state()["held"]["requests"] == 0).await;
     assert_eq!(state()["spent"], amounts(8, input + worst_input(), output + 10));
 }
 
 async fn a_pool_outlives_runs_edits_and_its_namespace(store: Store) {
-    let (provider, mut site) = set_up(store).await;
-    site.set_quotas(&[("first", monthly(json!({"requests": 2})))], Value::Null);
-    let (gateway, grants) = (site.start(), ["a", "b"].map(|run| site.grant(run)));
+    let (provider, mut deployment) = set_up(store).await;
+    deployment.set_quotas(&[("first", monthly(json!({"requests": 2})))], Value::Null);
+    let (gateway, grants) = (deployment.start(), ["a", "b"].map(|run| deployment.grant(run)));
     for grant in &grants {
         gateway.register(grant).await.is("204");
         gateway.invoke(grant, "1", chat("")).await.is("200");
     }
-    let resets_at = site.ledger_lines("quotas")[0]["resetsAt"].clone();
+    let resets_at = deployment.ledger_lines("quotas")[0]["resetsAt"].clone();
     assert_eq!(
         text(&gateway.invoke(&grants[0], "2", chat("")).await.is(SPENT).json()["error"]),
         format!(
@@ -105,10 +105,10 @@ async fn a_pool_outlives_runs_edits_and_its_namespace(store: Store) {
     gateway.register(&grants[0]).await.is("204");
     assert_eq!(gateway.metric(r#"quota_used_ratio{quota="first",namespace="team"}"#).await, 1);
 
-    site.adopt(site.world.clone().with("/namespace/metadata/uid", "recreated"));
-    let grant = site.grant("c");
+    deployment.adopt(deployment.world.clone().with("/namespace/metadata/uid", "recreated"));
+    let grant = deployment.grant("c");
     assert!(gateway.register(&grant).await.is(SPENT).text.contains("`first`"));
-    site.set_quotas(
+    deployment.set_quotas(
         &[("renamed", json!({"per": "namespace", "period": "week", "limits": {"requests": 3}}))],
         Value::Null,
     );
@@ -116,22 +116,22 @@ async fn a_pool_outlives_runs_edits_and_its_namespace(store: Store) {
     gateway.invoke(&grant, "1", chat("")).await.is("200");
 
     for bad in ["", "kind: ConfigMap", "kind: ModelQuota", "quotas: []"] {
-        site.write("quotas.yaml", bad);
+        deployment.write("quotas.yaml", bad);
         gateway.process.signal(Signal::HUP);
         eventually("it is stale", async || gateway.metric("trust_stale").await == 1).await;
         assert!(gateway.invoke(&grant, "2", chat("")).await.is(SPENT).text.contains("`renamed`"));
-        assert!(failure(site.command("serve gateway")).contains("`quotasFile`"), "{bad}");
+        assert!(failure(deployment.command("serve gateway")).contains("`quotasFile`"), "{bad}");
     }
     assert_eq!(provider.calls(), 3);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_quota_that_selects_a_namespace_applies() {
-    let (_provider, mut site) = set_up(Store::Sqlite).await;
-    let other = site.world.clone().in_namespace("other");
-    site.publish(&other);
+    let (_provider, mut deployment) = set_up(Store::Sqlite).await;
+    let other = deployment.world.clone().in_namespace("other");
+    deployment.publish(&other);
     let elsewhere = json!({"matchLabels": {"tier": "tin"}});
-    site.set_quotas(
+    deployment.set_quotas(
         &[
             ("each-run", json!({"per": "run", "limits": {"outputTokens": 15}})),
             ("together", json!({"per": "all", "period": "day", "limits": {"requests": 3}})),
@@ -142,7 +142,7 @@ async fn every_quota_that_selects_a_namespace_applies() {
         ],
         Value::Null,
     );
-    let (gateway, grants) = (site.start(), [site.grant("run"), Grant::resolve(&other)]);
+    let (gateway, grants) = (deployment.start(), [deployment.grant("run"), Grant::resolve(&other)]);
     for (grant, calls, quota) in [(&grants[0], 2, "`each-run`"), (&grants[1], 1, "`together`")] {
         gateway.register(grant).await.is("204");
         for call in 0..calls {
@@ -150,7 +150,7 @@ async fn every_quota_that_selects_a_namespace_applies() {
         }
         assert!(gateway.invoke(grant, "more", chat("")).await.is(SPENT).text.contains(quota));
     }
-    let lines = site
+    let lines = deployment
         .ledger_lines("quotas")
         .into_iter()
         .map(|line| json!([line["quota"], line["namespace"], line["spent"]["requests"]]));
@@ -165,7 +165,7 @@ async fn every_quota_that_selects_a_namespace_applies() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn what_has_no_worst_case_is_refused_under_a_limit_on_it() {
-    let (provider, mut site, _, grant) = running(Store::Sqlite).await;
+    let (provider, mut deployment, _, grant) = running(Store::Sqlite).await;
     let image = json!({"type": "image_url", "image_url": {"url": "data:image/png;base64,AA=="}});
     let media = chat_with("messages", json!([{"role": "user", "content": [image]}]));
     let bounded = json!({"input": "1", "output": "2", "maxInputTokens": 100_000});
@@ -180,8 +180,9 @@ async fn what_has_no_worst_case_is_refused_under_a_limit_on_it() {
     .into_iter()
     .enumerate()
     {
-        site.set_quotas(&[("limit", monthly(limits))], price);
-        let reply = site.start().invoke(&grant, &index.to_string(), request).await.is(verdict);
+        deployment.set_quotas(&[("limit", monthly(limits))], price);
+        let reply =
+            deployment.start().invoke(&grant, &index.to_string(), request).await.is(verdict);
         assert!(verdict == "200" || reply.text.contains("quota `limit`"), "{}", reply.text);
     }
     assert_eq!(provider.calls(), 2);
@@ -189,10 +190,10 @@ async fn what_has_no_worst_case_is_refused_under_a_limit_on_it() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_quota_with_no_room_for_any_call_refuses_registration() {
-    let (_provider, mut site, gateway, grant) = running(Store::Sqlite).await;
+    let (_provider, mut deployment, gateway, grant) = running(Store::Sqlite).await;
     drop(gateway);
-    site.set_quotas(&[], price());
-    site.start().invoke(&grant, "1", using(1000, 0)).await.is("200");
+    deployment.set_quotas(&[], price());
+    deployment.start().invoke(&grant, "1", using(1000, 0)).await.is("200");
     for (index, (limits, verdict)) in [
         (json!({"inputTokens": 2023}), SPENT),
         (json!({"inputTokens": 2024}), "204"),
@@ -202,7 +203,7 @@ async fn a_quota_with_no_room_for_any_call_refuses_registration() {
     .into_iter()
     .enumerate()
     {
-        site.set_quotas(&[("limit", monthly(limits))], price());
-        site.start().register(&site.grant(&index.to_string())).await.is(verdict);
+        deployment.set_quotas(&[("limit", monthly(limits))], price());
+        deployment.start().register(&deployment.grant(&index.to_string())).await.is(verdict);
     }
 }

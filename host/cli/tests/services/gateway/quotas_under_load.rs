@@ -17,18 +17,17 @@ async fn no_limit_is_passed_under_load() {
         ("outputTokens", json!(4000), 400),
         ("cost", json!("0.2"), 1666),
     ];
-    let (provider, mut site) = set_up(Store::Postgres).await;
+    let (provider, mut deployment) = set_up(Store::Postgres).await;
     for round in rounds() {
         let (name, limit, most_calls) = &limits[round as usize % limits.len()];
         // The first round has no kill, so every request that is counted must reach the provider.
         let (quota, kills) = (format!("round-{round}"), round > 0);
         let spec = json!({"per": "all", "period": "month", "limits": {*name: limit}});
-        site.set_quotas(&[(&quota, spec)], json!({"input": "1", "output": "2"}));
-        let mut replicas = [(); 3].map(|()| site.start());
-        let grants =
-            Vec::from_iter((0..RUNS).map(|run| {
-                site.grant(&format!("{round}-{run}")).with_caps([999, 9990], [999, 9990])
-            }));
+        deployment.set_quotas(&[(&quota, spec)], json!({"input": "1", "output": "2"}));
+        let mut replicas = [(); 3].map(|()| deployment.start());
+        let grants = Vec::from_iter((0..RUNS).map(|run| {
+            deployment.grant(&format!("{round}-{run}")).with_caps([999, 9990], [999, 9990])
+        }));
         for grant in &grants {
             replicas[0].register(grant).await.is("204");
         }
@@ -47,7 +46,7 @@ async fn no_limit_is_passed_under_load() {
             if kills && wave == 0 {
                 moment(|| provider.calls(), 60, round).await;
                 victim.process.signal(Signal::KILL);
-                *victim = site.start();
+                *victim = deployment.start();
             }
             let verdicts = tally(&calls.await.unwrap());
             if wave > 0
@@ -57,7 +56,8 @@ async fn no_limit_is_passed_under_load() {
                 break;
             }
         }
-        let (made, state) = (provider.calls() - before, site.ledger_lines("quotas").remove(0));
+        let (made, state) =
+            (provider.calls() - before, deployment.ledger_lines("quotas").remove(0));
         let counted = ["spent", "held"]
             .map(|part| state[part]["requests"].as_u64().unwrap() as usize)
             .iter()

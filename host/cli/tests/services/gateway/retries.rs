@@ -10,7 +10,7 @@ const FAILED: &str = "502 MODEL_PROVIDER_UNAVAILABLE";
 
 #[tokio::test(flavor = "multi_thread")]
 async fn only_a_429_or_a_529_is_sent_again() {
-    let (provider, site, gateway, grant) = running(Store::Sqlite).await;
+    let (provider, deployment, gateway, grant) = running(Store::Sqlite).await;
     let cases = [
         (429, 4, "200", 5),
         (529, 1, "200", 2),
@@ -24,7 +24,7 @@ async fn only_a_429_or_a_529_is_sent_again() {
         gateway.invoke(&grant, &index.to_string(), scripted(script)).await.is(verdict);
         assert_eq!(provider.calls() - before, attempts, "{status} {times} times");
     }
-    assert_eq!(site.ledger("run")["reserved"], json!({"requests": 5, "outputTokens": 50}));
+    assert_eq!(deployment.ledger("run")["reserved"], json!({"requests": 5, "outputTokens": 50}));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -53,12 +53,17 @@ async fn a_connection_that_was_refused_is_tried_again() {
     unopened.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let address = unopened.local_addr().unwrap();
     let origin = format!("http://{address}");
-    let site = Site::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Sqlite, &origin).await;
-    let (gateway, grant) = (site.start(), site.grant("run"));
+    let deployment =
+        Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Sqlite, &origin).await;
+    let (gateway, grant) = (deployment.start(), deployment.grant("run"));
     gateway.register(&grant).await.is("204");
     let call = tokio::spawn(gateway.invoke(&grant, "1", chat("")));
-    eventually("it is reserved", async || site.ledger("run")["reserved"]["requests"] == 1).await;
+    eventually("it is reserved", async || deployment.ledger("run")["reserved"]["requests"] == 1)
+        .await;
     let provider = Provider::start_on(address.port(), false);
     call.await.unwrap().is("200");
-    assert_eq!((provider.calls(), &site.ledger("run")["reserved"]["requests"]), (1, &json!(1)));
+    assert_eq!(
+        (provider.calls(), &deployment.ledger("run")["reserved"]["requests"]),
+        (1, &json!(1))
+    );
 }

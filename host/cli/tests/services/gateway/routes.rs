@@ -13,8 +13,8 @@ const SOURCE: &str = "403 MODEL_CREDENTIAL_SOURCE_CHANGED";
 const UNAVAILABLE: &str = "503 MODEL_GATEWAY_UNAVAILABLE";
 
 async fn every_edit_counts_from_the_next_request(store: Store) {
-    let (provider, site, gateway, grant) = running(store).await;
-    let world = || site.world.clone();
+    let (provider, deployment, gateway, grant) = running(store).await;
+    let world = || deployment.world.clone();
     let secret = |path: &str, value: &str| world().with("/secret/object", json!({path: value}));
     let annotated = |name: &str, value| {
         secret(&format!("/metadata/annotations/sympozium.ai~1model-key-{name}"), value)
@@ -35,11 +35,14 @@ async fn every_edit_counts_from_the_next_request(store: Store) {
         (world().with("/agent/metadata/uid", "again"), SOURCE),
         (world().without("/agent"), SOURCE),
     ] {
-        site.publish(&changed);
+        deployment.publish(&changed);
         gateway.invoke(&grant, "refused", chat("")).await.is(verdict);
         gateway.register(&grant).await.is(verdict);
     }
-    assert_eq!((provider.calls(), &site.ledger("run")["reserved"]["requests"]), (0, &json!(0)));
+    assert_eq!(
+        (provider.calls(), &deployment.ledger("run")["reserved"]["requests"]),
+        (0, &json!(0))
+    );
 
     let in_base64 = world().with(
         "/secret/object",
@@ -53,7 +56,7 @@ async fn every_edit_counts_from_the_next_request(store: Store) {
     .into_iter()
     .enumerate()
     {
-        site.publish(&changed);
+        deployment.publish(&changed);
         gateway.invoke(&grant, &call.to_string(), chat("")).await.is("200");
         assert_eq!(provider.received()[call].headers["authorization"], format!("Bearer {key}"));
     }
@@ -61,7 +64,7 @@ async fn every_edit_counts_from_the_next_request(store: Store) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_broken_folder_is_an_outage_and_never_an_empty_cluster() {
-    let (provider, site, gateway, grant) = running(Store::Sqlite).await;
+    let (provider, deployment, gateway, grant) = running(Store::Sqlite).await;
     let is_down = async || {
         gateway.invoke(&grant, "1", chat("")).await.is(UNAVAILABLE);
         gateway.register(&grant).await.is(UNAVAILABLE);
@@ -73,16 +76,16 @@ async fn a_broken_folder_is_an_outage_and_never_an_empty_cluster() {
         "kind: Secret\nstringData: {a: key-marker",
         "{apiVersion: v1, kind: Namespace, metadata: {name: no-uid}}",
     ] {
-        site.write("objects/more.yaml", content);
+        deployment.write("objects/more.yaml", content);
         is_down().await;
     }
-    fs::remove_dir_all(site.path("objects")).unwrap();
+    fs::remove_dir_all(deployment.path("objects")).unwrap();
     is_down().await;
-    fs::create_dir(site.path("objects")).unwrap();
+    fs::create_dir(deployment.path("objects")).unwrap();
     is_down().await;
     assert!(gateway.log().contains("more.yaml") && !gateway.log().contains("-marker"));
 
-    site.publish(&site.world);
+    deployment.publish(&deployment.world);
     gateway.get("/readyz").await.is("204");
     gateway.invoke(&grant, "1", chat("")).await.is("200");
     assert_eq!(provider.calls(), 1);
@@ -113,9 +116,10 @@ async fn pin_confirms_only_the_connections_own_key() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_key_needs_both_pins_and_the_refusal_says_how_to_add_them() {
-    let (provider, mut site, gateway, grant) = running(Store::Sqlite).await;
-    let unpinned = site.world.clone().with("/secret/object", json!({"/metadata/annotations": {}}));
-    site.publish(&unpinned);
+    let (provider, mut deployment, gateway, grant) = running(Store::Sqlite).await;
+    let unpinned =
+        deployment.world.clone().with("/secret/object", json!({"/metadata/annotations": {}}));
+    deployment.publish(&unpinned);
     let command = format!(
         "run: kubectl annotate secret --namespace team key 'sympozium.ai/model-key-origin={}' 'sympozium.ai/model-key-owner=Agent/agent'",
         provider.origin
@@ -125,7 +129,7 @@ async fn a_key_needs_both_pins_and_the_refusal_says_how_to_add_them() {
         assert!(error.as_str().unwrap().ends_with(&command), "{error}");
     }
     drop(gateway);
-    site.config["requireKeyAnnotations"] = false.into();
-    site.publish(&unpinned.without("/agent"));
-    site.start().invoke(&grant, "1", chat("")).await.is("200");
+    deployment.config["requireKeyAnnotations"] = false.into();
+    deployment.publish(&unpinned.without("/agent"));
+    deployment.start().invoke(&grant, "1", chat("")).await.is("200");
 }

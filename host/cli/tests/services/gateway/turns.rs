@@ -19,8 +19,8 @@ const CONFLICT: &str = "409 AUTH_BUDGET_REGISTER_CONFLICT";
 const CLOSED: &str = "403 AUTH_BUDGET_CLOSED";
 
 async fn a_follow_up_needs_its_start_and_may_widen_nothing(store: Store) {
-    let (provider, site, gateway, one_shot) = running(store).await;
-    let start = site.grant("talk").enduring(3).with_caps([50, 5000], [5, 500]);
+    let (provider, deployment, gateway, one_shot) = running(store).await;
+    let start = deployment.grant("talk").enduring(3).with_caps([50, 5000], [5, 500]);
     gateway.register(&start.turn("early")).await.is(FORBIDDEN);
     gateway.register(&one_shot.enduring(1).turn("of-a-one-shot")).await.is(FORBIDDEN);
     gateway.register(&start).await.is("204");
@@ -39,20 +39,20 @@ async fn a_follow_up_needs_its_start_and_may_widen_nothing(store: Store) {
 }
 
 async fn a_registration_is_repeated_exactly_or_not_at_all(store: Store) {
-    let (_provider, site, gateway, grant) = running(store).await;
+    let (_provider, deployment, gateway, grant) = running(store).await;
     gateway
         .register(&grant.clone().with("/requestDigest", celln_authz::sha256("another")))
         .await
         .is(CONFLICT);
-    let twin = World(site.world.get("/connection").clone()).with("/metadata/name", "twin").0;
-    site.publish(&site.world.clone().with("/twin", twin));
+    let twin = World(deployment.world.get("/connection").clone()).with("/metadata/name", "twin").0;
+    deployment.publish(&deployment.world.clone().with("/twin", twin));
     let body = json!({"decision": grant.decision, "connectionName": "twin"});
     gateway
         .control("/internal/register", &grant.permit(), body)
         .await
         .is("409 MODEL_REQUEST_CONFLICT");
 
-    let start = site.grant("talk").enduring(3);
+    let start = deployment.grant("talk").enduring(3);
     gateway.register(&start).await.is("204");
     gateway.register(&start.turn("2")).await.is("204");
     gateway.register(&start.turn("2").with("/budget/turnCap/requests", 1)).await.is(CONFLICT);
@@ -61,11 +61,13 @@ async fn a_registration_is_repeated_exactly_or_not_at_all(store: Store) {
 }
 
 async fn model_work_outlives_the_admission_window_but_not_its_deadline(store: Store) {
-    let (provider, site, gateway, _) = running(store).await;
+    let (provider, deployment, gateway, _) = running(store).await;
     let issued = now() - 58;
-    let grant = site.grant("late").issued_at(issued).with("/budget/turnDeadlineUnix", issued + 75);
+    let grant =
+        deployment.grant("late").issued_at(issued).with("/budget/turnDeadlineUnix", issued + 75);
     gateway.register(&grant).await.is("204");
-    let past = site.grant("past").issued_at(now() - 9).with("/budget/turnDeadlineUnix", now());
+    let past =
+        deployment.grant("past").issued_at(now() - 9).with("/budget/turnDeadlineUnix", now());
     gateway.register(&past).await.is("403 AUTH_WORK_DEADLINE_EXPIRED");
 
     eventually("T+70", async || now() >= issued + 70).await;
@@ -84,8 +86,8 @@ async fn model_work_outlives_the_admission_window_but_not_its_deadline(store: St
 }
 
 async fn closing_a_turn_spares_the_run_and_closing_the_run_spares_nothing(store: Store) {
-    let (provider, site, gateway, _) = running(store).await;
-    let start = site.grant("talk").enduring(9);
+    let (provider, deployment, gateway, _) = running(store).await;
+    let start = deployment.grant("talk").enduring(9);
     let (second, third) = (start.turn("2"), start.turn("3"));
     for grant in [&start, &second, &third] {
         gateway.register(grant).await.is("204");
@@ -115,8 +117,8 @@ async fn closing_a_turn_spares_the_run_and_closing_the_run_spares_nothing(store:
 }
 
 async fn closing_what_was_never_registered_bars_it(store: Store) {
-    let (provider, site, gateway, _) = running(store).await;
-    let (one_shot, start) = (site.grant("never"), site.grant("talk").enduring(2));
+    let (provider, deployment, gateway, _) = running(store).await;
+    let (one_shot, start) = (deployment.grant("never"), deployment.grant("talk").enduring(2));
     gateway.close(&one_shot).await.is("204");
     gateway.register(&one_shot).await.is(CONFLICT);
     gateway
@@ -133,19 +135,19 @@ async fn closing_what_was_never_registered_bars_it(store: Store) {
 }
 
 async fn close_aborts_a_call_in_flight_after_the_policy_is_gone(store: Store) {
-    let (provider, site, gateway, grant) = running(store).await;
-    let other = site.grant("other");
+    let (provider, deployment, gateway, grant) = running(store).await;
+    let other = deployment.grant("other");
     gateway.register(&other).await.is("204");
     let [closed, spared] = [&grant, &other]
         .map(|grant| tokio::spawn(gateway.invoke(grant, "held", scripted(json!({"hold": true})))));
     eventually("both calls are out", async || provider.calls() == 2).await;
 
-    std::fs::remove_dir_all(site.path("objects")).unwrap();
-    std::fs::create_dir(site.path("objects")).unwrap();
-    let replica = (store == Store::Postgres).then(|| site.start());
+    std::fs::remove_dir_all(deployment.path("objects")).unwrap();
+    std::fs::create_dir(deployment.path("objects")).unwrap();
+    let replica = (store == Store::Postgres).then(|| deployment.start());
     replica.as_ref().unwrap_or(&gateway).close(&grant).await.is("204");
     closed.await.unwrap().is("502 MODEL_PROVIDER_UNAVAILABLE");
-    let ledger = site.ledger("run");
+    let ledger = deployment.ledger("run");
     assert_eq!(
         json!([
             ledger["calls"][0]["state"],

@@ -10,7 +10,7 @@ const UNAUTHORIZED: &str = "401 MODEL_AUTH_UNAUTHORIZED";
 
 #[tokio::test(flavor = "multi_thread")]
 async fn each_endpoint_takes_only_its_own_credentials() {
-    let (provider, site, gateway, grant) = running(Store::Sqlite).await;
+    let (provider, deployment, gateway, grant) = running(Store::Sqlite).await;
     let (model, envelope) =
         (grant.credential(Operation::ModelInvoke), grant.envelope("1", &chat("")));
     let registration = json!({"decision": grant.decision, "connectionName": "connection"});
@@ -42,9 +42,12 @@ async fn each_endpoint_takes_only_its_own_credentials() {
         .invoke(&grant.clone().with("/clusterId", "another"), "1", chat(""))
         .await
         .is("401 AUTH_SUBJECT_MISMATCH");
-    gateway.invoke(&site.grant("unregistered"), "1", chat("")).await.is("403 MODEL_AUTH_FORBIDDEN");
     gateway
-        .register(&Grant::resolve(&site.world.clone().direct()))
+        .invoke(&deployment.grant("unregistered"), "1", chat(""))
+        .await
+        .is("403 MODEL_AUTH_FORBIDDEN");
+    gateway
+        .register(&Grant::resolve(&deployment.world.clone().direct()))
         .await
         .is("403 MODEL_ROUTE_CHANGED");
     assert_eq!(provider.calls(), 0);
@@ -52,7 +55,7 @@ async fn each_endpoint_takes_only_its_own_credentials() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_bad_request_costs_nothing() {
-    let (provider, site, gateway, grant) = running(Store::Sqlite).await;
+    let (provider, deployment, gateway, grant) = running(Store::Sqlite).await;
     let (model, envelope) =
         (grant.credential(Operation::ModelInvoke), grant.envelope("1", &chat("")));
     for body in [
@@ -90,7 +93,10 @@ async fn a_bad_request_costs_nothing() {
         .is("403 MODEL_AUTH_FORBIDDEN");
     gateway.get("/v1/invoke").await.is("405 MODEL_REQUEST_MALFORMED");
     gateway.get("/v1/models").await.is("404 MODEL_REQUEST_MALFORMED");
-    assert_eq!((provider.calls(), &site.ledger("run")["reserved"]["requests"]), (0, &json!(0)));
+    assert_eq!(
+        (provider.calls(), &deployment.ledger("run")["reserved"]["requests"]),
+        (0, &json!(0))
+    );
     gateway.invoke(&grant, &"é".repeat(128), chat("")).await.is("200");
 }
 

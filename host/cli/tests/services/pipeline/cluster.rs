@@ -4,7 +4,7 @@ use super::*;
 
 pub struct Cluster {
     pub api: ApiServer,
-    pub site: Site,
+    pub deployment: Deployment,
     pub provider: Provider,
     pub resolver: Service,
     pub admission: Service,
@@ -18,21 +18,23 @@ pub struct Cluster {
 impl Cluster {
     /// As `deploy/` runs them, with the example executor.
     pub async fn start() -> Self {
-        let (api, provider, mut site, tokens) = Self::prepare().await;
-        let gateway = site.start();
+        let (api, provider, mut deployment, tokens) = Self::prepare().await;
+        let gateway = deployment.start();
         let example = json!({"listen": "127.0.0.1:0", "transportTokenFile": "token", "closuresDir": "closures", "stateDir": "executor", "gatewayUrl": gateway.url, "gatewayCaFile": "cert.pem"});
-        site.write("executor.json", example.to_string());
-        let executor = Service::start(site.command_with("serve example-executor", "executor.json"));
-        site.admission["executorUrl"] = json!(executor.url);
-        let admission = site.serve("admission");
-        Self::assemble(api, provider, site, tokens, [gateway, admission, executor]).await
+        deployment.write("executor.json", example.to_string());
+        let executor =
+            Service::start(deployment.command_with("serve example-executor", "executor.json"));
+        deployment.admission["executorUrl"] = json!(executor.url);
+        let admission = deployment.serve("admission");
+        Self::assemble(api, provider, deployment, tokens, [gateway, admission, executor]).await
     }
 
     /// All but the services.
-    pub async fn prepare() -> (ApiServer, Provider, Site, BTreeMap<&'static str, String>) {
+    pub async fn prepare() -> (ApiServer, Provider, Deployment, BTreeMap<&'static str, String>) {
         let (api, provider) = (ApiServer::start().await, Provider::start(true));
-        let mut site =
-            Site::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Postgres, &provider.origin).await;
+        let mut deployment =
+            Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Postgres, &provider.origin)
+                .await;
         for kind in Kind::ALL.into_iter().filter(|kind| kind.api_version() != "v1") {
             api.define(kind).await;
         }
@@ -57,22 +59,22 @@ impl Cluster {
 
         api.create(&json!({"kind": "Namespace", "metadata": {"name": "my-team"}})).await;
         lend_keys(&api, &tokens["gateway"], "my-team").await;
-        site.config["readinessNamespaces"] = json!(["my-team"]);
-        (site.config["objectsDir"], site.config["kubeconfig"]) =
+        deployment.config["readinessNamespaces"] = json!(["my-team"]);
+        (deployment.config["objectsDir"], deployment.config["kubeconfig"]) =
             (Value::Null, json!(api.kubeconfig(&tokens["gateway"])));
-        (site.resolver["objectsDir"], site.resolver["kubeconfig"]) =
+        (deployment.resolver["objectsDir"], deployment.resolver["kubeconfig"]) =
             (Value::Null, json!(api.kubeconfig(&tokens["resolver"])));
-        assert!(failure(site.command("serve resolver")).contains("`gatewayUrl`"));
-        (site.config["tlsCertificateFile"], site.config["tlsKeyFile"]) =
+        assert!(failure(deployment.command("serve resolver")).contains("`gatewayUrl`"));
+        (deployment.config["tlsCertificateFile"], deployment.config["tlsKeyFile"]) =
             ("cert.pem".into(), "key.pem".into());
-        (api, provider, site, tokens)
+        (api, provider, deployment, tokens)
     }
 
     /// Adds the resolver.
     pub async fn assemble(
         api: ApiServer,
         provider: Provider,
-        mut site: Site,
+        mut deployment: Deployment,
         tokens: BTreeMap<&'static str, String>,
         [gateway, admission, behind]: [Service; 3],
     ) -> Self {
@@ -81,14 +83,14 @@ impl Cluster {
             ("gatewayTokenFile", "token"),
             ("gatewayCaFile", "cert.pem"),
         ] {
-            site.resolver[key] = value.into();
+            deployment.resolver[key] = value.into();
         }
-        let resolver = site.serve("resolver");
+        let resolver = deployment.serve("resolver");
         for service in [&resolver, &admission, &gateway] {
             eventually("it is ready", async || service.get("/readyz").await.status == 204).await;
             assert_eq!(service.get("/v1/component").await.json()["sha256"], COMPONENT.sha256());
         }
-        Self { api, site, provider, resolver, admission, gateway, _behind: behind, tokens }
+        Self { api, deployment, provider, resolver, admission, gateway, _behind: behind, tokens }
     }
 
     /// Namespaces first. Returns their paths, in the order to delete them in.
@@ -171,7 +173,7 @@ impl Cluster {
         let output = eval
             .arg(self.api.kubeconfig(&self.tokens["resolver"]))
             .args(arguments)
-            .current_dir(self.site.path(""))
+            .current_dir(self.deployment.path(""))
             .output()
             .unwrap();
         serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))

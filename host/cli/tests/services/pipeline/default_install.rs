@@ -10,17 +10,18 @@ use super::*;
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs etcd, kube-apiserver, kubectl, PostgreSQL, bubblewrap and outside data"]
 async fn it_runs_from_policy_to_provider_and_is_cleaned_up() {
-    let (api, provider, mut site, tokens) = Cluster::prepare().await;
-    let objects = default_install(&mut site);
-    let executor = ScriptedExecutor::start(&mut site).await;
-    let gateway = Service::start(as_in_the_chart(&site, &api, &tokens["gateway"]));
+    let (api, provider, mut deployment, tokens) = Cluster::prepare().await;
+    let objects = default_install(&mut deployment);
+    let executor = ScriptedExecutor::start(&mut deployment).await;
+    let gateway = Service::start(as_in_the_chart(&deployment, &api, &tokens["gateway"]));
     executor.relay_to(&gateway.url);
-    (site.admission["dialect"], site.resolver["dialect"]) =
+    (deployment.admission["dialect"], deployment.resolver["dialect"]) =
         ("sympozium-0.12".into(), "sympozium-0.12".into());
-    site.write("celln-token", TOKEN);
-    let back_end = site.serve_back_end();
-    let front = front_as_deployed(&site, &api, &back_end.url).await;
-    let cluster = Cluster::assemble(api, provider, site, tokens, [gateway, front, back_end]).await;
+    deployment.write("celln-token", TOKEN);
+    let back_end = deployment.serve_back_end();
+    let front = front_as_deployed(&deployment, &api, &back_end.url).await;
+    let cluster =
+        Cluster::assemble(api, provider, deployment, tokens, [gateway, front, back_end]).await;
     cluster.create_all(objects).await;
 
     let line = cluster.eval(&["--run", "agents/run", "--dialect", "sympozium-0.12"]);
@@ -48,7 +49,7 @@ async fn it_runs_from_policy_to_provider_and_is_cleaned_up() {
     for operation in [&turn, &start] {
         cluster.clean_up(operation).await;
     }
-    let ledger = cluster.site.ledger(text(&start.1["run"]["uid"]));
+    let ledger = cluster.deployment.ledger(text(&start.1["run"]["uid"]));
     assert!(ledger["reserved"]["requests"] == 2 && ledger["closedAt"].is_i64(), "{ledger}");
 
     // The Go example reads the same cluster with client-go.
@@ -66,23 +67,24 @@ async fn it_runs_from_policy_to_provider_and_is_cleaned_up() {
 }
 
 /// Only the provider's address and the closure's signer are changed, since those must be ours.
-fn default_install(site: &mut Site) -> Vec<Value> {
+fn default_install(deployment: &mut Deployment) -> Vec<Value> {
     let sources = Sources::read(&[outside("faults/default-install.yaml")]).unwrap();
     let manifests = Manifests::load(&sources, &Options::drafts("agents")).unwrap();
     let mut world = World(json!({}));
     for (key, json) in manifests.objects() {
-        let json =
-            String::from_utf8(json).unwrap().replace("https://llm.example.com:8443", &site.origin);
+        let json = String::from_utf8(json)
+            .unwrap()
+            .replace("https://llm.example.com:8443", &deployment.origin);
         let name = if key.kind == Kind::CellnRuntimeProfile { "profile" } else { &key.name };
         world.0[name] = json.parse().unwrap();
     }
-    site.adopt(world);
-    site.world.named_objects().map(|(_, object)| object.clone()).collect()
+    deployment.adopt(world);
+    deployment.world.named_objects().map(|(_, object)| object.clone()).collect()
 }
 
 /// Applies `deploy/sympozium`, and runs the front on that folder's settings with its files where the
 /// pod would have them. Only the cluster's name and the two addresses are changed.
-async fn front_as_deployed(site: &Site, api: &ApiServer, celln_url: &str) -> Service {
+async fn front_as_deployed(deployment: &Deployment, api: &ApiServer, celln_url: &str) -> Service {
     for name in ["sympozium-system", "celln-system"] {
         api.create(&json!({"kind": "Namespace", "metadata": {"name": name}})).await;
     }
@@ -102,18 +104,18 @@ async fn front_as_deployed(site: &Site, api: &ApiServer, celln_url: &str) -> Ser
         ("cert.pem", "trust/ca.crt"),
         ("token", "token/receiver-token"),
     ] {
-        site.write(&format!("pod/{to}"), std::fs::read(site.path(from)).unwrap());
+        deployment.write(&format!("pod/{to}"), std::fs::read(deployment.path(from)).unwrap());
     }
     let mut config = Sources::read(&[folder.join("config.yaml")]).unwrap().document().unwrap();
     (config["clusterId"], config["listen"], config["cellnUrl"]) =
         ("c".into(), "127.0.0.1:0".into(), celln_url.into());
-    site.write("pod/config/config.json", config.to_string());
-    Service::start(site.command_with("serve admission", "pod/config/config.json"))
+    deployment.write("pod/config/config.json", config.to_string());
+    Service::start(deployment.command_with("serve admission", "pod/config/config.json"))
 }
 
 /// The image's entry point as the chart runs it: its one argument, its paths and settings, UID 65532,
 /// a root that cannot be written, and the pod's own service account.
-fn as_in_the_chart(site: &Site, api: &ApiServer, token: &str) -> Command {
+fn as_in_the_chart(deployment: &Deployment, api: &ApiServer, token: &str) -> Command {
     const PRIVATE: &str = "/run/model-gateway/private";
     const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
     let config = json!({
@@ -125,7 +127,7 @@ fn as_in_the_chart(site: &Site, api: &ApiServer, token: &str) -> Command {
         "verificationKeysFile": "/etc/model-gateway/trust/jwks.json",
         "registrationTokenFile": format!("{PRIVATE}/registration-token"),
         "databaseUrlFile": format!("{PRIVATE}/database-url"),
-        "privateOrigins": [site.origin],
+        "privateOrigins": [deployment.origin],
         "readinessNamespaces": ["my-team"],
     });
     for (name, content) in [
@@ -134,7 +136,7 @@ fn as_in_the_chart(site: &Site, api: &ApiServer, token: &str) -> Command {
         ("account", token),
         ("namespace", "sympozium-system"),
     ] {
-        site.write(name, content);
+        deployment.write(name, content);
     }
     let mut command = Command::new("bwrap");
     command.args(
@@ -156,7 +158,7 @@ fn as_in_the_chart(site: &Site, api: &ApiServer, token: &str) -> Command {
         ("namespace", ACCOUNT, "namespace"),
         ("cert.pem", "/etc/ssl/certs", "ca-certificates.crt"),
     ] {
-        command.arg("--ro-bind").arg(site.path(file)).arg(format!("{folder}/{name}"));
+        command.arg("--ro-bind").arg(deployment.path(file)).arg(format!("{folder}/{name}"));
     }
     let port = api.url.rsplit(':').next().unwrap();
     command.args([

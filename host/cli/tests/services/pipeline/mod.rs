@@ -7,7 +7,8 @@ mod default_install;
 use celln_authz::Kind;
 use celln_authz_manifests::{Manifests, Options, Sources};
 use celln_authz_rig::{
-    ApiServer, COMPONENT, Grant, PROVIDER_KEY, Provider, Service, Signal, Site, Store, eventually,
+    ApiServer, COMPONENT, Deployment, Grant, PROVIDER_KEY, Provider, Service, Signal, Store,
+    eventually,
 };
 use celln_authz_testing::{World, is_subset, outside, read_json, repository, text};
 use reqwest::Method;
@@ -19,12 +20,12 @@ use cluster::{Cluster, secret};
 #[ignore = "needs etcd, kube-apiserver, kubectl and PostgreSQL"]
 async fn every_class_of_run_goes_from_policy_to_provider() {
     let mut cluster = Cluster::start().await;
-    let world = cluster.site.world.clone().with(
+    let world = cluster.deployment.world.clone().with(
         "/run/spec/cellnSelection/clusterToolRefs",
         json!([{"name": "count", "revision": "r1"}]),
     );
-    cluster.site.adopt(world.with("/run/spec/task", "task-marker"));
-    let world = cluster.site.world.clone();
+    cluster.deployment.adopt(world.with("/run/spec/task", "task-marker"));
+    let world = cluster.deployment.world.clone();
     let named =
         |world: World, name: &str| world.with("/run/metadata/name", name).get("/run").clone();
     let mut objects: Vec<_> = world.named_objects().map(|(_, object)| object.clone()).collect();
@@ -33,7 +34,7 @@ async fn every_class_of_run_goes_from_policy_to_provider() {
         named(world.clone().direct(), "direct"),
         enduring,
         World(secret(&json!("team"), &json!("key"), "OPENAI_API_KEY"))
-            .with("/metadata/annotations", cluster.site.key_pins())
+            .with("/metadata/annotations", cluster.deployment.key_pins())
             .0,
     ]);
     // These put `base` and `tier` on the list's second page.
@@ -75,7 +76,7 @@ async fn every_class_of_run_goes_from_policy_to_provider() {
     }
     let start = performed[2].1.clone();
     assert_eq!(start["policy"]["profile"], "base+tier");
-    cluster.site.write("start.json", start.to_string());
+    cluster.deployment.write("start.json", start.to_string());
     for name in ["second", "third", "fourth"] {
         cluster
             .api
@@ -105,11 +106,11 @@ async fn every_class_of_run_goes_from_policy_to_provider() {
         cluster.provider.received().iter().map(|call| call.body["messages"][0]["content"].clone()),
     );
     assert_eq!(prompts, ["task-marker", "task-marker", "second", "third"]);
-    assert_eq!(cluster.site.ledger(text(&start["run"]["uid"]))["reserved"]["requests"], 3);
+    assert_eq!(cluster.deployment.ledger(text(&start["run"]["uid"]))["reserved"]["requests"], 3);
 
     // A draft that changes nothing keeps the live policy's UID, so the conversation could go on.
     let draft = |world: &World| {
-        cluster.site.write(
+        cluster.deployment.write(
             "draft.json",
             World(world.get("/tier").clone()).without("/metadata/uid").0.to_string(),
         )

@@ -16,13 +16,14 @@ fn expect(output: Output, succeeds: bool, says: &str) {
 #[ignore = "needs etcd, kube-apiserver and kubectl"]
 async fn kubectl_shows_denials_and_warnings_and_an_outage_locks_nothing() {
     let api = ApiServer::start().await;
-    let site =
-        Site::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Sqlite, "https://a.example").await;
-    let world = api.install(&site.world.clone().enduring(), &site.key_pins()).await;
-    let webhook = site.serve_webhook(&api).await;
+    let deployment =
+        Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Sqlite, "https://a.example")
+            .await;
+    let world = api.install(&deployment.world.clone().enduring(), &deployment.key_pins()).await;
+    let webhook = deployment.serve_webhook(&api).await;
     let apply = |path: &str, value: Value| {
         let object = format!("/{}", path.split('/').nth(1).unwrap());
-        site.apply(&api, world.clone().with(path, value).get(&object), &[])
+        deployment.apply(&api, world.clone().with(path, value).get(&object), &[])
     };
     let kubectl = |line: &str| api.kubectl("admin-token").args(line.split(' ')).output().unwrap();
 
@@ -34,7 +35,7 @@ async fn kubectl_shows_denials_and_warnings_and_an_outage_locks_nothing() {
     expect(apply("/run/spec/enduring/maxTurns", json!(17)), false, "policy `tier`");
     let later =
         world.clone().with("/run/metadata/name", "later").with("/run/spec/agentRef", "later");
-    expect(site.apply(&api, later.get("/run"), &[]), true, "Warning: [agent-missing]");
+    expect(deployment.apply(&api, later.get("/run"), &[]), true, "Warning: [agent-missing]");
     expect(
         kubectl("label namespace team tier=none --overwrite --dry-run=server"),
         true,
@@ -44,6 +45,10 @@ async fn kubectl_shows_denials_and_warnings_and_an_outage_locks_nothing() {
     expect(apply("/run/status", json!({"phase": "Succeeded"})), true, "");
     assert_eq!(apply("/tier/spec/ceilings/maxTurns", json!(16)).stderr, b"");
     expect(kubectl("delete cellnexecutionpolicy tier"), true, "Warning: [access-widens]");
+    // The watch has followed those edits, and only a denial has listed the policies again.
+    let lists = api.requests("LIST", "cellnexecutionpolicies").await;
+    expect(apply("/run/spec/enduring/maxTurns", json!(40)), true, "");
+    assert_eq!(api.requests("LIST", "cellnexecutionpolicies").await, lists);
     assert!(!webhook.log().contains("cannot-check"), "{}", webhook.log());
 
     let budgets: Value = api

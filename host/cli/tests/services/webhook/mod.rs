@@ -2,21 +2,22 @@
 
 mod kubectl;
 
-use celln_authz_rig::{Service, Site, Store};
+use celln_authz_rig::{Deployment, Service, Store};
 use celln_authz_testing::{World, items, text};
 
 use crate::*;
 
-async fn start(mode: &str) -> (Site, Service) {
-    let mut site =
-        Site::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Sqlite, "https://a.example").await;
-    site.adopt(site.world.clone().with("/run/spec/task", "task-marker"));
-    site.write(
+async fn start(mode: &str) -> (Deployment, Service) {
+    let mut deployment =
+        Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Sqlite, "https://a.example")
+            .await;
+    deployment.adopt(deployment.world.clone().with("/run/spec/task", "task-marker"));
+    deployment.write(
         "webhook.json",
         json!({"listen": "127.0.0.1:0", "objectsDir": "objects", "mode": mode}).to_string(),
     );
-    let webhook = Service::start(site.command_with("serve webhook", "webhook.json"));
-    (site, webhook)
+    let webhook = Service::start(deployment.command_with("serve webhook", "webhook.json"));
+    (deployment, webhook)
 }
 
 /// Returns the denial's message, if there is one, and then each warning on a line.
@@ -43,14 +44,18 @@ async fn review(webhook: &Service, old: &Value, new: &Value) -> (Option<String>,
 
 /// Reviews the update of one of the site's objects.
 async fn update(
-    site: &Site,
+    deployment: &Deployment,
     webhook: &Service,
     path: &str,
     value: Value,
 ) -> (Option<String>, String) {
     let object = format!("/{}", path.split('/').nth(1).unwrap());
-    review(webhook, site.world.get(&object), site.world.clone().with(path, value).get(&object))
-        .await
+    review(
+        webhook,
+        deployment.world.get(&object),
+        deployment.world.clone().with(path, value).get(&object),
+    )
+    .await
 }
 
 fn invalid_selector() -> Value {
@@ -59,7 +64,8 @@ fn invalid_selector() -> Value {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn it_denies_an_object_with_an_error_unless_it_only_warns() {
-    let ((site, enforcing), (_other, warning)) = (start("enforce").await, start("warn").await);
+    let ((deployment, enforcing), (_other, warning)) =
+        (start("enforce").await, start("warn").await);
     let mut messages = Vec::new();
     for (path, value) in [
         ("/tier/spec/namespaceSelector", invalid_selector()),
@@ -71,9 +77,9 @@ async fn it_denies_an_object_with_an_error_unless_it_only_warns() {
         ("/connection/spec/endpoint", json!("https://user:password-marker@a.example/v1")),
         ("/run/spec/model/model", json!("other")),
     ] {
-        let (denial, _) = update(&site, &enforcing, path, value.clone()).await;
+        let (denial, _) = update(&deployment, &enforcing, path, value.clone()).await;
         messages.push(denial.unwrap_or_else(|| panic!("{path} is allowed")));
-        let (denial, warnings) = update(&site, &warning, path, value).await;
+        let (denial, warnings) = update(&deployment, &warning, path, value).await;
         assert!(
             denial.is_none() && warnings.starts_with("this would be denied"),
             "{path}: {warnings}"
@@ -89,26 +95,29 @@ async fn it_denies_an_object_with_an_error_unless_it_only_warns() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn it_never_blocks_a_deletion_or_an_update_that_leaves_the_spec() {
-    let (site, webhook) = start("enforce").await;
-    let broken = site.world.clone().with("/tier/spec/namespaceSelector", invalid_selector());
+    let (deployment, webhook) = start("enforce").await;
+    let broken = deployment.world.clone().with("/tier/spec/namespaceSelector", invalid_selector());
     let finalized = broken.clone().with("/tier/metadata/finalizers", json!([]));
     assert_eq!(
         review(&webhook, broken.get("/tier"), finalized.get("/tier")).await,
         (None, String::new())
     );
     assert_eq!(review(&webhook, broken.get("/tier"), &Value::Null).await.0, None);
-    assert_eq!(review(&webhook, site.world.get("/run"), &Value::Null).await, (None, String::new()));
     assert_eq!(
-        update(&site, &webhook, "/namespace/metadata/annotations", json!({"a": "b"})).await,
+        review(&webhook, deployment.world.get("/run"), &Value::Null).await,
+        (None, String::new())
+    );
+    assert_eq!(
+        update(&deployment, &webhook, "/namespace/metadata/annotations", json!({"a": "b"})).await,
         (None, String::new())
     );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_run_that_only_lacks_something_gets_a_warning() {
-    let (site, webhook) = start("enforce").await;
+    let (deployment, webhook) = start("enforce").await;
     let create = async |world: World| review(&webhook, &Value::Null, world.get("/run")).await;
-    let world = site.world.clone().with(
+    let world = deployment.world.clone().with(
         "/run/spec/cellnSelection/clusterToolRefs",
         json!([{"name": "count", "revision": "r1"}]),
     );
@@ -132,7 +141,7 @@ async fn a_run_that_only_lacks_something_gets_a_warning() {
 
     // A run with no model is forbidden here, unless its Agent has one for the controller to fill in.
     let harness_only = world.clone().with("/tier/spec/lifecycles", json!(["harness-one-shot"]));
-    site.publish(&harness_only);
+    deployment.publish(&harness_only);
     assert!(
         create(world.clone().without("/run/spec/model"))
             .await
@@ -140,7 +149,7 @@ async fn a_run_that_only_lacks_something_gets_a_warning() {
             .unwrap()
             .contains("lifecycle-not-in-policy")
     );
-    site.publish(
+    deployment.publish(
         &harness_only.with("/agent/spec/execution", json!({"modelConnectionRef": "connection"})),
     );
     assert_eq!(create(world.clone().without("/run/spec/model")).await.0, None);
@@ -150,61 +159,76 @@ async fn a_run_that_only_lacks_something_gets_a_warning() {
         "other-team-marker",
         json!({"namespaceSelector": invalid_selector()}),
     );
-    site.publish(&world.clone().with("/other", foreign));
+    deployment.publish(&world.clone().with("/other", foreign));
     let (denial, warnings) = create(world).await;
     assert!(denial.is_none() && warnings.contains("invalid selector"), "{warnings}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_edit_that_widens_or_ends_conversations_gets_a_warning() {
-    let (mut site, webhook) = start("enforce").await;
+    let (mut deployment, webhook) = start("enforce").await;
     let codes = |(denial, warnings): (Option<String>, String)| {
         assert_eq!(denial, None);
         ["access-widens", "conversations-end", "not-checked"].map(|code| warnings.contains(code))
     };
     let tokens = "/tier/spec/ceilings/maxOutputTokens";
-    let widened = update(&site, &webhook, tokens, json!(130_000)).await;
+    let widened = update(&deployment, &webhook, tokens, json!(130_000)).await;
     assert!(
         widened.1.contains(
             "this widens access for 1 namespace: ceilings: maxOutputTokens from 120000 to 130000"
         ),
         "{widened:?}"
     );
-    assert_eq!(codes(update(&site, &webhook, tokens, json!(110_000)).await), [false; 3]);
+    assert_eq!(codes(update(&deployment, &webhook, tokens, json!(110_000)).await), [false; 3]);
     assert_eq!(
-        codes(review(&webhook, site.world.get("/tier"), &Value::Null).await),
+        codes(review(&webhook, deployment.world.get("/tier"), &Value::Null).await),
         [true, false, false]
     );
     assert_eq!(
-        codes(update(&site, &webhook, "/namespace/metadata/labels/tier", json!("none")).await),
+        codes(
+            update(&deployment, &webhook, "/namespace/metadata/labels/tier", json!("none")).await
+        ),
         [true, false, false]
     );
     assert!(
-        update(&site, &webhook, "/tier/spec/tools/0/ref/name", json!("later"))
+        update(&deployment, &webhook, "/tier/spec/tools/0/ref/name", json!("later"))
             .await
             .1
             .contains("reference-unpublished")
     );
     assert!(
-        update(&site, &webhook, "/connection/spec/maxOutputTokens", json!(4096)).await.1.is_empty()
+        update(&deployment, &webhook, "/connection/spec/maxOutputTokens", json!(4096))
+            .await
+            .1
+            .is_empty()
     );
 
-    site.adopt(site.world.clone().enduring());
-    assert_eq!(codes(update(&site, &webhook, tokens, json!(119_000)).await), [false, true, false]);
+    deployment.adopt(deployment.world.clone().enduring());
     assert_eq!(
-        codes(update(&site, &webhook, "/namespace/metadata/labels/tier", json!("none")).await),
+        codes(update(&deployment, &webhook, tokens, json!(119_000)).await),
+        [false, true, false]
+    );
+    assert_eq!(
+        codes(
+            update(&deployment, &webhook, "/namespace/metadata/labels/tier", json!("none")).await
+        ),
         [true, true, false]
     );
     assert_eq!(
-        codes(update(&site, &webhook, "/namespace/metadata/labels/colour", json!("red")).await),
+        codes(
+            update(&deployment, &webhook, "/namespace/metadata/labels/colour", json!("red")).await
+        ),
         [false; 3]
     );
 
     // With the cluster out of reach, an object's own errors still count.
-    site.write("objects/team.json", "{\"kind\": \"AgentRun\"");
-    assert_eq!(codes(update(&site, &webhook, tokens, json!(130_000)).await), [false, false, true]);
+    deployment.write("objects/team.json", "{\"kind\": \"AgentRun\"");
+    assert_eq!(
+        codes(update(&deployment, &webhook, tokens, json!(130_000)).await),
+        [false, false, true]
+    );
     assert!(
-        update(&site, &webhook, "/tier/spec/namespaceSelector", invalid_selector())
+        update(&deployment, &webhook, "/tier/spec/namespaceSelector", invalid_selector())
             .await
             .0
             .is_some()
