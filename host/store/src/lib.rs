@@ -6,6 +6,7 @@
 //! calls share a commit without weakening it.
 
 mod columns;
+mod identifiers;
 mod operation;
 mod postgres;
 mod rows;
