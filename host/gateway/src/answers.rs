@@ -1,22 +1,22 @@
-//! Answers that a duplicate request can still be given. They live only here, never in the ledger.
+//! The answers that a duplicate request can still be given. They are kept only in memory, never in the ledger.
 
-use crate::ledger::TurnKey;
 use axum::body::Bytes;
 use celln_authz::Decision;
+use celln_authz_server::ErrorReply;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
-use celln_authz_server::ErrorReply;
+use crate::ledger::{RequestId, TurnKey};
 
 const MAX_BYTES: u64 = 32 << 20;
-/// What an entry takes besides its body.
+/// The bytes that a cached answer is assumed to take besides its body.
 const OVERHEAD: usize = 1024;
 
 /// The provider's body, or the refusal that took its place.
 pub type Answer = Result<Bytes, ErrorReply>;
 
-/// By turn and request ID, each with its turn's deadline.
-pub struct Answers(Cache<(TurnKey, String), (i64, Answer), Size>);
+/// A cache of answers, keyed by turn and request ID. Each answer is stored with its turn's deadline.
+pub struct Answers(Cache<(TurnKey, RequestId), (i64, Answer), Size>);
 
 impl Default for Answers {
     fn default() -> Self {
@@ -25,16 +25,17 @@ impl Default for Answers {
 }
 
 impl Answers {
-    pub fn keep(&self, turn: TurnKey, request_id: String, deadline: i64, answer: &Answer) {
-        // A copy, so that the original's share of the buffers is given back once it is sent.
+    pub fn keep(&self, turn: TurnKey, request_id: RequestId, deadline: i64, answer: &Answer) {
+        // The body is copied, so that the original's share of the buffers is given back once it is sent.
         self.0.insert(
             (turn, request_id),
             (deadline, answer.clone().map(|body| Bytes::copy_from_slice(&body))),
         );
     }
 
-    /// Another replica may have closed the turn, so the ledger says whether it is still open.
-    pub fn recall(&self, turn: TurnKey, request_id: String, is_open: bool) -> Option<Answer> {
+    /// Returns the cached answer, unless its turn is no longer open. `is_open` comes from the ledger, because another
+    /// replica may have closed the turn.
+    pub fn recall(&self, turn: TurnKey, request_id: RequestId, is_open: bool) -> Option<Answer> {
         let key = (turn, request_id);
         if !is_open {
             self.0.remove(&key);

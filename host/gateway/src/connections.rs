@@ -1,5 +1,5 @@
-//! Connections to a provider. They go only to addresses that were judged, use no proxy and follow
-//! no redirect.
+//! Connections to a provider. They go only to addresses that the component has checked, use no proxy and follow no
+//! redirect.
 
 use std::convert::Infallible;
 use std::error::Error;
@@ -11,6 +11,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use axum::body::Bytes;
+use celln_authz_server::IDLE_TIME;
 use http_body_util::Full;
 use hyper_rustls::HttpsConnector;
 use hyper_timeout::TimeoutConnector;
@@ -20,19 +21,17 @@ use hyper_util::client::legacy::{self, Client};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::ClientConfig;
 
-use celln_authz_server::IDLE_TIME;
-
 const CONNECT_TIME: Duration = Duration::from_secs(10);
-/// The library's own limit is 400 KB, which 1,024 calls would turn into 400 MB.
+/// The size limit of a connection's read buffer. With hyper's default of 400 KB, 1,024 calls would take 400 MB.
 const READ_BUFFER_BYTES: usize = 32 << 10;
 
 /// A pool of connections to one set of addresses.
 pub type Pool =
-    Client<TimeoutConnector<HttpsConnector<HttpConnector<JudgedAddresses>>>, Full<Bytes>>;
+    Client<TimeoutConnector<HttpsConnector<HttpConnector<CheckedAddresses>>>, Full<Bytes>>;
 
 pub fn pool(addresses: &[IpAddr], tls: Arc<ClientConfig>) -> Pool {
     let addresses = addresses.iter().map(|address| SocketAddr::new(*address, 0)).collect();
-    let mut tcp = HttpConnector::new_with_resolver(JudgedAddresses(addresses));
+    let mut tcp = HttpConnector::new_with_resolver(CheckedAddresses(addresses));
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     // The connector divides this time among the addresses, so one dead address does not use it all.
@@ -46,7 +45,7 @@ pub fn pool(addresses: &[IpAddr], tls: Arc<ClientConfig>) -> Pool {
         .build(connector)
 }
 
-/// Why no connection was made, or None if the request may have been written.
+/// Returns why no connection was made, or `None` if the request may have been written.
 pub fn connect_failure(error: &legacy::Error) -> Option<&'static str> {
     let is_timeout = |cause: &(dyn Error + 'static)| {
         cause.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::TimedOut)
@@ -67,11 +66,11 @@ fn causes<'e>(error: &'e (dyn Error + 'static)) -> impl Iterator<Item = &'e (dyn
     })
 }
 
-/// Answers every lookup with the same addresses, so a name cannot change between check and use.
+/// A resolver that answers every lookup with the same addresses, so a name cannot change between check and use.
 #[derive(Clone)]
-pub struct JudgedAddresses(Vec<SocketAddr>);
+pub struct CheckedAddresses(Vec<SocketAddr>);
 
-impl tower_service::Service<Name> for JudgedAddresses {
+impl tower_service::Service<Name> for CheckedAddresses {
     type Response = std::vec::IntoIter<SocketAddr>;
     type Error = Infallible;
     type Future = Ready<Result<Self::Response, Infallible>>;

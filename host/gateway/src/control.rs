@@ -1,17 +1,17 @@
 //! The controller's calls: pin, register and close.
 
-use crate::ledger::Registration;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use celln_authz::{Kind, Operation, PinRequest, Reason};
+use celln_authz_server::{Buffer, ErrorReply, Exchange, ServiceExt, json_reply, now, only_header};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
+use crate::ledger::Registration;
 use crate::live::key_facts;
 use crate::refusals::{refused, unreadable_objects};
 use crate::service::Gateway;
-use celln_authz_server::{Buffer, ErrorReply, Exchange, ServiceExt, json_reply, now, only_header};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -79,7 +79,8 @@ impl Gateway {
         let body = self.control_body(exchange).await?;
         let Register { decision: text, connection_name } =
             Gateway::parse(&body, "decision and connectionName")?;
-        // This endpoint takes either. The unverified decision only chooses which to demand.
+        // This endpoint takes a start or a turn. The unverified decision only chooses which of the two the verifier
+        // will demand.
         let is_turn = self
             .component
             .check_decision(text.get())
@@ -91,25 +92,24 @@ impl Gateway {
 
         self.tenant_of(&decision);
         // The controller ends a turn on exactly this refusal, and would repeat any other for ever.
-        let (status, reason) = (StatusCode::TOO_MANY_REQUESTS, Reason::BudgetExhausted.name());
+        let status = StatusCode::TOO_MANY_REQUESTS;
+        let reason = Reason::BudgetExhausted.name();
         let refuse_if_stopped = || self.stops.check(&decision.run, &self.ledger, status, reason);
         refuse_if_stopped().await?;
         let live = self.live_route(&decision, &connection_name).await?;
-        // That read may have taken seconds.
+        // Reading the route may have taken seconds, during which the operator may have stopped the run.
         refuse_if_stopped().await?;
         let smallest_call =
             self.quotas.get().smallest_bill(&live.namespace, &decision, &self.component)?;
-        let (endpoint, canonical) = (
-            live.connection.endpoint,
-            self.component.canonicalize(text.get()).map_err(refused)?.text,
-        );
+        let endpoint = live.connection.endpoint;
+        let canonical = self.component.canonicalize(text.get()).map_err(refused)?.text;
         let registration =
             Registration { decision, canonical, connection_name, endpoint, smallest_call };
         self.ledger.register(registration, now()).await?;
         Ok(StatusCode::NO_CONTENT.into_response())
     }
 
-    /// It reads no object and no deadline, so it works after the policy is gone.
+    /// Closes a run or a turn. This reads no object and checks no work deadline, so it works after the policy is gone.
     pub async fn close(&self, exchange: &mut Exchange) -> Result<Response, ErrorReply> {
         let body = self.control_body(exchange).await?;
         let Close { decision } = Gateway::parse(&body, "decision")?;

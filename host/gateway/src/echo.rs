@@ -9,15 +9,15 @@ use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 const PLACEHOLDER_KEYS: [&str; 7] =
     ["ollama", "EMPTY", "no-key", "sk-no-key-required", "lm-studio", "lmstudio", "not-needed"];
 
-/// Whether any decoded string or name in this JSON holds the credential or the key. Text that cannot
-/// be read counts as holding them.
+/// Returns whether any decoded string or member name in this JSON holds the credential or the key. Text that cannot be
+/// parsed counts as holding them.
 pub fn echoes_secret(json: &[u8], credential: &str, key: Option<&str>) -> bool {
     let key = key.filter(|key| !PLACEHOLDER_KEYS.contains(key));
     let search = Search { credential, key };
     search.deserialize(&mut serde_json::Deserializer::from_slice(json)).is_err()
 }
 
-/// Reads any JSON, and fails at the first string that holds a secret.
+/// A visitor that reads any JSON, and fails at the first string that holds a secret.
 #[derive(Clone, Copy)]
 struct Search<'a> {
     credential: &'a str,

@@ -1,21 +1,22 @@
-//! Calls that are with a provider. One loop watches the fences and stops of them all.
+//! The calls that are waiting for a provider. One loop aborts those whose turn is fenced (closed) or whose run is
+//! stopped.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::ledger::{Ledger, TurnKey};
 use celln_authz::Run;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
+use crate::ledger::{Ledger, TurnKey};
 use crate::stops::KnownStops;
 
 const CHECK_EVERY: Duration = Duration::from_millis(250);
-/// How long calls go on when nobody can say whether they are fenced.
+/// How long calls go on while the ledger cannot say whether they are fenced.
 const MAX_TIME_UNCHECKED: Duration = Duration::from_secs(30);
 
-/// For each turn with calls in flight, its run and a signal that carries the cause of their abort.
+/// The turns with calls in flight. Each has its run, and a signal that carries the cause of an abort.
 type Turns = HashMap<TurnKey, (Run, watch::Sender<&'static str>)>;
 
 #[derive(Default)]
@@ -45,7 +46,7 @@ impl CallsInFlight {
                 Ok(Ok((fenced, stops))) => {
                     self.abort(&fenced, "fenced");
                     let stopped = |(turn, (run, _)): (&TurnKey, &(Run, _))| {
-                        stops.halting(run).map(|_| turn.clone())
+                        stops.covering(run).map(|_| turn.clone())
                     };
                     let stopped = Vec::from_iter(self.turns().iter().filter_map(stopped));
                     self.abort(&stopped, "stopped");

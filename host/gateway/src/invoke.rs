@@ -2,23 +2,25 @@
 
 use std::ops::ControlFlow;
 
-use crate::ledger::{Duplicate, Reservation, ReservationRow, Reserved, Ticket, TurnKey};
 use axum::http::StatusCode;
 use axum::response::Response;
 use celln_authz::{Decision, Operation, Reason};
+use celln_authz_server::{
+    Buffer, ErrorReply, Exchange, Sender, ServiceExt, Tenant, bearer, json_reply, now,
+};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
 use crate::answers::Answer;
+use crate::ledger::{
+    BudgetId, Duplicate, RequestId, Reservation, ReservationRow, Reserved, Ticket, TurnKey,
+};
 use crate::precheck::VerifiedCall;
 use crate::provider::{Outgoing, Target};
 use crate::refusals::{BUDGET_CLOSED, refused, unverified};
 use crate::response::Expected;
 use crate::service::Gateway;
-use celln_authz_server::{
-    Buffer, ErrorReply, Exchange, Sender, ServiceExt, Tenant, bearer, json_reply, now,
-};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -43,12 +45,14 @@ impl Gateway {
                 "requestId must be 1 to 256 bytes, with no control character",
             ));
         }
+        let request_id = RequestId::new(request_id);
         let decision =
             self.verify(&credential, decision.get(), Operation::ModelInvoke, &mut exchange.audit)?;
         let refuse_if_stopped =
             || self.stops.check(&decision.run, &self.ledger, StatusCode::FORBIDDEN, BUDGET_CLOSED);
         refuse_if_stopped().await?;
-        let (tenant, turn) = (self.tenant_of(&decision), TurnKey::of(&decision));
+        let tenant = self.tenant_of(&decision);
+        let turn = TurnKey::of(&decision);
         let _slot = self.slots.take(&tenant, &self.metrics.in_flight)?;
 
         let asked =
@@ -56,7 +60,7 @@ impl Gateway {
         let (registered, live) = match self.open_route(&asked).await? {
             ControlFlow::Continue(route) => route,
             ControlFlow::Break(duplicate) => {
-                return self.repeat(duplicate, turn, &tenant, exchange);
+                return self.answer_duplicate(duplicate, turn, &tenant, exchange);
             }
         };
         if live.connection.endpoint != registered.endpoint {
@@ -76,7 +80,7 @@ impl Gateway {
         let origin = &decision.route.endpoint_origin;
         let target = self.providers.target(origin, &registered.endpoint, &self.component).await?;
 
-        // The reads above may have taken seconds.
+        // The reads above may have taken seconds, during which the operator may have stopped the run.
         refuse_if_stopped().await?;
         if exchange.caller_left.is_cancelled() {
             return Err(Self::malformed("the caller left before anything was reserved"));
@@ -84,7 +88,7 @@ impl Gateway {
         let (ticket, reservation) = match self.ledger.reserve(call, bill, now).await? {
             Reserved::New(ticket, reservation) => (ticket, reservation),
             Reserved::Duplicate(duplicate) => {
-                return self.repeat(duplicate, turn, &tenant, exchange);
+                return self.answer_duplicate(*duplicate, turn, &tenant, exchange);
             }
         };
         let outgoing = Outgoing {
@@ -100,14 +104,14 @@ impl Gateway {
         answer.map(|body| json_reply(StatusCode::OK, body))
     }
 
-    /// A body gets room only once its credential's signature holds, and from its namespace's share.
+    /// Checks the credential's signature, and only then reads the body into its namespace's share of the buffers.
     async fn signed_body(
         &self,
         credential: &str,
         exchange: &mut Exchange,
     ) -> Result<Buffer, ErrorReply> {
         let budget_id = match self.keys.verifier.check_signature(credential) {
-            Ok(budget_id) => budget_id,
+            Ok(budget_id) => BudgetId::new(budget_id),
             Err(error) => {
                 Self::discard_body(exchange).await;
                 return Err(unverified(error));
@@ -120,8 +124,9 @@ impl Gateway {
         Self::body(&self.buffers, exchange, Sender::Tenant(&tenant)).await
     }
 
-    /// Runs that the ledger cannot place have one share between them, under a name that no namespace has.
-    async fn look_up_tenant(&self, budget_id: String) -> Tenant {
+    /// Asks the ledger for a budget's namespace. Runs whose namespace it cannot give share one tenant, under a name
+    /// that no namespace has.
+    async fn look_up_tenant(&self, budget_id: BudgetId) -> Tenant {
         let Ok(Some(namespace)) = self.ledger.namespace_of(&budget_id).await else {
             return Tenant::from("");
         };
@@ -130,18 +135,19 @@ impl Gateway {
         tenant
     }
 
-    /// The namespace that a verified decision's calls are counted under, which is also remembered.
+    /// Returns the namespace under which a verified decision's calls are counted, and remembers it for the budget ID.
     pub fn tenant_of(&self, Decision { run, budget, .. }: &Decision) -> Tenant {
-        let known = self.tenants.get(&budget.budget_id).filter(|known| **known == run.namespace);
+        let budget_id = BudgetId::new(&budget.budget_id);
+        let known = self.tenants.get(&budget_id).filter(|known| **known == run.namespace);
         known.unwrap_or_else(|| {
             let tenant = Tenant::from(&*run.namespace);
-            self.tenants.insert(budget.budget_id.clone(), Tenant::clone(&tenant));
+            self.tenants.insert(budget_id, Tenant::clone(&tenant));
             tenant
         })
     }
 
     /// Gives a repeated request its first answer, if this process still has it.
-    fn repeat(
+    fn answer_duplicate(
         &self,
         Duplicate { row, is_open }: Duplicate,
         turn: TurnKey,
@@ -150,8 +156,8 @@ impl Gateway {
     ) -> Result<Response, ErrorReply> {
         exchange.audit.outcome = Some("duplicate");
         let answer = self.answers.recall(turn, row.request_id.clone(), is_open);
-        let body = answer.unwrap_or_else(|| Err(no_answer_held(&row)))?;
-        // A caller that does not read it would otherwise keep it in memory for nothing.
+        let body = answer.unwrap_or_else(|| Err(answer_not_cached(&row)))?;
+        // The body is counted, because a caller that never reads it would otherwise hold memory outside its share.
         Ok(json_reply(StatusCode::OK, self.buffers.hold(body, tenant).ok_or_else(Self::no_room)?))
     }
 
@@ -174,8 +180,8 @@ impl Gateway {
         };
         let abort = self.in_flight.register(TurnKey::of(decision), &decision.run);
         let aborted = async {
-            // Reserving may have waited for a lock.
-            if self.stops.is_known_to_halt(&decision.run) {
+            // Reserving may have waited for a lock, and the run may have been stopped meanwhile.
+            if self.stops.is_known_to_be_stopped(&decision.run) {
                 return "stopped";
             }
             exchange.caller_left.run_until_cancelled(abort.cause()).await.unwrap_or("caller-left")
@@ -187,10 +193,12 @@ impl Gateway {
             };
         drop(abort);
 
-        let (audit, outcome) = (&mut exchange.audit, result.outcome);
-        (audit.outcome, audit.provider_status) = (Some(outcome.name), result.provider_status);
-        (audit.reserved_tokens, audit.observed_tokens) =
-            (Some(reservation.output_tokens), outcome.usage.output_tokens);
+        let audit = &mut exchange.audit;
+        let outcome = result.outcome;
+        audit.outcome = Some(outcome.name);
+        audit.provider_status = result.provider_status;
+        audit.reserved_tokens = Some(reservation.output_tokens);
+        audit.observed_tokens = outcome.usage.output_tokens;
         self.metrics.count_call(reservation.output_tokens, outcome);
         let charged = self
             .ledger
@@ -202,7 +210,7 @@ impl Gateway {
     }
 }
 
-fn no_answer_held(row: &ReservationRow) -> ErrorReply {
+fn answer_not_cached(row: &ReservationRow) -> ErrorReply {
     let error = format!(
         "this request was made before: its state is {} and its outcome {}",
         json!(row.state),

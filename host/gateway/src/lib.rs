@@ -1,5 +1,8 @@
-//! The model gateway. It holds the providers' keys, and lets no call through that the ledger has not
-//! paid for.
+//! The model gateway. It holds the providers' keys, and lets a call through only after the ledger has reserved budget
+//! for it.
+
+#![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
+#![deny(missing_docs, clippy::missing_errors_doc)]
 
 mod answers;
 mod connections;

@@ -2,13 +2,13 @@
 
 use celln_authz::{Check, Connection, Decision, Expectation, KeySecret, Kind, LiveRoute};
 use celln_authz_objects::Secret;
+use celln_authz_server::ErrorReply;
 
 use crate::refusals::{refused, unreadable_objects};
 use crate::service::Gateway;
-use celln_authz_server::ErrorReply;
 
-/// A route that still stands.
-pub struct Live {
+/// A route that the component has just checked against the live objects.
+pub struct CheckedRoute {
     pub connection: Connection,
     /// The JSON of the run's Namespace, whose labels choose its quotas.
     pub namespace: Vec<u8>,
@@ -21,12 +21,12 @@ impl Gateway {
         &self,
         decision: &Decision,
         connection_name: &str,
-    ) -> Result<Live, ErrorReply> {
+    ) -> Result<CheckedRoute, ErrorReply> {
         let (live, key) =
             self.fetch(decision, connection_name).await.map_err(unreadable_objects)?;
         let connection = self.component.check_route(decision, &live);
         let connection = connection.map_err(|error| with_remedy(error, decision))?;
-        Ok(Live { connection, namespace: live.namespace.unwrap_or_default(), key })
+        Ok(CheckedRoute { connection, namespace: live.namespace.unwrap_or_default(), key })
     }
 
     async fn fetch(
@@ -34,7 +34,8 @@ impl Gateway {
         decision: &Decision,
         connection_name: &str,
     ) -> anyhow::Result<(LiveRoute, Option<String>)> {
-        let (reader, namespace) = (self.objects.reader().await?, &decision.run.namespace);
+        let reader = self.objects.reader().await?;
+        let namespace = &decision.run.namespace;
         let secret = async {
             let Some(source) = &decision.route.credential_source else { return Ok(None) };
             Ok(reader
@@ -65,11 +66,12 @@ impl Gateway {
     }
 }
 
-/// For a key that is not pinned, adds the command that would pin it to this run's route.
+/// Turns the route check's error into a reply. If a key is not pinned, the reply adds the command that would pin it to
+/// this run's route.
 fn with_remedy(error: celln_authz::Error, decision: &Decision) -> ErrorReply {
-    use celln_authz::{Error::Refused, Refusal as Failed};
+    use celln_authz::{Error::Refused, Refusal};
     let (
-        Refused(Failed { check: Check::KeyPins, expected: Expectation::OneOf(pins), .. }),
+        Refused(Refusal { check: Check::KeyPins, expected: Expectation::OneOf(pins), .. }),
         Some(source),
     ) = (&error, &decision.route.credential_source)
     else {
@@ -89,7 +91,7 @@ fn with_remedy(error: celln_authz::Error, decision: &Decision) -> ErrorReply {
     ErrorReply { error: refusal.error + &advice.unwrap_or_default(), ..refusal }
 }
 
-/// What the component may know of a Secret, and the key itself.
+/// Returns what the component may know of a Secret, and the key itself.
 pub fn key_facts(secret: &Secret, key: &str) -> (KeySecret, Option<String>) {
     // A key that was saved from a file often ends in a line break, or starts with a byte order mark.
     let text = secret.value(key).and_then(|bytes| String::from_utf8(bytes).ok());

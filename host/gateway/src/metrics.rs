@@ -1,10 +1,11 @@
 //! The gateway's own metrics.
 
-use crate::ledger::Outcome;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
+
+use crate::ledger::Outcome;
 
 type ByOutcome = Family<[(&'static str, &'static str); 1], Counter>;
 

@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 type Answer = Result<Vec<IpAddr>, String>;
 
 #[derive(Default)]
-pub struct Names(Arc<Mutex<HashMap<String, watch::Receiver<Option<Answer>>>>>);
+pub struct NameLookups(Arc<Mutex<HashMap<String, watch::Receiver<Option<Answer>>>>>);
 
-impl Names {
+impl NameLookups {
     pub async fn resolve(&self, host: &str) -> Answer {
         let mut lookup = self
             .0
@@ -24,14 +24,15 @@ impl Names {
             .entry(host.into())
             .or_insert_with(|| self.look_up(host.into()))
             .clone();
-        match tokio::time::timeout(PATIENCE, lookup.wait_for(Option::is_some)).await {
+        match tokio::time::timeout(TIME_LIMIT, lookup.wait_for(Option::is_some)).await {
             Ok(Ok(answer)) => answer.clone().unwrap_or(Ok(Vec::new())),
             _ => Err("no answer came in time".into()),
         }
     }
 
     fn look_up(&self, host: String) -> watch::Receiver<Option<Answer>> {
-        let ((reply, lookup), under_way) = (watch::channel(None), Arc::clone(&self.0));
+        let (reply, lookup) = watch::channel(None);
+        let under_way = Arc::clone(&self.0);
         tokio::task::spawn_blocking(move || {
             let answer = (&*host, 0)
                 .to_socket_addrs()

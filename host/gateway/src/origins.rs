@@ -9,14 +9,14 @@ use url::Url;
 
 use crate::Settings;
 
-/// OpenAI's and Azure OpenAI's hosts are these and their subdomains.
+/// The domains of OpenAI and Azure OpenAI. Their subdomains count too.
 const COMPLETION_BOUND_DOMAINS: [&str; 4] =
     ["api.openai.com", "openai.azure.com", "openai.azure.us", "cognitiveservices.azure.com"];
 
 pub struct Origins {
     private: Vec<String>,
     private_ranges: Vec<String>,
-    /// None stands for [`COMPLETION_BOUND_DOMAINS`].
+    /// The origins that get `max_completion_tokens`. `None` stands for [`COMPLETION_BOUND_DOMAINS`].
     with_completion_bound: Option<Vec<String>>,
     allowed_parameters: BTreeMap<String, Vec<String>>,
 }
@@ -35,7 +35,7 @@ impl Origins {
             origins.with_completion_bound.iter().flatten(),
         )?;
         check_origins("allowedParameters", origins.allowed_parameters.keys())?;
-        // The component reads the ranges, so judging any allowed destination finds a bad one now.
+        // Only the component parses the ranges, so checking a harmless destination finds a bad range at start-up.
         let loopback = origins.destination("https://localhost", &[[127, 0, 0, 1].into()]);
         (component.check_destination(&Destination { is_listed: true, ..loopback }))
             .context("`privateRanges` is not valid")?;
@@ -51,7 +51,7 @@ impl Origins {
         }
     }
 
-    /// Whether the output bound is sent as `max_completion_tokens`, which other servers ignore.
+    /// Returns whether this origin gets the output bound as `max_completion_tokens`, which other servers ignore.
     pub fn obeys_completion_bound(&self, origin: &str) -> bool {
         match &self.with_completion_bound {
             Some(origins) => origins.iter().any(|listed| listed == origin),

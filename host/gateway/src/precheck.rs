@@ -1,21 +1,21 @@
-//! What the ledger alone can say of a call. A closed or spent run is refused here, so that its callers
-//! cost the API server nothing.
+//! The checks of a call that need only the ledger. A closed or spent run is refused here, so that its callers cost the
+//! API server nothing.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use crate::ledger::{Call, Duplicate, MAX_REQUEST_TOKENS, TurnKey, TurnRow};
-use crate::refusals::refused;
 use celln_authz::{BodyRules, Connection, Decision, sha256};
-
-use crate::live::Live;
-use crate::service::Gateway;
 use celln_authz_server::{ErrorReply, now};
+
+use crate::ledger::{Call, Duplicate, MAX_REQUEST_TOKENS, RequestId, TurnKey, TurnRow};
+use crate::live::CheckedRoute;
+use crate::refusals::refused;
+use crate::service::Gateway;
 
 /// A verified call, with the text of its `request`.
 pub struct VerifiedCall<'a> {
     pub decision: &'a Decision,
-    pub request_id: &'a str,
+    pub request_id: &'a RequestId,
     pub request: &'a str,
 }
 
@@ -24,7 +24,7 @@ impl VerifiedCall<'_> {
         Call {
             turn: TurnKey::of(self.decision),
             decision_digest: self.decision.digest.clone(),
-            request_id: self.request_id.into(),
+            request_id: self.request_id.clone(),
             request_digest: sha256(canonical_request),
             output_tokens,
         }
@@ -32,11 +32,12 @@ impl VerifiedCall<'_> {
 }
 
 impl Gateway {
-    /// The registered turn and its live route, unless the ledger already has the call's answer.
+    /// Returns the registered turn and its live route. If the call is a duplicate in a turn that has no room left for
+    /// it, breaks with that duplicate instead and reads no object.
     pub async fn open_route(
         &self,
         asked: &VerifiedCall<'_>,
-    ) -> Result<ControlFlow<Duplicate, (Arc<TurnRow>, Live)>, ErrorReply> {
+    ) -> Result<ControlFlow<Duplicate, (Arc<TurnRow>, CheckedRoute)>, ErrorReply> {
         // A folder is quicker to read than the ledger, so it goes first. The verdict is the same,
         // because reserving checks the ledger again.
         if let Some(turn) = self.registered.get(&asked.decision.digest)
@@ -45,18 +46,18 @@ impl Gateway {
             return Ok(ControlFlow::Continue((turn, live)));
         }
         let VerifiedCall { decision, request_id, .. } = *asked;
-        let standing = self
+        let call_rows = self
             .ledger
-            .standing(TurnKey::of(decision), decision.digest.clone(), request_id.into())
+            .call_rows(TurnKey::of(decision), decision.digest.clone(), request_id.clone())
             .await?;
-        if !standing.has_room_for(MAX_REQUEST_TOKENS, now())
+        if !call_rows.has_room_for(MAX_REQUEST_TOKENS, now())
             && let Some(duplicate) =
-                standing.foresee(&self.call_without_objects(asked)?, &self.component, now())?
-            && !standing.has_room_for(duplicate.row.reserved_tokens, now())
+                call_rows.precheck(&self.call_without_objects(asked)?, &self.component, now())?
+            && !call_rows.has_room_for(duplicate.row.reserved_tokens, now())
         {
             return Ok(ControlFlow::Break(duplicate));
         }
-        let turn = Arc::new(standing.turn);
+        let turn = Arc::new(call_rows.turn);
         if !self.objects.is_remote() {
             self.registered.insert(decision.digest.clone(), Arc::clone(&turn));
         }
@@ -64,7 +65,8 @@ impl Gateway {
         Ok(ControlFlow::Continue((turn, live)))
     }
 
-    /// The call's digest and size, as the most lenient connection would take it. Nothing is sent on this.
+    /// Returns the call's digest and size, as the most lenient connection would take it. The result serves only the
+    /// precheck, and nothing is sent because of it.
     fn call_without_objects(&self, asked: &VerifiedCall<'_>) -> Result<Call, ErrorReply> {
         let connection = Connection {
             endpoint: String::new(),

@@ -1,16 +1,15 @@
-//! The way out to a provider: only to an address that was judged, and only for a call that is paid for.
+//! Sends calls to providers. A call goes only to an address that was checked, and only after it has been reserved.
 
 use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use crate::ledger::Ticket;
-use crate::refusals::refused;
 use anyhow::{Context, ensure};
 use axum::body::Bytes;
 use axum::http::{self, HeaderValue, Request, Uri, header};
 use celln_authz::{Component, MAX_ANSWER_BYTES, Protocol};
+use celln_authz_server::{Buffer, Buffers, ErrorReply, Tenant, Unread, Watcher, client_config};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use quick_cache::sync::Cache;
@@ -19,12 +18,13 @@ use tokio::time::{Instant, sleep, timeout_at};
 use url::{Host, Url};
 
 use crate::connections::{Pool, connect_failure, pool};
-use crate::names::Names;
+use crate::ledger::Ticket;
+use crate::names::NameLookups;
 use crate::origins::Origins;
+use crate::refusals::refused;
 use crate::response::{CallResult, provider_failed};
 use crate::retry::{MAX_ATTEMPTS, backoff, is_turned_away, requested_delay};
 use crate::settings::{MAX_CALL_SECONDS, Settings};
-use celln_authz_server::{Buffer, Buffers, ErrorReply, Tenant, Unread, Watcher, client_config};
 
 pub struct Providers {
     pub origins: Origins,
@@ -33,12 +33,12 @@ pub struct Providers {
     anthropic_version: HeaderValue,
     call_time: Duration,
     max_response_bytes: usize,
-    names: Names,
-    /// A pool of connections for each origin and set of judged addresses.
+    names: NameLookups,
+    /// A pool of connections for each origin and set of checked addresses.
     pools: Cache<(String, Vec<IpAddr>), Pool>,
 }
 
-/// An endpoint whose addresses have been judged.
+/// An endpoint whose addresses the component has checked.
 pub struct Target {
     pool: Pool,
     uri: Uri,
@@ -48,7 +48,7 @@ pub struct Outgoing<'a> {
     pub protocol: Protocol,
     pub key: Option<&'a str>,
     pub body: Bytes,
-    /// Whose room the answer takes.
+    /// The tenant whose share of the buffers the answer takes.
     pub tenant: &'a Tenant,
 }
 
@@ -83,7 +83,7 @@ impl Providers {
                 .context("`anthropicVersion` is not valid")?,
             call_time: Duration::from_secs(seconds),
             max_response_bytes,
-            names: Names::default(),
+            names: NameLookups::default(),
             pools: Cache::new(256),
         })
     }
@@ -94,7 +94,7 @@ impl Providers {
         endpoint: &str,
         component: &Component,
     ) -> Result<Target, ErrorReply> {
-        // `0x7f.1` is an address, so the host is judged and called in its normal form.
+        // `0x7f.1` is an address, so the host is checked and called in its normal form.
         let no_url = || provider_failed("the endpoint is no URL", "url".into());
         let url = Url::parse(endpoint).map_err(|_| no_url())?;
         let uri = url.as_str().parse().map_err(|_| no_url())?;
@@ -120,8 +120,8 @@ impl Providers {
         Ok(Target { pool, uri })
     }
 
-    /// The body of a 2xx response. It takes the ticket as proof that the call is paid for, and gives up
-    /// when `aborted` gives a cause.
+    /// Sends the call and returns the body of a 2xx response. The ticket proves that the call is paid for. The call is
+    /// given up when `aborted` yields a cause.
     pub async fn send(
         &self,
         ticket: Ticket,
@@ -143,7 +143,8 @@ impl Providers {
             () = std::future::ready(()) => {}
         }
 
-        let (mut attempts, mut was_received) = (0, false);
+        let mut attempts = 0;
+        let mut was_received = false;
         let answer = loop {
             attempts += 1;
             let attempt = tokio::select! {
@@ -195,7 +196,7 @@ impl Providers {
                 };
             }
         };
-        // The body of a failure may echo the key, so it is never read.
+        // The body of an error response may echo the key, so it is never read.
         match response.status().as_u16() {
             200..300 => Attempt::Answered(response.into_body()),
             status if is_turned_away(status) => {
@@ -206,7 +207,7 @@ impl Providers {
         }
     }
 
-    /// No header of the caller's is forwarded.
+    /// Builds the request to the provider. None of the caller's headers is forwarded.
     fn request(&self, uri: Uri, outgoing: &Outgoing<'_>) -> http::Result<Request<Full<Bytes>>> {
         let mut request = Request::post(uri)
             .header(header::CONTENT_TYPE, "application/json")
@@ -229,7 +230,7 @@ impl Providers {
 enum Attempt {
     /// The status is 2xx, and this is the body, still to be read.
     Answered(Incoming),
-    /// It may be tried again, after the delay if the provider asked for one.
+    /// The provider did no work, so the call may be tried again, after the delay if the provider asked for one.
     NoWorkDone(CallResult, Option<Duration>),
     Failed(CallResult),
 }

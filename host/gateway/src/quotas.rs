@@ -4,25 +4,26 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::ledger::{Bill, Team, refused_quota};
 use anyhow::{Context, Result};
 use axum::http::StatusCode;
 use celln_authz::{CallSize, Check, Component, Decision, Label, ModelRequest, Quantities, Quotas};
 use celln_authz_manifests::read_quotas_file;
+use celln_authz_server::{ErrorReply, Watched, Watcher, read_up_to, settings};
 use quick_cache::sync::Cache;
 use serde::Deserialize;
 
+use crate::ledger::{Bill, Team, refused_quota};
 use crate::refusals::{refused, unreadable_objects};
 use crate::settings::QuotaSettings;
-use celln_authz_server::{ErrorReply, Watched, Watcher, read_up_to, settings};
 
-/// The most that the reader of manifests takes.
+/// The size of the largest file that the reader of manifests takes.
 const MAX_FILE_BYTES: usize = 64 << 20;
 const MAX_NAMESPACES: usize = 8192;
 
-pub struct InForce {
+pub struct LoadedQuotas {
     pub quotas: Quotas,
-    /// By a Namespace's JSON. Selecting reads every quota, so it is done once for each version of a Namespace.
+    /// The teams, keyed by their Namespace's JSON. Selecting reads every quota, so it is done once for each version of
+    /// a Namespace.
     teams: Cache<Vec<u8>, Arc<Team>>,
 }
 
@@ -38,11 +39,11 @@ pub fn watch(
     settings: &QuotaSettings,
     component: &Component,
     files: &mut Watcher,
-) -> Result<Watched<InForce>> {
+) -> Result<Watched<LoadedQuotas>> {
     let file = settings.quotas_file.clone();
     let component = component.clone();
     files.watch(Vec::from_iter(file.clone()), move || {
-        Ok(InForce {
+        Ok(LoadedQuotas {
             quotas: read(file.as_deref(), &component)?,
             teams: Cache::new(MAX_NAMESPACES),
         })
@@ -53,15 +54,16 @@ fn read(file: Option<&Path>, component: &Component) -> Result<Quotas> {
     let Some(file) = file else { return Ok(component.read_quotas(Vec::new())?) };
     let quotas = read_up_to(file, MAX_FILE_BYTES).and_then(|text| {
         anyhow::ensure!(!text.is_empty(), "the file is empty");
-        // Only the text is kept, because a caller would show the problem itself and leave out the setting's name.
+        // Only the text is kept, because a caller would show an `InputError` by itself and leave out the setting's
+        // name.
         read_quotas_file(file, &text, component)
             .map_err(|input_error| anyhow::Error::msg(input_error.to_string()))
     });
     quotas.with_context(|| format!("`quotasFile`: cannot use `{}`", file.display()))
 }
 
-impl InForce {
-    /// `namespace` is the JSON of a Namespace that the live route check has accepted.
+impl LoadedQuotas {
+    /// Returns a namespace's team. `namespace` is the JSON of a Namespace that the live route check has accepted.
     fn team(&self, namespace: &[u8]) -> Result<Arc<Team>, ErrorReply> {
         #[derive(Deserialize)]
         struct Namespace {
@@ -84,7 +86,8 @@ impl InForce {
         })
     }
 
-    /// What any call of this run must hold at least. A model with no price is left for the call to refuse.
+    /// Returns the least that any call of this run must hold. A model with no price is not refused here, but when it is
+    /// called.
     pub fn smallest_bill(
         &self,
         namespace: &[u8],
@@ -106,7 +109,8 @@ impl InForce {
         request: &ModelRequest,
         component: &Component,
     ) -> Result<Bill, ErrorReply> {
-        let (team, route) = (self.team(namespace)?, &decision.route);
+        let team = self.team(namespace)?;
+        let route = &decision.route;
         let price = self.quotas.price(&route.endpoint_origin, &route.model);
         let call = CallSize {
             body_bytes: request.body.len() as u64,
@@ -120,7 +124,7 @@ impl InForce {
     }
 }
 
-/// Names the quota under which a call has no known worst case.
+/// Turns an error into a reply. If a quota needs a worst case that the call does not have, the reply names the quota.
 fn unbounded(error: celln_authz::Error, team: &Team) -> ErrorReply {
     let celln_authz::Error::Refused(
         refusal @ celln_authz::Refusal { check: Check::QuotaBound, .. },
@@ -129,6 +133,7 @@ fn unbounded(error: celln_authz::Error, team: &Team) -> ErrorReply {
         return refused(error);
     };
     let Some((index, lacking)) = refused_quota(&refusal.path) else { return refused(error) };
+    let Some(quota) = team.quotas.get(index) else { return refused(error) };
     let cause = match lacking {
         "price" => "limits money, and this model has no price",
         _ => "limits input or money, and inline media needs `maxInputTokens` in this model's price",
@@ -136,6 +141,6 @@ fn unbounded(error: celln_authz::Error, team: &Team) -> ErrorReply {
     ErrorReply::new(
         StatusCode::FORBIDDEN,
         refusal.reason.name(),
-        format!("quota `{}` {cause}", team.quotas[index].name),
+        format!("quota `{}` {cause}", quota.name),
     )
 }

@@ -2,9 +2,9 @@
 
 use axum::http::StatusCode;
 use celln_authz::{Check, Reason};
+use celln_authz_server::{ErrorReply, Service, ServiceExt};
 
 use crate::service::Gateway;
-use celln_authz_server::{ErrorReply, Service, ServiceExt};
 
 pub const BUDGET_CLOSED: &str = "AUTH_BUDGET_CLOSED";
 
@@ -12,7 +12,7 @@ pub fn unreadable_objects(error: anyhow::Error) -> ErrorReply {
     Gateway::unavailable("the objects cannot be read", error)
 }
 
-/// A refusal of the verifier is a 401, whatever its reason.
+/// Turns the verifier's error into a reply. Every refusal is a 401, whatever its reason.
 pub fn unverified(error: celln_authz::Error) -> ErrorReply {
     let refusal = refused(error);
     if refusal.status.is_server_error() {

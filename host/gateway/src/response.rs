@@ -1,15 +1,15 @@
 //! How a call ended: what to record, and what to tell the caller.
 
-use crate::ledger::{Outcome, State};
 use axum::body::Bytes;
 use axum::http::StatusCode;
-use celln_authz::{AnswerVerdict, Component, Protocol, Usage};
+use celln_authz::{AnswerVerdict, Component, Protocol};
+use celln_authz_server::{Buffer, ErrorReply, ServiceExt};
 
 use crate::answers::Answer;
 use crate::echo::echoes_secret;
+use crate::ledger::{Outcome, State};
 use crate::retry::is_turned_away;
 use crate::service::Gateway;
-use celln_authz_server::{Buffer, ErrorReply, ServiceExt};
 
 pub struct CallResult {
     pub outcome: Outcome,
@@ -25,12 +25,19 @@ pub fn provider_failed(error: &str, cause: String) -> ErrorReply {
 }
 
 impl CallResult {
-    /// No response came, and the provider may have the request.
+    /// Returns the result of a call whose answer is passed on to the caller.
+    fn accepted(body: Buffer) -> Self {
+        let outcome = Outcome::attempted(State::Terminal, "accepted");
+        Self { outcome, provider_status: None, answer: Ok(Bytes::from_owner(body)) }
+    }
+
+    /// Returns the result of a call that got no complete response, although the provider may have the request.
     pub fn aborted(cause: &'static str) -> Self {
         Self::failed(State::Uncertain, cause, &format!("the call did not finish: {cause}"))
     }
 
-    /// The provider certainly does not have it. The run's own budget stays charged all the same.
+    /// Returns the result of a call that certainly did not reach the provider. The run's own budget stays charged all
+    /// the same.
     pub fn unsent(cause: &'static str) -> Self {
         let mut result = Self::aborted(cause);
         result.outcome.provider_attempted = false;
@@ -46,7 +53,8 @@ impl CallResult {
         result
     }
 
-    /// The fault is ours, not the provider's.
+    /// Returns the result of a call whose answer found no room in the buffers. The fault is the gateway's, and not the
+    /// provider's.
     pub fn no_room() -> Self {
         Self {
             answer: Err(ErrorReply { may_retry: false, ..Gateway::no_room() }),
@@ -56,21 +64,15 @@ impl CallResult {
 
     pub fn too_large() -> Self {
         Self::failed(State::Terminal, "too-large", "the provider's answer is over the limit")
-            .because("MODEL_RESPONSE_TOO_LARGE")
+            .with_reason("MODEL_RESPONSE_TOO_LARGE")
     }
 
     fn failed(state: State, name: &'static str, error: &str) -> Self {
-        let outcome = Outcome {
-            state,
-            name,
-            usage: Usage::UNKNOWN,
-            provider_attempted: true,
-            did_no_work: false,
-        };
+        let outcome = Outcome::attempted(state, name);
         Self { outcome, provider_status: None, answer: Err(provider_failed(error, name.into())) }
     }
 
-    fn because(self, reason: &'static str) -> Self {
+    fn with_reason(self, reason: &'static str) -> Self {
         Self { answer: self.answer.map_err(|refusal| ErrorReply { reason, ..refusal }), ..self }
     }
 }
@@ -89,7 +91,7 @@ impl Expected<'_> {
         };
         let overspent = |name, error| {
             CallResult::failed(State::Terminal, name, error)
-                .because("AUTH_PROVIDER_USAGE_EXCEEDS_RESERVATION")
+                .with_reason("AUTH_PROVIDER_USAGE_EXCEEDS_RESERVATION")
         };
         let Ok(answer) = component.check_model_answer(&body, self.protocol, self.reserved_tokens)
         else {
@@ -107,9 +109,7 @@ impl Expected<'_> {
             AnswerVerdict::Accepted if echoes_secret(body.as_ref(), self.credential, self.key) => {
                 withheld("echoed-secret")
             }
-            AnswerVerdict::Accepted => {
-                CallResult { answer: Ok(Bytes::from_owner(body)), ..withheld("accepted") }
-            }
+            AnswerVerdict::Accepted => CallResult::accepted(body),
         };
         // Usage is recorded even from an answer that is withheld, because it was spent.
         result.outcome.usage = answer.usage;

@@ -7,18 +7,18 @@ use axum::http::HeaderMap;
 pub const MAX_ATTEMPTS: u32 = 5;
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 
-/// The provider is rate-limiting us, or is overloaded.
+/// Returns whether a status says that the provider is rate-limiting us or is overloaded.
 pub fn is_turned_away(status: u16) -> bool {
     matches!(status, 429 | 529)
 }
 
-/// The wait after this many failed attempts, when the provider has named none. It doubles each time,
-/// less up to a quarter so that calls which failed together do not return together.
+/// Returns the wait after this many failed attempts, for when the provider has named none. The wait doubles each time,
+/// and is cut by up to a quarter at random so that calls which failed together do not return together.
 pub fn backoff(attempts: u32) -> Duration {
     (FIRST_DELAY * (1 << (attempts - 1))).mul_f64(1.0 - fastrand::f64() / 4.0)
 }
 
-/// The wait that a provider asks for.
+/// Returns the wait that a provider's headers ask for.
 pub fn requested_delay(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
     let header = |name| headers.get(name)?.to_str().ok();
     let number = |name, per_second: f64| {

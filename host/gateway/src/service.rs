@@ -16,10 +16,10 @@ use quick_cache::sync::Cache;
 
 use crate::answers::Answers;
 use crate::in_flight::CallsInFlight;
-use crate::ledger::{Ledger, TurnRow};
+use crate::ledger::{BudgetId, Ledger, TurnRow};
 use crate::metrics::Metrics;
 use crate::provider::Providers;
-use crate::quotas::{self, InForce};
+use crate::quotas::{self, LoadedQuotas};
 use crate::slots::Slots;
 use crate::spending::Spending;
 use crate::stops::KnownStops;
@@ -62,16 +62,16 @@ pub struct Gateway {
     pub providers: Providers,
     pub buffers: Buffers,
     pub slots: Slots,
-    pub quotas: Watched<InForce>,
+    pub quotas: Watched<LoadedQuotas>,
     pub stops: KnownStops,
     pub spending: Spending,
     pub in_flight: CallsInFlight,
     pub answers: Answers,
-    /// Registered turns by decision digest, kept only with a folder of objects. Only the route is read from
-    /// these, and that never changes.
+    /// The registered turns by decision digest, which are cached only when objects come from a folder. Only the route
+    /// is read from these rows, and it never changes.
     pub registered: Cache<String, Arc<TurnRow>>,
     /// The namespace of each budget ID, so that an upload can be counted before its body is read.
-    pub tenants: Cache<String, Tenant>,
+    pub tenants: Cache<BudgetId, Tenant>,
     pub metrics: Metrics,
 }
 
@@ -89,7 +89,7 @@ impl Gateway {
             buffers: Buffers::with_tenants(settings.server.max_buffered_bytes.count()),
             slots: Slots::new(&settings)?,
             quotas: quotas::watch(&settings.quotas, component, &mut server.files)?,
-            // This comes after everything that can fail, so that a faulty configuration creates no store.
+            // The ledger is opened after everything else that can fail, so that a bad configuration creates no store.
             ledger: settings
                 .store
                 .open(server, |location| Ledger::open(location, component.clone()))?,
@@ -107,7 +107,8 @@ impl Gateway {
         })
     }
 
-    /// The run is taken as signed. Each endpoint then compares it with the ledger and the live objects.
+    /// Verifies a credential, and returns its decision. The run is taken as it was signed, and each endpoint then
+    /// compares it with the ledger and the live objects.
     pub fn verify(
         &self,
         credential: &str,

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use anyhow::ensure;
+use celln_authz_server::{ErrorReply, FairShare, Full, ServiceExt, Share, Tenant};
 use prometheus_client::metrics::gauge::Gauge;
 
 use crate::Settings;
 use crate::service::Gateway;
-use celln_authz_server::{ErrorReply, FairShare, Full, ServiceExt, Share, Tenant};
 
-/// A namespace with fewer calls in flight than this can use the last slots.
+/// The number of calls in flight up to which a namespace may use the reserved last slots.
 const FEW_CALLS: usize = 2;
 
 pub struct Slots {

@@ -4,16 +4,17 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::AtomicU64;
 use std::sync::{Mutex, PoisonError};
 
-use crate::ledger::{QuotaLine, Totals};
 use celln_authz::{Decision, Measure};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-/// Of each metric.
+use crate::ledger::{QuotaLine, Totals};
+
+/// The most series that each metric may have.
 const MAX_SERIES: usize = 1000;
-/// It stands for every namespace and model that came too late. No namespace can have this name.
+/// The label for every namespace and model that is first seen after the limit is reached. No namespace has this name.
 const OTHERS: &str = "(other)";
 
 type Labels = [(&'static str, String); 2];
@@ -79,7 +80,7 @@ impl Spending {
         self.cost.get_or_create(&own).inc_by(call.cost as f64 / 1e6);
     }
 
-    /// Shows the fullest pools. A namespace's runs are shown as the fullest of them.
+    /// Sets the gauge of the fullest pools. For a quota on each run, a namespace shows the fullest of its runs.
     pub fn show_quotas(&self, lines: Vec<QuotaLine>) {
         let mut shares = BTreeMap::<Labels, f64>::new();
         for QuotaLine { quota, namespace, state, .. } in lines {

@@ -3,21 +3,22 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use crate::ledger::{Ledger, Stop, Stops};
 use axum::http::StatusCode;
 use celln_authz::{Escaped, Run};
+use celln_authz_server::ErrorReply;
 use tokio::time::Instant;
 
-use celln_authz_server::ErrorReply;
+use crate::ledger::{Ledger, Stop, Stops};
 
-/// No call is let through on a reading that began longer ago than this.
+/// The longest that a stop takes to reach every replica. No call is let through on a reading of the stops that began
+/// longer ago than this.
 pub const STOP_DELAY: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct KnownStops(Mutex<Option<(Instant, Arc<Stops>)>>);
 
 impl KnownStops {
-    /// Reads them again, and logs what has changed.
+    /// Reads the stops from the ledger again, and logs what has changed.
     pub async fn refresh(&self, ledger: &Ledger) -> Result<Arc<Stops>, crate::ledger::Error> {
         let began = Instant::now();
         let stops = Arc::new(ledger.stops().await?);
@@ -40,9 +41,9 @@ impl KnownStops {
         Ok(stops)
     }
 
-    pub fn is_known_to_halt(&self, run: &Run) -> bool {
+    pub fn is_known_to_be_stopped(&self, run: &Run) -> bool {
         let known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        known.as_ref().is_some_and(|(_, stops)| stops.halting(run).is_some())
+        known.as_ref().is_some_and(|(_, stops)| stops.covering(run).is_some())
     }
 
     /// Refuses a run that is stopped, with this status and reason.
@@ -58,7 +59,7 @@ impl KnownStops {
             Some((_, stops)) => stops,
             None => self.refresh(ledger).await?,
         };
-        let Some(Stop { scope, why, .. }) = stops.halting(run) else { return Ok(()) };
+        let Some(Stop { scope, why, .. }) = stops.covering(run) else { return Ok(()) };
         let what = if scope == "all" { "every run".into() } else { format!("this {scope}") };
         let why = if why.is_empty() { String::new() } else { format!(": {why}") };
         Err(ErrorReply::new(status, reason, format!("the operator has stopped {what}{why}")))

@@ -1,4 +1,5 @@
-//! The HTTP client for an API server. kube's own reads the proxy variables differently from kubectl.
+//! The HTTP client for an API server. The kube crate's own client is not used, because it reads the proxy variables
+//! differently from kubectl.
 
 use anyhow::{Result, bail};
 use base64::Engine;
@@ -19,7 +20,7 @@ pub fn client(config: &Config, proxy: Option<Uri>) -> Result<Client> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
-    let Some(proxy) = proxy else { return over(tcp, config) };
+    let Some(proxy) = proxy else { return client_over(tcp, config) };
     let login = proxy.authority().and_then(|authority| authority.as_str().rsplit_once('@'));
     let login = login.map(|(login, _)| {
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
@@ -32,11 +33,11 @@ pub fn client(config: &Config, proxy: Option<Uri>) -> Result<Client> {
                 tunnel = tunnel
                     .with_auth(format!("Basic {}", STANDARD.encode(login.join(":"))).parse()?);
             }
-            over(tunnel, config)
+            client_over(tunnel, config)
         }
         Some("socks5" | "socks5h") => {
             let socks = SocksV5::new(proxy, tcp);
-            over(
+            client_over(
                 login
                     .into_iter()
                     .fold(socks, |socks, [user, password]| socks.with_auth(user, password)),
@@ -47,7 +48,7 @@ pub fn client(config: &Config, proxy: Option<Uri>) -> Result<Client> {
     }
 }
 
-fn over<C>(connector: C, config: &Config) -> Result<Client>
+fn client_over<C>(connector: C, config: &Config) -> Result<Client>
 where
     C: Service<Uri> + Clone + Send + Sync + 'static,
     C::Response: Connection + hyper::rt::Read + hyper::rt::Write + Send + Unpin + 'static,

@@ -11,13 +11,14 @@ use celln_authz::{Dialect, ObjectKey};
 use celln_authz_manifests::{Manifests, Options, Sources, Stamp};
 use tokio::sync::Mutex;
 
-/// A file system's clock ticks slowly, so a second edit this soon after the first may leave the
+/// The assumed resolution of a file system's clock. A second edit this soon after the first may leave the folder's
 /// stamp as it was.
 const CLOCK_TICK: Duration = Duration::from_millis(50);
-const FEW_FILES: usize = 32;
+const MAX_QUICK_FILES: usize = 32;
 
 pub type Objects = HashMap<ObjectKey, Vec<u8>>;
 
+/// A folder of manifests, with the objects that it held when it was last read.
 pub struct Folder {
     path: PathBuf,
     dialect: Dialect,
@@ -26,12 +27,13 @@ pub struct Folder {
 
 struct Scan {
     started: Instant,
-    /// None if it cannot vouch for the content.
+    /// The folder's stamp, or `None` if an equal stamp would not prove that the content is unchanged.
     stamp: Option<Stamp>,
     objects: Result<Arc<Objects>, String>,
 }
 
 impl Folder {
+    /// Returns a source for the folder at `path`. Nothing is read until a reader is taken.
     pub fn new(path: PathBuf, dialect: Dialect) -> Self {
         Self { path, dialect, last: Arc::default() }
     }
@@ -39,17 +41,18 @@ impl Folder {
     pub(crate) async fn objects(&self) -> Result<Arc<Objects>> {
         let asked = Instant::now();
         let mut last = Arc::clone(&self.last).lock_owned().await;
-        // Everyone who asked before a look began can share it.
-        let current = last.as_mut().and_then(|look| {
-            (look.started >= asked || look.renew_quickly(&self.path)).then(|| look.objects.clone())
+        // Every caller who asked before a scan began can share that scan.
+        let current = last.as_mut().and_then(|scan| {
+            (scan.started >= asked || scan.renew_quickly(&self.path)).then(|| scan.objects.clone())
         });
         let objects = match current {
             Some(objects) => objects,
             None => {
-                let (path, dialect) = (self.path.clone(), self.dialect);
+                let path = self.path.clone();
+                let dialect = self.dialect;
                 let refresh = move || {
-                    let look = look(&path, dialect, last.take());
-                    last.insert(look).objects.clone()
+                    let scan = scan(&path, dialect, last.take());
+                    last.insert(scan).objects.clone()
                 };
                 tokio::task::spawn_blocking(refresh).await?
             }
@@ -59,19 +62,23 @@ impl Folder {
 }
 
 impl Scan {
-    /// Whether a few files are as they were. Asking that takes less than waking another thread.
+    /// Renews the scan of a small folder if its files are unchanged, and returns whether it did. Checking a few files
+    /// takes less time than waking another thread.
     fn renew_quickly(&mut self, path: &Path) -> bool {
         let started = Instant::now();
-        let stamp =
-            self.stamp.as_ref().filter(|stamp| stamp.files() <= FEW_FILES && self.objects.is_ok());
+        let stamp = self
+            .stamp
+            .as_ref()
+            .filter(|stamp| stamp.files() <= MAX_QUICK_FILES && self.objects.is_ok());
         let is_same = stamp.is_some_and(|stamp| Stamp::of(path).is_ok_and(|now| now == *stamp));
         self.started = if is_same { started } else { self.started };
         is_same
     }
 }
 
-fn look(path: &Path, dialect: Dialect, last: Option<Scan>) -> Scan {
-    let (started, now) = (Instant::now(), SystemTime::now());
+fn scan(path: &Path, dialect: Dialect, last: Option<Scan>) -> Scan {
+    let started = Instant::now();
+    let now = SystemTime::now();
     let stamp = match Stamp::of(path) {
         Ok(stamp) => stamp,
         Err(input_error) => {
@@ -88,7 +95,8 @@ fn look(path: &Path, dialect: Dialect, last: Option<Scan>) -> Scan {
     Scan { started, stamp: is_settled.then_some(stamp), objects }
 }
 
-/// A folder that is being written or was never mounted must not pass for a cluster with less in it.
+/// Parses the folder. A folder that is being written or was never mounted is an error, so that it cannot pass for a
+/// cluster with fewer objects.
 fn load(path: &Path, dialect: Dialect, stamp: &Stamp) -> Result<Objects> {
     stamp.last_change().with_context(|| format!("`{}` holds no manifest", path.display()))?;
     if let Some(file) = stamp.empty_file() {
@@ -117,18 +125,18 @@ mod tests {
             )
             .unwrap()
         };
-        let objects = |look: &Scan| look.objects.clone().unwrap();
+        let objects = |scan: &Scan| scan.objects.clone().unwrap();
         write("u1");
         thread::sleep(2 * CLOCK_TICK);
-        let first = look(folder.path(), Dialect::ContractV1, None);
+        let first = scan(folder.path(), Dialect::ContractV1, None);
         let parsed = objects(&first);
-        let mut last = look(folder.path(), Dialect::ContractV1, Some(first));
+        let mut last = scan(folder.path(), Dialect::ContractV1, Some(first));
         assert!(Arc::ptr_eq(&parsed, &objects(&last)));
 
-        // Edits of one size, as close together as they can be.
+        // These edits have the same size and follow each other as quickly as possible.
         for uid in ["u2", "u3", "u4", "u5"] {
             write(uid);
-            last = look(folder.path(), Dialect::ContractV1, Some(last));
+            last = scan(folder.path(), Dialect::ContractV1, Some(last));
             assert!(
                 objects(&last).values().all(|json| str::from_utf8(json).unwrap().contains(uid))
             );

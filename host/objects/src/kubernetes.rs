@@ -21,12 +21,13 @@ use crate::client::client;
 use crate::proxy::proxy_for;
 use crate::{List, MAX_READS_AT_ONCE, SharedReads, in_time, is_namespace_name, is_object_name};
 
-const PAGE: &str = "500";
+const PAGE_SIZE: &str = "500";
 
 const MAX_LISTS_AT_ONCE: usize = 4;
-/// A list may have several pages, and may first wait for the one before it.
-const LIST_PATIENCE: Duration = Duration::from_secs(30);
+/// The time limit for a list, which may have several pages and may first wait for the list before it.
+const LIST_TIME_LIMIT: Duration = Duration::from_secs(30);
 
+/// A client of an API server, which lets concurrent callers share their reads.
 pub struct Kubernetes {
     api: Connection,
     gets: Arc<SharedReads<ObjectKey, Option<Vec<u8>>>>,
@@ -37,7 +38,10 @@ pub struct Kubernetes {
 pub(crate) struct Connection(pub Client);
 
 impl Kubernetes {
-    /// As the pod's service account.
+    /// Returns a client that acts as the pod's service account.
+    ///
+    /// # Errors
+    /// The process is not in a pod, or the proxy or TLS configuration is invalid.
     pub fn in_cluster() -> Result<Self> {
         Self::with(
             Config::incluster()
@@ -46,7 +50,12 @@ impl Kubernetes {
         )
     }
 
-    /// With no file, from the one that kubectl would use.
+    /// Returns a client for a kubeconfig's context, which is the current one by default. With no file, it reads the
+    /// kubeconfig that kubectl would use.
+    ///
+    /// # Errors
+    /// The kubeconfig cannot be read or lacks the context, its credentials cannot be obtained, or the proxy or TLS
+    /// configuration is invalid.
     pub async fn connect(file: Option<&Path>, context: Option<String>) -> Result<Self> {
         // The parser's message could quote a token.
         let unreadable = |_| {
@@ -67,7 +76,7 @@ impl Kubernetes {
         Self::with(Config::from_custom_kubeconfig(kubeconfig, &options).await?, names_proxy)
     }
 
-    /// A kubeconfig's own `proxy-url` wins over the environment.
+    /// Builds the client. A kubeconfig's own `proxy-url` wins over the environment.
     fn with(config: Config, names_proxy: bool) -> Result<Self> {
         let proxy = match names_proxy {
             true => config.proxy_url.clone(),
@@ -81,25 +90,29 @@ impl Kubernetes {
     }
 
     pub(crate) async fn get(&self, key: &ObjectKey) -> Result<Option<Vec<u8>>> {
-        let (api, own) = (self.api.clone(), key.clone());
+        let api = self.api.clone();
+        let own = key.clone();
         let read = move || {
-            let (api, key) = (api.clone(), own.clone());
+            let api = api.clone();
+            let key = own.clone();
             async move { in_time(api.get(&key)).await }
         };
         in_time(self.gets.read(key.clone(), read)).await
     }
 
     pub(crate) async fn list(&self, kind: Kind, namespace: Option<&str>) -> Result<List> {
-        let (api, key) = (self.api.clone(), (kind, namespace.map(String::from)));
+        let api = self.api.clone();
+        let key = (kind, namespace.map(String::from));
         let namespace = key.1.clone();
         let read = move || {
-            let (api, namespace) = (api.clone(), namespace.clone());
+            let api = api.clone();
+            let namespace = namespace.clone();
             async move {
                 let (items, _) = api.list(kind, namespace.as_deref()).await?;
                 items.into_iter().map(|json| with_kind(json, kind)).collect()
             }
         };
-        tokio::time::timeout(LIST_PATIENCE, self.lists.read(key, read))
+        tokio::time::timeout(LIST_TIME_LIMIT, self.lists.read(key, read))
             .await
             .context("it took too long")?
     }
@@ -114,8 +127,8 @@ impl Kubernetes {
 }
 
 impl Connection {
-    /// All the pages are of one moment. If that has passed from the server's memory, the list fails.
-    /// Returns the objects, and that moment's resource version.
+    /// Returns the objects and the list's resource version. All the pages come from one snapshot, and the list fails if
+    /// the server has discarded that snapshot before the last page.
     pub async fn list(
         &self,
         kind: Kind,
@@ -128,10 +141,11 @@ impl Connection {
             metadata: ListMeta,
         }
         ensure!(namespace.is_none_or(is_namespace_name), "no namespace can have that name");
-        let (mut objects, mut token) = (Vec::new(), String::new());
+        let mut objects = Vec::new();
+        let mut token = String::new();
         loop {
             let query = form_urlencoded::Serializer::new(String::new())
-                .extend_pairs([("limit", PAGE), ("continue", &token)])
+                .extend_pairs([("limit", PAGE_SIZE), ("continue", &token)])
                 .finish();
             let request = http::Request::get(format!("{}?{query}", collection(kind, namespace)))
                 .body(Vec::new())?;
@@ -179,7 +193,7 @@ impl Connection {
                 .iter()
                 .flat_map(|namespace| kinds.iter().map(move |kind| (*kind, namespace))),
         );
-        // A readiness probe waits one second by default, which is too short to ask in turn.
+        // The questions are asked together, because a readiness probe waits only one second by default.
         for pairs in pairs.chunks(MAX_READS_AT_ONCE) {
             try_join_all(
                 pairs.iter().map(|(kind, namespace)| self.check_may_read(*kind, namespace)),
@@ -224,7 +238,7 @@ pub(crate) fn without_body(error: kube::Error) -> anyhow::Error {
     }
 }
 
-/// The items of a list of a built-in kind, such as Namespace, do not say what they are.
+/// Adds `apiVersion` and `kind` to an item of a built-in kind, such as Namespace, whose lists leave them out.
 fn with_kind(json: Vec<u8>, kind: Kind) -> Result<Vec<u8>> {
     if !group(kind).is_empty() {
         return Ok(json);
@@ -235,7 +249,7 @@ fn with_kind(json: Vec<u8>, kind: Kind) -> Result<Vec<u8>> {
     Ok(serde_json::to_vec(&object)?)
 }
 
-/// The error would quote all that a credential plugin printed.
+/// Replaces an authentication error, because its text would quote all that a credential plugin printed.
 fn without_plugin_output(error: anyhow::Error) -> anyhow::Error {
     if error.chain().any(|cause| cause.is::<AuthError>()) {
         return anyhow!("the kubeconfig's credentials cannot be obtained");

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use http::Uri;
 use ipnet::IpNet;
 
-/// `variable` looks up an environment variable.
+/// Returns the proxy to use for `server`, if any. `variable` looks up an environment variable.
 pub fn proxy_for(server: &Uri, variable: impl Fn(&str) -> Option<String>) -> Result<Option<Uri>> {
     let either_case = |name: &str| {
         let set = |name: &str| variable(name).filter(|value| !value.is_empty());

@@ -1,4 +1,4 @@
-//! A Secret. It has no `Debug`, and no error quotes it.
+//! Reads a Kubernetes Secret without letting its values reach a log.
 
 use std::collections::BTreeMap;
 
@@ -9,13 +9,14 @@ use serde::Deserialize;
 
 type Texts = BTreeMap<String, String>;
 
+/// A Kubernetes Secret. It has no `Debug`, and no error quotes it.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Secret {
     metadata: Metadata,
     #[serde(default)]
     data: Texts,
-    /// Only a manifest has this. The API server merges it over `data`.
+    /// The plain-text values, which only a manifest has. The API server merges them over `data`.
     #[serde(default)]
     string_data: Texts,
 }
@@ -36,18 +37,22 @@ impl Secret {
             .map_err(|_| anyhow!("a Secret has a value that is not a string"))
     }
 
+    /// Returns the Secret's UID.
     pub fn uid(&self) -> &str {
         &self.metadata.uid
     }
 
+    /// Returns whether the Secret is marked for deletion.
     pub fn is_deleting(&self) -> bool {
         !self.metadata.deletion_timestamp.is_empty()
     }
 
+    /// Returns the value of an annotation, if the Secret has it.
     pub fn annotation(&self, name: &str) -> Option<&str> {
         self.metadata.annotations.get(name).map(String::as_str)
     }
 
+    /// Returns the decoded value under `key`, or `None` if it is missing or is not valid base64.
     pub fn value(&self, key: &str) -> Option<Vec<u8>> {
         match self.string_data.get(key) {
             Some(text) => Some(text.clone().into()),

@@ -13,19 +13,24 @@ use tokio::sync::{Semaphore, oneshot};
 
 type Waiters<V> = Vec<oneshot::Sender<Result<V, String>>>;
 
-/// At most one read of each key is under way at a time.
+/// A set of reads that callers share. At most one read of each key is under way at a time.
 pub struct SharedReads<K, V> {
-    /// A key is here exactly while a task is serving it.
+    /// The callers who wait for the next read of each key. A key is present exactly while a task is serving it.
     waiting: Mutex<HashMap<K, Waiters<V>>>,
-    places: Semaphore,
+    permits: Semaphore,
 }
 
 impl<K: Clone + Eq + Hash + Send + Sync + 'static, V: Clone + Send + 'static> SharedReads<K, V> {
+    /// Returns an empty set that runs at most this many reads at once, across all keys.
     pub fn new(max_reads_at_once: usize) -> Arc<Self> {
-        Arc::new(Self { waiting: Mutex::default(), places: Semaphore::new(max_reads_at_once) })
+        Arc::new(Self { waiting: Mutex::default(), permits: Semaphore::new(max_reads_at_once) })
     }
 
-    /// Every caller with one key must pass a `read` that does the same thing, and that always ends.
+    /// Returns the result of a read that began after this call. All callers with the same key must pass a `read` that
+    /// does the same thing, and that always ends.
+    ///
+    /// # Errors
+    /// The shared read failed, or the task that ran it was dropped.
     pub async fn read<F: Future<Output = Result<V>> + Send + 'static>(
         self: &Arc<Self>,
         key: K,
@@ -46,14 +51,14 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static, V: Clone + Send + 'static> Sh
 
     async fn serve<F: Future<Output = Result<V>>>(self: Arc<Self>, key: K, read: impl Fn() -> F) {
         loop {
-            let place = self.places.acquire().await;
+            let permit = self.permits.acquire().await;
             let mut waiters = self.waiting().get_mut(&key).map(mem::take).unwrap_or_default();
             waiters.retain(|waiter| !waiter.is_closed());
             if !waiters.is_empty() {
                 let answer = read().await.map_err(|error| format!("{error:#}"));
                 waiters.into_iter().for_each(|waiter| drop(waiter.send(answer.clone())));
             }
-            drop(place);
+            drop(permit);
             let mut waiting = self.waiting();
             if waiting.get(&key).is_none_or(Vec::is_empty) {
                 waiting.remove(&key);

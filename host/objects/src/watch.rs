@@ -1,6 +1,6 @@
 //! A copy of one kind's objects that a watch keeps up to date.
 //!
-//! It can lag the API server by a moment, so nothing may be signed or denied on its strength alone.
+//! The copy can lag the API server by a moment, so nothing may be signed or denied on the copy alone.
 
 use std::collections::BTreeMap;
 use std::pin::pin;
@@ -16,11 +16,11 @@ use serde_json::value::RawValue;
 use crate::List;
 use crate::kubernetes::{Connection, collection, without_body};
 
-/// The API server ends each watch after this long, so one that lasts much longer has lost its connection.
+/// The time after which the API server ends each watch. A watch that lasts much longer has lost its connection.
 const WATCH_TIME: Duration = Duration::from_secs(30);
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 
-/// Holds no list while the watch is down.
+/// The objects of one kind, as a watch last saw them. It holds no list while the watch is down.
 #[derive(Clone, Default)]
 pub struct WatchedList(Arc<Mutex<Option<List>>>);
 
@@ -49,7 +49,8 @@ impl WatchedList {
         let own = watched.clone();
         tokio::spawn(async move {
             loop {
-                // Callers read the API server themselves meanwhile, and so they see any lasting failure.
+                // The error can be dropped: while the watch is down, callers read the API server themselves and so see
+                // any lasting error.
                 own.follow(&api, kind).await.ok();
                 own.set(None);
                 tokio::time::sleep(RETRY_AFTER).await;
@@ -68,7 +69,7 @@ impl WatchedList {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = list;
     }
 
-    /// It returns only with an error.
+    /// Lists the objects and then applies each change to them. This function returns only with an error.
     async fn follow(&self, api: &Connection, kind: Kind) -> Result<()> {
         let (items, mut version) = api.list(kind, None).await?;
         let mut objects = BTreeMap::new();

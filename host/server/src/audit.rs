@@ -18,7 +18,8 @@ const MAX_MESSAGE_BYTES: usize = 1024;
 /// A log line names at most this many finding codes, and this many policies.
 const MAX_NAMES: usize = 16;
 
-/// Ties a reply to its line in the log. It is always our own, so that a caller cannot choose what is logged.
+/// The ID that ties a reply to its line in the log. The service always generates it, so that a caller cannot choose
+/// what is logged.
 #[derive(Clone, Copy, Default)]
 pub struct RequestId(u64);
 
@@ -34,15 +35,17 @@ impl fmt::Display for RequestId {
     }
 }
 
-/// Why something was refused, as an operator needs it the next day. Neither part can hold a prompt.
+/// The details that an operator needs in order to understand a refusal later. Neither field can hold a prompt.
 #[derive(Clone, Debug, Default)]
 pub struct RefusalDetails {
+    /// The codes of the findings.
     pub codes: Vec<&'static str>,
+    /// The names of the policies that were involved.
     pub policies: Vec<String>,
 }
 
 impl From<&Denial> for RefusalDetails {
-    /// Names the policies that are at fault or, if none is, those that select the run.
+    /// Names the policies that the findings point at or, if they point at none, the policies that select the run.
     fn from(denial: &Denial) -> Self {
         let is_policy =
             |object: &&celln_authz::ObjectKey| object.kind == Kind::CellnExecutionPolicy;
@@ -59,22 +62,27 @@ impl From<&Denial> for RefusalDetails {
     }
 }
 
-/// What has been learnt about a request.
+/// What an endpoint has learnt about a request, for the request's line in the log.
 #[derive(Default)]
 pub struct Audit {
     request_id: RequestId,
-    /// The webhook denies an object inside a successful reply. These say so, and why.
+    /// The reason why the webhook denied an object. It is recorded here because that reply has a successful status.
     pub denied: Option<&'static str>,
+    /// The message that goes with `denied`.
     pub message: Option<String>,
+    /// The findings and policies that go with `denied`.
     pub grounds: Option<Box<RefusalDetails>>,
     /// The object that the webhook was asked about.
     pub object: Option<String>,
     unverified_run: Option<String>,
     verified: Option<Verified>,
-    /// A short word for how it ended, such as `duplicate` or `timeout`.
+    /// A short word for how the request ended, such as `duplicate` or `timeout`.
     pub outcome: Option<&'static str>,
+    /// The HTTP status with which the provider turned down a model call.
     pub provider_status: Option<u16>,
+    /// The output tokens that were reserved for a model call.
     pub reserved_tokens: Option<u64>,
+    /// The output tokens that the provider reported.
     pub observed_tokens: Option<u64>,
 }
 
@@ -92,7 +100,8 @@ impl Audit {
         }
     }
 
-    /// For a refusal that comes before the signature holds, when the names are anyone's claim.
+    /// Records the run that an unverified decision names. This is for a refusal that comes before the signature is
+    /// verified, when anyone could have written the names.
     pub fn claimed(&mut self, decision: &str) {
         #[derive(Deserialize)]
         struct Claim {
@@ -108,7 +117,7 @@ impl Audit {
             .for_each(|Claim { run }| self.claimed_names(&run.namespace, &run.name));
     }
 
-    /// Likewise, for a body that has a `decision`.
+    /// Records the unverified run that is named by the `decision` member of a request body.
     pub fn claimed_within(&mut self, body: &[u8]) {
         #[derive(Deserialize)]
         struct Body<'a> {
@@ -120,11 +129,13 @@ impl Audit {
             .for_each(|Body { decision }| self.claimed(decision.get()));
     }
 
+    /// Records a run's unverified namespace and name, cut to a bounded length.
     pub fn claimed_names(&mut self, namespace: &str, name: &str) {
         let cut = |name: &str| name[..name.floor_char_boundary(MAX_CLAIM_BYTES)].to_owned();
         self.unverified_run = Some(format!("{}/{}", cut(namespace), cut(name)));
     }
 
+    /// Records the run and digest of a verified decision, in place of any unverified names.
     pub fn verified(&mut self, Decision { run, digest, .. }: &Decision) {
         self.unverified_run = None;
         self.verified = Some(Verified {
@@ -143,13 +154,13 @@ impl Audit {
         component: &str,
     ) {
         let verified = self.verified.as_ref();
-        let grounds =
+        let details =
             refusal.and_then(|refusal| refusal.grounds.as_deref()).or(self.grounds.as_deref());
         let message = refusal.map(|refusal| &refusal.error).or(self.message.as_ref());
         let message =
             message.map(|text| text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)].to_owned());
-        let findings = grounds.and_then(|grounds| distinct(&grounds.codes));
-        let policies = grounds.and_then(|grounds| distinct(&grounds.policies));
+        let findings = details.and_then(|details| distinct(&details.codes));
+        let policies = details.and_then(|details| distinct(&details.policies));
         macro_rules! line {
             ($level:expr, $event:literal) => {
                 tracing::event!(

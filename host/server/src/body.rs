@@ -8,22 +8,25 @@ use hyper::body::Body;
 
 use crate::fair_share::{FairShare, Share, Tenant};
 
-/// A tenant with no more than this in memory can always have a call of the largest size.
+/// The number of bytes up to which a tenant may use the reserve. It is enough for one call of the largest size.
 const LITTLE_BYTES: usize = 1 << 20;
-/// An answer this small is counted with its call's slot. Some providers send white space for minutes
-/// before the answer, and those calls should not hold room meanwhile.
+/// The size up to which an answer takes no room, because its call's slot already bounds it. Some providers send white
+/// space for minutes before the answer, and those calls should not hold room meanwhile.
 const UNCOUNTED_ANSWER_BYTES: usize = 16 << 10;
 
+/// The process's budget of memory for HTTP bodies.
 pub struct Buffers {
-    /// For callers with the transport token, so that no crowd of tenants leaves none for a close.
+    /// The room for callers with the transport token. It is separate, so that tenants cannot crowd out a close.
     controller: Arc<FairShare>,
     tenants: Arc<FairShare>,
 }
 
-/// Whose room a body takes.
+/// The party whose share of the budget a body counts against.
 #[derive(Clone, Copy)]
 pub enum Sender<'a> {
+    /// A caller that has the transport token.
     Controller,
+    /// A tenant, whose room is shared fairly with the other tenants.
     Tenant(&'a Tenant),
 }
 
@@ -33,19 +36,23 @@ pub struct Buffer {
     _share: Share,
 }
 
+/// The reason why a body was not read.
 pub enum Unread<E> {
+    /// The body is over its size limit.
     TooLarge,
     /// The sender, or the whole process, holds as many bytes as it may.
     NoRoom,
+    /// The stream of the body failed with this error.
     Failed(E),
 }
 
 impl Buffers {
-    /// For a service whose callers all have the transport token.
+    /// Returns the budget for a service whose callers all have the transport token.
     pub fn new(bytes: usize) -> Self {
         Self::divided(bytes, 0)
     }
 
+    /// Returns a budget of which tenants share seven eighths. The rest is for callers with the transport token.
     pub fn with_tenants(bytes: usize) -> Self {
         Self::divided(bytes, bytes / 8 * 7)
     }
@@ -57,7 +64,7 @@ impl Buffers {
         }
     }
 
-    /// An empty share, and the most that its sender's requests may hold.
+    /// Returns an empty share, and the most bytes that the sender's requests may hold together.
     fn share(&self, sender: Sender<'_>) -> (Share, usize) {
         match sender {
             Sender::Controller => {
@@ -67,14 +74,18 @@ impl Buffers {
         }
     }
 
-    /// Room is taken as bytes arrive, so announcing a large body reserves nothing.
+    /// Reads a request's body. Room is taken as bytes arrive, so announcing a large body reserves nothing.
+    ///
+    /// # Errors
+    /// The body is over `limit`, the sender has no room for it, or its stream fails.
     pub async fn read<B: Body<Data = Bytes> + Unpin>(
         &self,
         mut body: B,
         limit: usize,
         sender: Sender<'_>,
     ) -> Result<Buffer, Unread<B::Error>> {
-        let ((mut share, most), mut bytes) = (self.share(sender), Vec::new());
+        let (mut share, most) = self.share(sender);
+        let mut bytes = Vec::new();
         while let Some(chunk) = next_chunk(&mut body, bytes.len(), limit).await? {
             share.grow(chunk.len(), most).map_err(|_| Unread::NoRoom)?;
             append(&mut bytes, &chunk, &body);
@@ -82,16 +93,22 @@ impl Buffers {
         Ok(Buffer::new(bytes, share))
     }
 
-    /// An answer is paid for, so it waits for room, and may use more of it than requests may. It takes all
-    /// that it could need at once, or answers that each had a part could wait for each other.
+    /// Reads a provider's answer. The answer is already paid for, so this waits for room and may use more than a
+    /// request may. All the room that could be needed is taken at once, because answers that each held a part could
+    /// wait for each other for ever.
+    ///
+    /// # Errors
+    /// The answer is over `limit`, is larger than a tenant may ever hold, or its stream fails.
     pub async fn read_answer<B: Body<Data = Bytes> + Unpin>(
         &self,
         mut body: B,
         limit: usize,
         tenant: &Tenant,
     ) -> Result<Buffer, Unread<B::Error>> {
-        let (mut share, most) = (self.tenants.share(tenant), self.tenants.capacity() / 8 * 7);
-        let (mut bytes, mut room) = (Vec::new(), UNCOUNTED_ANSWER_BYTES);
+        let mut share = self.tenants.share(tenant);
+        let most = self.tenants.capacity() / 8 * 7;
+        let mut bytes = Vec::new();
+        let mut room = UNCOUNTED_ANSWER_BYTES;
         while let Some(chunk) = next_chunk(&mut body, bytes.len(), limit).await? {
             let length = bytes.len() + chunk.len();
             if length > room {
@@ -108,7 +125,7 @@ impl Buffers {
         Ok(Buffer::new(bytes, share))
     }
 
-    /// Counts bytes that are already in memory. None if the tenant has no room.
+    /// Counts bytes that are already in memory against a tenant's share. Returns `None` if the tenant has no room.
     pub fn hold(&self, bytes: Bytes, tenant: &Tenant) -> Option<Bytes> {
         let (mut share, most) = self.share(Sender::Tenant(tenant));
         share.grow(bytes.len(), most).ok()?;
@@ -116,7 +133,7 @@ impl Buffers {
     }
 }
 
-/// The next piece of a body of which `length` bytes have been read.
+/// Returns the next piece of a body of which `length` bytes have been read, or `None` at its end.
 pub async fn next_chunk<B: Body<Data = Bytes> + Unpin>(
     body: &mut B,
     length: usize,
@@ -130,7 +147,8 @@ pub async fn next_chunk<B: Body<Data = Bytes> + Unpin>(
     if length + chunk.len() > limit { Err(Unread::TooLarge) } else { Ok(Some(chunk)) }
 }
 
-/// Growing by doubling would leave up to twice the counted bytes in use, so a known length is used.
+/// Appends a chunk, and reserves the exact length if that is known. Growing by doubling would use up to twice the bytes
+/// that are counted.
 fn append(bytes: &mut Vec<u8>, chunk: &[u8], rest: &impl Body) {
     if let Some(rest) = rest.size_hint().exact() {
         bytes.reserve_exact(chunk.len() + rest as usize);

@@ -16,11 +16,12 @@ use tokio_util::io::InspectReader;
 use tokio_util::sync::CancellationToken;
 
 const MAX_HEADER_BYTES: usize = 64 << 10;
-/// A caller has this long for its handshake, and for the headers of each request once they have begun.
+/// The time that a caller has for its handshake, and for the headers of each request once they have begun.
 pub const HEADER_TIME: Duration = Duration::from_secs(5);
-/// Go keeps an idle connection for 90 seconds and curl for 118. If we closed first, a request could be lost.
+/// How long an idle connection stays open. Go keeps one for 90 seconds and curl for 118, and a request could be lost if
+/// we closed first.
 const IDLE_TIME: Duration = Duration::from_secs(130);
-/// A caller that stops reading must not keep its connection and its answer's memory.
+/// How long a write may stall. A caller that stops reading must not keep its connection and its answer's memory.
 const WRITE_STALL_TIME: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy)]
@@ -31,9 +32,9 @@ enum Phase {
 }
 
 impl Phase {
-    /// How long to wait before looking again, or None if the caller's time is up. When connections are running
-    /// out, idle ones make way.
-    fn patience(self, is_crowded: bool) -> Option<Duration> {
+    /// Returns how long to wait before checking again, or `None` if the caller's time is up. When connections are
+    /// running out, idle ones get less time.
+    fn next_check(self, is_crowded: bool) -> Option<Duration> {
         let left = match self {
             Self::Handling => HEADER_TIME,
             Self::Idle { since } if !is_crowded => IDLE_TIME.checked_sub(since.elapsed())?,
@@ -63,7 +64,8 @@ pub async fn serve(
     let router = TowerToHyperService::new(router);
     let service = service_fn(|request| {
         *lock(&phase) = Phase::Handling;
-        let (reply, phase) = (router.call(request), Arc::clone(&phase));
+        let reply = router.call(request);
+        let phase = Arc::clone(&phase);
         async move {
             let reply = reply.await;
             *lock(&phase) = Phase::Idle { since: Instant::now() };
@@ -77,8 +79,8 @@ pub async fn serve(
     let mut is_closing = false;
     loop {
         let current = *lock(&phase);
-        let patience = match (current.patience(is_crowded()), current) {
-            (Some(patience), _) => patience,
+        let next_check = match (current.next_check(is_crowded()), current) {
+            (Some(next_check), _) => next_check,
             (None, Phase::ReadingHeaders { .. }) => return,
             // The last answer may still be on its way, and a graceful shutdown lets it finish.
             (None, _) => {
@@ -87,9 +89,9 @@ pub async fn serve(
             }
         };
         tokio::select! {
-            // A connection that breaks is its caller's affair.
+            // A broken connection is not the service's fault, so its error is not logged.
             _ = &mut connection => return,
-            () = sleep(patience) => {}
+            () = sleep(next_check) => {}
             () = stopping.cancelled(), if !is_closing => {
                 is_closing = true;
                 connection.as_mut().graceful_shutdown();

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use crate::watched::{Snapshot, log_reloaded};
 use crate::{Server, Service, Watcher, client_config, read_secret};
 
+/// The settings that say where a service keeps its state.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct StoreSettings {
@@ -24,6 +25,9 @@ pub struct StoreSettings {
 
 impl StoreSettings {
     /// Opens a service's store with `open`. The server then calls [`Service::reconnect`] when the URL changes.
+    ///
+    /// # Errors
+    /// The settings name no store or two, a file that they name cannot be used, or `open` fails.
     pub fn open<T>(
         &self,
         server: &mut Server,
@@ -44,7 +48,10 @@ impl StoreSettings {
         })
     }
 
-    /// For a command that works beside the service.
+    /// Returns the store's location, for a command that works beside the service.
+    ///
+    /// # Errors
+    /// The settings name no store or two, or a file that they name cannot be used.
     pub fn location(&self) -> Result<Location> {
         self.location_in(&mut Watcher::default())
     }
@@ -71,16 +78,17 @@ pub struct WatchedDatabase {
 type Fingerprint = Option<(String, Snapshot)>;
 
 impl WatchedDatabase {
-    /// After an error the service still uses the old URL, and the next call tries the new one again.
+    /// Moves the service to the URL in the file, if the URL or its TLS files have changed. After an error the service
+    /// still uses the old URL, and the next call tries the new one again.
     pub async fn refresh(&mut self, service: &impl Service) -> Result<()> {
         let location = postgres(&self.url_file, self.tls.clone())?;
-        let wanted = fingerprint(&location);
-        if wanted != self.in_force {
+        let latest = fingerprint(&location);
+        if latest != self.in_force {
             service
                 .reconnect(location)
                 .await
                 .context("`databaseUrlFile`: cannot use the new URL")?;
-            self.in_force = wanted;
+            self.in_force = latest;
             log_reloaded(&self.url_file);
         }
         Ok(())

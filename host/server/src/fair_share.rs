@@ -8,11 +8,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Notify;
 
+/// The name under which a tenant's use is counted, which is its namespace.
 pub type Tenant = Arc<str>;
 
+/// A pool of a scarce resource that tenants share.
 pub struct FairShare {
     capacity: usize,
-    /// This much is kept for tenants that hold at most `little`.
+    /// The amount that is kept for tenants that hold at most `little`.
     reserve: usize,
     little: usize,
     held: Mutex<Held>,
@@ -25,9 +27,12 @@ struct Held {
     by_tenant: HashMap<Tenant, usize>,
 }
 
+/// The reason why a share cannot grow.
 #[derive(Debug, PartialEq)]
 pub enum Full {
+    /// The pool does not have that much left.
     ForEveryone,
+    /// The tenant is at its limit, or what is left is kept for tenants that hold less.
     ForTenant,
 }
 
@@ -39,15 +44,17 @@ pub struct Share {
 }
 
 impl FairShare {
+    /// Returns an unused pool, whose last `reserve` units go only to tenants that hold at most `little`.
     pub fn new(capacity: usize, reserve: usize, little: usize) -> Arc<Self> {
         Arc::new(Self { capacity, reserve, little, held: Mutex::default(), freed: Notify::new() })
     }
 
+    /// Returns the size of the whole pool.
     pub fn capacity(&self) -> usize {
         self.capacity
     }
 
-    /// A share of nothing yet.
+    /// Returns an empty share for a tenant.
     pub fn share(self: &Arc<Self>, tenant: &Tenant) -> Share {
         Share { pool: Arc::clone(self), tenant: Arc::clone(tenant), amount: 0 }
     }
@@ -58,17 +65,22 @@ impl FairShare {
 }
 
 impl Share {
-    /// `tenant_limit` bounds all of the tenant's shares together. If it is the whole pool, nothing is kept
-    /// back from the tenant.
+    /// Adds `more` to the share. `tenant_limit` bounds all of the tenant's shares together. If that limit is the whole
+    /// pool, the tenant may also use the reserve.
+    ///
+    /// # Errors
+    /// The pool has too little left, or the tenant may not have that much of it.
     pub fn grow(&mut self, more: usize, tenant_limit: usize) -> Result<(), Full> {
-        let (pool, mut held) = (&self.pool, self.pool.held());
+        let pool = &self.pool;
+        let mut held = self.pool.held();
         let free = pool.capacity - held.total;
         let left = free.checked_sub(more).ok_or(Full::ForEveryone)?;
         let own = held.by_tenant.get(&self.tenant).unwrap_or(&0) + more;
         let is_above_equal_part = (own - more) * held.by_tenant.len() > held.total;
         let must_leave = match own {
             _ if own <= pool.little || tenant_limit == pool.capacity => 0,
-            // What such a tenant gives back then goes to the others, until all hold the same.
+            // A tenant with more than an equal part must leave more free. What it gives back then goes to the others,
+            // until all hold the same.
             _ if is_above_equal_part => pool.reserve + pool.reserve / 4,
             _ => pool.reserve,
         };
@@ -95,6 +107,7 @@ impl Share {
         }
     }
 
+    /// Gives back whatever the share holds above `amount`.
     pub fn shrink_to(&mut self, amount: usize) {
         let less = self.amount.saturating_sub(amount);
         if less == 0 {

@@ -19,6 +19,7 @@ const PUBLISHED_KEYS: [&str; 4] = [
     "feec117784c238373562b8817c8deb1c110fe2088f7e6fd3d34705799923ebb5",
 ];
 
+/// The settings that say whose credentials a service trusts.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TrustSettings {
@@ -28,13 +29,19 @@ pub struct TrustSettings {
     issuer: Option<String>,
 }
 
+/// A verifier whose keys follow the `verificationKeysFile`.
 pub struct TrustedKeys {
+    /// The verifier, which holds the last good set of keys.
     pub verifier: Verifier,
-    /// Loading puts the keys into `verifier`, so there is no value to hold here.
+    /// The watch on the file. Loading puts the keys into `verifier`, so the watch holds no value.
     file: Watched<()>,
 }
 
 impl TrustedKeys {
+    /// Loads the keys, and has `files` load them again when their file changes.
+    ///
+    /// # Errors
+    /// `issuer` is not the contract's, or the file is unreadable, is malformed or holds a published test key.
     pub fn watch(
         settings: &TrustSettings,
         component: &Component,
@@ -52,13 +59,19 @@ impl TrustedKeys {
         Ok(Self { verifier, file })
     }
 
-    /// Reads the file again. After an error the old keys are still in force.
+    /// Reads the file again.
+    ///
+    /// # Errors
+    /// The file is unreadable, is malformed or holds a published test key. The old keys then stay in force.
     pub fn refresh(&self) -> Result<()> {
         self.file.refresh()
     }
 }
 
-/// Also checks that the key set is well formed.
+/// Checks that a key set is well formed and holds no published test key.
+///
+/// # Errors
+/// The set is malformed, holds a published test key, or the component gave no verdict.
 pub fn refuse_published(jwks: &[u8], component: &Component) -> Result<()> {
     match component
         .check_keys(jwks)?

@@ -3,6 +3,9 @@
 //! A service reads its settings with [`run`], builds a [`Server`], implements [`Service`], and gives its
 //! endpoints to [`Server::serve`]. The rules themselves are never here: they are all in the component.
 
+#![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
+#![deny(missing_docs, clippy::missing_errors_doc)]
+
 mod audit;
 mod body;
 mod connection;

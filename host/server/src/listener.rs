@@ -20,16 +20,16 @@ use crate::connection::{self, HEADER_TIME};
 use crate::{ServerSettings, Watched, Watcher, tls};
 
 const MAX_CONNECTIONS: usize = 8192;
-/// With fewer free connections than this, idle ones are closed early.
+/// The number of free connections below which idle ones are closed early.
 const FEW_CONNECTIONS: usize = 1024;
-/// This is above the longest that a request can take.
+/// How long a shutdown waits for requests, which is longer than any request can take.
 const DRAIN_TIME: Duration = Duration::from_secs(190);
 
 pub struct Listener {
     address: Address,
     tls: Option<Watched<TlsAcceptor>>,
     shutdown_delay: Duration,
-    /// It is cancelled at SIGTERM, while the listener is still open.
+    /// A token that is cancelled at SIGTERM, while the listener is still open.
     pub leaving: CancellationToken,
 }
 
@@ -111,8 +111,8 @@ impl Listener {
         tasks: &TaskTracker,
         stopping: &CancellationToken,
     ) {
-        let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        while let Ok(place) = Arc::clone(&room).acquire_owned().await {
+        let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        while let Ok(permit) = Arc::clone(&permits).acquire_owned().await {
             let stream = match listener.accept().await {
                 Ok((stream, _)) => stream,
                 Err(error) => {
@@ -125,7 +125,7 @@ impl Listener {
             let tls = self.tls.as_ref().map(Watched::get);
             let router = router.clone();
             let stopping = stopping.clone();
-            let is_crowded = move || place.semaphore().available_permits() < FEW_CONNECTIONS;
+            let is_crowded = move || permit.semaphore().available_permits() < FEW_CONNECTIONS;
             tasks.spawn(async move {
                 let Some(tls) = tls else {
                     return connection::serve(stream, router, stopping, is_crowded).await;

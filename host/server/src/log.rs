@@ -13,7 +13,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-/// About 4 MB of lines.
+/// The length of the queue, which holds about 4 MB when it is full.
 const MAX_WAITING_LINES: usize = 8192;
 const MAX_LINES_IN_ONE_WRITE: usize = 256;
 const FLUSH_TIME: Duration = Duration::from_secs(1);
@@ -23,23 +23,30 @@ static DROPPED: LazyLock<Counter> = LazyLock::new(Counter::default);
 
 enum Message {
     Line(Vec<u8>),
-    /// Its sender is dropped once the lines before it are written.
+    /// A request to signal, by dropping this sender, that the lines before it are written.
     Flush(SyncSender<()>),
 }
 
-/// Call it once, before serving.
+/// Starts the thread that writes the log. Call this once, before serving.
+///
+/// # Panics
+/// The thread cannot be started, or logging has been started already.
 pub fn start_logging() {
     let (queue, messages) = mpsc::sync_channel(MAX_WAITING_LINES);
     QUEUE.get_or_init(|| queue);
     let writer = thread::Builder::new().name("log".into()).spawn(move || write_lines(&messages));
+    #[expect(
+        clippy::expect_used,
+        reason = "A service must not run without its audit log, and it has not begun to serve."
+    )]
     writer.expect("a thread can be started");
-    // A dependency's own events could hold a header or an object's body.
+    // Only our own events are logged, because a dependency's could hold a header or an object's body.
     let ours = Targets::new().with_target("celln_authz", Level::INFO);
     let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false);
     tracing_subscriber::registry().with(lines.with_writer(|| Queued)).with(ours).init();
 }
 
-/// Waits for the lines so far to be written, but not for long.
+/// Waits up to a second for the lines so far to be written.
 pub fn flush() {
     let (signal, written) = mpsc::sync_channel(0);
     if QUEUE.get().is_some_and(|queue| queue.try_send(Message::Flush(signal)).is_ok()) {
@@ -57,7 +64,9 @@ pub fn register(registry: &mut Registry) {
 
 fn write_lines(messages: &Receiver<Message>) {
     while let Ok(first) = messages.recv() {
-        let (mut text, mut lines, mut signals) = (Vec::new(), 0, Vec::new());
+        let mut text = Vec::new();
+        let mut lines = 0;
+        let mut signals = Vec::new();
         for message in iter::once(first).chain(messages.try_iter()).take(MAX_LINES_IN_ONE_WRITE) {
             match message {
                 Message::Line(line) => {
@@ -73,7 +82,7 @@ fn write_lines(messages: &Receiver<Message>) {
     }
 }
 
-/// The formatter hands over each line in one write.
+/// A writer that puts each write on the queue. The formatter hands over each line in one write.
 struct Queued;
 
 impl Write for Queued {

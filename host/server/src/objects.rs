@@ -8,6 +8,7 @@ use celln_authz_objects::{Folder, Kubernetes, Source};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+/// The settings that say where a service reads its objects.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ObjectSettings {
@@ -19,6 +20,11 @@ pub struct ObjectSettings {
 }
 
 impl ObjectSettings {
+    /// Returns the source of objects that the settings name.
+    ///
+    /// # Errors
+    /// Both settings are given, `objectsDir` is not a folder, the kubeconfig cannot be used, or neither setting is
+    /// given outside a pod.
     pub async fn connect(&self, dialect: Dialect) -> Result<Source> {
         match (&self.objects_dir, &self.kubeconfig) {
             (Some(_), Some(_)) => bail!("`objectsDir` and `kubeconfig` cannot both be set"),

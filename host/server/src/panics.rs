@@ -5,11 +5,12 @@ use std::{panic, process};
 
 use crate::log;
 
-/// `EX_SOFTWARE` of sysexits.h.
+/// The exit status after a panic, which is `EX_SOFTWARE` in sysexits.h.
 const EXIT_STATUS: i32 = 70;
 
 tokio::task_local!(static IN_REQUEST: ());
 
+/// Installs a hook that logs where a panic happened, and exits unless the panic was inside a request.
 pub fn exit_on_panic() {
     panic::set_hook(Box::new(|panic| {
         // The message could hold a prompt or a key, so only the place is logged.
@@ -21,7 +22,7 @@ pub fn exit_on_panic() {
     }));
 }
 
-/// Tasks that the request spawns are not part of it.
+/// Marks a future as a request, so that its panic does not end the process. Tasks that it spawns are not marked.
 pub fn in_request<F: Future>(request: F) -> impl Future<Output = F::Output> {
     IN_REQUEST.scope((), request)
 }
@@ -58,7 +59,7 @@ mod tests {
         }
     }
 
-    /// It runs itself again as a process of its own for each case.
+    /// The test runs itself again in a separate process for each case.
     #[tokio::test]
     async fn only_a_requests_panic_is_survived() {
         if let (Ok(place), Ok(folder)) = (env::var("PANIC_IN"), env::var("STATE_DIR")) {

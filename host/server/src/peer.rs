@@ -9,15 +9,20 @@ use url::Host;
 
 use crate::{Watcher, client_config};
 
+/// The URL of another service, and a client that can be trusted with a token for it.
 pub struct Peer {
-    /// It uses no proxy, follows no redirect and never sends a request twice.
+    /// A client that uses no proxy, follows no redirect and never sends a request twice.
     pub client: Client,
-    /// It has no slash at its end.
+    /// The service's base URL, without a trailing slash.
     pub url: String,
 }
 
 impl Peer {
-    /// Each value comes with the name of its setting, for errors.
+    /// Checks the URL and builds the client. Each value comes with the name of its setting, which errors quote.
+    ///
+    /// # Errors
+    /// The URL is neither HTTPS nor HTTP on loopback, or has a user, query or fragment, or the file of authorities
+    /// cannot be used.
     pub fn new(
         (url_key, url): (&str, &str),
         (authority_key, authority): (&'static str, Option<&Path>),
@@ -32,10 +37,11 @@ impl Peer {
     }
 }
 
-/// This is below the idle time of common servers, so a pooled connection is seldom found closed.
+/// How long a client keeps an idle connection. This is below the idle time of common servers, so a pooled connection is
+/// seldom found closed.
 pub const IDLE_TIME: Duration = Duration::from_secs(4);
 
-/// It goes only where it is told to, and sends a request once.
+/// Starts to build a client that connects only to the URL that it is given, and sends each request once.
 fn direct_client(tls: rustls::ClientConfig) -> reqwest::ClientBuilder {
     Client::builder()
         .tls_backend_preconfigured(tls)

@@ -17,29 +17,32 @@ use tokio::task::block_in_place;
 
 const MAX_NAMESPACES: usize = 4096;
 
+/// A cache of the last list of policies that was read.
 pub struct Policies {
     last: Mutex<Option<Arc<Outlined>>>,
     unreadable: Gauge,
 }
 
+/// One list of policies, with the outline of each and what has been worked out from the outlines.
 pub struct Outlined {
     list: List,
-    /// An outline is a policy with only its selector. It is empty for a malformed policy.
+    /// The outline of each policy, which is the policy with only its selector. A malformed policy's is empty.
     outlines: Vec<Vec<u8>>,
-    /// Positions in the list, by a Namespace's JSON.
+    /// The positions of the policies that matter to a namespace, keyed by the Namespace's JSON.
     relevant: Cache<Vec<u8>, Arc<[u32]>>,
     selectors: OnceLock<Selectors>,
 }
 
 #[derive(Default)]
 struct Selectors {
-    /// Each comes with its policy's position in the list.
+    /// Each valid selection, with its policy's position in the list.
     valid: Vec<(Selection, usize)>,
     /// The names of the policies that are malformed or have an invalid selector.
     unreadable: Vec<String>,
 }
 
 impl Policies {
+    /// Returns an empty cache, and registers its metric of unreadable policies.
     pub fn new(registry: &mut Registry) -> Self {
         let unreadable = Gauge::default();
         let help = "Policies that are malformed or have an invalid selector. One is enough to refuse every run";
@@ -47,7 +50,10 @@ impl Policies {
         Self { last: Mutex::default(), unreadable }
     }
 
-    /// Updates the metric. It logs their names when the number of unreadable ones changes.
+    /// Updates the metric of unreadable policies, and logs their names when their number changes.
+    ///
+    /// # Errors
+    /// The component cannot survey the policies.
     pub fn measure(&self, outlined: &Outlined, component: &Component) -> Result<()> {
         let names = &block_in_place(|| outlined.selectors(component))?.unreadable;
         let count = i64::try_from(names.len())?;
@@ -57,12 +63,15 @@ impl Policies {
         Ok(())
     }
 
-    /// No verdict may rest on this alone, since it can be of any age.
+    /// Returns the last list that was read. It can be of any age, so no verdict may rest on it alone.
     pub async fn remembered(&self) -> Option<Arc<Outlined>> {
         self.last.lock().await.clone()
     }
 
     /// Lists the policies as they are now.
+    ///
+    /// # Errors
+    /// The policies cannot be listed.
     pub async fn read(&self, reader: &Reader<'_>, component: &Component) -> Result<Arc<Outlined>> {
         let list = reader.list(Kind::CellnExecutionPolicy, None).await?;
         Ok(self.outline(list, component).await)
@@ -97,15 +106,20 @@ impl Policies {
 
 impl Outlined {
     /// Returns the selection and the JSON of each policy that is live and can be read.
+    ///
+    /// # Errors
+    /// The component cannot survey the policies.
     pub fn selections(
         &self,
         component: &Component,
     ) -> Result<impl Iterator<Item = (&Selection, &Vec<u8>)>> {
-        Ok(self
-            .selectors(component)?
-            .valid
-            .iter()
-            .map(|(selection, position)| (selection, &self.list[*position])))
+        #[expect(
+            clippy::indexing_slicing,
+            reason = "`selectors` took each position from this list, which never changes."
+        )]
+        let policy_at = |position: usize| &self.list[position];
+        let valid = &self.selectors(component)?.valid;
+        Ok(valid.iter().map(move |(selection, position)| (selection, policy_at(*position))))
     }
 
     fn selectors(&self, component: &Component) -> Result<&Selectors> {
@@ -116,9 +130,9 @@ impl Outlined {
         let mut selectors = Selectors::default();
         let mut positions = HashMap::new();
         let mut readable = Vec::new();
-        for (position, outline) in self.outlines.iter().enumerate() {
+        for (position, (policy, outline)) in self.list.iter().zip(&self.outlines).enumerate() {
             if outline.is_empty() {
-                selectors.unreadable.push(name_of(&self.list[position]));
+                selectors.unreadable.push(name_of(policy));
             } else {
                 positions.insert(name_of(outline), position);
                 readable.push(outline.clone());
@@ -136,8 +150,8 @@ impl Outlined {
         Ok(self.selectors.get_or_init(|| selectors))
     }
 
-    /// The policies that matter to a namespace. If anything is malformed it is all of them, so that
-    /// resolving finds the fault and reports it.
+    /// Returns the policies that matter to a namespace. If anything is malformed, returns all the policies, so that
+    /// resolving finds what is wrong and reports it.
     pub fn relevant_to(
         &self,
         namespace: &[u8],
@@ -148,11 +162,9 @@ impl Outlined {
             self.relevant.insert(namespace.into(), Arc::clone(&positions));
             Some(positions)
         });
-        match positions {
-            Some(positions) => {
-                positions.iter().map(|position| self.list[*position as usize].clone()).collect()
-            }
-            None => self.list.to_vec(),
-        }
+        let relevant = positions.and_then(|positions| {
+            positions.iter().map(|position| self.list.get(*position as usize).cloned()).collect()
+        });
+        relevant.unwrap_or_else(|| self.list.to_vec())
     }
 }

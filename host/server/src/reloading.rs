@@ -46,7 +46,7 @@ pub fn start(
     });
 }
 
-/// Answers SIGHUP.
+/// Reads the watched files again in answer to SIGHUP, and logs the result.
 pub fn reload(service: &impl Service, files: &Watcher) {
     let mut causes = files.refresh();
     causes.extend(service.reload(causes.is_empty()).err().map(|error| format!("{error:#}")));
@@ -57,7 +57,7 @@ pub fn reload(service: &impl Service, files: &Watcher) {
     }
 }
 
-/// Logs each cause once for as long as it lasts.
+/// The current causes of failed reloads, kept so that each is logged once for as long as it lasts.
 struct Report {
     stale: Gauge,
     causes: Vec<String>,

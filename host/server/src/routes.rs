@@ -20,7 +20,7 @@ use crate::audit::RequestId;
 use crate::metrics::{self, Requests};
 use crate::{Audit, ErrorReply, Service, json_reply};
 
-/// Metrics are most needed in an outage, so they wait only briefly for the store or the API server.
+/// How long a scrape waits for the store or the API server. It is short, since metrics are most needed in an outage.
 const MEASURE_TIME: Duration = Duration::from_secs(1);
 
 pub fn complete<S: Service>(
@@ -79,7 +79,8 @@ pub fn complete<S: Service>(
     }))
 }
 
-/// Anyone may ask, and a probe writes to the store, so those who ask together share one probe.
+/// Returns the route for `/readyz`. Anyone may call it and a probe writes to the store, so concurrent callers share one
+/// probe.
 fn readiness<S: Service>(service: Arc<S>, leaving: CancellationToken) -> MethodRouter {
     let probes = SharedReads::new(1);
     let probe = move || {
@@ -97,7 +98,8 @@ fn readiness<S: Service>(service: Arc<S>, leaving: CancellationToken) -> MethodR
     })
 }
 
-/// A slow measurement goes on after the scrape has stopped waiting, so that the next scrape has its result.
+/// Returns the route for `/metrics`. A slow measurement goes on after the scrape has stopped waiting, so that the next
+/// scrape has its result.
 fn scrape<S: Service>(service: Arc<S>, registry: Registry) -> MethodRouter {
     let registry = Arc::new(registry);
     let measurements = SharedReads::new(1);

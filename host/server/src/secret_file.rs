@@ -9,7 +9,10 @@ use anyhow::{Context, Result, ensure};
 
 const MAX_SECRET_BYTES: u64 = 64 << 10;
 
-/// It stops a byte past the limit, which is enough for the component to refuse the size.
+/// Reads a file, but stops one byte past the limit, which is enough for the component to refuse the size.
+///
+/// # Errors
+/// The file cannot be opened or read.
 pub fn read_up_to(path: &Path, limit: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(4096);
     File::open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
@@ -18,6 +21,9 @@ pub fn read_up_to(path: &Path, limit: usize) -> Result<Vec<u8>> {
 
 /// Returns the text of a file that only its owner may read, without the white space around it. `key` is the
 /// setting that named the file, for the error.
+///
+/// # Errors
+/// The file is unreadable, open to other users, over 64 KiB, empty or not UTF-8.
 pub fn read_secret(key: &str, path: &Path) -> Result<String> {
     read_private(path).with_context(|| format!("`{key}`: cannot use `{}`", path.display()))
 }
@@ -39,7 +45,8 @@ fn read_private(path: &Path) -> Result<String> {
     Ok(text.into())
 }
 
-/// Kubernetes mounts a Secret as root's, and lets a pod that is not root read it through its group.
+/// Returns whether a file's mode keeps other users out. The group may read a file that root owns, because that is how
+/// Kubernetes gives a mounted Secret to a pod that is not root.
 fn is_private(mode: u32, owner: u32, reader: u32) -> bool {
     mode & if owner == 0 && reader != 0 { 0o037 } else { 0o077 } == 0
 }

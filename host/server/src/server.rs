@@ -24,6 +24,7 @@ use crate::listener::Listener;
 use crate::settings::{self, Positive};
 use crate::{Audit, ErrorReply, Watcher, log, metrics, panics, reloading, routes};
 
+/// The settings that every service has.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ServerSettings {
@@ -52,7 +53,7 @@ enum Digests {
     Several(Vec<String>),
 }
 
-/// YAML reads a key with no value as null, and that must not switch the pin off.
+/// Reads a value that must not be null. YAML reads a key with no value as null, and that must not switch the pin off.
 fn present<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Digests>, D::Error> {
     Digests::deserialize(input).map(Some)
 }
@@ -63,28 +64,43 @@ fn default_shutdown_delay() -> u16 {
 
 /// The state of one service.
 pub trait Service: Send + Sync + 'static {
-    /// These are the reasons for what any endpoint may refuse. An empty one is left out of the reply.
+    /// The reason in the reply to a malformed request. Any reason that is empty is left out of its reply.
     const MALFORMED: &str = "";
+    /// The reason in the reply to a request without a valid token.
     const UNAUTHORIZED: &str = "";
+    /// The reason in the reply to a request that meets an outage.
     const UNAVAILABLE: &str = "";
+    /// The size of the largest request body that the service reads.
     const MAX_BODY_BYTES: usize = celln_authz::MAX_DOCUMENT_BYTES;
-    /// A query string is otherwise refused, since a credential in one would end up in logs.
+    /// Whether a query string is ignored. By default it is refused, since a credential in one would end up in logs.
     const IGNORES_QUERY: bool = false;
 
-    /// Answers `/readyz`.
+    /// Checks that the service can do its work, for `/readyz`.
+    ///
+    /// # Errors
+    /// Something that the service depends on is unavailable.
     fn ready(&self) -> impl Future<Output = Result<()>> + Send;
 
-    /// Brings up to date the metrics that are not counted as things happen. A failure leaves their old values.
+    /// Updates the metrics that are not counted as things happen.
+    ///
+    /// # Errors
+    /// The values cannot be read. The metrics then keep their old values.
     fn measure(&self) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
     }
 
     /// Answers SIGHUP, after the watched files have been read again with or without success.
+    ///
+    /// # Errors
+    /// The service cannot reload its own state. The server logs the error and goes on.
     fn reload(&self, _files_are_good: bool) -> Result<()> {
         Ok(())
     }
 
     /// Moves the service's store to a new URL. A service without a store is never asked.
+    ///
+    /// # Errors
+    /// The new URL cannot be used. The old one then stays in use.
     fn reconnect(&self, _location: Location) -> impl Future<Output = Result<()>> + Send {
         async { anyhow::bail!("this service has no store") }
     }
@@ -92,9 +108,11 @@ pub trait Service: Send + Sync + 'static {
 
 /// One request to an endpoint.
 pub struct Exchange {
+    /// The HTTP request.
     pub request: Request,
+    /// The facts that go into the request's line in the log.
     pub audit: Audit,
-    /// It is cancelled when the caller has gone. The endpoint runs to its end all the same.
+    /// A token that is cancelled when the caller has gone. The endpoint still runs to its end.
     pub caller_left: CancellationToken,
 }
 
@@ -114,9 +132,11 @@ macro_rules! endpoint {
     };
 }
 
+/// An HTTP server that has been configured and is not listening yet.
 pub struct Server {
+    /// The metrics that `/metrics` shows.
     pub registry: Registry,
-    /// Whatever is watched here is checked every second, and on SIGHUP.
+    /// The watched files, which are checked every second and on SIGHUP.
     pub files: Watcher,
     pub(crate) database: Option<WatchedDatabase>,
     listener: Listener,
@@ -125,6 +145,11 @@ pub struct Server {
 }
 
 impl Server {
+    /// Prepares a server from its settings.
+    ///
+    /// # Errors
+    /// `componentSha256` does not list the component, `listen` is invalid, or the TLS files are bad or are missing
+    /// where they are required.
     pub fn new(settings: &ServerSettings, component: &Component) -> Result<Self> {
         let is_pinned = match &settings.component_sha256 {
             None => true,
@@ -182,6 +207,9 @@ impl Server {
     }
 
     /// Serves until SIGTERM or SIGINT, and then waits for the requests in flight.
+    ///
+    /// # Errors
+    /// The address or a signal handler cannot be set up, `announce` fails, or requests outlast the shutdown.
     pub async fn serve<S: Service>(
         self,
         service: Arc<S>,
@@ -198,6 +226,9 @@ impl Server {
 }
 
 /// Reads a configuration file, and runs a service on it.
+///
+/// # Errors
+/// The configuration is unreadable or invalid, the runtime cannot start, or `service` fails.
 pub fn run<Settings: DeserializeOwned + JsonSchema, T, F: Future<Output = Result<T>>>(
     config: &Path,
     service: impl FnOnce(Settings) -> F,

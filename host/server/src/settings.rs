@@ -14,11 +14,15 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-/// Reads a whole configuration. An unknown key is an error.
+/// Reads a whole configuration.
+///
+/// # Errors
+/// The file cannot be read as a map, or a key is unknown, missing or has an invalid value.
 pub fn read<T: DeserializeOwned + JsonSchema>(file: &Path) -> Result<T> {
     let written = read_map(file)?;
     let schema = schema::<T>();
-    let known = Vec::from_iter(schema["properties"].as_object().into_iter().flat_map(Map::keys));
+    let properties = schema.get("properties").and_then(Value::as_object);
+    let known = Vec::from_iter(properties.into_iter().flat_map(Map::keys));
     if let Some(key) = written.keys().find(|key| !known.contains(key)) {
         let is_near = |known: &&&String| {
             strsim::damerau_levenshtein(&known.to_lowercase(), &key.to_lowercase()) <= 2
@@ -35,6 +39,9 @@ pub fn read<T: DeserializeOwned + JsonSchema>(file: &Path) -> Result<T> {
 }
 
 /// Reads only some keys of a service's configuration, for a command that works beside the service.
+///
+/// # Errors
+/// The file cannot be read as a map, or one of `T`'s keys is missing or has an invalid value.
 pub fn read_part<T: DeserializeOwned>(file: &Path) -> Result<T> {
     Ok(naming_the_key(Value::Object(read_map(file)?))?)
 }
@@ -44,12 +51,16 @@ pub fn schema<T: JsonSchema>() -> Value {
     let generator = SchemaSettings::draft07()
         .with(|settings| settings.inline_subschemas = true)
         .into_generator();
-    let mut schema = generator.into_root_schema_for::<T>().to_value();
-    schema["additionalProperties"] = false.into();
-    schema
+    let mut schema = generator.into_root_schema_for::<T>();
+    schema.insert("additionalProperties".into(), false.into());
+    schema.to_value()
 }
 
-/// Starts a type error with its key. Serde loses the key inside a flattened struct, so each of those uses this too.
+/// Deserializes a value, and starts any error with the key that caused it. Serde loses the key inside a flattened
+/// struct, so each flattened field must use this function too.
+///
+/// # Errors
+/// A key is missing or has an invalid value.
 pub fn naming_the_key<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     input: D,
 ) -> Result<T, D::Error> {
@@ -65,7 +76,7 @@ pub fn naming_the_key<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     })
 }
 
-/// A relative path starts from the configuration file's folder, and an empty path counts as none.
+/// Reads the file as a map. A relative path in it starts from the file's own folder, and an empty path is dropped.
 fn read_map(file: &Path) -> Result<Map<String, Value>> {
     ensure!(!file.is_dir(), "`{}` is a folder, not a configuration file", file.display());
     let Value::Object(mut written) = Sources::read(&[file])?.document()? else {
@@ -94,10 +105,12 @@ impl Positive {
         Self(NUMBER)
     }
 
+    /// Returns the number as a count or a size.
     pub fn count(self) -> usize {
         self.0 as usize
     }
 
+    /// Returns the number as seconds that can be added to a Unix time.
     pub fn seconds(self) -> i64 {
         self.0.into()
     }
@@ -111,6 +124,7 @@ impl TryFrom<u32> for Positive {
     }
 }
 
+/// The name of a cluster, which must not be blank.
 #[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct ClusterId(pub String);
@@ -123,6 +137,7 @@ impl TryFrom<String> for ClusterId {
     }
 }
 
+/// The setting that chooses a service's dialect.
 #[derive(Deserialize, JsonSchema)]
 pub struct DialectSetting {
     /// Which rules to apply: `contract-v1`, or `sympozium-0.12` for a cluster whose policies have no `routes`. If it
@@ -133,6 +148,7 @@ pub struct DialectSetting {
 }
 
 impl DialectSetting {
+    /// Returns the component with the configured dialect, or with its own dialect if none is configured.
     pub fn apply(&self, component: &Component) -> Component {
         component.with_dialect(self.dialect.unwrap_or(component.dialect()))
     }

@@ -15,7 +15,8 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::{Watched, Watcher, read_secret};
 
-/// A certificate that does not match its key is refused, so a half-finished renewal leaves the old pair in force.
+/// Builds the listener's TLS acceptor. A certificate that does not match its key is an error, so a half-finished
+/// renewal leaves the old pair in force.
 pub fn acceptor(chain_file: &Path, key_file: &Path) -> Result<TlsAcceptor> {
     let chain = certificates(chain_file).context("`tlsCertificateFile`")?;
     let key = PrivateKeyDer::from_pem_slice(read_secret("tlsKeyFile", key_file)?.as_bytes())
@@ -28,7 +29,11 @@ pub fn acceptor(chain_file: &Path, key_file: &Path) -> Result<TlsAcceptor> {
     Ok(Arc::new(config).into())
 }
 
-/// Trusts the system's authorities, and those in the file that the setting `key` names.
+/// Returns a client configuration that trusts the system's authorities, and those in the file that the setting `key`
+/// names.
+///
+/// # Errors
+/// The file cannot be read, or holds no certificate or an invalid one.
 pub fn client_config(
     key: &'static str,
     authorities: Option<&Path>,
@@ -53,7 +58,7 @@ pub fn client_config(
     Ok(config)
 }
 
-/// Whether a request failed because the server's certificate was not trusted.
+/// Returns whether a request failed because the server's certificate was not trusted.
 pub fn is_certificate_error(error: &(dyn std::error::Error + 'static)) -> bool {
     // An I/O error leaves what it wraps out of its chain of sources.
     let wrapped = error.downcast_ref::<std::io::Error>().and_then(|error| error.get_ref());
@@ -77,7 +82,7 @@ fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
     Ok(certificates)
 }
 
-/// Hands every check to rustls's own verifier, built from the authorities that the file holds now.
+/// A verifier that hands every check to rustls's own, built from the authorities that the file currently holds.
 struct CurrentAuthorities(Watched<Arc<WebPkiServerVerifier>>);
 
 impl fmt::Debug for CurrentAuthorities {

@@ -1,4 +1,4 @@
-//! Bearer tokens. A token file holds one on each line, so that an old and a new one can hold during a rotation.
+//! Bearer tokens. A token file holds one on each line, so that an old and a new token both work during a rotation.
 
 use std::path::Path;
 
@@ -13,7 +13,10 @@ use crate::{Watched, Watcher, read_secret};
 pub struct TransportToken(Watched<Vec<String>>);
 
 impl TransportToken {
-    /// `key` is the setting that named the file.
+    /// Loads the tokens, and follows their file. `key` is the setting that named the file.
+    ///
+    /// # Errors
+    /// [`read_secret`] rejects the file, or a line is a comment or is not printable ASCII.
     pub fn watch(key: &'static str, file: &Path, files: &mut Watcher) -> Result<Self> {
         let file = file.to_owned();
         files
@@ -28,7 +31,8 @@ impl TransportToken {
         self.0.latest();
     }
 
-    /// Digests are compared in constant time, so the time taken reveals neither a token's text nor its length.
+    /// Returns whether the headers carry one of the tokens. Digests are compared in constant time, so the time taken
+    /// reveals neither a token's text nor its length.
     pub fn admits(&self, headers: &HeaderMap) -> bool {
         let Some(presented) = bearer(headers).map(sha256) else { return false };
         let is_among = |digests: &[String]| {
@@ -46,7 +50,10 @@ impl TransportToken {
 pub struct OutgoingToken(Watched<String>);
 
 impl OutgoingToken {
-    /// `key` is the setting that named the file.
+    /// Loads the token, and follows its file. `key` is the setting that named the file.
+    ///
+    /// # Errors
+    /// [`read_secret`] rejects the file, or a line is a comment or is not printable ASCII.
     pub fn watch(key: &'static str, file: &Path, files: &mut Watcher) -> Result<Self> {
         let file = file.to_owned();
         files
@@ -54,6 +61,7 @@ impl OutgoingToken {
             .map(Self)
     }
 
+    /// Returns the token that the file holds at this moment, or the last good one if the file is bad.
     pub fn current(&self) -> String {
         self.0.latest().to_string()
     }
@@ -77,12 +85,13 @@ fn read_tokens(key: &str, file: &Path) -> Result<Vec<String>> {
     Ok(tokens)
 }
 
+/// Returns the bearer token, if the request has exactly one `Authorization` header and it uses that scheme.
 pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) = only_header(headers, header::AUTHORIZATION.as_str())?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then_some(token)
 }
 
-/// None if it is repeated, since two parties might each believe a different one.
+/// Returns a header's value. A repeated header gives `None`, since two parties might each believe a different value.
 pub fn only_header<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h str> {
     let mut values = headers.get_all(name).iter();
     values.next().filter(|_| values.next().is_none())?.to_str().ok()

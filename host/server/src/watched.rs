@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use crate::read_up_to;
 
-/// No reader takes a larger file than this.
+/// The most bytes of a file that are compared. No loader accepts a larger file.
 const MAX_FILE_BYTES: usize = 64 << 20;
 
 /// The last good value that some files gave.
@@ -36,11 +36,15 @@ impl Snapshot {
 }
 
 impl<T> Watched<T> {
+    /// Returns the last good value, without checking the files.
     pub fn get(&self) -> Arc<T> {
         Arc::clone(&self.0.current.read().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// Loads the value again if its files have changed. After an error the old value is still in force.
+    /// Loads the value again if its files have changed.
+    ///
+    /// # Errors
+    /// The changed files cannot be loaded. The old value then stays in force.
     pub fn refresh(&self) -> Result<()> {
         let mut loaded_from = self.0.loaded_from.lock().unwrap_or_else(PoisonError::into_inner);
         let snapshot = Snapshot::of(&self.0.files);
@@ -76,6 +80,9 @@ pub struct Watcher(Vec<Box<dyn Fn() -> Result<()> + Send + Sync>>);
 
 impl Watcher {
     /// Calls `load` now, and again whenever one of the files has changed.
+    ///
+    /// # Errors
+    /// The first call of `load` fails.
     pub fn watch<T: Send + Sync + 'static>(
         &mut self,
         files: Vec<PathBuf>,
@@ -90,7 +97,7 @@ impl Watcher {
         Ok(watched)
     }
 
-    /// One bad file stops no other from being read. Returns the cause of each failure.
+    /// Refreshes every value, even after one has failed, and returns the cause of each error.
     pub(crate) fn refresh(&self) -> Vec<String> {
         self.0
             .iter()

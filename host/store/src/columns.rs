@@ -7,8 +7,11 @@ use anyhow::{Result, bail};
 /// The value of one column in one row, or a parameter of a query.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cell<'a> {
+    /// SQL's `NULL`.
     Null,
+    /// A 64-bit integer.
     Integer(i64),
+    /// A UTF-8 string.
     Text(Cow<'a, str>),
     /// A value of any other type, which only damage or another program can have stored.
     Other,
@@ -29,22 +32,30 @@ impl From<&str> for Cell<'static> {
 /// The cells of a row that have not been read yet.
 pub type Cells = std::iter::Peekable<std::vec::IntoIter<Cell<'static>>>;
 
+/// The description of one column.
 pub struct Column {
+    /// The column's name in SQL.
     pub name: String,
+    /// Whether the column holds text. Otherwise it holds an integer.
     pub is_text: bool,
 }
 
-/// A value that fills one column, or a struct whose fields each do. [`columns!`](crate::columns) declares
-/// such a struct, so none of its fields can be left out of a statement.
+/// A value that fills one column, or a struct whose fields each fill their own. [`columns!`](crate::columns) declares
+/// such a struct, so that none of its fields can be left out of a statement.
 pub trait Columns: Sized + Send + 'static {
-    /// `name` is the name of the field that holds this value.
+    /// Appends this type's columns. `name` is the name of the field that holds the value.
     fn describe(name: &str, columns: &mut Vec<Column>);
 
+    /// Reads a value, taking one cell for each of its columns.
+    ///
+    /// # Errors
+    /// A cell is missing, has the wrong type, or holds a value that this type does not allow.
     fn read(cells: &mut Cells) -> Result<Self>;
 
+    /// Appends one cell for each of the value's columns.
     fn write<'a>(&'a self, cells: &mut Vec<Cell<'a>>);
 
-    /// The names of a struct's columns, for a `SELECT`.
+    /// Returns the names of a struct's columns, separated by commas for a `SELECT`.
     fn names() -> String {
         let mut columns = Vec::new();
         Self::describe("", &mut columns);
@@ -88,7 +99,7 @@ macro_rules! integers {
 }
 integers!(i64, u64, u8);
 
-/// `T` must fill exactly one column.
+/// Stores `None` as `NULL`. `T` must fill exactly one column.
 impl<T: Columns> Columns for Option<T> {
     fn describe(name: &str, columns: &mut Vec<Column>) {
         T::describe(name, columns);
@@ -141,7 +152,7 @@ macro_rules! columns {
     )*};
 }
 
-/// Stores an enum as one of these words.
+/// Stores an enum in a text column, with the given word for each variant.
 #[macro_export]
 macro_rules! text_enum {
     ($type:ident: $($case:ident = $word:literal),* $(,)?) => {

@@ -7,18 +7,18 @@ use tokio::sync::oneshot;
 
 use crate::{Cell, Key, RowRequest, Rows, Table};
 
-/// A migration or a report may have to work through every row.
-pub const LONG_PATIENCE: std::time::Duration = std::time::Duration::from_secs(600);
+/// The time limit for a migration or a report, which may have to work through every row.
+pub const LONG_TIME_LIMIT: std::time::Duration = std::time::Duration::from_secs(600);
 pub const MAX_WAITING: usize = 16_384;
 pub const MAX_BATCH: usize = 512;
 
-/// The error is the cause of an outage, which a whole batch may share.
+/// The channel for a job's result. Its error is the cause of an outage, as text that a whole batch can share.
 pub type Reply<T> = oneshot::Sender<Result<T, String>>;
 pub type Output = Box<dyn Any + Send>;
 pub type Records = Vec<Vec<Cell<'static>>>;
 
 pub struct Operation<R> {
-    pub wanted: RowRequest,
+    pub request: RowRequest,
     pub apply: Box<dyn FnOnce(&mut R) -> Output + Send>,
     pub reply: Reply<Output>,
 }
@@ -36,29 +36,29 @@ pub enum Job<R> {
     Query(Query),
     /// A statement that runs in a transaction of its own. The answer is how many rows it changed.
     Execute(String, Vec<Cell<'static>>, Reply<u64>),
-    /// Commits a write that changes nothing, to learn whether real ones would work.
+    /// A write that changes nothing, which is committed to learn whether real writes would work.
     Probe(Reply<()>),
     PurgeLog(Reply<()>),
 }
 
-/// The keys that any operation of a batch wants in one table.
-pub fn wanted_keys<'b, R>(batch: &'b [Operation<R>], table: &'b Table) -> Vec<&'b Key> {
-    let keys = batch.iter().flat_map(|operation| operation.wanted.keys_in(table));
+/// Returns the keys in one table that any operation of a batch requested, sorted and without repeats.
+pub fn requested_keys<'b, R>(batch: &'b [Operation<R>], table: &'b Table) -> Vec<&'b Key> {
+    let keys = batch.iter().flat_map(|operation| operation.request.keys_in(table));
     BTreeSet::from_iter(keys).into_iter().collect()
 }
 
 /// The results of a batch, which nobody may learn until it has committed.
 pub struct Uncommitted(Vec<(Reply<Output>, Output)>);
 
-/// Runs each operation in turn on the batch's rows. One whose rows cannot be read fails alone.
+/// Runs each operation in turn on the batch's rows. An operation whose rows cannot be read fails alone.
 pub fn apply<R: Rows>(batch: Vec<Operation<R>>, rows: &mut R) -> Uncommitted {
     let mut results = Vec::with_capacity(batch.len());
-    for Operation { mut wanted, apply, reply } in batch {
-        // Its caller has given up, and would be charged for nothing.
+    for Operation { mut request, apply, reply } in batch {
+        // The caller has given up, so running the operation would charge it for nothing.
         if reply.is_closed() {
             continue;
         }
-        match rows.tables().into_iter().try_for_each(|table| table.show(&mut wanted)) {
+        match rows.tables().into_iter().try_for_each(|table| table.show(&mut request)) {
             Ok(()) => results.push((reply, apply(rows))),
             Err(error) => fail([reply], &error),
         }

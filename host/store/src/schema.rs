@@ -4,17 +4,19 @@ use anyhow::{Result, ensure};
 
 use crate::rows::AnyLoaded;
 
-/// The rows that a transaction holds in memory. [`schema!`](crate::schema) writes this.
+/// The rows that a transaction holds in memory. [`schema!`](crate::schema) implements this trait.
 pub trait Rows: Default + Send + 'static {
+    /// The store's name, which is part of its SQLite file name, its version table's name and its lock IDs.
     const NAME: &str;
-    /// Each brings a store from the version before it to its own. Never edit one that was released.
+    /// The SQL scripts that each raise the format version by one. Never edit a script that was released.
     const MIGRATIONS: &[&str];
 
+    /// Returns the loaded rows of every table, always in the same order.
     fn tables(&mut self) -> Vec<&mut dyn AnyLoaded>;
 }
 
-/// Declares a [`Rows`] with a field for each table. The table is called `celln_authz_` and the field's
-/// name, and the number is how many of the row's first columns are its key.
+/// Declares a [`Rows`] with a field for each table. A table's name is `celln_authz_` followed by the field's name, and
+/// the number after `keyed by` says how many of the row's first columns form its key.
 #[macro_export]
 macro_rules! schema {
     ($rows:ident is $name:literal, $migrations:expr; $($table:ident: $row:ty, keyed by $key_length:literal;)*) => {
@@ -46,9 +48,9 @@ macro_rules! schema {
 /// What opening a store may do to it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
-    /// Create and migrate it as needed.
+    /// The store is created and migrated as needed.
     Create,
-    /// Use it as it is. A store that has vanished is an outage, and never an empty store.
+    /// The store is used as it is. A store that has vanished counts as an outage, and never as an empty store.
     Existing,
 }
 
@@ -56,9 +58,10 @@ pub fn versions_table<R: Rows>() -> String {
     format!("celln_authz_{}_versions", R::NAME)
 }
 
-/// The SQL that brings a store at `version` up to date, which is empty if it already is.
+/// Returns the SQL that brings a store at `version` up to date. The SQL is empty if the store is up to date already.
 pub fn migration<R: Rows>(version: i64, access: Access) -> Result<String> {
-    let (name, known) = (R::NAME, R::MIGRATIONS.len() as i64);
+    let name = R::NAME;
+    let known = R::MIGRATIONS.len() as i64;
     ensure!(
         version <= known,
         "the {name} has format version {version}, which a newer celln-authz wrote; this one knows version {known}"
@@ -70,6 +73,10 @@ pub fn migration<R: Rows>(version: i64, access: Access) -> Result<String> {
         access == Access::Create,
         "the {name} has format version {version}, not {known}; its service creates and migrates it when it starts"
     );
+    #[expect(
+        clippy::indexing_slicing,
+        reason = "The version is below the number of migrations, as checked above."
+    )]
     let steps = R::MIGRATIONS[usize::try_from(version)?..].concat();
     let versions = versions_table::<R>();
     Ok(format!(

@@ -13,7 +13,7 @@ use rusqlite::types::{Assign, Null, ValueRef};
 use rusqlite::{CachedStatement, Connection, OpenFlags, Params, ToSql, params_from_iter};
 
 use crate::operation::{
-    Job, MAX_BATCH, MAX_WAITING, Operation, Query, Records, answer, apply, fail, wanted_keys,
+    Job, MAX_BATCH, MAX_WAITING, Operation, Query, Records, answer, apply, fail, requested_keys,
 };
 use crate::rows::Status;
 use crate::schema::{Access, migration, versions_table};
@@ -23,7 +23,7 @@ use crate::{Cell, Rows, Table};
 /// How long to wait for another process, such as a `ledger` command, to finish writing.
 const BUSY_TIME: Duration = Duration::from_secs(2);
 const PURGE_TIME: Duration = Duration::from_millis(250);
-/// A disk that is nearly full still takes a smaller write than a usual batch makes.
+/// The size of a probe's write. It is as large as a usual batch, because a nearly full disk still takes small writes.
 const PROBE_BYTES: usize = 64 << 10;
 
 pub struct Sqlite<R> {
@@ -42,7 +42,7 @@ impl<R: Rows> Sqlite<R> {
         })
     }
 
-    /// False if too many jobs are waiting.
+    /// Queues a job, or returns false if too many jobs are waiting.
     pub fn submit(&self, job: Job<R>) -> bool {
         match job {
             Job::Read(_) | Job::Query(_) => self.reads.try_send(job).is_ok(),
@@ -56,9 +56,9 @@ impl<R: Rows> Sqlite<R> {
 struct Worker {
     file: PathBuf,
     flags: OpenFlags,
-    /// It is dropped after an error, which rolls back whatever it had not committed.
+    /// The open connection. It is dropped after an error, which rolls back whatever it had not committed.
     connection: Option<Connection>,
-    /// For each table, in the schema's order.
+    /// The statements for each table, in the schema's order.
     statements: Vec<Statements>,
 }
 
@@ -70,7 +70,8 @@ struct Statements {
 
 impl Statements {
     fn of(table: &Table) -> Self {
-        let (name, columns) = (table.name, names(&table.columns));
+        let name = table.name;
+        let columns = names(&table.columns);
         let is_key =
             each(table.key(), " AND ", |column, position| format!("{column} = ?{position}"));
         let values = each(&table.columns, ", ", |_, position| format!("?{position}"));
@@ -180,7 +181,7 @@ fn load<R: Rows>(
 ) -> Result<R> {
     let mut rows = R::default();
     for (loaded, statements) in rows.tables().into_iter().zip(statements) {
-        let keys = wanted_keys(batch, loaded.table());
+        let keys = requested_keys(batch, loaded.table());
         if !keys.is_empty() {
             let mut select = connection.prepare_cached(&statements.select)?;
             for key in keys {
@@ -198,7 +199,7 @@ fn commit<R: Rows>(connection: &Connection, statements: &[Statements], rows: &mu
         for (status, sql) in
             [(Status::New, &statements.insert), (Status::Changed, &statements.update)]
         {
-            for cells in loaded.rows_that_are(status) {
+            for cells in loaded.rows_with_status(status) {
                 connection.prepare_cached(sql)?.execute(params_from_iter(cells))?;
             }
         }
@@ -216,7 +217,7 @@ fn probe<R: Rows>(connection: &Connection, _: &[Statements]) -> Result<()> {
 }
 
 fn purge_log(connection: &Connection, _: &[Statements]) -> Result<()> {
-    // Every write waits while this does, so a long report by another process must make it give up quickly.
+    // Every write waits during the checkpoint, so it must give up quickly if another process is running a long report.
     connection.busy_timeout(PURGE_TIME)?;
     let was_busy: bool =
         connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
@@ -250,10 +251,11 @@ impl ToSql for Cell<'_> {
     }
 }
 
-/// Checks the store's version, and creates or migrates it if that is allowed. Then it also returns the
-/// connection that did so.
+/// Checks the store's version. With [`Access::Create`], also creates or migrates the store and returns the connection
+/// that did so.
 fn prepare<R: Rows>(file: &Path, access: Access) -> Result<Option<Connection>> {
-    // A connection that can write would tidy the log on closing, even of a store that it refused.
+    // The check uses a read-only connection. A writable one would checkpoint the log on closing, and so change even a
+    // store whose version it had rejected.
     if access == Access::Existing || file.exists() {
         connect::<R>(file, OpenFlags::SQLITE_OPEN_READ_ONLY, access)?;
     }
@@ -261,7 +263,7 @@ fn prepare<R: Rows>(file: &Path, access: Access) -> Result<Option<Connection>> {
         return Ok(None);
     }
     DirBuilder::new().recursive(true).mode(0o700).create(file.parent().context("no folder")?)?;
-    // SQLite gives its log the same mode. A prompt may be among the rows.
+    // Only the owner may read the file, because a row may hold a prompt. SQLite gives its log the same mode.
     if !file.exists() {
         OpenOptions::new().append(true).create(true).mode(0o600).open(file)?;
     }

@@ -7,19 +7,25 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::oneshot;
 
-use crate::operation::{Job, LONG_PATIENCE, Operation, Query, Reply};
+use crate::operation::{Job, LONG_TIME_LIMIT, Operation, Query, Reply};
 use crate::postgres::Postgres;
 use crate::schema::Access;
 use crate::sqlite::Sqlite;
 use crate::{Cell, Columns, Error, RowRequest, Rows};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIME_LIMIT: Duration = Duration::from_secs(5);
 
+/// The database that holds a store.
 pub enum Location {
-    /// SQLite, in this folder.
+    /// An SQLite database in this folder.
     Folder(PathBuf),
-    /// PostgreSQL. The URL may hold a password. `tls` is used unless the URL names its own files.
-    Postgres { url: String, tls: Box<rustls::ClientConfig> },
+    /// A PostgreSQL database.
+    Postgres {
+        /// The connection string, which may hold a password.
+        url: String,
+        /// The TLS configuration, which is used unless the URL names its own files.
+        tls: Box<rustls::ClientConfig>,
+    },
 }
 
 impl Location {
@@ -32,10 +38,10 @@ impl Location {
     }
 }
 
-/// Its async methods need a Tokio runtime.
+/// An open store with the tables of `R`. Its async methods need a Tokio runtime.
 pub struct Store<R: Rows> {
     database: Database<R>,
-    patience: Duration,
+    time_limit: Duration,
 }
 
 enum Database<R: Rows> {
@@ -44,30 +50,41 @@ enum Database<R: Rows> {
 }
 
 impl<R: Rows> Store<R> {
-    /// Creates or migrates the store. One that a newer version wrote is refused and left untouched.
-    /// Every method gives up after 5 seconds.
+    /// Opens the store, and creates or migrates it as needed. Every method of the result gives up after 5 seconds.
+    ///
+    /// # Errors
+    /// The URL or its TLS files are invalid, or the database cannot be opened or migrated. A store that a newer version
+    /// wrote is also an error, and is left untouched.
     pub fn open(location: Location) -> Result<Self> {
-        Self::with(location, Access::Create, PATIENCE)
+        Self::with(location, Access::Create, TIME_LIMIT)
     }
 
-    /// For a command that works beside the service. It creates and migrates nothing, and every method
-    /// gives up after 10 minutes.
+    /// Opens the store for a command that works beside the service, without creating or migrating anything. Every
+    /// method of the result gives up after 10 minutes.
+    ///
+    /// # Errors
+    /// The URL or its TLS files are invalid, the database cannot be opened, or the store is missing or has another
+    /// format version.
     pub fn open_existing(location: Location) -> Result<Self> {
-        Self::with(location, Access::Existing, LONG_PATIENCE)
+        Self::with(location, Access::Existing, LONG_TIME_LIMIT)
     }
 
-    fn with(location: Location, access: Access, patience: Duration) -> Result<Self> {
+    fn with(location: Location, access: Access, time_limit: Duration) -> Result<Self> {
         let database = match location {
             Location::Folder(folder) => Database::Sqlite(Sqlite::open(&folder, access)?),
             Location::Postgres { url, tls } => {
-                Database::Postgres(Postgres::open(&url, *tls, access, patience)?.into())
+                Database::Postgres(Postgres::open(&url, *tls, access, time_limit)?.into())
             }
         };
-        Ok(Self { database, patience })
+        Ok(Self { database, time_limit })
     }
 
-    /// Moves to another PostgreSQL URL, once a connection to it has found this store there. Transactions that are
-    /// under way finish on their old connections. After an error, nothing has changed.
+    /// Moves to another PostgreSQL URL, once a connection to it has found this store there. Transactions that are under
+    /// way finish on their old connections.
+    ///
+    /// # Errors
+    /// Either location is SQLite, or the new URL does not lead to a writable store of this format version. The old URL
+    /// then stays in use.
     pub async fn reconnect(&self, location: Location) -> Result<()> {
         match (&self.database, location) {
             (Database::Postgres(postgres), Location::Postgres { url, tls }) => {
@@ -79,33 +96,50 @@ impl<R: Rows> Store<R> {
 
     /// Empties SQLite's write-ahead log, which still holds old versions of rows after their text is erased.
     /// PostgreSQL's own log and dead rows are its administrator's to remove, so there this does nothing.
+    ///
+    /// # Errors
+    /// The store is unavailable, or a reader is still using the log.
     pub async fn purge_log(&self) -> Result<(), Error> {
         self.submit(Job::PurgeLog).await
     }
 
-    /// Whether the store takes writes. A full disk and a read-only database still answer reads.
+    /// Checks that the store takes writes. A read would prove too little, because a full disk and a read-only database
+    /// still answer reads.
+    ///
+    /// # Errors
+    /// The store is unavailable or cannot commit a write.
     pub async fn ping(&self) -> Result<(), Error> {
         self.submit(Job::Probe).await
     }
 
-    /// Runs `change` on the wanted rows. Whatever it has written is committed, even if it returns an
-    /// error. With no lock it may only read, and then it sees one moment and waits for no writer.
+    /// Runs `change` on the requested rows. Whatever `change` has written is committed, even if it returns an error.
+    /// Without a lock it may only read, and then it sees one consistent snapshot and waits for no writer.
+    ///
+    /// # Errors
+    /// `change` returns an error, a key holds a NUL character, a requested row cannot be read, or the store is
+    /// unavailable.
     pub async fn transact<T: Send + 'static, E: From<Error> + Send + 'static>(
         &self,
-        wanted: RowRequest,
+        request: RowRequest,
         change: impl FnOnce(&mut R) -> Result<T, E> + Send + 'static,
     ) -> Result<T, E> {
-        // PostgreSQL cannot store one, and would fail everyone who shares the transaction.
-        if wanted.rows.iter().flat_map(|(_, key)| key).any(|text| text.contains('\0')) {
+        // PostgreSQL cannot store a NUL, and would fail every operation that shares the transaction.
+        if request.rows.iter().flat_map(|(_, key)| key).any(|text| text.contains('\0')) {
             return Err(Error::Unstorable.into());
         }
-        let job = if wanted.locks.is_empty() { Job::Read } else { Job::Write };
+        let job = if request.locks.is_empty() { Job::Read } else { Job::Write };
         let apply = Box::new(move |rows: &mut R| Box::new(change(rows)) as _);
-        let output = self.submit(|reply| job(Operation { wanted, apply, reply })).await?;
-        *output.downcast().expect("an operation's output has the type that it returned")
+        let output = self.submit(|reply| job(Operation { request, apply, reply })).await?;
+        #[expect(clippy::expect_used, reason = "The output is the value that `apply` boxed above.")]
+        let result =
+            output.downcast().expect("an operation's output has the type that it returned");
+        *result
     }
 
-    /// The rows of a `SELECT` that both databases understand. Its parameters are `$1` and so on.
+    /// Returns the rows of a `SELECT`, which both databases must understand. Its parameters are `$1` and so on.
+    ///
+    /// # Errors
+    /// The store is unavailable, the query fails, or a row cannot be read as a `T`.
     pub async fn query<T: Columns>(
         &self,
         sql: String,
@@ -117,8 +151,11 @@ impl<R: Rows> Store<R> {
             .map_err(|error| Error::Unavailable(format!("a row cannot be read: {error:#}")))
     }
 
-    /// Runs a statement, and says how many rows it changed. It takes no operation's lock, so use it only on
-    /// rows that no operation changes.
+    /// Runs a statement, and returns how many rows it changed. The statement takes no operation's lock, so use it only
+    /// on rows that no operation changes.
+    ///
+    /// # Errors
+    /// The store is unavailable, or the statement fails.
     pub async fn execute(&self, sql: String, parameters: Vec<Cell<'static>>) -> Result<u64, Error> {
         self.submit(|reply| Job::Execute(sql, parameters, reply)).await
     }
@@ -129,7 +166,7 @@ impl<R: Rows> Store<R> {
             Database::Sqlite(sqlite) => sqlite.submit(job(reply)),
             Database::Postgres(postgres) => postgres.submit(job(reply)),
         };
-        let cause = match tokio::time::timeout(self.patience, answer).await {
+        let cause = match tokio::time::timeout(self.time_limit, answer).await {
             Ok(Ok(Ok(output))) => return Ok(output),
             Ok(Ok(Err(cause))) => cause,
             Ok(Err(_)) if is_queued => "its transaction was abandoned".into(),

@@ -2,23 +2,23 @@
 
 use celln_authz::{Amount, Component, Price};
 
+use crate::ledger::call_rows::{CallRows, Duplicate, Verdict};
 use crate::ledger::pools::{Bill, Pools, StoredTally, hold};
 use crate::ledger::rows::{Allowance, ReservationRow, Rows, State};
-use crate::ledger::standing::{CallRows, Duplicate, Verdict};
-use crate::ledger::{Error, Ledger, TurnKey};
+use crate::ledger::{Error, Ledger, RequestId, TurnKey};
 
 pub struct Call {
     pub turn: TurnKey,
     pub decision_digest: String,
-    pub request_id: String,
+    pub request_id: RequestId,
     pub request_digest: String,
     pub output_tokens: i64,
 }
 
 pub enum Reserved {
-    /// This call made the reservation, and saw it commit.
+    /// This request made the reservation, and the reservation has committed.
     New(Ticket, Box<Reservation>),
-    Duplicate(Duplicate),
+    Duplicate(Box<Duplicate>),
 }
 
 /// Permission to call the provider once. Only a committed reservation makes one, it cannot be copied, and sending the
@@ -38,7 +38,7 @@ impl Ticket {
 #[derive(Clone)]
 pub struct Reservation {
     pub(crate) turn: TurnKey,
-    pub(crate) request_id: String,
+    pub(crate) request_id: RequestId,
     pub(crate) pools: Pools,
     /// The time at which the call counts.
     pub(crate) held_at: i64,
@@ -48,18 +48,20 @@ pub struct Reservation {
 }
 
 impl Ledger {
-    /// Charges the run and its turn, and holds the call's worst case in its quotas, all in one transaction.
-    /// The clock is read in it, so a call that waited past its deadline costs nothing.
-    pub async fn reserve(
+    /// Charges the run and its turn, and holds the call's worst case in its quotas, all in one transaction. The clock
+    /// is read inside that transaction, so a call that waited past its deadline costs nothing.
+    pub(crate) async fn reserve(
         &self,
         call: Call,
         bill: Bill,
         clock: fn() -> i64,
     ) -> Result<Reserved, Error> {
-        let (component, pools) = (self.component.clone(), bill.team.pools());
-        let wanted = pools.want(call.turn.want_call(&call.request_id).lock(call.turn.run_row()));
+        let component = self.component.clone();
+        let pools = bill.team.pools();
+        let request =
+            pools.add_rows(call.turn.request_for_call(&call.request_id).lock(call.turn.run_row()));
         self.store
-            .transact(wanted, move |rows| reserve(rows, call, bill, pools, &component, clock()))
+            .transact(request, move |rows| reserve(rows, call, bill, pools, &component, clock()))
             .await
     }
 }
@@ -72,10 +74,10 @@ fn reserve(
     component: &Component,
     now: i64,
 ) -> Result<Reserved, Error> {
-    let standing = CallRows::of(rows, &call.turn, &call.decision_digest, &call.request_id)?;
-    let charge = match standing.judge(&call, component, now)? {
+    let call_rows = CallRows::of(rows, &call.turn, &call.decision_digest, &call.request_id)?;
+    let charge = match call_rows.judge(&call, component, now)? {
         Verdict::New(charge) => charge,
-        Verdict::Duplicate(duplicate) => return Ok(Reserved::Duplicate(*duplicate)),
+        Verdict::Duplicate(duplicate) => return Ok(Reserved::Duplicate(duplicate)),
     };
     let Call { turn: key, request_id, request_digest, output_tokens, .. } = call;
     let tally = rows.runs.get(&key.run_row()).ok_or(Error::NotRegistered)?.tally;
@@ -92,8 +94,8 @@ fn reserve(
     rows.turns.change(&key.turn_row(), |turn| charged(&mut turn.allowance, charge.turn));
     pools.write(rows, held.accounts, Some(&bill.team));
 
-    let (output_tokens, deadline) =
-        (output_tokens.unsigned_abs(), standing.turn.allowance.deadline);
+    let output_tokens = output_tokens.unsigned_abs();
+    let deadline = call_rows.turn.allowance.deadline;
     let (price, currency) = bill.price.unzip();
     rows.reservations.put(ReservationRow {
         budget_id: key.budget_id.clone(),

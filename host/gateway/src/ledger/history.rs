@@ -3,10 +3,10 @@
 use anyhow::Result;
 use celln_authz_store::Cell;
 
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, NamespaceUid, RunUid};
 
 const PAGE: usize = 500;
-/// Each page is one transaction, during which an SQLite ledger takes no other write.
+/// The number of runs that are pruned in one transaction. An SQLite ledger takes no other write meanwhile.
 const PRUNE_PAGE: usize = 100;
 const STARTS: &str =
     "celln_authz_starts starts JOIN celln_authz_runs runs ON runs.budget_id = starts.budget_id";
@@ -14,20 +14,26 @@ const STARTS: &str =
 celln_authz_store::columns! {
     struct Start {
         cluster_id: String,
-        namespace_uid: String,
-        run_uid: String,
+        namespace_uid: NamespaceUid,
+        run_uid: RunUid,
         value: String,
     }
 }
 
+/// What pruning dropped.
 #[derive(Default)]
 pub struct Pruned {
+    /// The number of runs whose decision was dropped.
     pub runs: u64,
+    /// The number of calls that were dropped.
     pub calls: u64,
 }
 
 impl Ledger {
-    /// Shows the decision of each registered start that was issued at this time or later.
+    /// Calls `show` with the decision of each registered start that was issued at `since` or later.
+    ///
+    /// # Errors
+    /// The store is unavailable, or `show` fails.
     pub async fn export(&self, since: i64, mut show: impl FnMut(&str) -> Result<()>) -> Result<()> {
         let mut page = Vec::new();
         loop {
@@ -42,13 +48,17 @@ impl Ledger {
 
     /// Drops the calls and the decision of each run that was closed, or reached its deadline, before this time.
     /// Such a run can reserve nothing, so forgetting its request IDs lets none be used again.
+    ///
+    /// # Errors
+    /// The store is unavailable. Pruning again finishes the work.
     pub async fn prune(&self, before: i64, now: i64) -> Result<Pruned> {
         // Another replica's clock may be a little behind ours, and it would then take the run for open.
         let is_over = format!("(fenced_at < $4 OR (deadline < $4 AND deadline < {}))", now - 60);
         let is_finished = format!(
             "{is_over} AND NOT EXISTS (SELECT 1 FROM celln_authz_reservations calls WHERE calls.budget_id = runs.budget_id AND state = 'in_flight')"
         );
-        let (mut page, mut pruned) = (Vec::new(), Pruned::default());
+        let mut page = Vec::new();
+        let mut pruned = Pruned::default();
         loop {
             page = self
                 .starts_after(page.last(), "runs.budget_id", &is_finished, before, PRUNE_PAGE)
@@ -81,7 +91,7 @@ impl Ledger {
         }
     }
 
-    /// The next page of the starts that still have their decision and meet a condition on the time `$4`.
+    /// Returns the next page of the starts that still have their decision and meet a condition on the time `$4`.
     async fn starts_after(
         &self,
         last: Option<&Start>,
@@ -101,6 +111,7 @@ impl Ledger {
 
 impl Start {
     fn key(&self) -> [Cell<'static>; 3] {
-        [&self.cluster_id, &self.namespace_uid, &self.run_uid].map(|part| Cell::from(&**part))
+        [self.cluster_id.as_str(), self.namespace_uid.as_str(), self.run_uid.as_str()]
+            .map(Cell::from)
     }
 }

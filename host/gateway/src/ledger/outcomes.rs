@@ -3,7 +3,7 @@
 use celln_authz::{Component, Quantities, Usage};
 use celln_authz_store::Row;
 
-use crate::ledger::outage::despite_outage;
+use crate::ledger::outage::retry_during_outage;
 use crate::ledger::pools::{Pools, StoredTally};
 use crate::ledger::rows::{Allowance, ReservationRow, Rows, RunRow, State};
 use crate::ledger::usage::{Totals, UsageRow};
@@ -11,7 +11,7 @@ use crate::ledger::{Error, Ledger, Reservation, TurnKey};
 
 /// How long past its turn's deadline a call has to record its own outcome.
 const GRACE_SECONDS: i64 = 60;
-/// The most that a store's integer holds.
+/// The largest number that an integer column holds.
 const MAX_TOTAL: u64 = i64::MAX.unsigned_abs();
 
 #[derive(Clone, Copy)]
@@ -22,32 +22,34 @@ pub struct Outcome {
     /// What the provider reported.
     pub usage: Usage,
     pub provider_attempted: bool,
-    /// The provider refused the request or never got it, so it costs no tokens.
+    /// Whether the provider turned the request down or never got it, so that it costs no tokens.
     pub did_no_work: bool,
 }
 
+impl Outcome {
+    /// Returns the outcome of a call that the provider may have worked on, and whose usage is unknown.
+    pub fn attempted(state: State, name: &'static str) -> Self {
+        Self { state, name, usage: Usage::UNKNOWN, provider_attempted: true, did_no_work: false }
+    }
+}
+
 impl Ledger {
-    /// Returns what the call adds to the bill. The call is paid for, so this outlasts an outage of up to
-    /// 30 seconds, which is safe because recording the same outcome twice counts once.
-    pub async fn settle(
+    /// Records a call's outcome, and returns what the call adds to the bill. The call is already paid for, so the write
+    /// is retried through an outage of up to 30 seconds. That is safe, because recording the same outcome twice counts
+    /// once.
+    pub(crate) async fn settle(
         &self,
         reservation: &Reservation,
         outcome: Outcome,
     ) -> Result<Totals, Error> {
-        despite_outage(|| self.record(reservation.clone(), outcome)).await
+        retry_during_outage(|| self.record(reservation.clone(), outcome)).await
     }
 
-    /// Marks as uncertain some of the calls that a crash left in flight, and says how many.
-    pub async fn sweep(&self, now: i64) -> Result<usize, Error> {
+    /// Marks as uncertain up to 256 of the calls that a crash left in flight, and returns how many it marked.
+    pub(crate) async fn sweep(&self, now: i64) -> Result<usize, Error> {
         let overdue =
             ReservationRow::select("WHERE state = 'in_flight' AND deadline <= $1 LIMIT 256");
-        let abandoned = Outcome {
-            state: State::Uncertain,
-            name: "abandoned",
-            usage: Usage::UNKNOWN,
-            provider_attempted: true,
-            did_no_work: false,
-        };
+        let abandoned = Outcome::attempted(State::Uncertain, "abandoned");
         let mut swept = 0;
         for row in
             self.store.query::<ReservationRow>(overdue, vec![(now - GRACE_SECONDS).into()]).await?
@@ -77,11 +79,13 @@ impl Ledger {
 
     async fn record(&self, reservation: Reservation, outcome: Outcome) -> Result<Totals, Error> {
         let Reservation { turn, request_id, pools, held_at, .. } = &reservation;
-        let wanted =
-            turn.want_call(request_id).row::<UsageRow>(UsageRow::key(&turn.budget_id, *held_at));
-        let (wanted, component) = (pools.want(wanted.lock(turn.run_row())), self.component.clone());
+        let request = turn
+            .request_for_call(request_id)
+            .row::<UsageRow>(UsageRow::key(&turn.budget_id, *held_at));
+        let request = pools.add_rows(request.lock(turn.run_row()));
+        let component = self.component.clone();
         self.store
-            .transact(wanted, move |rows| settle(rows, &reservation, outcome, &component))
+            .transact(request, move |rows| settle(rows, &reservation, outcome, &component))
             .await
     }
 }
@@ -149,7 +153,8 @@ fn settle(
     Ok(totals)
 }
 
-/// Usage above the reservation was spent all the same, so it is charged, even past a cap.
+/// Adds a call's reported tokens to an allowance. Usage above the reservation was spent all the same, so it is charged,
+/// even past a cap.
 fn observe(allowance: &mut Allowance, tokens: u64, reserved: u64) {
     let add = |total: &mut u64, more: u64| *total = total.saturating_add(more).min(MAX_TOTAL);
     add(&mut allowance.reserved_tokens, tokens.saturating_sub(reserved));

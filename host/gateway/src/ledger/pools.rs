@@ -18,7 +18,7 @@ pub(crate) const SHARED: &str = "all";
 /// A namespace, and the quotas that select it.
 pub struct Team {
     pub namespace: String,
-    /// As a JSON object. They are kept, so that a report needs no access to the cluster.
+    /// The namespace's labels as a JSON object. They are stored so that a report needs no access to the cluster.
     labels: String,
     pub quotas: Vec<Quota>,
 }
@@ -39,38 +39,48 @@ impl Team {
 #[derive(Clone)]
 pub struct Bill {
     pub team: Arc<Team>,
-    /// With its currency. A call keeps the price at which it was held.
+    /// The model's price and its currency. A call keeps the price at which it was held.
     pub price: Option<(Price, String)>,
     pub worst_case: Quantities,
 }
 
-/// The keys of a namespace's pool, and then of the shared pools that a call counts in.
+/// The pools that a call counts in: its namespace's, and one for each shared quota.
 #[derive(Clone)]
-pub(crate) struct Pools(Vec<Key>);
+pub(crate) struct Pools {
+    namespace: String,
+    shared: Vec<String>,
+}
 
 impl Pools {
     pub fn new<'a>(namespace: &'a str, shared: impl Iterator<Item = &'a str>) -> Self {
-        let keys = [(NAMESPACE, namespace)].into_iter().chain(shared.map(|name| (SHARED, name)));
-        Self(keys.map(|(scope, name)| vec![scope.into(), name.into()]).collect())
+        Self { namespace: namespace.into(), shared: shared.map(Into::into).collect() }
     }
 
-    /// A quota's name has no space.
+    /// Returns the shared pools' names with spaces between them. A quota's name never holds a space.
     pub fn shared_names(&self) -> String {
-        Vec::from_iter(self.0[1..].iter().map(|key| &*key[1])).join(" ")
+        self.shared.join(" ")
     }
 
-    pub fn want(&self, wanted: RowRequest) -> RowRequest {
-        self.0
-            .iter()
-            .fold(wanted, |wanted, key| wanted.row::<PoolRow>(key.clone()).lock(key.clone()))
+    /// Returns the scope and name of each pool, starting with the namespace's.
+    fn names(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let shared = self.shared.iter().map(|name| (SHARED, name.as_str()));
+        [(NAMESPACE, self.namespace.as_str())].into_iter().chain(shared)
+    }
+
+    /// Adds each pool's row and lock to a request.
+    pub fn add_rows(&self, request: RowRequest) -> RowRequest {
+        let keys = self.names().map(|(scope, name)| PoolRow::key(scope, name));
+        keys.fold(request, |request, key| request.row::<PoolRow>(key.clone()).lock(key))
     }
 
     pub fn accounts(&self, run: StoredTally, pool: impl Fn(&Key) -> Option<QuotaPool>) -> Accounts {
-        let pool = |key| pool(key).unwrap_or_else(|| PoolRow::default().pool());
+        let pool = |scope: &str, name: &str| {
+            pool(&PoolRow::key(scope, name)).unwrap_or_else(|| PoolRow::default().pool())
+        };
         Accounts {
             run: run.0,
-            namespace: pool(&self.0[0]),
-            shared: self.0[1..].iter().map(pool).collect(),
+            namespace: pool(NAMESPACE, &self.namespace),
+            shared: self.shared.iter().map(|name| pool(SHARED, name)).collect(),
         }
     }
 
@@ -78,15 +88,15 @@ impl Pools {
         self.accounts(run, |key| rows.pools.get(key).map(PoolRow::pool))
     }
 
-    /// With a team, the namespace's labels are brought up to date as well.
+    /// Stores the accounts in the pools' rows. If a team is given, also updates the namespace's stored labels.
     pub fn write(&self, rows: &mut Rows, accounts: Accounts, team: Option<&Team>) {
-        for (key, pool) in
-            self.0.iter().zip([accounts.namespace].into_iter().chain(accounts.shared))
-        {
+        let pools = [accounts.namespace].into_iter().chain(accounts.shared);
+        for ((scope, name), pool) in self.names().zip(pools) {
+            let key = &PoolRow::key(scope, name);
             if rows.pools.get(key).is_none() {
                 rows.pools.put(PoolRow {
-                    scope: key[0].clone(),
-                    name: key[1].clone(),
+                    scope: scope.into(),
+                    name: name.into(),
                     ..PoolRow::default()
                 });
             }
@@ -103,6 +113,10 @@ impl Pools {
 }
 
 impl PoolRow {
+    pub(crate) fn key(scope: &str, name: &str) -> Key {
+        vec![scope.into(), name.into()]
+    }
+
     pub(crate) fn pool(&self) -> QuotaPool {
         QuotaPool { latest: self.latest, day: self.day.0, week: self.week.0, month: self.month.0 }
     }
@@ -143,13 +157,14 @@ pub(crate) fn hold(
     )))
 }
 
-/// The position of the quota that a refusal's path names, and the rest of the path.
+/// Returns the position of the quota that a refusal's path names, and the rest of the path.
 pub fn refused_quota(path: &str) -> Option<(usize, &str)> {
     let (index, rest) = path.strip_prefix("/quotas/")?.split_once('/')?;
     Some((index.parse().ok()?, rest))
 }
 
-/// Eight columns, such as `day_spent_cost` for a field that is called `day`. A run's have no prefix.
+/// A tally that is stored as eight columns. Their names start with the field's, as in `day_spent_cost`, except that a
+/// run's `tally` field adds no prefix.
 #[derive(Clone, Copy, Debug)]
 pub struct StoredTally(pub Tally);
 

@@ -6,28 +6,32 @@ use anyhow::Result;
 use celln_authz::{Label, Quota, QuotaScope, QuotaState, Quotas};
 use celln_authz_store::{Key, Row};
 
-use crate::ledger::Ledger;
 use crate::ledger::pools::{NAMESPACE, Pools, StoredTally};
 use crate::ledger::rows::{PoolRow, RunRow};
+use crate::ledger::{Ledger, RunUid};
 
+/// The state of one quota in one of its pools.
 pub struct QuotaLine {
+    /// The quota that the line is about.
     pub quota: Quota,
-    /// None for a shared pool, and for a quota under which nothing has been used yet.
+    /// The pool's namespace. It is `None` for a shared pool, and for a quota under which nothing has been used yet.
     pub namespace: Option<String>,
-    /// For a quota whose `per` is `run`.
-    pub run_uid: Option<String>,
+    /// The run that the line is about, if the quota's `per` is `run`.
+    pub run_uid: Option<RunUid>,
+    /// What the pool has spent and holds, and when it resets.
     pub state: QuotaState,
 }
 
 impl Ledger {
-    /// A line for each shared pool, each namespace that has ever made a call, and each open run. A namespace
-    /// is selected by the labels that it had at its latest call.
+    /// Returns a line for each shared pool, each namespace that has ever made a call, and each open run. A namespace is
+    /// selected by the labels that it had at its latest call.
+    ///
+    /// # Errors
+    /// The store is unavailable, a namespace's stored labels are damaged, or a call to the component fails.
     pub async fn quota_lines(&self, quotas: &Quotas, now: i64) -> Result<Vec<QuotaLine>> {
         let rows: Vec<PoolRow> = self.store.query(PoolRow::select(""), Vec::new()).await?;
-        let pools: HashMap<Key, _> = rows
-            .iter()
-            .map(|row| (vec![row.scope.clone(), row.name.clone()], row.pool()))
-            .collect();
+        let pools: HashMap<Key, _> =
+            rows.iter().map(|row| (PoolRow::key(&row.scope, &row.name), row.pool())).collect();
         let line = |quota: &Quota, namespace: Option<&str>, run: Option<&RunRow>| {
             let keys = Pools::new(
                 namespace.unwrap_or_default(),

@@ -1,4 +1,4 @@
-//! Opening and closing allowance. Only a registration creates any.
+//! Registers and closes runs and turns. Only a registration creates allowance.
 
 use celln_authz::{Component, Decision, sha256};
 use celln_authz_store::{Key, RowRequest};
@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::ledger::pools::{Bill, StoredTally, hold};
 use crate::ledger::rows::{Allowance, Rows, RunRow, StartRow, TurnRow};
-use crate::ledger::{Error, Ledger, TurnKey, is_follow_up};
+use crate::ledger::{BudgetId, Error, Ledger, NamespaceUid, RunUid, TurnKey, is_follow_up};
 
 /// A verified start or turn, and the route that it was checked against.
 pub struct Registration {
@@ -14,35 +14,38 @@ pub struct Registration {
     pub canonical: String,
     pub connection_name: String,
     pub endpoint: String,
-    /// The registration is refused if the quotas have no room for this.
+    /// The least that a call would hold. The registration is refused if the quotas have no room for it.
     pub smallest_call: Bill,
 }
 
 impl Ledger {
-    /// An identical repeat changes nothing.
-    pub async fn register(&self, registration: Registration, now: i64) -> Result<(), Error> {
+    /// Creates the allowance of a turn, and of its run if the run is new. An identical repeat changes nothing.
+    pub(crate) async fn register(&self, registration: Registration, now: i64) -> Result<(), Error> {
         let component = self.component.clone();
-        let mut wanted = rows_of(&registration.decision)?;
+        let mut request = request_for(&registration.decision)?;
         if !registration.smallest_call.team.quotas.is_empty() {
-            wanted = registration.smallest_call.team.pools().want(wanted);
+            request = registration.smallest_call.team.pools().add_rows(request);
         }
-        self.store.transact(wanted, move |rows| register(rows, registration, &component, now)).await
+        self.store
+            .transact(request, move |rows| register(rows, registration, &component, now))
+            .await
     }
 
-    /// Fences a follow-up turn, or else the whole run, for good. One that was never registered gets a
-    /// fenced row, so that a late registration conflicts.
-    pub async fn close(&self, decision: Decision, now: i64) -> Result<(), Error> {
-        self.store.transact(rows_of(&decision)?, move |rows| close(rows, &decision, now)).await
+    /// Permanently fences a follow-up turn, or the whole run for any other decision. A run or turn that was never
+    /// registered gets a fenced row, so that a late registration conflicts.
+    pub(crate) async fn close(&self, decision: Decision, now: i64) -> Result<(), Error> {
+        self.store.transact(request_for(&decision)?, move |rows| close(rows, &decision, now)).await
     }
 
-    pub async fn namespace_of(&self, budget_id: &str) -> Result<Option<String>, Error> {
+    pub(crate) async fn namespace_of(&self, budget_id: &BudgetId) -> Result<Option<String>, Error> {
         let select = "SELECT namespace FROM celln_authz_runs WHERE budget_id = $1";
-        Ok(self.store.query(select.into(), vec![budget_id.into()]).await?.pop())
+        Ok(self.store.query(select.into(), vec![budget_id.as_str().into()]).await?.pop())
     }
 
-    /// Those of these turns that are not open, in one query.
-    pub async fn fenced(&self, mut turns: Vec<TurnKey>) -> Result<Vec<TurnKey>, Error> {
-        let wanted = turns.iter().fold(RowRequest::default(), |wanted, turn| turn.want(wanted));
+    /// Returns those of the turns that are fenced or have no row. All are read in one operation.
+    pub(crate) async fn fenced(&self, mut turns: Vec<TurnKey>) -> Result<Vec<TurnKey>, Error> {
+        let request =
+            turns.iter().fold(RowRequest::default(), |request, turn| turn.add_rows(request));
         let fenced = |rows: &mut Rows| {
             turns.retain(|key| {
                 rows.allowances(key)
@@ -50,12 +53,12 @@ impl Ledger {
             });
             Ok(turns)
         };
-        self.store.transact(wanted, fenced).await
+        self.store.transact(request, fenced).await
     }
 }
 
 impl Rows {
-    /// The run's and the turn's.
+    /// Returns the run's allowance and then the turn's, if both rows exist.
     pub fn allowances(&self, key: &TurnKey) -> Option<[Allowance; 2]> {
         Some([self.runs.get(&key.run_row())?.allowance, self.turns.get(&key.turn_row())?.allowance])
     }
@@ -69,8 +72,10 @@ fn register(
 ) -> Result<(), Error> {
     let Registration { decision, canonical, connection_name, endpoint, smallest_call } =
         registration;
-    let (key, budget) = (TurnKey::of(&decision), &decision.budget);
-    let (start, stored) = (rows.starts.get(&start_key(&decision)), rows.runs.get(&key.run_row()));
+    let key = TurnKey::of(&decision);
+    let budget = &decision.budget;
+    let start = rows.starts.get(&start_key(&decision));
+    let stored = rows.runs.get(&key.run_row());
     let is_new = start.is_none();
     let mut run = if is_follow_up(&decision) {
         component.check_follow_up(
@@ -90,7 +95,7 @@ fn register(
     if run.allowance.fenced_at.is_some() {
         return Err(Error::RegisterConflict);
     }
-    // The decision checks hold a turn's deadline and caps within its run's.
+    // Checking the run is enough, because the component keeps a turn's deadline and caps within its run's.
     if now >= run.allowance.deadline {
         return Err(Error::DeadlineReached);
     }
@@ -116,7 +121,7 @@ fn register(
 
     let Bill { team, worst_case, .. } = smallest_call;
     if !team.quotas.is_empty() {
-        // Nothing is held. This only keeps a microVM from booting when a quota has nothing left for it.
+        // The hold is not stored. It only keeps a microVM from booting when a quota has nothing left for it.
         hold(&team, &team.pools().read(rows, run.tally), worst_case, component, now)?;
     }
 
@@ -137,9 +142,10 @@ fn register(
 }
 
 fn close(rows: &mut Rows, decision: &Decision, now: i64) -> Result<(), Error> {
-    let (key, unregistered) = (TurnKey::of(decision), run_row(decision));
-    let (has_start, stored) =
-        (rows.starts.get(&start_key(decision)).is_some(), rows.runs.get(&key.run_row()).cloned());
+    let key = TurnKey::of(decision);
+    let unregistered = run_row(decision);
+    let has_start = rows.starts.get(&start_key(decision)).is_some();
+    let stored = rows.runs.get(&key.run_row()).cloned();
     if stored.as_ref().map_or(has_start, |run| run.identity != unregistered.identity) {
         return Err(Error::NotTheRegistered);
     }
@@ -158,13 +164,13 @@ fn close(rows: &mut Rows, decision: &Decision, now: i64) -> Result<(), Error> {
     Ok(())
 }
 
-fn rows_of(decision: &Decision) -> Result<RowRequest, Error> {
+fn request_for(decision: &Decision) -> Result<RowRequest, Error> {
     if [&decision.run.namespace, &decision.run.name].iter().any(|name| name.contains('\0')) {
         return Err(celln_authz_store::Error::Unstorable.into());
     }
     let key = TurnKey::of(decision);
     Ok(key
-        .want(RowRequest::default())
+        .add_rows(RowRequest::default())
         .row::<StartRow>(start_key(decision))
         .lock(start_key(decision))
         .lock(key.run_row()))
@@ -178,15 +184,15 @@ fn put_start(rows: &mut Rows, decision: &Decision, canonical: Option<String>) {
     let Decision { cluster_id, run, budget, .. } = decision.clone();
     let row = StartRow {
         cluster_id,
-        namespace_uid: run.namespace_uid,
-        run_uid: run.uid,
-        budget_id: budget.budget_id,
+        namespace_uid: NamespaceUid::new(run.namespace_uid),
+        run_uid: RunUid::new(run.uid),
+        budget_id: BudgetId::new(budget.budget_id),
         decision: canonical,
     };
     rows.starts.put(row);
 }
 
-/// With no registration.
+/// Returns the row of a run that has not been registered.
 fn run_row(Decision { cluster_id, run, parent, budget, route, windows, .. }: &Decision) -> RunRow {
     let incarnation = parent.as_ref().map(|parent| &parent.incarnation);
     let identity = json!([
@@ -201,11 +207,11 @@ fn run_row(Decision { cluster_id, run, parent, budget, route, windows, .. }: &De
     let deadline =
         if budget.parent_deadline == 0 { budget.turn_deadline } else { budget.parent_deadline };
     RunRow {
-        budget_id: budget.budget_id.clone(),
+        budget_id: BudgetId::new(&budget.budget_id),
         identity: sha256(identity.to_string()),
         namespace: run.namespace.clone(),
         run_name: run.name.clone(),
-        run_uid: run.uid.clone(),
+        run_uid: RunUid::new(&run.uid),
         start_digest: None,
         max_turns: budget.max_turns,
         turns: 0,
@@ -217,7 +223,7 @@ fn run_row(Decision { cluster_id, run, parent, budget, route, windows, .. }: &De
     }
 }
 
-/// With no registration and no allowance.
+/// Returns the row of a turn that has not been registered and has no allowance.
 fn turn_row(key: &TurnKey) -> TurnRow {
     TurnRow {
         budget_id: key.budget_id.clone(),

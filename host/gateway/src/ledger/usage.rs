@@ -6,23 +6,24 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use celln_authz_store::{Cell, Columns, Key, Row};
 
-use crate::ledger::Ledger;
 use crate::ledger::rows::{ReservationRow, Rows, RunRow, State};
+use crate::ledger::{BudgetId, Ledger, RunUid};
 
 const DAY: i64 = 86_400;
-/// Joins the currencies of a run's day on which the currency changed. Its total cost means nothing.
-const AND: &str = " and ";
-/// A tenant's own server can report any number. This is far above any real call's tokens, or its cost in
-/// millionths, and keeps every sum within a database's integer.
+/// The text between the currencies of a run's day on which the currency changed. That day's total cost means nothing.
+const CURRENCY_SEPARATOR: &str = " and ";
+/// The most tokens of each kind that one call adds to the bill. Its cost in millionths may be 256 times this. A
+/// tenant's own server can report any number, so these limits, far above any real call, keep every sum within a
+/// database's integer.
 const MAX_FOR_ONE_CALL: u64 = u32::MAX as u64;
 
 celln_authz_store::columns! {
     pub struct UsageRow {
-        budget_id: String,
+        budget_id: BudgetId,
         day: String,
         namespace: String,
         run_name: String,
-        run_uid: String,
+        run_uid: RunUid,
         model: String,
         first_at: i64,
         last_at: i64,
@@ -30,29 +31,41 @@ celln_authz_store::columns! {
         totals: Totals,
     }
 
-    /// Tokens are as providers reported them. Money is in millionths of the currency.
+    /// The sums over some calls. Tokens are as providers reported them, and money is in millionths of the currency.
     #[derive(Clone, Copy, Debug, Default)]
     pub struct Totals {
+        /// The number of calls.
         pub requests: u64,
+        /// The input tokens, including cached ones.
         pub input_tokens: u64,
+        /// The input tokens that came from a provider's cache.
         pub cached_input_tokens: u64,
+        /// The output tokens.
         pub output_tokens: u64,
+        /// The money that the calls were charged.
         pub cost: u64,
         /// The part of the cost that is for calls with unknown usage, which are charged their worst case.
         pub estimated_cost: u64,
+        /// The number of calls whose input tokens are unknown.
         pub unknown_input_requests: u64,
+        /// The number of calls whose output tokens are unknown.
         pub unknown_output_requests: u64,
+        /// The number of calls to a model that had no price.
         pub unpriced_requests: u64,
     }
 
-    /// What a line of the bill is for. A key that is not grouped by is empty.
+    /// The labels of one line of the bill. A field is empty unless the query groups by it.
     #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
     pub struct Group {
         /// The number of days since 1970.
         pub day: String,
+        /// The namespace's name.
         pub namespace: String,
+        /// The run's name.
         pub run_name: String,
+        /// The run's UID.
         pub run_uid: String,
+        /// The model's name.
         pub model: String,
     }
 
@@ -68,40 +81,57 @@ celln_authz_store::columns! {
     }
 }
 
+/// A property by which the bill can be grouped.
 #[derive(Clone, Copy, PartialEq)]
 pub enum By {
+    /// Each namespace gets its own line.
     Namespace,
+    /// Each model gets its own line.
     Model,
+    /// Each run gets its own line.
     Run,
+    /// Each day in UTC gets its own line.
     Day,
 }
 
+/// The calls to add up, and how to group them.
 pub struct UsageQuery {
+    /// The properties to group by. There must be at least one.
     pub by: Vec<By>,
+    /// The only namespace to count, or `None` to count all.
     pub namespace: Option<String>,
-    /// Calls that were held in this time.
+    /// The range of Unix seconds in which a call must have been held.
     pub time: Range<i64>,
 }
 
+/// The sums for one group.
 #[derive(Default)]
 pub struct UsageLine {
+    /// What the group's calls used and cost.
     pub totals: Totals,
+    /// The currency of the cost, or `None` if none of the calls had a price.
     pub currency: Option<String>,
 }
 
 impl UsageRow {
-    pub(crate) fn key(budget_id: &str, time: i64) -> Key {
-        vec![budget_id.into(), (time / DAY).to_string()]
+    pub(crate) fn key(budget_id: &BudgetId, time: i64) -> Key {
+        vec![budget_id.to_string(), day_of(time)]
     }
 }
 
+/// Returns the number of days from 1970 to this time, as the `day` column holds it.
+fn day_of(time: i64) -> String {
+    (time / DAY).to_string()
+}
+
 impl ReservationRow {
-    /// When it counts. Format version 1 kept no time, so there its turn's deadline stands in.
-    pub fn time(&self) -> i64 {
+    /// Returns the time at which the call counts. Format version 1 kept no time, so there the turn's deadline stands
+    /// in.
+    pub(crate) fn time(&self) -> i64 {
         self.held_at.unwrap_or(self.deadline)
     }
 
-    /// What it adds to the bill, once it has ended.
+    /// Returns what the call adds to the bill, once it has ended.
     pub(crate) fn totals(&self) -> Totals {
         let output_tokens = self.observed_tokens.or((self.did_no_work == 1).then_some(0));
         let cost = self.cost.min(MAX_FOR_ONE_CALL << 8);
@@ -135,11 +165,12 @@ impl Totals {
 
 impl Rows {
     pub(crate) fn add_usage(&mut self, run: &RunRow, call: &ReservationRow) {
-        let (time, key) = (call.time(), UsageRow::key(&run.budget_id, call.time()));
+        let time = call.time();
+        let key = UsageRow::key(&run.budget_id, call.time());
         if self.usage.get(&key).is_none() {
             self.usage.put(UsageRow {
-                budget_id: key[0].clone(),
-                day: key[1].clone(),
+                budget_id: run.budget_id.clone(),
+                day: day_of(time),
                 namespace: run.namespace.clone(),
                 run_name: run.run_name.clone(),
                 run_uid: run.run_uid.clone(),
@@ -154,7 +185,9 @@ impl Rows {
             row.first_at = row.first_at.min(time);
             row.last_at = row.last_at.max(time);
             row.currency = match (row.currency.take(), call.currency.clone()) {
-                (Some(old), Some(new)) if !old.contains(&new) => Some(old + AND + &new),
+                (Some(old), Some(new)) if !old.contains(&new) => {
+                    Some(old + CURRENCY_SEPARATOR + &new)
+                }
                 (old, new) => old.or(new),
             };
             row.totals.add(call.totals());
@@ -163,7 +196,8 @@ impl Rows {
 }
 
 impl UsageQuery {
-    /// The group's columns in order, each with whether it is grouped by. A run's name needs its namespace.
+    /// Returns the group's columns in order, each with whether the query groups by it. Grouping by run also groups by
+    /// namespace, because a run's name is unique only there.
     fn columns(&self) -> [(&'static str, bool); 5] {
         let has = |by| self.by.contains(&by);
         [
@@ -178,16 +212,24 @@ impl UsageQuery {
     fn group_of(&self, row: &UsageRow) -> Group {
         let mut is_kept = self.columns().into_iter().map(|(_, is_kept)| is_kept);
         let [day, namespace, run_name, run_uid, model] =
-            [&row.day, &row.namespace, &row.run_name, &row.run_uid, &row.model].map(|value| {
-                if is_kept.next() == Some(true) { value.clone() } else { String::new() }
-            });
+            [row.day.as_str(), &row.namespace, &row.run_name, row.run_uid.as_str(), &row.model]
+                .map(
+                    |value| {
+                        if is_kept.next() == Some(true) { value.to_owned() } else { String::new() }
+                    },
+                );
         Group { day, namespace, run_name, run_uid, model }
     }
 }
 
 impl Ledger {
-    /// A run's day that lies wholly within the time is taken from its totals. Only those that straddle an
-    /// end need their calls, and if those were pruned, they all count at the time of the first.
+    /// Returns the bill, with a line for each group.
+    ///
+    /// A run's day that lies wholly within the time range is taken from its stored totals. A day that straddles an end
+    /// of the range is added up from its calls. If those were pruned, they all count at the time of the first.
+    ///
+    /// # Errors
+    /// The store is unavailable, or one group's calls were priced in more than one currency.
     pub async fn usage(&self, query: &UsageQuery) -> Result<BTreeMap<Group, UsageLine>> {
         let mut parameters: Vec<Cell<'_>> = vec![query.time.start.into(), query.time.end.into()];
         parameters.extend(query.namespace.as_deref().map(Cell::from));
@@ -211,7 +253,9 @@ impl Ledger {
         let mut add = |group, currencies: [Option<String>; 2], totals| {
             let line: &mut UsageLine = lines.entry(group).or_default();
             line.totals.add(totals);
-            for currency in currencies.iter().flatten().flat_map(|joined| joined.split(AND)) {
+            for currency in
+                currencies.iter().flatten().flat_map(|joined| joined.split(CURRENCY_SEPARATOR))
+            {
                 let first = line.currency.get_or_insert_with(|| currency.into());
                 ensure!(
                     *first == currency,

@@ -24,19 +24,19 @@ use super::queue::{Resource, lock_id};
 use super::session::is_own_session;
 use super::statements::{Form, Statement};
 use super::url::Server;
-use crate::operation::LONG_PATIENCE;
-use crate::operation::{Query, Records};
+use crate::operation::{LONG_TIME_LIMIT, Query, Records};
 use crate::schema::{Access, migration, versions_table};
 use crate::{Cell, Key, Rows};
 
-/// Each statement then sees all that was committed before its locks were granted.
+/// The start of a writing transaction. At this level, each statement sees all that was committed before its locks were
+/// granted.
 const BEGIN_WRITING: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
 const BEGIN_READING: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
-/// A replica that freezes in a transaction loses it before those who wait for its locks give up.
+/// The setting that ends a frozen replica's transaction before those who wait for its locks give up.
 const FREEZE_LIMIT: &str = "idle_in_transaction_session_timeout = '3s'";
-/// After this long a batch stops waiting, and goes on without the operations that need the lock.
+/// The setting that limits a batch's wait for a lock. The batch then goes on without the operations that need it.
 const LOCK_LIMIT: &str = "lock_timeout = '200ms'";
-/// A plan that is made once, perhaps for an empty table, must still suit a full one.
+/// The planner's settings. A plan that is made once, perhaps for an empty table, must still suit a full one.
 const PLANNING: &str =
     "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off";
 
@@ -44,21 +44,22 @@ pub struct Connection {
     pub server: Arc<Server>,
     client: Client,
     task: AbortHandle,
-    /// What every transaction must set for itself.
+    /// The `SET LOCAL` statements that every transaction must run when the session may be shared.
     local_settings: String,
-    /// Only in a session of our own. Planning a statement takes the server longer than running it.
+    /// The prepared statements by their SQL, which are kept only in a session of our own. They are worth keeping
+    /// because planning a statement takes the server longer than running it.
     prepared: Option<Mutex<HashMap<String, tokio_postgres::Statement>>>,
 }
 
 impl Drop for Connection {
-    /// The task would otherwise wait for the answers of a server that has stalled.
+    /// Aborts the connection's task, which would otherwise wait for the answers of a server that has stalled.
     fn drop(&mut self) {
         self.task.abort();
     }
 }
 
 impl Connection {
-    /// It is fit only for [`Self::migrate`].
+    /// Connects without checking the version or applying the settings, so the result is fit only for [`Self::migrate`].
     pub async fn open(server: &Arc<Server>) -> Result<Self> {
         let connecting = server.config.connect(server.tls.clone());
         let (client, connection) = connecting.await.context("cannot connect to PostgreSQL")?;
@@ -72,8 +73,9 @@ impl Connection {
         })
     }
 
-    /// Every connection checks the version, because the server may have been restored or replaced.
-    pub async fn ready<R: Rows>(server: &Arc<Server>, patience: Duration) -> Result<Self> {
+    /// Connects and applies the settings. Every connection checks the store's version, because the server may have been
+    /// restored or replaced.
+    pub async fn ready<R: Rows>(server: &Arc<Server>, time_limit: Duration) -> Result<Self> {
         let mut connection = Self::open(server).await?;
         let facts = "max(version), current_setting('synchronous_commit'), pg_backend_pid()";
         let facts =
@@ -86,13 +88,15 @@ impl Connection {
         let settings = [
             FREEZE_LIMIT,
             LOCK_LIMIT,
-            &format!("statement_timeout = {}", patience.as_millis()),
+            &format!("statement_timeout = {}", time_limit.as_millis()),
             &format!("synchronous_commit = {durability}"),
         ];
         let set =
             |scope| String::from_iter(settings.map(|setting| format!("; SET {scope} {setting}")));
         // A command's few long reports gain nothing from being prepared.
-        if patience < LONG_PATIENCE && is_own_session(&connection.client, process.parse()?).await {
+        if time_limit < LONG_TIME_LIMIT
+            && is_own_session(&connection.client, process.parse()?).await
+        {
             connection.execute(&format!("{PLANNING}{}", set("SESSION"))).await?;
             connection.prepared = Some(Mutex::default());
         } else {
@@ -102,7 +106,8 @@ impl Connection {
     }
 
     pub async fn migrate<R: Rows>(&self, access: Access) -> Result<()> {
-        let (lock, versions) = (lock_id::<R>(&Key::new()), versions_table::<R>());
+        let lock = lock_id::<R>(&Key::new());
+        let versions = versions_table::<R>();
         self.execute(&format!(
             "{BEGIN_WRITING}; SET LOCAL {FREEZE_LIMIT}; SELECT pg_advisory_xact_lock({lock})"
         ))
@@ -118,14 +123,14 @@ impl Connection {
         self.execute(&format!("{} COMMIT", migration::<R>(version, access)?)).await
     }
 
-    /// Starts a transaction, takes its locks and then reads its rows. None if something stayed locked,
-    /// and then the transaction is over.
-    pub async fn begin<R: Rows>(&self, wanted: &[Resource]) -> Result<Option<R>> {
+    /// Starts a transaction, takes its locks and then reads its rows. If something stayed locked, rolls the transaction
+    /// back and returns `None`.
+    pub async fn begin<R: Rows>(&self, resources: &[Resource]) -> Result<Option<R>> {
         let lock = Statement::with_locks(
             "SELECT count(pg_advisory_xact_lock(id)) FROM unnest($1) id",
-            lock_ids(wanted),
+            lock_ids(resources),
         );
-        let (tables, loads) = self.loads::<R>(wanted, "FOR UPDATE");
+        let (tables, loads) = self.loads::<R>(resources, "FOR UPDATE");
         match self.step(Some(BEGIN_WRITING), [lock].into_iter().chain(loads).collect(), None).await
         {
             Ok(answers) => Ok(Some(rows_from(tables, answers.into_iter().skip(1)))),
@@ -142,10 +147,10 @@ impl Connection {
 
     pub async fn read<R: Rows>(
         &self,
-        wanted: &[Resource],
+        resources: &[Resource],
         queries: &[Query],
     ) -> Result<(R, Vec<Records>)> {
-        let (tables, mut statements) = self.loads::<R>(wanted, "");
+        let (tables, mut statements) = self.loads::<R>(resources, "");
         for query in queries {
             statements.push(Statement::query(&query.sql, &query.parameters)?);
         }
@@ -154,21 +159,23 @@ impl Connection {
         Ok((rows_from(tables, loaded), answers))
     }
 
-    /// Whether these can be had after the usual short wait.
-    pub async fn can_lock<R: Rows>(&self, wanted: &[Resource]) -> Result<bool> {
-        match self.begin::<R>(wanted).await? {
+    /// Returns whether the resources can be locked within the usual short wait.
+    pub async fn can_lock<R: Rows>(&self, resources: &[Resource]) -> Result<bool> {
+        match self.begin::<R>(resources).await? {
             Some(_) => self.execute("ROLLBACK").await.map(|()| true),
             None => Ok(false),
         }
     }
 
-    /// Those that another session holds just now. It waits for none.
-    pub async fn find_locked<R: Rows>(&self, wanted: &[Resource]) -> Result<Vec<Resource>> {
+    /// Returns the resources that another session holds at this moment, without waiting for any.
+    pub async fn find_locked<R: Rows>(&self, resources: &[Resource]) -> Result<Vec<Resource>> {
         let held = "SELECT id FROM unnest($1) id WHERE NOT pg_try_advisory_xact_lock(id)";
-        let (tables, existing) = self.loads::<R>(wanted, "");
-        let (_, free) = self.loads::<R>(wanted, "FOR UPDATE SKIP LOCKED");
-        let statements =
-            existing.into_iter().chain(free).chain([Statement::with_locks(held, lock_ids(wanted))]);
+        let (tables, existing) = self.loads::<R>(resources, "");
+        let (_, free) = self.loads::<R>(resources, "FOR UPDATE SKIP LOCKED");
+        let statements = existing
+            .into_iter()
+            .chain(free)
+            .chain([Statement::with_locks(held, lock_ids(resources))]);
         let answers =
             self.step(Some(BEGIN_WRITING), statements.collect(), Some("ROLLBACK")).await?;
         let mut answers = answers.into_iter();
@@ -191,7 +198,8 @@ impl Connection {
     }
 
     pub async fn probe<R: Rows>(&self) -> Result<()> {
-        let (settings, versions) = (&self.local_settings, versions_table::<R>());
+        let settings = &self.local_settings;
+        let versions = versions_table::<R>();
         let write =
             format!("INSERT INTO {versions} VALUES (0); DELETE FROM {versions} WHERE version = 0");
         self.execute(&format!("{BEGIN_WRITING}{settings}; {write}; COMMIT")).await
@@ -201,15 +209,15 @@ impl Connection {
         if self.prepared.is_some() { Form::General } else { Form::QuickToPlan }
     }
 
-    /// The position of each table that has wanted rows, and the statement that reads them.
+    /// Returns the position of each table that has requested rows, and the statement that reads those rows.
     fn loads<'w, R: Rows>(
         &self,
-        wanted: &'w [Resource],
+        resources: &'w [Resource],
         locking: &str,
     ) -> (Vec<usize>, Vec<Statement<'w>>) {
         let tables = Vec::from_iter(R::default().tables().iter().map(|rows| rows.table()));
         let loads = tables.into_iter().enumerate().filter_map(|(position, table)| {
-            let keys = Vec::from_iter(wanted.iter().filter_map(|resource| match resource {
+            let keys = Vec::from_iter(resources.iter().filter_map(|resource| match resource {
                 Resource::Row(name, key) if *name == table.name => Some(key),
                 _ => None,
             }));
@@ -289,7 +297,7 @@ impl Connection {
         Ok(self.client.batch_execute(sql).await?)
     }
 
-    /// The values of a query's first row, without its nulls.
+    /// Returns the values of a query's first row, leaving out nulls.
     async fn values(&self, sql: &str) -> Result<Vec<String>> {
         let row =
             self.client.simple_query(sql).await?.into_iter().find_map(|message| match message {
@@ -302,15 +310,15 @@ impl Connection {
 }
 
 fn cell(row: &tokio_postgres::Row, index: usize) -> Cell<'static> {
-    let value = match *row.columns()[index].type_() {
-        Type::INT8 => row.try_get(index).map(|number: Option<i64>| number.map(Cell::from)),
+    let value = match row.columns().get(index).map(tokio_postgres::Column::type_) {
+        Some(&Type::INT8) => row.try_get(index).map(|number: Option<i64>| number.map(Cell::from)),
         _ => row.try_get(index).map(|text: Option<&str>| text.map(Cell::from)),
     };
     value.map_or(Cell::Other, |value| value.unwrap_or(Cell::Null))
 }
 
-fn lock_ids(wanted: &[Resource]) -> Vec<i64> {
-    let ids = wanted.iter().filter_map(|resource| match resource {
+fn lock_ids(resources: &[Resource]) -> Vec<i64> {
+    let ids = resources.iter().filter_map(|resource| match resource {
         Resource::Lock(id) => Some(*id),
         Resource::Row(..) => None,
     });
@@ -321,7 +329,12 @@ fn rows_from<R: Rows>(positions: Vec<usize>, answers: impl IntoIterator<Item = R
     let mut rows = R::default();
     let mut tables = rows.tables();
     for (position, records) in positions.into_iter().zip(answers) {
-        records.into_iter().for_each(|cells| tables[position].add(cells));
+        #[expect(
+            clippy::indexing_slicing,
+            reason = "`loads` took the position from the same list of tables."
+        )]
+        let table = &mut tables[position];
+        records.into_iter().for_each(|cells| table.add(cells));
     }
     rows
 }
@@ -331,11 +344,15 @@ fn row_resources<R: Rows>(
     answers: impl Iterator<Item = Records>,
 ) -> BTreeSet<Resource> {
     let tables = Vec::from_iter(R::default().tables().iter().map(|rows| rows.table()));
-    let resources = positions.iter().zip(answers).flat_map(|(position, records)| {
+    let found = positions.iter().zip(answers).flat_map(|(position, records)| {
+        #[expect(
+            clippy::indexing_slicing,
+            reason = "`loads` took the position from the same list of tables."
+        )]
         let table = tables[*position];
         records.into_iter().map(|cells| Resource::Row(table.name, table.key_of(&cells)))
     });
-    resources.collect()
+    found.collect()
 }
 
 fn is_lock_timeout(error: &anyhow::Error) -> bool {

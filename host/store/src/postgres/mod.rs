@@ -21,8 +21,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use tokio::time::{sleep, timeout};
 use tokio_postgres::error::SqlState;
 
-use crate::operation::LONG_PATIENCE;
-use crate::operation::{Job, Operation, Query, Reply, answer, apply, fail};
+use crate::operation::{Job, LONG_TIME_LIMIT, Operation, Query, Reply, answer, apply, fail};
 use crate::schema::Access;
 use crate::{Cell, Rows};
 use connection::Connection;
@@ -31,16 +30,17 @@ use queue::{Queue, Resource, Write, resources_of};
 use url::Server;
 pub use url::tls_files;
 
-/// Close to the database, waiting for the batch in front makes the next one larger and so cheaper. Far
-/// from it, that wait would be most of an operation's time, so it ends after this long.
+/// How long the next batch waits for the one in front. Close to the database, waiting makes the next batch larger and
+/// so cheaper. Far from it, an unlimited wait would be most of an operation's time.
 const GATHER_TIME: Duration = Duration::from_millis(4);
 const RECHECK_LOCKS_EVERY: Duration = Duration::from_millis(20);
-/// A small write can still fit into a page that a full disk already holds.
-const FULL_DISK_MEMORY: Duration = Duration::from_secs(10);
+/// How long probes fail after a write has found the disk full. A probe cannot find that out by itself, because its
+/// small write may fit into a page that the disk already holds.
+const FULL_DISK_TIME: Duration = Duration::from_secs(10);
 
 pub struct Postgres<R> {
     server: Mutex<Arc<Server>>,
-    patience: Duration,
+    time_limit: Duration,
     queue: Mutex<Queue<R>>,
     idle: Mutex<Vec<Arc<Connection>>>,
     disk_was_full: Mutex<Option<Instant>>,
@@ -51,13 +51,13 @@ impl<R: Rows> Postgres<R> {
         url: &str,
         tls: rustls::ClientConfig,
         access: Access,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<Self> {
         let server = Arc::new(Server::parse(url, tls)?);
         let migrate = || {
             tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
                 let connection = within(Duration::from_secs(5), Connection::open(&server)).await?;
-                within(LONG_PATIENCE, connection.migrate::<R>(access)).await
+                within(LONG_TIME_LIMIT, connection.migrate::<R>(access)).await
             })
         };
         // The caller may be inside a runtime, where another cannot start.
@@ -65,7 +65,7 @@ impl<R: Rows> Postgres<R> {
             .map_err(|_| anyhow!("the migration panicked"))??;
         Ok(Self {
             server: Mutex::new(server),
-            patience,
+            time_limit,
             queue: Mutex::default(),
             idle: Mutex::default(),
             disk_was_full: Mutex::default(),
@@ -75,15 +75,15 @@ impl<R: Rows> Postgres<R> {
     pub async fn reconnect(&self, url: &str, tls: rustls::ClientConfig) -> Result<()> {
         let server = Arc::new(Server::parse(url, tls)?);
         let connection =
-            within(self.patience, Connection::ready::<R>(&server, self.patience)).await?;
+            within(self.time_limit, Connection::ready::<R>(&server, self.time_limit)).await?;
         // A standby or a role that may only read would pass the version check, and then fail every call.
-        within(self.patience, connection.probe::<R>()).await?;
+        within(self.time_limit, connection.probe::<R>()).await?;
         *lock(&self.server) = server;
         *lock(&self.idle) = vec![Arc::new(connection)];
         Ok(())
     }
 
-    /// False if too many jobs are waiting.
+    /// Queues or starts a job, or returns false if too many jobs are waiting.
     pub fn submit(self: &Arc<Self>, job: Job<R>) -> bool {
         if lock(&self.queue).is_full() {
             return false;
@@ -109,8 +109,9 @@ impl<R: Rows> Postgres<R> {
     fn update(self: &Arc<Self>, change: impl FnOnce(&mut Queue<R>)) {
         let mut queue = lock(&self.queue);
         change(&mut queue);
-        let (writes, reads, must_watch) =
-            (queue.start_writes(), queue.start_reads(), queue.start_watching());
+        let writes = queue.start_writes();
+        let reads = queue.start_reads();
+        let must_watch = queue.start_watching();
         drop(queue);
         // A runtime that is shutting down drops its tasks, and can run no more.
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
@@ -138,10 +139,12 @@ impl<R: Rows> Postgres<R> {
         let holding = self.on_drop(|queue| queue.release(&locks));
         let gathering = self.on_drop(|queue| queue.is_gathering = false);
 
-        let (wanted, mut gathering) = (&resources_of(&batch), Some(gathering));
-        let mut begin = pin!(
-            self.with_connection(|connection| async move { connection.begin::<R>(wanted).await })
-        );
+        let resources = &resources_of(&batch);
+        let mut gathering = Some(gathering);
+        let mut begin =
+            pin!(self.with_connection(|connection| async move {
+                connection.begin::<R>(resources).await
+            }));
         let begun = match timeout(GATHER_TIME, &mut begin).await {
             Ok(begun) => begun,
             Err(_) => {
@@ -154,7 +157,7 @@ impl<R: Rows> Postgres<R> {
                 let results = apply(batch, &mut rows);
                 // The next batch may now be sent. The database holds it back until this one commits.
                 drop((holding, gathering));
-                let committed = within(self.patience, connection.commit(&mut rows)).await;
+                let committed = within(self.time_limit, connection.commit(&mut rows)).await;
                 match &committed {
                     Ok(()) => self.release(connection),
                     Err(error) => self.note_failed_write(error),
@@ -163,7 +166,7 @@ impl<R: Rows> Postgres<R> {
             }
             Ok((connection, None)) => {
                 self.release(connection);
-                match self.find_locked(wanted).await {
+                match self.find_locked(resources).await {
                     Ok(locked) => self.update(|queue| queue.set_aside(batch, locked)),
                     Err(error) => fail(replies(batch), &error),
                 }
@@ -174,8 +177,13 @@ impl<R: Rows> Postgres<R> {
 
     async fn read(self: Arc<Self>, batch: Vec<Operation<R>>, queries: Vec<Query>) {
         let _reader = self.on_drop(|queue| queue.readers -= 1);
-        let (wanted, asked) = (&resources_of(&batch), &queries);
-        match self.ask(|connection| async move { connection.read::<R>(wanted, asked).await }).await
+        let resources = &resources_of(&batch);
+        let asked = &queries;
+        match self
+            .run_and_release(
+                |connection| async move { connection.read::<R>(resources, asked).await },
+            )
+            .await
         {
             Ok((mut rows, answers)) => {
                 apply(batch, &mut rows).answer(&Ok(()));
@@ -194,7 +202,7 @@ impl<R: Rows> Postgres<R> {
     /// Lets the operations that were set aside run again, as soon as what they need is free.
     async fn watch_locked(self: Arc<Self>) {
         let _watcher = self.on_drop(|queue| queue.is_watching = false);
-        for turn in 0_usize.. {
+        for round in 0_usize.. {
             sleep(RECHECK_LOCKS_EVERY).await;
             let mut watched = Vec::from_iter(lock(&self.queue).locked_elsewhere.iter().cloned());
             if watched.is_empty() {
@@ -202,14 +210,15 @@ impl<R: Rows> Postgres<R> {
             }
             // In an outage nothing counts as locked, and so the operations fail with its cause.
             let mut locked = self.find_locked(&watched).await.unwrap_or_default();
-            // A busy lock passes straight from one waiter to the next, and is never seen free.
-            if let Some(index) = turn.checked_rem(locked.len()) {
-                let one = &locked[index..=index];
-                if self
-                    .ask(|connection| async move { connection.can_lock::<R>(one).await })
-                    .await
-                    .unwrap_or(true)
-                {
+            // A busy lock passes straight from one waiter to the next and is never seen free. So each round also joins
+            // the queue for one of the locked resources.
+            if let Some(index) = round.checked_rem(locked.len())
+                && let Some(one) = locked.get(index..=index)
+            {
+                let is_free = self.run_and_release(|connection| async move {
+                    connection.can_lock::<R>(one).await
+                });
+                if is_free.await.unwrap_or(true) {
                     locked.remove(index);
                 }
             }
@@ -220,26 +229,31 @@ impl<R: Rows> Postgres<R> {
         }
     }
 
-    async fn find_locked(&self, wanted: &[Resource]) -> Result<Vec<Resource>> {
-        self.ask(|connection| async move { connection.find_locked::<R>(wanted).await }).await
+    async fn find_locked(&self, resources: &[Resource]) -> Result<Vec<Resource>> {
+        self.run_and_release(
+            |connection| async move { connection.find_locked::<R>(resources).await },
+        )
+        .await
     }
 
     async fn execute(&self, sql: &str, parameters: &[Cell<'_>]) -> Result<u64> {
         let (connection, ()) = self
             .with_connection(|connection| async move { connection.begin_plain().await })
             .await?;
-        let changed = within(self.patience, connection.execute_and_commit(sql, parameters)).await?;
+        let changed =
+            within(self.time_limit, connection.execute_and_commit(sql, parameters)).await?;
         self.release(connection);
         Ok(changed)
     }
 
     async fn probe(self: Arc<Self>, reply: Reply<()>) {
-        let probed = self.ask(|connection| async move { connection.probe::<R>().await }).await;
+        let probed =
+            self.run_and_release(|connection| async move { connection.probe::<R>().await }).await;
         answer(
             reply,
             probed.and_then(|()| {
                 let was_full =
-                    lock(&self.disk_was_full).is_some_and(|when| when.elapsed() < FULL_DISK_MEMORY);
+                    lock(&self.disk_was_full).is_some_and(|when| when.elapsed() < FULL_DISK_TIME);
                 ensure!(!was_full, "the database's disk is full");
                 Ok(())
             }),
@@ -261,8 +275,8 @@ impl<R: Rows> Postgres<R> {
         }
     }
 
-    /// For work that leaves no transaction open.
-    async fn ask<T, F: Future<Output = Result<T>>>(
+    /// Runs work that leaves no transaction open, and then keeps its connection for later.
+    async fn run_and_release<T, F: Future<Output = Result<T>>>(
         &self,
         work: impl Fn(Arc<Connection>) -> F,
     ) -> Result<T> {
@@ -271,8 +285,9 @@ impl<R: Rows> Postgres<R> {
         Ok(value)
     }
 
-    /// `work` must change nothing, since it is run again if an idle connection turns out to be dead. A
-    /// connection on which anything failed is dropped, which rolls back its transaction.
+    /// Runs `work` on an idle or new connection, and returns that connection too. `work` must change nothing, since it
+    /// is run again if an idle connection turns out to be dead. A connection on which anything failed is dropped, which
+    /// rolls back its transaction.
     async fn with_connection<T, F: Future<Output = Result<T>>>(
         &self,
         work: impl Fn(Arc<Connection>) -> F,
@@ -286,13 +301,13 @@ impl<R: Rows> Postgres<R> {
                 }
             }
             let server = Arc::clone(&lock(&self.server));
-            let connection = Arc::new(Connection::ready::<R>(&server, self.patience).await?);
+            let connection = Arc::new(Connection::ready::<R>(&server, self.time_limit).await?);
             let value = work(Arc::clone(&connection)).await?;
             Ok((connection, value))
         };
-        let result = within(self.patience, attempt).await;
+        let result = within(self.time_limit, attempt).await;
         if result.is_err() {
-            // The others probably lead to the same stalled or departed server.
+            // The other idle connections probably lead to the same stalled or departed server.
             lock(&self.idle).clear();
         }
         result
@@ -303,6 +318,6 @@ fn replies<R>(batch: Vec<Operation<R>>) -> impl Iterator<Item = Reply<crate::ope
     batch.into_iter().map(|operation| operation.reply)
 }
 
-async fn within<T>(patience: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
-    timeout(patience, work).await.context("PostgreSQL did not answer in time")?
+async fn within<T>(time_limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    timeout(time_limit, work).await.context("PostgreSQL did not answer in time")?
 }

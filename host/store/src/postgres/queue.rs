@@ -14,25 +14,27 @@ const MAX_READERS: usize = 2;
 /// Something that another session can hold.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Resource {
-    /// A row that does not exist yet cannot be locked, so an operation's locks are advisory ones.
+    /// An advisory lock. Operations use these because a row that does not exist yet cannot be locked.
     Lock(i64),
     Row(&'static str, Key),
 }
 
-/// All that a batch needs, sorted. Every process locks in this order, so none can wait for another
-/// that waits for it.
+/// Returns every lock and row that a batch needs, in sorted order. Every process locks in this order, which prevents
+/// deadlocks.
 pub fn resources_of<R: Rows>(batch: &[Operation<R>]) -> Vec<Resource> {
-    let resources = batch.iter().flat_map(|Operation { wanted, .. }| {
-        let rows = wanted.rows.iter().map(|(table, key)| Resource::Row(table, key.clone()));
-        rows.chain(wanted.locks.iter().map(|name| Resource::Lock(lock_id::<R>(name))))
+    let resources = batch.iter().flat_map(|Operation { request, .. }| {
+        let rows = request.rows.iter().map(|(table, key)| Resource::Row(table, key.clone()));
+        rows.chain(request.locks.iter().map(|name| Resource::Lock(lock_id::<R>(name))))
     });
     BTreeSet::from_iter(resources).into_iter().collect()
 }
 
-/// Replicas of different releases may share a database, so this must never change.
+/// Returns the ID of the advisory lock for a name. Replicas of different releases may share a database, so this mapping
+/// must never change.
 pub fn lock_id<R: Rows>(name: &Key) -> i64 {
     let digest = Sha256::digest(format!("celln-authz\0{}\0{}", R::NAME, name.join("\0")));
-    i64::from_be_bytes(std::array::from_fn(|index| digest[index]))
+    // The ID is the first eight bytes of the digest, read as a big-endian number.
+    digest.iter().take(8).fold(0, |id, byte| (id << 8) | i64::from(*byte))
 }
 
 pub struct Write<R> {
@@ -42,7 +44,7 @@ pub struct Write<R> {
 
 impl<R: Rows> Write<R> {
     pub fn new(operation: Operation<R>) -> Self {
-        Self { locks: operation.wanted.locks.iter().map(lock_id::<R>).collect(), operation }
+        Self { locks: operation.request.locks.iter().map(lock_id::<R>).collect(), operation }
     }
 }
 
@@ -52,11 +54,11 @@ pub struct Queue<R> {
     pub queries: Vec<Query>,
     pub writers: usize,
     pub readers: usize,
-    /// A batch has only just been sent, so the next one is still gathering its operations.
+    /// Whether a batch has only just been sent, so that the next one is still gathering its operations.
     pub is_gathering: bool,
     /// The locks of this process's own batches.
     held: HashSet<i64>,
-    /// What another session has held for too long. Operations that need any of it stay in the queue.
+    /// The resources that another session has held for too long. An operation that needs one stays in the queue.
     pub locked_elsewhere: BTreeSet<Resource>,
     pub is_watching: bool,
 }
@@ -121,7 +123,7 @@ impl<R: Rows> Queue<R> {
         locks.iter().for_each(|id| _ = self.held.remove(id));
     }
 
-    /// Puts a batch back at the front, where those of it that need something locked will stay.
+    /// Puts a batch back at the front of the queue. Its operations that need a locked resource will wait there.
     pub fn set_aside(&mut self, batch: Vec<Operation<R>>, locked: Vec<Resource>) {
         self.writes.splice(..0, batch.into_iter().map(Write::new));
         self.locked_elsewhere.extend(locked);

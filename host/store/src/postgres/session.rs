@@ -22,7 +22,7 @@ pub async fn is_own_session(client: &Client, server_process: i32) -> bool {
     key.is_some_and(|key| key.starts_with(&server_process.to_be_bytes()))
 }
 
-/// Keeps what is written to it, and says yes when it is asked for TLS.
+/// An in-memory stream that keeps what is written to it, and agrees when it is asked for TLS.
 struct Recorder<'a>(&'a mut Vec<u8>);
 
 impl AsyncRead for Recorder<'_> {

@@ -14,7 +14,7 @@ pub struct Statement<'a> {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
-    /// It suits any number of rows, so few statements need to be prepared.
+    /// One statement serves any number of rows, so that few statements need to be prepared.
     General,
     /// A single row gets a simpler statement.
     QuickToPlan,
@@ -29,7 +29,8 @@ impl<'a> Statement<'a> {
         Self { sql: sql.into(), parameters: vec![(Box::new(ids), Type::INT8_ARRAY)] }
     }
 
-    /// `locking` is a clause such as `FOR UPDATE`, or empty.
+    /// Returns the statement that reads the rows with these keys. `locking` is a clause such as `FOR UPDATE`, or is
+    /// empty.
     pub fn load(table: &Table, keys: &[&'a Key], locking: &str) -> Self {
         let select = |value: &str| {
             let is_key = each(table.key(), " AND ", |column, position| {
@@ -37,11 +38,15 @@ impl<'a> Statement<'a> {
             });
             format!("SELECT {} FROM {} WHERE {is_key}", names(&table.columns), table.name)
         };
-        // This form is the quickest both to plan and to run.
+        // A plain lookup of one key is the quickest both to plan and to run.
         if let [key] = keys {
             let parameters = key.iter().map(|part| (Box::new(part) as _, Type::TEXT)).collect();
             return Self { sql: format!("{} {locking}", select("$")), parameters };
         }
+        #[expect(
+            clippy::indexing_slicing,
+            reason = "`RowRequest::row` has checked the length of every key."
+        )]
         let part = |index: usize| Vec::from_iter(keys.iter().map(|key| &*key[index]));
         let lists = each(table.key(), ", ", |_, position| format!("${position}"));
         let parts = each(table.key(), ", ", |_, position| format!("part{position}"));
@@ -65,14 +70,15 @@ impl<'a> Statement<'a> {
         Ok(statement)
     }
 
-    /// One statement for all the changes, or None if there are none.
+    /// Returns one statement that saves all the changes, or `None` if nothing changed.
     pub fn save<R: Rows>(rows: &'a mut R, form: Form) -> Result<Option<Self>> {
         let mut statement = Self { sql: String::new(), parameters: Vec::new() };
         let mut writes = Vec::new();
         for loaded in rows.tables() {
-            let (table, loaded) = (loaded.table(), &*loaded);
+            let table = loaded.table();
+            let loaded = &*loaded;
             for status in [Status::New, Status::Changed] {
-                let records = loaded.rows_that_are(status);
+                let records = loaded.rows_with_status(status);
                 if !records.is_empty() {
                     writes.push(statement.write(table, records, status, form)?);
                 }
@@ -88,7 +94,8 @@ impl<'a> Statement<'a> {
         Ok(Some(statement))
     }
 
-    /// A new row whose key turns out to be taken fails the transaction, and overwrites nothing.
+    /// Adds the records as parameters, and returns the SQL that writes them. A new row whose key turns out to be taken
+    /// fails the transaction, and overwrites nothing.
     fn write(
         &mut self,
         table: &Table,
@@ -96,8 +103,8 @@ impl<'a> Statement<'a> {
         status: Status,
         form: Form,
     ) -> Result<String> {
-        let (is_single, before) =
-            (records.len() == 1 && form == Form::QuickToPlan, self.parameters.len());
+        let is_single = records.len() == 1 && form == Form::QuickToPlan;
+        let before = self.parameters.len();
         let mut records = Vec::from_iter(records.into_iter().map(Vec::into_iter));
         for column in &table.columns {
             self.add_column(
@@ -124,7 +131,8 @@ impl<'a> Statement<'a> {
 
     /// Adds one cell as a value, or several as an array.
     fn add_column(&mut self, cells: Vec<Cell<'a>>, is_text: bool, is_single: bool) -> Result<()> {
-        let (mut texts, mut integers) = (Vec::new(), Vec::new());
+        let mut texts = Vec::new();
+        let mut integers = Vec::new();
         for cell in cells {
             match (cell, is_text) {
                 (Cell::Text(text), true) => texts.push(Some(text)),

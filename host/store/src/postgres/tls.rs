@@ -19,7 +19,8 @@ pub struct TlsOptions {
     pub revocations: Option<PathBuf>,
     pub certificate: Option<PathBuf>,
     pub key: Option<PathBuf>,
-    /// It counts only with `authorities`. A public authority signs for anyone, so its name is always checked.
+    /// Whether the server's certificate must match its host name. This applies only with `authorities`: a public
+    /// authority signs for anyone, so without them the name is always checked.
     pub checks_name: bool,
 }
 
@@ -69,7 +70,7 @@ fn read_all<T: PemObject>(file: &Path) -> Result<Vec<T>> {
     items.with_context(|| format!("cannot read `{}`", file.display()))
 }
 
-/// `verify-ca`: the certificate must come from the named authority, and may be for any host.
+/// The verifier for `verify-ca`. The certificate must come from the named authority, and may be for any host.
 #[derive(Debug)]
 struct AnyName(Arc<WebPkiServerVerifier>);
 

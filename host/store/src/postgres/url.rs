@@ -12,7 +12,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::tls::TlsOptions;
 
 const MALFORMED: &str = "it is not a PostgreSQL URL";
-/// Where Debian's and Red Hat's builds of psql look when no host is named.
+/// The folder in which Debian's and Red Hat's builds of psql look for a socket when no host is named.
 const SOCKET_FOLDER: &str = "/var/run/postgresql";
 
 pub struct Server {
@@ -38,7 +38,9 @@ fn parse(text: &str) -> Result<(Config, TlsOptions)> {
     let is_url = text.starts_with("postgres://") || text.starts_with("postgresql://");
     let (base, pairs) =
         if is_url { split_url(text)? } else { ("", split_pairs(text).context(MALFORMED)?) };
-    let (mut options, mut mode, mut kept) = (TlsOptions::default(), String::new(), Vec::new());
+    let mut options = TlsOptions::default();
+    let mut mode = String::new();
+    let mut kept = Vec::new();
     for (key, value) in pairs {
         match (&*key, &*value) {
             ("sslmode", _) => mode = value,
@@ -56,7 +58,7 @@ fn parse(text: &str) -> Result<(Config, TlsOptions)> {
             | ("requiressl", "0")
             | ("client_encoding" | "fallback_application_name" | "sslsni" | "sslcompression", _)
             | ("krbsrvname" | "gsslib" | "gssdelegation", _) => {}
-            // Going on without one of these would be less safe, or would reach another server.
+            // Ignoring one of these would make the connection less safe, or would reach another server.
             (
                 "gssencmode"
                 | "ssl_min_protocol_version"
@@ -121,14 +123,14 @@ fn join_url(base: &str, pairs: &Pairs) -> String {
     format!("{base}?{}", Vec::from_iter(pairs).join("&"))
 }
 
-/// A value may be in single quotes, and a backslash takes the next character as it is.
+/// Splits `key=value` pairs. A value may be in single quotes, and a backslash escapes the next character.
 fn split_pairs(mut text: &str) -> Option<Pairs> {
     let mut pairs = Vec::new();
     while !text.trim().is_empty() {
         let (key, rest) = text.split_once('=')?;
         let is_quoted = rest.trim_start().starts_with('\'');
-        let (mut characters, mut value) =
-            (rest.trim_start()[usize::from(is_quoted)..].chars(), String::new());
+        let mut characters = rest.trim_start()[usize::from(is_quoted)..].chars();
+        let mut value = String::new();
         loop {
             match characters.next() {
                 Some('\\') => value.push(characters.next()?),

@@ -1,9 +1,9 @@
-//! Where a call stands in the ledger, and whether it can be reserved for.
+//! The ledger's rows for one call, and whether they allow a reservation.
 
 use celln_authz::{Charge, Component, Reason, Reservation};
 
 use crate::ledger::rows::{Allowance, ReservationRow, Rows, TurnRow};
-use crate::ledger::{Call, Error, Ledger, TurnKey};
+use crate::ledger::{Call, Error, Ledger, RequestId, TurnKey};
 
 /// The most output tokens that any connection lets one request ask for.
 pub const MAX_REQUEST_TOKENS: u64 = 4096;
@@ -27,16 +27,17 @@ pub(crate) enum Verdict {
 }
 
 impl Ledger {
-    /// Takes no lock and charges nothing. The turn must have been registered with this very decision.
-    pub async fn standing(
+    /// Reads a call's rows without taking a lock or charging anything. The turn must have been registered with the
+    /// decision that has this digest.
+    pub(crate) async fn call_rows(
         &self,
         turn: TurnKey,
         decision_digest: String,
-        request_id: String,
+        request_id: RequestId,
     ) -> Result<CallRows, Error> {
-        let wanted = turn.want_call(&request_id);
+        let request = turn.request_for_call(&request_id);
         self.store
-            .transact(wanted, move |rows| CallRows::of(rows, &turn, &decision_digest, &request_id))
+            .transact(request, move |rows| CallRows::of(rows, &turn, &decision_digest, &request_id))
             .await
     }
 }
@@ -46,7 +47,7 @@ impl CallRows {
         rows: &Rows,
         key: &TurnKey,
         decision_digest: &str,
-        request_id: &str,
+        request_id: &RequestId,
     ) -> Result<Self, Error> {
         // The digest covers the cluster, the run and the route, which were checked at registration.
         let turn = rows.turns.get(&key.turn_row());
@@ -58,12 +59,12 @@ impl CallRows {
         })
     }
 
-    /// The run's and the turn's.
+    /// Returns the run's allowance and then the turn's.
     pub(crate) fn allowances(&self) -> [Allowance; 2] {
         [self.run, self.turn.allowance]
     }
 
-    /// Whether the turn is open, with room for one more request of this size.
+    /// Returns whether the turn is open, with room for one more request of this size.
     pub fn has_room_for(&self, tokens: u64, now: i64) -> bool {
         let has_room = |allowance: &Allowance| {
             allowance.reserved_requests < allowance.cap_requests
@@ -72,8 +73,9 @@ impl CallRows {
         self.check_open(now).is_ok() && self.allowances().iter().all(has_room)
     }
 
-    /// What reserving would have said at that moment. Allowance only shrinks, so a refusal still holds.
-    pub fn foresee(
+    /// Returns the duplicate or the refusal that reserving would have given when the rows were read. Allowance only
+    /// shrinks, so such a refusal still holds.
+    pub fn precheck(
         &self,
         call: &Call,
         component: &Component,
@@ -126,7 +128,7 @@ impl CallRows {
     }
 }
 
-/// Tells money that is held from money that is spent.
+/// Rewrites a refusal for a spent budget so that it shows the cap, and tells reserved tokens from observed ones.
 fn explain(error: celln_authz::Error, run: Allowance, turn: Allowance) -> Error {
     let celln_authz::Error::Refused(
         refusal @ celln_authz::Refusal { reason: Reason::BudgetExhausted, .. },
