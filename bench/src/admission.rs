@@ -1,4 +1,4 @@
-//! A start, beside the work that it cannot do without.
+//! Times a start through admission, beside the work that no start can avoid.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use celln_authz::{Component, Context, Operation, sha256};
-use celln_authz_rig::{Service, Deployment, TOKEN, now};
+use celln_authz_rig::{Deployment, Service, TOKEN, now};
 use serde_json::json;
 use tokio::runtime::Runtime;
 
@@ -104,10 +104,10 @@ pub fn against_the_floor(component: &Component) -> Result<()> {
 }
 
 fn executor(deployment: &Deployment, answers: &std::path::Path) -> Result<Nginx> {
-    let (owner, descriptor) = (
-        sha256("owner"),
-        fs::read_to_string(deployment.path("closures").read_dir()?.next().expect("a closure")?.path())?,
-    );
+    let owner = sha256("owner");
+    let descriptor = fs::read_to_string(
+        deployment.path("closures").read_dir()?.next().expect("a closure")?.path(),
+    )?;
     for (method, answer) in [
         (
             "describe",
@@ -127,13 +127,14 @@ fn runs(deployment: &Deployment, round: usize) -> impl Iterator<Item = celln_aut
     (0..STARTS).map(move |run| deployment.grant(&sha256(format!("{round} {run}"))))
 }
 
-/// The starts of each round.
+/// Prepares every run, and returns the start requests of each round.
 async fn prepare(deployment: &Deployment, admission: &Service) -> Vec<Arc<[Post]>> {
     let mut rounds = Vec::new();
     for round in 0..=ROUNDS {
         let mut posts = Vec::new();
         for grant in runs(deployment, round) {
-            let (execution, model) = (grant.permit(), grant.credential(Operation::ModelInvoke));
+            let execution = grant.permit();
+            let model = grant.credential(Operation::ModelInvoke);
             let headers = format!(
                 "authorization: Bearer {TOKEN}\r\nx-celln-execution-permit: {execution}\r\nx-celln-model-permit: {model}"
             );

@@ -1,4 +1,4 @@
-//! The commands for policy authors, beside a process that only loads their files.
+//! Times the commands for policy authors, beside a process that only loads their files.
 
 use std::fs;
 use std::path::Path;
@@ -16,7 +16,8 @@ use crate::workload::policies;
 const TIERS: usize = 10;
 
 pub fn against_loading(_: &Component) -> Result<()> {
-    let (binary, folder) = (build()?, tempfile::tempdir()?);
+    let binary = build()?;
+    let folder = tempfile::tempdir()?;
     let write = |name: &str, objects: &[Value]| {
         anyhow::Ok(fs::write(folder.path().join(name), yaml(objects)?)?)
     };
@@ -42,10 +43,8 @@ pub fn against_loading(_: &Component) -> Result<()> {
                 &mut command("diff old.yaml tier.yaml", 1),
             ],
         );
-        let ([lint, text, json], [team, tier]) = (
-            [lint, text, json].map(|times| times.over(&load)),
-            [team, tier].map(|times| times.over(&load) / 2.0),
-        );
+        let [lint, text, json] = [lint, text, json].map(|times| times.over(&load));
+        let [team, tier] = [team, tier].map(|times| times.over(&load) / 2.0);
         println!(
             "{count:23}  {:7.1}  {lint:4.2}  {text:9.2}  {json:7.2}  {team:14.2}  {tier:8.2}",
             load.micros() / 1e3
@@ -79,13 +78,29 @@ pub fn against_loading(_: &Component) -> Result<()> {
 }
 
 /// Returns work for `race`: one whole process, which must give this exit status.
-pub fn command(binary: &Path, folder: &Path, arguments: &str, status: i32) -> impl FnMut(usize) + use<> {
+pub fn command(
+    binary: &Path,
+    folder: &Path,
+    arguments: &str,
+    status: i32,
+) -> impl FnMut(usize) + use<> {
     let mut command = Command::new(binary);
-    command.current_dir(folder).args(arguments.split(' ')).stdout(Stdio::null()).stderr(Stdio::null());
-    move |_| assert_eq!(command.status().ok().and_then(|status| status.code()), Some(status), "{command:?}")
+    command
+        .current_dir(folder)
+        .args(arguments.split(' '))
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
+    move |_| {
+        assert_eq!(
+            command.status().ok().and_then(|status| status.code()),
+            Some(status),
+            "{command:?}"
+        )
+    }
 }
 
-/// The first policies select a tier each, and the rest a team. The edited one allows more.
+/// Returns a cluster in which the first policies select a tier each, and the rest a team each. The policy at the index
+/// `edited` allows more.
 pub fn cluster(count: usize, edited: Option<usize>) -> Vec<Value> {
     let world = crate::workload::with_tools(8, 8);
     let catalogue = world

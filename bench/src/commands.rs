@@ -1,4 +1,4 @@
-//! Whole processes of the command.
+//! Times whole processes: `verify --batch`, `eval` and the Go verifier.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -18,11 +18,14 @@ use crate::workload::{Call, JWKS, calls, policies, rego_input, teams};
 
 pub fn batch(component: &Component) -> Result<()> {
     const LINES: usize = 10_000;
-    let (binary, folder, verifier) = (build()?, tempfile::tempdir()?, verifier(component)?);
+    let binary = build()?;
+    let folder = tempfile::tempdir()?;
+    let verifier = verifier(component)?;
     println!("verify --batch of {LINES} new credentials, start-up included: µs for a line");
     println!("tools  library  batch  more");
     for tools in TOOL_COUNTS {
-        let (work, file) = (calls(component, tools, LINES)?, folder.path().join("batch.jsonl"));
+        let work = calls(component, tools, LINES)?;
+        let file = folder.path().join("batch.jsonl");
         write_batch(&file, &work)?;
         let mut command = Command::new(&binary);
         command
@@ -66,7 +69,8 @@ pub fn go(component: &Component) -> Result<()> {
 }
 
 pub fn eval(_: &Component) -> Result<()> {
-    let (binary, folder) = (build()?, tempfile::tempdir()?);
+    let binary = build()?;
+    let folder = tempfile::tempdir()?;
     let eval = |name: &str, objects: &[Value]| -> Result<Command> {
         fs::write(folder.path().join(name), yaml(objects)?)?;
         let mut command = Command::new(&binary);
@@ -101,7 +105,8 @@ pub fn eval(_: &Component) -> Result<()> {
             theirs.over(&ours)
         );
     }
-    let (mut few, mut many) = (eval("few.yaml", &teams(100))?, eval("many.yaml", &teams(1000))?);
+    let mut few = eval("few.yaml", &teams(100))?;
+    let mut many = eval("many.yaml", &teams(1000))?;
     let [few, many] = race(9, 1, [&mut |_| run(&mut few), &mut |_| run(&mut many)]);
     println!(
         "1,000 teams take {:.0} ms, {:.1} times as long as 100",
@@ -122,7 +127,7 @@ fn write_batch(file: &Path, work: &[Call]) -> Result<()> {
     )?)
 }
 
-/// As `verify --batch` reads it.
+/// Returns a call as a line that `verify --batch` reads.
 pub fn batch_line(Call { credential, decision, context }: &Call) -> Value {
     let Binding::Expected(run) = context.binding.clone() else {
         unreachable!("the workload knows its runs")
@@ -136,13 +141,13 @@ pub fn batch_line(Call { credential, decision, context }: &Call) -> Value {
     json!({"credential": credential, "decision": decision, "context": context})
 }
 
-/// Once, so that every row times the same bytes.
+/// Builds the command and returns its path. It is built only once, so that every row times the same bytes.
 pub fn build() -> Result<PathBuf> {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
     if let Some(binary) = BUILT.get() {
         return Ok(binary.clone());
     }
-    // With this set, another release can be timed on the same machine.
+    // This variable lets another release be timed on the same machine.
     if let Some(binary) = std::env::var_os("CELLN_AUTHZ_BINARY") {
         return Ok(binary.into());
     }

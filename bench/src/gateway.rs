@@ -1,4 +1,4 @@
-//! The gateway as a process, beside nginx and bare commits.
+//! Times the gateway as a process, beside nginx and bare commits.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use celln_authz::{Component, Operation};
-use celln_authz_rig::{ApiServer, Grant, Provider, Service, Deployment, Store, eventually, now};
+use celln_authz_rig::{ApiServer, Deployment, Grant, Provider, Service, Store, eventually, now};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
@@ -19,11 +19,12 @@ use crate::timing::race;
 
 pub const CALLERS: usize = 256;
 const RUNS: usize = 64;
-/// The most that a decision can allow.
+/// The most requests and output tokens that a decision can allow.
 const CAP: [u64; 2] = [6144, 25_165_824];
 
 pub fn against_the_floor(_: &Component) -> Result<()> {
-    let (runtime, provider) = (Runtime::new()?, Nginx::provider()?);
+    let runtime = Runtime::new()?;
+    let provider = Nginx::provider()?;
     let proxy = Nginx::proxy(&provider)?;
     println!("the gateway beside nginx as a bare proxy, and bare durable commits");
     println!(
@@ -51,7 +52,8 @@ pub fn against_the_floor(_: &Component) -> Result<()> {
                 ],
             )
             .map(|times| times.micros() / FEW as f64);
-            let (hop, added) = (hop - direct, ours - direct);
+            let hop = hop - direct;
+            let added = ours - direct;
             print!(
                 "{:8}  {prompt_bytes:6}  {hop:6.0}  {commits:9.0}  {added:8.0}  {:8.2} | ",
                 format!("{store:?}"),
@@ -72,10 +74,11 @@ pub fn against_the_floor(_: &Component) -> Result<()> {
     Ok(())
 }
 
-/// How much of its throughput the gateway keeps when PostgreSQL is 20 ms away.
+/// Measures how much of its throughput the gateway keeps when PostgreSQL is 20 ms away.
 pub fn with_a_distant_database(_: &Component) -> Result<()> {
     const CALLS: usize = 5000;
-    let (runtime, provider) = (Runtime::new()?, Nginx::provider()?);
+    let runtime = Runtime::new()?;
+    let provider = Nginx::provider()?;
     let deployment = runtime.block_on(Deployment::new(build()?, Store::Postgres, &provider.url));
     let near = deployment.start();
     let _link = runtime.block_on(deployment.link_database(Duration::from_millis(20)));
@@ -93,19 +96,21 @@ pub fn with_a_distant_database(_: &Component) -> Result<()> {
     Ok(())
 }
 
-/// The gateway as operators run it: PostgreSQL, a real API server, and a key to send over TLS.
+/// Times the gateway as operators run it, with PostgreSQL, a real API server, and a key to send over TLS.
 pub fn on_a_cluster(_: &Component) -> Result<()> {
     const FEW: usize = 100;
     const MANY: usize = 5000;
     let runtime = Runtime::new()?;
     let (provider, api) =
         runtime.block_on(async { (Provider::start(true), ApiServer::start().await) });
-    let mut deployment = runtime.block_on(Deployment::new(build()?, Store::Postgres, &provider.origin));
+    let mut deployment =
+        runtime.block_on(Deployment::new(build()?, Store::Postgres, &provider.origin));
     deployment.world = runtime.block_on(api.install(&deployment.world, &deployment.key_pins()));
     deployment.publish(&deployment.world);
     let with_folder = deployment.start();
     deployment.use_cluster(&api.kubeconfig("admin-token"));
-    let (core, ours) = ("/api/v1/namespaces/team", "/apis/sympozium.ai/v1alpha1/namespaces/team");
+    let core = "/api/v1/namespaces/team";
+    let ours = "/apis/sympozium.ai/v1alpha1/namespaces/team";
     let paths = [
         core.into(),
         format!("{core}/secrets/key"),
@@ -152,8 +157,8 @@ pub fn slow_calls(_: &Component) -> Result<()> {
         let deployment = Deployment::new(binary, Store::Sqlite, &provider.origin).await;
         let other = deployment.world.clone().in_namespace("other");
         deployment.publish(&other);
-        let (gateway, grants) =
-            (deployment.start(), [deployment.grant("run"), Grant::resolve(&other)].map(generous));
+        let gateway = deployment.start();
+        let grants = [deployment.grant("run"), Grant::resolve(&other)].map(generous);
         for grant in &grants {
             gateway.register(grant).await.is("204");
         }
@@ -179,7 +184,8 @@ pub fn slow_calls(_: &Component) -> Result<()> {
 
 pub fn after_a_million_calls(_: &Component) -> Result<()> {
     const STEP: usize = 250_000;
-    let (runtime, provider) = (Runtime::new()?, Nginx::provider()?);
+    let runtime = Runtime::new()?;
+    let provider = Nginx::provider()?;
     for store in STORES {
         let mut deployments = Vec::new();
         for _ in 0..2 {
@@ -210,13 +216,18 @@ pub fn after_a_million_calls(_: &Component) -> Result<()> {
     Ok(())
 }
 
-/// A call for each of some new runs.
-pub async fn register_runs(deployment: &Deployment, gateway: &Service, prompt_bytes: usize) -> Arc<[Post]> {
+/// Registers some new runs, and returns a model call for each.
+pub async fn register_runs(
+    deployment: &Deployment,
+    gateway: &Service,
+    prompt_bytes: usize,
+) -> Arc<[Post]> {
     static NEXT_RUN: AtomicUsize = AtomicUsize::new(0);
     let mut posts = Vec::new();
     for _ in 0..RUNS {
-        let grant =
-            generous(deployment.grant(&format!("run-{}", NEXT_RUN.fetch_add(1, Ordering::Relaxed))));
+        let grant = generous(
+            deployment.grant(&format!("run-{}", NEXT_RUN.fetch_add(1, Ordering::Relaxed))),
+        );
         gateway.register(&grant).await.is("204");
         let bearer = format!("authorization: Bearer {}", grant.credential(Operation::ModelInvoke));
         posts.push(Post::new("/v1/invoke", &bearer, &grant.envelope(SERIAL, &chat(prompt_bytes))));

@@ -1,4 +1,4 @@
-//! A load generator that is light enough to share two cores with what it measures.
+//! Generates load, and is light enough to share two cores with what it measures.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use tokio::net::TcpStream;
 use tokio::runtime::Builder;
 use tokio::task::JoinSet;
 
-/// In a body, this becomes a number that no other request has.
+/// A placeholder in a request's body, which is replaced with a number that no other request has.
 pub const SERIAL: &str = "##########";
 
 static NEXT_SERIAL: AtomicUsize = AtomicUsize::new(0);
@@ -26,19 +26,17 @@ impl Post {
     }
 }
 
-/// Each caller makes its share of the calls on one connection, and takes the posts in turn with the
-/// other callers. Every answer must be a success.
+/// Makes `calls` calls from `callers` callers, each on one connection of its own. The callers take the posts in turn,
+/// and every answer must be a success.
 pub fn send(url: &str, posts: &Arc<[Post]>, callers: usize, calls: usize) {
     let address = url.trim_start_matches("http://");
     let next = Arc::new(AtomicUsize::new(0));
     Builder::new_current_thread().enable_io().build().expect("a runtime").block_on(async {
         let mut running = JoinSet::new();
         for _ in 0..callers {
-            let (stream, posts, next) = (
-                TcpStream::connect(address).await.expect("it listens"),
-                Arc::clone(posts),
-                Arc::clone(&next),
-            );
+            let stream = TcpStream::connect(address).await.expect("it listens");
+            let posts = Arc::clone(posts);
+            let next = Arc::clone(&next);
             stream.set_nodelay(true).expect("a TCP socket");
             running.spawn(async move {
                 let mut stream = BufReader::new(stream);

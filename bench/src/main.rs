@@ -2,19 +2,19 @@
 //! reports the median ratio, since the speed of a shared machine drifts.
 
 mod admission;
+mod authoring;
 mod breadth;
 mod commands;
 mod gateway;
 mod load;
 mod peer;
+mod questions;
 mod quotas;
 mod resolver;
 mod resolving;
 mod timing;
 mod verifying;
-mod questions;
 mod webhook;
-mod authoring;
 mod workload;
 
 use std::env;
@@ -39,7 +39,7 @@ const SECTIONS: [(&str, Section); 21] = [
     ("distant", gateway::with_a_distant_database),
     ("cluster", gateway::on_a_cluster),
     ("quotas", quotas::against_none),
-    ("bill", quotas::the_bill),
+    ("bill", quotas::usage_report),
     ("slow-calls", gateway::slow_calls),
     ("million", gateway::after_a_million_calls),
     ("start", admission::against_the_floor),
@@ -65,7 +65,7 @@ fn main() -> Result<()> {
         println!("\n== {name}, component {}", component.sha256());
         return section(&component);
     }
-    // A process for each, so that none is timed on the heap that another left.
+    // Each section gets its own process, so that none is timed on the heap that another left.
     for (name, _) in chosen {
         ensure!(Command::new(env::current_exe()?).arg(name).status()?.success(), "{name} failed");
     }

@@ -1,4 +1,4 @@
-//! What quotas cost a call, and how long the bill takes.
+//! Measures what quotas add to a call, and how long `ledger usage` takes.
 
 use std::time::Instant;
 
@@ -18,7 +18,8 @@ use crate::timing::race;
 const CALLS: usize = 5000;
 
 pub fn against_none(_: &Component) -> Result<()> {
-    let (runtime, provider) = (Runtime::new()?, Nginx::provider()?);
+    let runtime = Runtime::new()?;
+    let provider = Nginx::provider()?;
     println!(
         "{CALLERS} callers. One quota is a pool that they all share, and the others select other tiers"
     );
@@ -31,7 +32,7 @@ pub fn against_none(_: &Component) -> Result<()> {
                 names.iter().enumerate().map(|(index, name)| (name.as_str(), quota(index))),
             );
             deployment.set_quotas(&quotas, json!({"input": "0.15", "output": "0.60"}));
-            // Each gateway keeps a file of its own.
+            // The file is renamed so that each gateway keeps its own quotas.
             let file = format!("quotas-{count}.yaml");
             std::fs::rename(deployment.path("quotas.yaml"), deployment.path(&file))
                 .expect("it was just written");
@@ -60,16 +61,18 @@ fn quota(index: usize) -> Value {
     json!({"namespaceSelector": {"matchLabels": {"tier": tier}}, "per": "all", "period": "month", "limits": limits})
 }
 
-/// The bill is read from each run's daily totals, so its time follows the runs and not the calls.
-pub fn the_bill(_: &Component) -> Result<()> {
+/// Times `ledger usage`. It reads each run's daily totals, so its time grows with the runs and not with the calls.
+pub fn usage_report(_: &Component) -> Result<()> {
     let runtime = Runtime::new()?;
     println!("`ledger usage` over a million calls, in 200 namespaces and 30 days, in ms");
     println!("store     calls in a run  by namespace,model  by day, one week  by run");
     for store in STORES {
         for calls in [100, 10, 1] {
-            let deployment = runtime.block_on(Deployment::new(build()?, store, "https://a.example"));
+            let deployment =
+                runtime.block_on(Deployment::new(build()?, store, "https://a.example"));
             drop(deployment.start());
-            let (day, time) = ("20800 + n % 30", "(20800 + n % 30) * 86400 + 60");
+            let day = "20800 + n % 30";
+            let time = "(20800 + n % 30) * 86400 + 60";
             let row = format!(
                 "ID, CAST({day} AS TEXT), 'team-' || n % 200, 'run-' || n, 'uid-' || n, 'model-' || n % 3, {time}, {time}, 'USD', {calls}, 9000, 100, 900, 2000, 0, 0, 0, 0"
             );

@@ -1,10 +1,10 @@
-//! A first resolve against a real API server, beside one bare list of the policies.
+//! Times a first resolve against a real API server, beside one bare list of the policies.
 
 use std::time::Instant;
 
 use anyhow::Result;
 use celln_authz::Component;
-use celln_authz_rig::{ApiServer, Service, Deployment, Store};
+use celln_authz_rig::{ApiServer, Deployment, Service, Store};
 use celln_authz_testing::World;
 use serde_json::json;
 use tokio::runtime::Runtime;
@@ -17,7 +17,7 @@ use crate::workload::policies;
 
 const ROUNDS: usize = 11;
 const CALLERS: usize = 200;
-/// Each caller resolves this many runs, one after another.
+/// The number of runs that each caller resolves, one after another.
 const RUNS_EACH: usize = 3;
 const POLICIES: &str = "/apis/sympozium.ai/v1alpha1/cellnexecutionpolicies";
 
@@ -27,20 +27,31 @@ pub fn against_a_bare_list(_: &Component) -> Result<()> {
     println!(
         "policies  selecting  list ms  ours ms  of list  with a million records | {CALLERS} callers /s  of one caller"
     );
-    let mut deployments = [build()?, build()?]
-        .map(|binary| runtime.block_on(Deployment::new(binary, Store::Postgres, "https://a.example")));
+    let mut deployments = [build()?, build()?].map(|binary| {
+        runtime.block_on(Deployment::new(binary, Store::Postgres, "https://a.example"))
+    });
     drop(deployments[1].serve("resolver"));
-    add_a_million(&deployments[1], &runtime, "decisions", "decisions", "'c', ID, '', '{}', '[]', '{}', NULL, NULL");
+    add_a_million(
+        &deployments[1],
+        &runtime,
+        "decisions",
+        "decisions",
+        "'c', ID, '', '{}', '[]', '{}', NULL, NULL",
+    );
     for (count, selecting) in [(10, 10), (1000, 2), (1000, 1000)] {
-        let (api, world) = (runtime.block_on(ApiServer::start()), policies(count, selecting));
+        let api = runtime.block_on(ApiServer::start());
+        let world = policies(count, selecting);
         runtime.block_on(api.install(&world, &deployments[0].key_pins()));
         for run in 0..=ROUNDS + CALLERS * RUNS_EACH {
             let run = World(world.get("/run").clone()).with("/metadata/name", format!("run-{run}"));
             runtime.block_on(api.create(&run.0));
         }
-        deployments.iter_mut().for_each(|deployment| deployment.use_cluster(&api.kubeconfig("admin-token")));
+        deployments
+            .iter_mut()
+            .for_each(|deployment| deployment.use_cluster(&api.kubeconfig("admin-token")));
         let gateway = deployments[0].start();
-        let [resolver, crowded] = deployments.each_mut().map(|deployment| deployment.serve_resolver_with(&gateway));
+        let [resolver, crowded] =
+            deployments.each_mut().map(|deployment| deployment.serve_resolver_with(&gateway));
         let resolve = |resolver: &Service, run| {
             resolver.resolve(json!({"namespace": "team", "run": format!("run-{run}")}))
         };

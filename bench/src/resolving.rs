@@ -1,4 +1,4 @@
-//! Resolving through the library, from JSON text.
+//! Times resolving through the library, starting from JSON text.
 
 use anyhow::Result;
 use celln_authz::{Component, Kind};
@@ -14,8 +14,8 @@ pub fn against_regorus(component: &Component) -> Result<()> {
     println!("policies  selecting  ours µs  peer x  ours x  speed");
     for (count, selecting) in [(2, 2), (100, 100), (100, 2), (1000, 1000), (1000, 2)] {
         let world = policies(count, selecting);
-        let ((cluster, request), input) =
-            (arguments!(celln_authz, &world), rego_input(&world).to_string());
+        let (cluster, request) = arguments!(celln_authz, &world);
+        let input = rego_input(&world).to_string();
         let [strict, theirs, ours] = race(
             30,
             1 + 100 / count,

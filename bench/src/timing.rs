@@ -1,14 +1,14 @@
-//! Interleaved timing.
+//! Times several contestants in turn, so that a drift in the machine's speed affects them all.
 
 use std::hint::black_box;
 use std::time::Instant;
 
 use ed25519_dalek::{Signer, SigningKey};
 
-/// Seconds for one call, in each round.
+/// The seconds that one call took, in each round.
 pub struct Times(pub Vec<f64>);
 
-/// A contestant is given the number of the call, which no other call of its has.
+/// A function to time. It is given the number of the call, which differs on each of its calls.
 pub type Contestant<'a> = &'a mut dyn FnMut(usize);
 
 /// Makes `calls` calls of each contestant in every round, after one round to warm up.
@@ -35,7 +35,7 @@ impl Times {
         1e6 * median(self.0.clone())
     }
 
-    /// How many times as long as `other` this takes.
+    /// Returns how many times as long as `other` this takes, as the median over the rounds.
     pub fn over(&self, other: &Self) -> f64 {
         median(self.0.iter().zip(&other.0).map(|(own, other)| own / other).collect())
     }
@@ -46,10 +46,13 @@ fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
-/// The unit of every table: one native `verify_strict` over as much text as a credential signs.
+/// Returns the contestant that tables use as their unit: one native `verify_strict` over as much text as a credential
+/// signs.
 pub fn verify_strict() -> impl FnMut(usize) {
-    let (key, message) = (SigningKey::from_bytes(&[7; 32]), [b'm'; 700]);
-    let (public, signature) = (key.verifying_key(), key.sign(&message));
+    let key = SigningKey::from_bytes(&[7; 32]);
+    let message = [b'm'; 700];
+    let public = key.verifying_key();
+    let signature = key.sign(&message);
     move |_| {
         black_box(&public)
             .verify_strict(black_box(&message), &signature)

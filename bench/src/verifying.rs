@@ -1,4 +1,4 @@
-//! Verifying through the library.
+//! Times verifying through the library.
 
 use std::{fs, thread};
 
@@ -25,7 +25,8 @@ pub fn verify(verifier: &Verifier, call: &Call) {
 pub fn against_peer(component: &Component) -> Result<()> {
     const ROUNDS: usize = 60;
     const CALLS: usize = 100;
-    let (verifier, peer) = (verifier(component)?, Peer::new()?);
+    let verifier = verifier(component)?;
+    let peer = Peer::new()?;
     println!(
         "verify, beside jsonwebtoken + jsonschema + serde_jcs (x: multiples of native verify_strict)"
     );
@@ -39,7 +40,7 @@ pub fn against_peer(component: &Component) -> Result<()> {
                 &mut verify_strict(),
                 &mut |index| peer.verify(&work[index]).expect("the workload is valid"),
                 &mut |index| verify(&verifier, &work[index]),
-                // The last that the row above verified in this round.
+                // This repeats the last credential that the contestant above verified in this round.
                 &mut |index| verify(&verifier, &work[index / CALLS * CALLS + CALLS - 1]),
             ],
         );
@@ -77,7 +78,8 @@ pub fn across_threads(component: &Component) -> Result<()> {
     Ok(())
 }
 
-/// `work` is given a number that no other share of the work has.
+/// Returns the throughput of two threads as a multiple of one thread's. `work` is given a number that no other share of
+/// the work has.
 fn speedup(rounds: usize, work: impl Fn(usize) + Sync) -> f64 {
     let on_threads = |shares: std::ops::Range<usize>| {
         thread::scope(|scope| {

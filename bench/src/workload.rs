@@ -1,4 +1,4 @@
-//! Clusters and credentials of a chosen size.
+//! Builds clusters and credentials of a chosen size.
 
 use anyhow::Result;
 use celln_authz::{Component, Context, ExpectedRun, Issue, Operation, Request};
@@ -15,7 +15,7 @@ pub struct Call {
     pub context: Context,
 }
 
-/// A key of [`JWKS`], and its ID.
+/// Returns the ID and the private half of a key in [`JWKS`].
 pub fn signer() -> Result<(String, SigningKey)> {
     let private = &read_json(repository("fixtures/signing/test-private-keys.json"))["keys"][0];
     Ok((
@@ -27,7 +27,8 @@ pub fn signer() -> Result<(String, SigningKey)> {
 pub fn calls(component: &Component, tools: usize, count: usize) -> Result<Vec<Call>> {
     let (kid, key) = signer()?;
     let (cluster, request) = arguments!(celln_authz, &with_tools(tools, tools));
-    // One at a time: freeing a whole batch fragments the heap, which slows a peer that allocates.
+    // The runs are resolved one at a time, because freeing a whole batch fragments the heap, which slows a peer that
+    // allocates.
     (NOW..)
         .take(count)
         .map(|now| {
@@ -47,16 +48,18 @@ pub fn calls(component: &Component, tools: usize, count: usize) -> Result<Vec<Ca
         .collect()
 }
 
-/// One policy, `base`, that lists `published` tools of the three sorts and two routes. The run asks
-/// for the first `asked` tools.
+/// Returns a world with one policy, `base`, that lists two routes and `published` tools of the three sorts. The run
+/// asks for the first `asked` tools.
 pub fn with_tools(published: usize, asked: usize) -> World {
     let template = World::default();
     let mut world = ["/count", "/fetch", "/notes", "/tier", "/other"]
         .into_iter()
         .fold(template.clone(), World::without);
-    let (mut entries, mut references) = (Vec::new(), Vec::new());
+    let mut entries = Vec::new();
+    let mut references = Vec::new();
     for (index, sort) in (0..published).zip(["count", "fetch", "notes"].iter().cycle()) {
-        let (name, spec) = (format!("tool-{index}"), &template.0[sort]["spec"]);
+        let name = format!("tool-{index}");
+        let spec = &template.0[sort]["spec"];
         references.push(json!({"name": name, "revision": "r1"}));
         entries.push(json!({"ref": references[index], "limits": spec["limits"]}));
         if index < asked {
@@ -69,7 +72,7 @@ pub fn with_tools(published: usize, asked: usize) -> World {
         .with("/run/spec/cellnSelection/clusterToolRefs", &references[..asked])
 }
 
-/// `count` policies of 8 tools and 2 routes, of which the first `selecting` select the namespace.
+/// Returns a world with `count` policies of 8 tools and 2 routes, of which the first `selecting` select the namespace.
 /// The run asks for 3 tools.
 pub fn policies(count: usize, selecting: usize) -> World {
     let world = with_tools(8, 3);
@@ -85,7 +88,7 @@ pub fn policies(count: usize, selecting: usize) -> World {
     })
 }
 
-/// The same policies and run, in the shape that `intersect.rego` reads.
+/// Returns a world's policies and run in the shape that `intersect.rego` reads.
 pub fn rego_input(world: &World) -> Value {
     let policies =
         world.named_objects().filter(|(_, object)| object["kind"] == "CellnExecutionPolicy");
@@ -103,7 +106,7 @@ pub fn rego_input(world: &World) -> Value {
     })
 }
 
-/// A namespace, a policy and a run, with what the run refers to, for each team.
+/// Returns the catalogue and, for each team, a namespace, a policy, a run and what the run refers to.
 pub fn teams(count: usize) -> Vec<Value> {
     let world = policies(1, 1);
     let (shared, own): (Vec<_>, Vec<_>) = world
@@ -111,7 +114,8 @@ pub fn teams(count: usize) -> Vec<Value> {
         .partition(|(name, _)| name.starts_with("tool-") || *name == "profile");
     let teams = (0..count).flat_map(|index| {
         own.iter().map(move |(name, object)| {
-            let (object, team) = (World((*object).clone()), format!("team-{index}"));
+            let object = World((*object).clone());
+            let team = format!("team-{index}");
             match name.as_str() {
                 "namespace" => object
                     .with("/metadata/name", &*team)

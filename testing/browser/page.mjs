@@ -66,7 +66,7 @@ try {
 				/fetches\s+2\s+policy tier-standard, policies.platform.tiers.yaml:\d+/,
 			);
 
-			// From here on, only the keyboard.
+			// The rest of this page is tested with the keyboard alone.
 			await page.keyboard.press("/");
 			await page.keyboard.type("Save-note");
 			assert.deepEqual(await rows(), ["research"]);

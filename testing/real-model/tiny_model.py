@@ -31,8 +31,8 @@ def add_weights(writer: gguf.GGUFWriter, vocabulary: int) -> None:
     def matrix(rows: int) -> np.ndarray:
         return random.normal(0, 0.02, (rows, WIDTH)).astype(np.float32)
 
-    # Every state leans one way, and only words score that way. So the model writes words until it is
-    # stopped, and never an end token or a broken character.
+    # Every embedding is large in its first dimension, and only words score on that dimension. So the
+    # model writes words until it is stopped, and never an end token or a broken character.
     embeddings, output = matrix(vocabulary), matrix(vocabulary)
     embeddings[:, 0] = 1
     output[-len(WORDS) :, 0] = 5

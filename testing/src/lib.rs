@@ -1,5 +1,5 @@
-//! What the tests and the benchmark share. It knows JSON only, so it suits the guest linked
-//! natively as well as the component.
+//! Holds what the tests and the benchmark share. This crate knows only JSON, so it suits the natively linked guest as
+//! well as the component.
 
 pub mod mutation;
 mod property;
@@ -19,14 +19,14 @@ pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
-/// Data from outside the project, in a folder beside the checkout. Only ignored tests read it.
+/// Returns the path of data from outside the project, in a folder beside the checkout. Only ignored tests read it.
 pub fn outside(path: &str) -> PathBuf {
     let path = repository("../shared").join(path);
     assert!(path.exists(), "{} is missing: see CONTRIBUTING.md", path.display());
     path
 }
 
-/// Reads `.json` or `.json.gz`.
+/// Reads a `.json` or `.json.gz` file.
 pub fn read_json(path: impl AsRef<Path>) -> Value {
     let path = path.as_ref();
     let mut bytes = fs::read(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
@@ -37,7 +37,7 @@ pub fn read_json(path: impl AsRef<Path>) -> Value {
     serde_json::from_slice(&bytes).expect("JSON")
 }
 
-/// Each vector of a cases file, with the text of its decision.
+/// Returns each vector of a cases file, with the text of its decision.
 pub fn vectors(cases: &Value) -> impl Iterator<Item = (&Value, &str)> {
     items(&cases["vectors"]).map(|vector| {
         (vector, text(&cases["decisions"][text(&vector["decisionRef"])]["canonical"]))
@@ -52,7 +52,7 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is not a string"))
 }
 
-/// The JSON Pointer of every value below the root.
+/// Returns the JSON Pointer of every value below the root.
 pub fn paths(value: &Value) -> Vec<String> {
     let children: Vec<_> = match value {
         Value::Object(members) => {
@@ -66,7 +66,8 @@ pub fn paths(value: &Value) -> Vec<String> {
     children.into_iter().flat_map(below).collect()
 }
 
-/// Every member of an expected object matches, and others are ignored. Lists match item by item.
+/// Tells whether `actual` matches every member of `expected`. Other members are ignored, and lists must match item by
+/// item.
 pub fn is_subset(expected: &Value, actual: &Value) -> bool {
     match (expected, actual) {
         (Value::Object(members), _) => members

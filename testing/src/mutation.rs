@@ -1,4 +1,4 @@
-//! Small edits of a good credential and of a good cluster, for the fuzzers and the differential test.
+//! Makes small edits to a good credential and a good cluster, for the fuzzers and the differential test.
 
 use std::sync::LazyLock;
 
@@ -20,7 +20,7 @@ static KEY: LazyLock<SigningKey> = LazyLock::new(|| {
         .expect("a seed")
 });
 
-/// Any numbers will do: they wrap around.
+/// An edit that replaces some bytes with others. Any position is valid, because it wraps around.
 #[derive(Clone, Debug)]
 pub struct Splice {
     pub at: usize,
@@ -28,15 +28,15 @@ pub struct Splice {
     pub inserted: Vec<u8>,
 }
 
-/// A start for `example-cluster`, which holds at [`crate::NOW`] if it is not edited.
+/// The credential and decision of a start for `example-cluster`. Unedited, they verify at [`crate::NOW`].
 pub struct Draft {
     pub credential: Vec<u8>,
     pub decision: Vec<u8>,
 }
 
 impl Draft {
-    /// Each splice is of the decision, the claims, the header or the finished credential. The digest and
-    /// the signature follow the edits.
+    /// Applies the splices. The number beside each chooses the decision, the claims, the header or the finished
+    /// credential. The digest and the signature are recomputed to follow the edits.
     pub fn edited(splices: &[(u8, Splice)]) -> Self {
         let edit = |part, mut bytes: Vec<u8>| {
             for (_, Splice { at, removed, inserted }) in
@@ -64,18 +64,18 @@ impl Draft {
     }
 }
 
-/// A number stands for one of the world's fields.
+/// An edit to one field of a world. A number in it stands for another of the world's fields.
 #[derive(Clone, Debug)]
 pub enum Edit {
     Remove,
     Set(Value),
     CopyFrom(usize),
-    /// To a list.
+    /// Appends a copy of another field to a list.
     Append(usize),
 }
 
 impl World {
-    /// One of four accepted worlds, with each edit made if its field is still there.
+    /// Returns one of four accepted worlds, with each edit made if its field is still there.
     pub fn edited(sort: usize, edits: impl IntoIterator<Item = (usize, Edit)>) -> Self {
         static WORLDS: LazyLock<[(World, Vec<String>); 4]> = LazyLock::new(|| {
             let optional = World::default()

@@ -1,10 +1,10 @@
-//! Seeded property tests.
+//! Runs property tests from a fixed seed.
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-/// Runs `test` on `cases` values. It returns whether a value was of the sort that the property is
-/// about, and at least a tenth must be, so that no property holds for want of examples.
+/// Runs `test` on `cases` values. `test` returns whether the value was of the sort that the property is about. At least
+/// a tenth must be, so that no property holds only because it had no examples.
 pub fn check<S: Strategy>(cases: u32, values: S, test: impl Fn(S::Value) -> bool) {
     let config = Config {
         cases,

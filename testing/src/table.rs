@@ -1,4 +1,4 @@
-//! The resolver's rule tables in `cases/`. A line is `EDITS => EXPECTED`, each a list split by ` ; `.
+//! Runs the resolver's rule tables in `cases/`. A line is `EDITS => EXPECTED`, each a list split by ` ; `.
 //!
 //! | Edit of the default [`World`] | Meaning |
 //! |---|---|
@@ -11,7 +11,7 @@
 //! | Expected | Meaning |
 //! |---|---|
 //! | `accept`, `mistake` or a reason | Always first |
-//! | `Code@/object/path` | The findings and then the warnings, all of them and in order. With no `@`, at the last edit's path |
+//! | `Code@/object/path` | Every finding and then every warning, in order. `@` defaults to the last edit's path |
 //! | `/path = JSON` | A member of the decision, of `/runtimeLimits`, or of `/sources` |
 
 use std::fs;
@@ -20,16 +20,16 @@ use serde_json::Value;
 
 use crate::{World, repository};
 
-/// An answer, reduced to what a table can say. Enums are as `Debug` prints them.
+/// A resolver's answer, reduced to what a table can say. Enums are spelt as `Debug` prints them.
 #[derive(Debug, Default)]
 pub struct Outcome {
     pub verdict: String,
-    /// Code, object's name, path.
+    /// The code, the object's name and the path of each finding and warning.
     pub findings: Vec<(String, String, String)>,
     pub values: Value,
 }
 
-/// Reduces a `Result<Resolution, Denial>` of either set of bindings.
+/// Reduces a `Result<Resolution, Denial>`, from the guest's bindings or the host's, to an [`Outcome`].
 #[macro_export]
 macro_rules! outcome {
     ($verdict:expr) => {{
@@ -84,7 +84,8 @@ pub fn run(mut resolve: impl FnMut(&World) -> Outcome) {
         .map(|entry| entry.unwrap().path())
         .collect();
     files.sort();
-    let (mut failures, mut count) = (Vec::new(), 0);
+    let mut failures = Vec::new();
+    let mut count = 0;
     for file in files {
         let table = fs::read_to_string(&file).unwrap();
         for (number, line) in

@@ -1,16 +1,17 @@
-//! A small cluster in which one run is accepted, and a way to edit it.
+//! Provides a small cluster in which one run is accepted, and ways to edit it.
 
 use serde_json::{Value, json};
 
 pub const NOW: i64 = 1_790_000_000;
 
-/// Each object under a short name, such as `run` or `tier`. `request` and `secret` are no objects.
+/// A cluster, as a map from short names such as `run` or `tier` to objects. The members `request` and `secret` are not
+/// Kubernetes objects.
 #[derive(Clone, Debug)]
 pub struct World(pub Value);
 
 impl Default for World {
-    /// A harness one-shot with the tools `count`, `fetch` and `notes`, under the policies `base`
-    /// and `tier`. The policy `other` does not select it.
+    /// Returns a harness one-shot with the tools `count`, `fetch` and `notes`, under the policies `base` and `tier`.
+    /// The policy `other` does not select its namespace.
     fn default() -> Self {
         let mut count = tool("count", "none");
         count["limits"]["timeoutMillis"] = 5000.into();
@@ -71,13 +72,13 @@ impl Default for World {
 }
 
 impl World {
-    /// A live object, whose `uid` is its name. A cluster-scoped kind has its namespace ignored.
+    /// Returns a live object, whose `uid` is its name. The namespace is ignored for a cluster-scoped kind.
     pub fn object(kind: &str, name: &str, spec: Value) -> Value {
         let metadata = json!({"name": name, "namespace": "team", "uid": name, "generation": 1});
         json!({"apiVersion": "sympozium.ai/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec})
     }
 
-    /// The run has no model, and only the tool `count`.
+    /// Makes the run a direct one, with no model and only the tool `count`.
     pub fn direct(self) -> Self {
         self.without("/run/spec/model")
             .with("/run/spec/cellnSelection/clusterToolRefs", json!([reference("count")]))
@@ -88,13 +89,13 @@ impl World {
         self.with("/run/spec/executionLifecycle", "enduring").with("/run/spec/enduring", asked)
     }
 
-    /// Also the AgentRunTurn `name`, whose `uid` is its name.
+    /// Adds the AgentRunTurn `name`, whose `uid` is its name.
     pub fn with_turn(self, name: &str, message: &str) -> Self {
         let spec = json!({"runName": self.get("/run/metadata/name"), "runUID": self.get("/run/metadata/uid"), "message": message});
         self.with(&format!("/{name}"), Self::object("AgentRunTurn", name, spec))
     }
 
-    /// Has `compose` sign the profile and the run's tools, and returns their descriptor.
+    /// Passes the profile and the run's tools to `compose` to be signed, and returns their descriptor.
     pub fn sign_closure(
         &mut self,
         compose: impl FnOnce(&mut Value, &mut [Value]) -> String,
@@ -108,24 +109,24 @@ impl World {
         descriptor
     }
 
-    /// The connection has no Secret, and both policies allow that.
+    /// Removes the connection's Secret, and makes both policies allow that.
     pub fn keyless(self) -> Self {
         self.without("/connection/spec/secretRef")
             .with("/base/spec/routes/0/auth", "none")
             .with("/tier/spec/routes/0/auth", "none")
     }
 
-    /// Under the dialect `sympozium-0.12`.
+    /// Selects the dialect `sympozium-0.12`.
     pub fn sympozium(self) -> Self {
         self.with("/request/dialect", "sympozium-0.12")
     }
 
-    /// Under that dialect, and neither policy has `routes`.
+    /// Selects the dialect `sympozium-0.12`, and removes `routes` from both policies.
     pub fn open(self) -> Self {
         self.sympozium().without("/base/spec/routes").without("/tier/spec/routes")
     }
 
-    /// The same objects in a namespace of another name and UID.
+    /// Moves the objects to a namespace with another name and UID.
     pub fn in_namespace(self, name: &str) -> Self {
         let moved = ["run", "agent", "wrapper", "connection"].into_iter();
         let world = moved
@@ -168,7 +169,7 @@ impl World {
         self.0.pointer(path).unwrap_or(&Value::Null)
     }
 
-    /// By short name.
+    /// Returns each Kubernetes object with its short name.
     pub fn named_objects(&self) -> impl Iterator<Item = (&String, &Value)> {
         self.0
             .as_object()
@@ -182,7 +183,7 @@ impl World {
     }
 }
 
-/// The [`World`]'s cluster and request, as the types of the interface in the module `$api`.
+/// Returns the [`World`]'s cluster and request, in the interface types of the module `$api`.
 #[macro_export]
 macro_rules! arguments {
     ($api:ident, $world:expr) => {{
@@ -233,7 +234,7 @@ macro_rules! arguments {
     }};
 }
 
-/// The [`World`]'s dialect, as the type of the interface in the module `$api`.
+/// Returns the [`World`]'s dialect, in the interface type of the module `$api`.
 #[macro_export]
 macro_rules! dialect {
     ($api:ident, $world:expr) => {

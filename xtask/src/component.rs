@@ -50,7 +50,7 @@ fn compile() -> Result<Vec<u8>> {
     Ok(fs::read(output.join(TARGET).join("release/celln_authz_guest.wasm"))?)
 }
 
-/// A panic's location names its source file, so the paths of this machine are mapped away.
+/// Returns the compiler's flags. A panic's location names its source file, so local paths are mapped away.
 fn flags() -> Result<Vec<String>> {
     let cargo_home = env::var_os("CARGO_HOME")
         .map(PathBuf::from)
@@ -64,8 +64,8 @@ fn flags() -> Result<Vec<String>> {
     Ok(flags)
 }
 
-/// The encoder nests a component of its own to name the exported types, so only the outer
-/// component and the core module count.
+/// Checks that the component imports nothing. The encoder nests a component of its own to name the exported types, so
+/// only the outer component and the core module count.
 fn ensure_no_imports(component: &[u8]) -> Result<()> {
     let mut depth = 0;
     for payload in Parser::new(0).parse_all(component) {

@@ -1,4 +1,4 @@
-//! A set of derived files, to write or to compare with the committed ones.
+//! Writes a set of generated files, or compares them with the committed ones.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::repository;
 
-/// By path from the repository's root.
+/// The content of each generated file, by its path from the repository's root.
 pub struct Generated(pub BTreeMap<String, Vec<u8>>);
 
 impl Generated {

@@ -1,4 +1,4 @@
-//! Regenerates the files that are committed but derived. Never shipped.
+//! Regenerates the files that are committed but derived. This program is never shipped.
 
 mod component;
 mod fixtures;

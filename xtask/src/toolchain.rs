@@ -1,4 +1,4 @@
-//! The one compiler for which the component's bytes are promised.
+//! Installs the one compiler for which the component's bytes are reproducible.
 
 use std::env;
 use std::path::PathBuf;
@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 const VERSION: &str = "1.96.0";
 const PACKAGES: [&str; 2] = ["rust", "rust-std-wasm32-unknown-unknown"];
 
-/// The folder that holds its `cargo` and `rustc`. It is installed from conda-forge on first use.
+/// Returns the folder that holds the pinned `cargo` and `rustc`, which are installed from conda-forge on first use.
 pub fn bin_folder() -> Result<PathBuf> {
     let home = env::home_dir().context("cannot find the home folder")?;
     let prefix = home.join(format!(".cache/celln-authz-build/rust-{VERSION}"));

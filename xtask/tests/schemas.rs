@@ -1,4 +1,4 @@
-//! The bundle's two schemas, beside the rules and beside upstream's.
+//! Checks the bundle's two schemas against the rules and against upstream's schemas.
 
 use std::path::{Path, PathBuf};
 
@@ -8,7 +8,7 @@ use celln_authz_testing::{outside, read_json, repository, text, vectors};
 use jsonschema::Validator;
 use serde_json::Value;
 
-/// The decision's schema and the claims'.
+/// Returns validators for a bundle's decision schema and claims schema.
 fn schemas(bundle: &Path) -> [Validator; 2] {
     ["decision", "credential"].map(|name| {
         jsonschema::validator_for(&read_json(bundle.join(format!("schema/{name}.schema.json"))))
@@ -16,7 +16,7 @@ fn schemas(bundle: &Path) -> [Validator; 2] {
     })
 }
 
-/// A vector's decision and claims, where they are JSON.
+/// Returns a vector's decision and claims. Either is `None` if it is not JSON.
 fn documents(vector: &Value, decision: &str) -> [Option<Value>; 2] {
     let claims = vector["credential"]
         .as_str()
@@ -34,8 +34,8 @@ fn they_admit_what_is_accepted_and_not_what_the_schema_checks_refuse() {
     let mut refused = 0;
     for cases in our_cases().map(read_json) {
         for (vector, decision) in vectors(&cases) {
-            let (name, [decision, claim_set]) =
-                (text(&vector["name"]), documents(vector, decision));
+            let name = text(&vector["name"]);
+            let [decision, claim_set] = documents(vector, decision);
             let is_valid = |schema: &Validator, document: &Option<Value>| {
                 document.as_ref().is_none_or(|document| schema.is_valid(document))
             };
@@ -57,7 +57,8 @@ fn they_admit_what_is_accepted_and_not_what_the_schema_checks_refuse() {
 #[ignore = "needs outside data"]
 fn they_agree_with_upstreams_on_every_vector() {
     let bundle = outside("upstream/celln-authorisation/v1");
-    let (ours, theirs) = (schemas(&repository("fixtures")), schemas(&bundle));
+    let ours = schemas(&repository("fixtures"));
+    let theirs = schemas(&bundle);
     let mut compared = 0;
     for cases in our_cases()
         .into_iter()

@@ -1,4 +1,4 @@
-//! Whole processes, with their peak memory. Those that need a service are in `endpoints.rs`.
+//! Times whole processes and reports their peak memory. The commands that need a service are in `endpoints.rs`.
 
 use std::fs;
 use std::path::Path;
@@ -15,7 +15,7 @@ use crate::commands::{batch_line, build, yaml};
 use crate::timing::race;
 use crate::workload::{JWKS, calls};
 
-/// Each is run in a folder of each size, and must give this exit status.
+/// The authoring commands, each with the exit status that it must give. Each is run in a folder of each size.
 const AUTHORING: [(&str, i32); 13] = [
     ("eval all.yaml", 0),
     ("eval all.yaml --format json", 0),
@@ -72,12 +72,13 @@ fn time(
     commands: &[(&str, i32)],
     write: impl Fn(&Path, usize) -> Result<()>,
 ) -> Result<()> {
-    let (binary, folders) = (build()?, [tempfile::tempdir()?, tempfile::tempdir()?]);
+    let binary = build()?;
+    let folders = [tempfile::tempdir()?, tempfile::tempdir()?];
     folders.iter().zip(SCALES).try_for_each(|(folder, scale)| write(folder.path(), scale))?;
     heading(sizes, "ms", "  small MiB  large MiB");
     for &(arguments, status) in commands {
         let [mut small, mut large] = folders.each_ref().map(|folder| {
-            // A child of this process would start with this process's peak.
+            // GNU time starts the command, because a direct child would begin with this process's peak memory.
             let mut command = Command::new("time");
             command
                 .args(["--quiet", "--format=%M", "--output=peak"])
@@ -127,7 +128,8 @@ fn write_platform(folder: &Path, platform: &Platform) -> Result<()> {
         };
         Vec::from_iter(objects.iter().map(edit))
     };
-    let (policy, requests) = ("CellnExecutionPolicy", "/spec/ceilings/maxModelRequests");
+    let policy = "CellnExecutionPolicy";
+    let requests = "/spec/ceilings/maxModelRequests";
     write("all.yaml", &objects)?;
     write("no-agents.yaml", &edited("AgentRun", "", "/spec/agentRef", json!("nobody")))?;
     write("risky.yaml", &edited(policy, "team", "/spec/ceilings/maxOutputTokens", json!(1000)))?;

@@ -1,4 +1,4 @@
-//! Every endpoint, in the order of a run, and the commands that need a service.
+//! Times every endpoint, in the order that a run calls them, and the commands that need a service.
 
 use std::process::{Command, Stdio};
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use celln_authz::Component;
 use celln_authz_rig::{
-    Enrolled, Grant, Provider, Reply, ScriptedExecutor, Service, Deployment, Store, TOKEN,
+    Deployment, Enrolled, Grant, Provider, Reply, ScriptedExecutor, Service, Store, TOKEN,
 };
 use celln_authz_testing::{World, text};
 use serde_json::json;
@@ -90,9 +90,11 @@ impl Services {
         Ok(Self { scale, resolver, admission, gateway, executor, deployment })
     }
 
-    /// Each request is made, and its credentials signed, before its clock starts.
+    /// Takes one run through every endpoint. Each request is built, and its credentials signed, before its clock
+    /// starts.
     async fn lap(&self, run: usize) -> Lap {
-        let (Self { resolver, admission, gateway, .. }, mut lap) = (self, Lap::default());
+        let Self { resolver, admission, gateway, .. } = self;
+        let mut lap = Lap::default();
         let name = format!("run-{run}");
         let asked = json!({"namespace": "team", "run": name});
         let grant =
@@ -107,7 +109,8 @@ impl Services {
         )
         .await;
         let [id, owner] = ["id", "owner"].map(|name| text(&prepared[name]).to_owned());
-        let (cleanup, operation) = (grant.cleanup(), Enrolled { grant, id, owner });
+        let cleanup = grant.cleanup();
+        let operation = Enrolled { grant, id, owner };
         lap.time("/v1/scoped/start", admission.begin(&operation)).await;
         lap.time("/v1/invoke", gateway.invoke(&operation.grant, "1", chat(self.scale))).await;
         lap.time(
@@ -141,7 +144,8 @@ impl Services {
 
     fn check_executor(&self) -> Result<Times> {
         self.deployment.write("work.json", json!(self.executor.script().arrived[0]).to_string());
-        let arguments = format!("check-executor --work {}", self.deployment.path("work.json").display());
+        let arguments =
+            format!("check-executor --work {}", self.deployment.path("work.json").display());
         let start = Instant::now();
         succeed(&mut self.deployment.command_with(&arguments, "admission.json"))?;
         Ok(Times(vec![start.elapsed().as_secs_f64()]))

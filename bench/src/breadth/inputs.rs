@@ -1,12 +1,12 @@
-//! Clusters that no other section uses, and that no code was tuned to.
+//! Builds clusters that no other section uses, and that no code was tuned to.
 
 use celln_authz_testing::World;
 use serde_json::{Value, json};
 
 use crate::workload::with_tools;
 
-/// One run with 2 tools, a task of 200 bytes and 12 models, under 20 policies: each times `scale`,
-/// up to the 16 tools that a closure can hold.
+/// Returns one run with 2 tools, a task of 200 bytes and 12 models, among 20 policies. Each number is multiplied by
+/// `scale`, except that a closure can hold at most 16 tools.
 pub fn busy_run(scale: usize) -> World {
     let models = (1..12 * scale).map(|index| format!("model-{index}")).chain(["m".into()]);
     let tools = (2 * scale).min(16);
@@ -30,7 +30,7 @@ pub fn chat(scale: usize) -> Value {
 }
 
 pub struct Platform {
-    /// The catalogue, and the policy `base`, which selects everyone.
+    /// The catalogue, and the policy `base`, which selects every namespace.
     pub shared: Vec<Value>,
     pub teams: Vec<Team>,
 }
@@ -43,7 +43,7 @@ pub struct Team {
 }
 
 impl Platform {
-    /// Every policy lists every tool, and each run asks for two.
+    /// Builds a platform in which every policy lists every tool, and each run asks for two.
     pub fn new(teams: usize, tools: usize) -> Self {
         let world = with_tools(tools, tools);
         let is_shared =
@@ -77,7 +77,7 @@ impl Platform {
         self.shared.iter().chain(self.teams.iter().flat_map(Team::all)).cloned().collect()
     }
 
-    /// An accept and a refusal for each team.
+    /// Returns a test file with an accept and a refusal for each team.
     pub fn cases(&self) -> Value {
         let cases = self.teams.iter().flat_map(|Team { name, .. }| {
             let run = format!("{name}/run");

@@ -1,4 +1,4 @@
-//! Each call of the Rust library and of the Go module, on the same inputs.
+//! Times each call of the Rust library and of the Go module, on the same inputs.
 
 use std::fmt::Debug;
 use std::fs;
@@ -19,14 +19,14 @@ use crate::workload::{JWKS, signer};
 
 const CONTRACTS: [&str; 2] = ["celln.scoped-artifacts/v2", "celln.scoped-https/v1"];
 
-/// All of it is text, so that Go can be given it too.
+/// The inputs of the calls. They are all text, so that Go can be given them too.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Documents {
     scale: usize,
     jwks: String,
     objects: Vec<String>,
-    /// Of 100 teams, times the scale.
+    /// The objects of a platform with 100 teams, times the scale.
     platform: Vec<String>,
     namespace: String,
     connection: String,
@@ -65,10 +65,8 @@ pub fn growth(component: &Component) -> Result<()> {
 
 impl Documents {
     fn new(component: &Component, scale: usize) -> Result<Self> {
-        let (publisher, mut world) = (
-            Publisher::new(SigningKey::from_bytes(&[9; 32])),
-            busy_run(scale).enduring().with_turn("next", "And?"),
-        );
+        let publisher = Publisher::new(SigningKey::from_bytes(&[9; 32]));
+        let mut world = busy_run(scale).enduring().with_turn("next", "And?");
         let descriptor = world.sign_closure(|profile, tools| publisher.compose(profile, tools));
         let (cluster, request) = arguments!(celln_authz, &world);
         let request = Request { with_operation: true, ..request };
@@ -130,10 +128,8 @@ fn calls(component: &Component, given: &'static Documents) -> Result<Vec<(&'stat
         uid: "key-uid".into(),
         deleting: false,
     };
-    let (cluster, request) = (
-        Cluster::complete(bytes(&given.objects), vec![secret("team")]),
-        Request::start("team", "run", "c", NOW),
-    );
+    let cluster = Cluster::complete(bytes(&given.objects), vec![secret("team")]);
+    let request = Request::start("team", "run", "c", NOW);
     let teams = Vec::from_iter((0..100 * given.scale).map(|index| format!("team-{index}")));
     let platform =
         Cluster::complete(bytes(&given.platform), teams.iter().map(|team| secret(team)).collect());
@@ -143,7 +139,8 @@ fn calls(component: &Component, given: &'static Documents) -> Result<Vec<(&'stat
     );
 
     let resolution = component.resolve(&cluster, &request)?;
-    let (saved, Resolution { decision, tools, .. }) = (Saved::from(&resolution), resolution);
+    let saved = Saved::from(&resolution);
+    let Resolution { decision, tools, .. } = resolution;
     let policy_digest = given.start.parse::<Value>()?["policy"]["digest"].as_str().map(Into::into);
     let live_policy = LivePolicy {
         policy_digest,
@@ -177,7 +174,8 @@ fn calls(component: &Component, given: &'static Documents) -> Result<Vec<(&'stat
         rename_max_tokens: false,
         allowed_parameters: Vec::new(),
     };
-    let (cap, nothing) = (decision.budget.run_cap, Amount { requests: 0, output_tokens: 0 });
+    let cap = decision.budget.run_cap;
+    let nothing = Amount { requests: 0, output_tokens: 0 };
     let reservation = Reservation {
         run_cap: cap,
         turn_cap: cap,
@@ -204,10 +202,12 @@ fn calls(component: &Component, given: &'static Documents) -> Result<Vec<(&'stat
         closure_policy: given.closure_policy.clone().into(),
         descriptor: Some(given.descriptor.clone().into()),
     };
-    let (verifier, context) =
-        (component.verifier(&given.jwks)?, Context::as_signed(Operation::Start, "c", NOW));
-    let ((kid, key), objects) = (signer()?, platform.objects.clone());
-    let (surveyed, task) = (objects.clone(), "Sort them ".repeat(20 * given.scale));
+    let verifier = component.verifier(&given.jwks)?;
+    let context = Context::as_signed(Operation::Start, "c", NOW);
+    let (kid, key) = signer()?;
+    let objects = platform.objects.clone();
+    let surveyed = objects.clone();
+    let task = "Sort them ".repeat(20 * given.scale);
 
     fn timed<T, E: Debug>(
         component: &Component,

@@ -1,4 +1,4 @@
-//! Every command, library call and endpoint, on one input and on another ten times as large.
+//! Times every command, library call and endpoint, on one input and on another ten times as large.
 
 pub mod commands;
 pub mod endpoints;

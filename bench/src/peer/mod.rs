@@ -1,4 +1,4 @@
-//! What a team would use instead.
+//! Holds the peers, which are what a team would use in place of celln-authz.
 
 pub mod nginx;
 pub mod rego;

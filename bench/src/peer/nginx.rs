@@ -1,4 +1,4 @@
-//! nginx, as a provider or an executor that answers at once, and as a bare proxy.
+//! Runs nginx as a provider or an executor that answers at once, or as a bare proxy.
 
 use std::fs;
 use std::net::TcpStream;
@@ -23,7 +23,7 @@ impl Nginx {
         Self::start("", &format!("default_type application/json; return 200 '{ANSWER}';"))
     }
 
-    /// Answers each of the protocol's methods with the file of that name in a folder.
+    /// Starts an executor that answers each of the protocol's methods with the file of that name in `answers`.
     pub fn executor(answers: &Path) -> Result<Self> {
         Self::start(
             "",
@@ -46,7 +46,8 @@ impl Nginx {
     }
 
     fn start(upstream: &str, location: &str) -> Result<Self> {
-        let (folder, address) = (TempDir::new()?, format!("127.0.0.1:{}", free_port()));
+        let folder = TempDir::new()?;
+        let address = format!("127.0.0.1:{}", free_port());
         let config = format!(
             "daemon off; pid nginx.pid; worker_processes auto; events {{ worker_connections 4096; }}
              http {{ access_log off; keepalive_requests 100000000; client_body_buffer_size 1m; {upstream}

@@ -1,4 +1,4 @@
-//! regorus's VM on `intersect.rego`, compiled once and kept warm.
+//! Runs `intersect.rego` on regorus's VM, compiled once and kept warm.
 
 use anyhow::Result;
 use regorus::languages::rego::compiler::Compiler;
@@ -21,7 +21,7 @@ impl Regorus {
         Ok(Self(vm))
     }
 
-    /// How many policies selected the namespace, if the run is allowed.
+    /// Returns how many policies selected the namespace, or an error if the run is not allowed.
     pub fn matched(&mut self, json: &str) -> Result<u64> {
         self.0.set_input(Value::from_json_str(json)?);
         self.0.execute()?["matched"].as_u64()

@@ -1,4 +1,4 @@
-//! The floor that a store sets.
+//! Measures the least time that a store needs for a commit, and fills stores with rows.
 
 use celln_authz_rig::{Deployment, Store};
 use tokio::runtime::Runtime;
@@ -8,7 +8,7 @@ pub const STORES: [Store; 2] = [Store::Sqlite, Store::Postgres];
 const CREATE: &str = "CREATE TABLE floor (n BIGINT); INSERT INTO floor VALUES (0)";
 const UPDATE: &str = "UPDATE floor SET n = n + 1";
 
-/// One prepared update of one row, durably committed, on the site's own store.
+/// Returns a function that durably commits one prepared update of one row, on the deployment's own store.
 pub fn bare_commit(deployment: &Deployment, runtime: &Runtime) -> Box<dyn FnMut()> {
     runtime.block_on(deployment.sql("floor", CREATE));
     let Some(postgres) = &deployment.postgres else {
@@ -23,7 +23,7 @@ pub fn bare_commit(deployment: &Deployment, runtime: &Runtime) -> Box<dyn FnMut(
                 .expect("a commit")
         });
     };
-    // One thread for the client and its connection, so that no wake-up pads the floor.
+    // The client and its connection share one thread, so that no wake-up adds to the measured time.
     let own =
         tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
     let client = own.block_on(postgres.client());
@@ -32,11 +32,17 @@ pub fn bare_commit(deployment: &Deployment, runtime: &Runtime) -> Box<dyn FnMut(
 }
 
 /// Fills a table with a million rows. In `values`, `ID` is a digest that differs from row to row.
-pub fn add_a_million(deployment: &Deployment, runtime: &Runtime, store: &str, table: &str, values: &str) {
+pub fn add_a_million(
+    deployment: &Deployment,
+    runtime: &Runtime,
+    store: &str,
+    table: &str,
+    values: &str,
+) {
     add_rows(deployment, runtime, store, table, values, 1_000_000);
 }
 
-/// Likewise for any number of rows, where `n` is the row's number.
+/// Fills a table with `count` rows, as [`add_a_million`] does. In `values`, `n` is the row's number.
 pub fn add_rows(
     deployment: &Deployment,
     runtime: &Runtime,

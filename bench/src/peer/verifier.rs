@@ -1,5 +1,5 @@
-//! The verifier that a Rust team would write for model credentials: jsonwebtoken on aws-lc,
-//! jsonschema, serde_jcs and the comparisons. It leaves out the strict-JSON checks.
+//! Implements the verifier that a Rust team would write for model credentials, from jsonwebtoken on aws-lc, jsonschema,
+//! serde_jcs and the comparisons. It leaves out the strict-JSON checks.
 
 use std::collections::HashMap;
 
@@ -48,8 +48,9 @@ impl Peer {
             Ok((text(&jwk["kid"]).into(), DecodingKey::from_ed_components(text(&jwk["x"]))?))
         };
         let mut validation = Validation::new(Algorithm::EdDSA);
-        // The time and the audience come from the context.
-        (validation.validate_exp, validation.validate_aud) = (false, false);
+        // `compare` checks the time and the audience against the context instead.
+        validation.validate_exp = false;
+        validation.validate_aud = false;
         Ok(Self {
             keys: items(&read_json(repository(JWKS))["keys"]).map(key).collect::<Result<_>>()?,
             validation,
@@ -75,8 +76,10 @@ fn compare(claims: &Claims, decision: &Value, context: &Context) -> Result<()> {
     let Binding::Expected(expected) = &context.binding else { bail!("no expected run") };
     let route = expected.route.as_ref().context("no route")?;
     let Value::Object(decision) = decision else { bail!("no decision") };
-    let (run, signed, budget, parent) =
-        (&decision["run"], &decision["route"], &decision["budget"], &decision["parent"]);
+    let run = &decision["run"];
+    let signed = &decision["route"];
+    let budget = &decision["budget"];
+    let parent = &decision["parent"];
     let deadline = budget["turnDeadlineUnix"].as_i64().context("no deadline")?;
     let now = context.now;
     ensure!(

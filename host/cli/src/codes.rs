@@ -1,10 +1,10 @@
-//! The manual's line for each reason and finding code.
+//! Looks up what each reason and finding code means, in the manual's page of codes.
 
 pub fn meaning(code: &str) -> Option<&'static str> {
     all().find(|(known, _)| *known == code).map(|(_, meaning)| meaning)
 }
 
-/// A row of the page's tables may name several codes.
+/// Returns every code with its meaning. One row of the page's tables may name several codes.
 pub fn all() -> impl Iterator<Item = (&'static str, &'static str)> {
     let rows = include_str!("../codes.md")
         .lines()

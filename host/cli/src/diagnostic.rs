@@ -1,15 +1,15 @@
-//! A message with the source lines that it is about.
+//! Renders a message together with the source lines that it is about.
 
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
 use celln_authz::Escaped;
 use celln_authz_manifests::{Excerpt, InputError, Position};
 
-/// Its message, labels and help must already be escaped.
+/// A message about some source lines. Its message, labels and help must already be escaped.
 pub struct Diagnostic<'a> {
     pub level: Level<'static>,
     pub code: Option<&'a str>,
     pub message: &'a str,
-    /// The first is the one to edit.
+    /// Each position with its label. The first position is the one to edit.
     pub places: Vec<(&'a Position, &'a str)>,
     pub help: &'a str,
 }

@@ -24,7 +24,7 @@ const ONLY_IN_THE_FULL_BUILD: [&str; 11] = [
     "--services",
 ];
 
-/// Ends the help of a build that lacks those commands.
+/// The text that ends the help of a build that lacks those commands.
 pub const HELP: &str = "The commands serve, run, erase, ledger, check-executor and demo, and the option --kubeconfig, \
     need the services. `cargo host` builds them when you first use one.";
 
@@ -54,7 +54,7 @@ pub fn run<T>() -> Result<T> {
     };
     let mut command = Command::new(cargo);
     command.arg("run").arg("--manifest-path").arg(manifest).arg("--").args(env::args_os().skip(1));
-    // Some build scripts watch these variables, and would run again because of our values.
+    // Some build scripts watch these variables, and would run again if they inherited this process's values.
     for (name, _) in env::vars_os() {
         if ["CARGO_PKG_", "CARGO_MANIFEST_"]
             .iter()
@@ -66,7 +66,8 @@ pub fn run<T>() -> Result<T> {
     replace_this_process(command).context("cannot run Cargo")
 }
 
-/// A service must get the signals that are sent to this process, so no parent stays behind.
+/// Runs the command in place of this process. A service must get the signals that are sent to this process, so no
+/// parent may stay behind.
 #[cfg(unix)]
 fn replace_this_process<T>(mut command: Command) -> std::io::Result<T> {
     Err(std::os::unix::process::CommandExt::exec(&mut command))

@@ -1,4 +1,4 @@
-//! Reads what the arguments name. `-` is standard input, and nothing is read without a limit.
+//! Reads the files that the arguments name. `-` is standard input, and nothing is read without a limit.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -19,7 +19,8 @@ pub fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
     Ok(Box::new(File::open(path).with_context(|| unreadable(path))?))
 }
 
-/// Opens what `ledger export` printed. `manifests` are the other inputs, since only one can be standard input.
+/// Opens what `ledger export` printed. `manifests` are the command's other inputs, which are checked because only one
+/// input can be standard input.
 pub fn history(path: Option<&Path>, manifests: &[PathBuf]) -> Result<Option<History<'static>>> {
     let Some(path) = path else { return Ok(None) };
     ensure_one_stdin(&Vec::from_iter(manifests.iter().map(PathBuf::as_path).chain([path])))?;
@@ -45,7 +46,7 @@ pub fn ensure_one_stdin(paths: &[&Path]) -> Result<()> {
     Ok(())
 }
 
-/// For a file that is written beside a result on standard output.
+/// Returns a parser for the name of a file to write. It rejects `-`, because standard output has the result.
 pub fn file_to_write() -> impl TypedValueParser<Value = PathBuf> {
     PathBufValueParser::new().try_map(|path| {
         if path == Path::new("-") {
@@ -57,12 +58,12 @@ pub fn file_to_write() -> impl TypedValueParser<Value = PathBuf> {
 }
 
 pub fn whole(path: &Path, limit: usize) -> Result<Vec<u8>> {
-    let bytes = up_to_past(path, limit)?;
+    let bytes = read_one_past_limit(path, limit)?;
     ensure!(bytes.len() <= limit, "`{}` is over the limit of {limit} bytes", path.display());
     Ok(bytes)
 }
 
-/// A file that a person may have saved, with any byte order mark.
+/// Reads a text file that a person may have saved, so the file may start with a byte order mark.
 pub fn text(path: &Path) -> Result<String> {
     let bytes = whole(path, MAX_DOCUMENT_BYTES)?;
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
@@ -70,29 +71,29 @@ pub fn text(path: &Path) -> Result<String> {
     Ok(text.into_owned())
 }
 
-/// Byte for byte. The component refuses one that is too large.
+/// Reads a decision byte for byte. It is left to the component to refuse one that is too large.
 pub fn decision(path: &Path) -> Result<Vec<u8>> {
-    up_to_past(path, MAX_DOCUMENT_BYTES)
+    read_one_past_limit(path, MAX_DOCUMENT_BYTES)
 }
 
-/// Byte for byte, but for the white space around it.
+/// Reads a credential byte for byte, except that the white space around it is removed.
 pub fn credential(path: &Path) -> Result<Vec<u8>> {
     const MAX_FILE_BYTES: usize = 2 * MAX_CREDENTIAL_BYTES;
-    let bytes = up_to_past(path, MAX_FILE_BYTES)?;
-    // A file that was cut short stays too large, whatever it was cut in.
+    let bytes = read_one_past_limit(path, MAX_FILE_BYTES)?;
+    // A file that was cut short is not trimmed, so that it stays too large even if it was cut in white space.
     Ok(if bytes.len() > MAX_FILE_BYTES { bytes } else { bytes.trim_ascii().into() })
 }
 
 pub fn verifier(component: &Component, jwks: &Path) -> Result<Verifier> {
-    let keys = up_to_past(jwks, MAX_KEY_SET_BYTES)?;
+    let keys = read_one_past_limit(jwks, MAX_KEY_SET_BYTES)?;
     component.verifier(keys).with_context(|| format!("cannot trust `{}`", jwks.display()))
 }
 
 pub fn json<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
-    // serde would take a list of the members' values for an object.
+    // serde would also accept a list of the members' values in place of an object.
     ensure!(text.trim_start().starts_with('{'), "it is not a JSON object");
     serde_json::from_str(text).map_err(|error| {
-        // serde quotes a string that is in the wrong place, and it may be a credential.
+        // serde's message quotes a string that is in the wrong place, and that string may be a credential.
         let message = error.to_string();
         match message
             .strip_prefix("invalid type: string ")
@@ -104,13 +105,13 @@ pub fn json<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
     })
 }
 
-/// Takes a digest as `sha256sum` prints it, too.
+/// Returns a digest in the form `sha256:HEX`. The text may also be bare digits, as `sha256sum` prints them.
 pub fn digest(text: &str) -> String {
     let text = text.to_ascii_lowercase();
     if text.starts_with("sha256:") { text } else { format!("sha256:{text}") }
 }
 
-fn up_to_past(path: &Path, limit: usize) -> Result<Vec<u8>> {
+fn read_one_past_limit(path: &Path, limit: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes).with_context(|| unreadable(path))?;
     Ok(bytes)

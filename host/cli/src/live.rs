@@ -1,4 +1,4 @@
-//! Reads a live cluster. Its objects are added to the files, as files of their own.
+//! Reads a live cluster, and adds each of its objects to the sources as a file of its own.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -16,7 +16,7 @@ pub struct Arguments {
     /// Read from this cluster what the files lack, except Secrets
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// Likewise from this context, of `--kubeconfig` or else of kubectl's own file
+    /// Read what the files lack from this context, of `--kubeconfig` or else of kubectl's own file
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
     /// Read every namespace of the cluster, and not only `-n` and those in the files
@@ -24,7 +24,7 @@ pub struct Arguments {
     pub all_namespaces: bool,
 }
 
-/// Each object's JSON.
+/// The JSON of each object that was read.
 pub type Objects = Vec<Vec<u8>>;
 
 impl Arguments {
@@ -40,7 +40,7 @@ impl Arguments {
         })
     }
 
-    /// Every policy and the catalogue, with the namespaces that are asked for or that a draft is in.
+    /// Reads every policy and the catalogue, and the objects of each namespace that is asked for or holds a draft.
     pub fn read_all(
         &self,
         drafted: &BTreeSet<ObjectKey>,
@@ -79,7 +79,8 @@ pub fn drafted(sources: &Sources, namespace: &str) -> Result<BTreeSet<ObjectKey>
     Ok(drafts.objects().map(|(key, _)| key.clone()).collect())
 }
 
-/// A draft takes the place of the live object with its name, and keeps its `uid`.
+/// Adds live objects to the sources. A draft takes the place of the live object with its name, and keeps that object's
+/// `uid`.
 pub fn add<'o>(
     live: impl IntoIterator<Item = &'o Vec<u8>>,
     drafted: &BTreeSet<ObjectKey>,
@@ -100,9 +101,11 @@ pub fn add<'o>(
     Ok(())
 }
 
-/// A line for each field, so that a finding can point at one.
+/// Formats an object with a line for each field, so that a finding can point at one.
 fn as_file(json: &[u8]) -> Result<String> {
     let mut object: Value = serde_json::from_slice(json)?;
-    object["metadata"]["managedFields"].take();
+    if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+        metadata.insert("managedFields".into(), Value::Null);
+    }
     Ok(format!("{object:#}"))
 }

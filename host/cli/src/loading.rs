@@ -1,4 +1,4 @@
-//! Which component a command runs.
+//! Loads the component that the global options choose.
 
 use std::path::PathBuf;
 

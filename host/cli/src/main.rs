@@ -1,5 +1,7 @@
 //! The `celln-authz` command.
 
+#![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
+
 mod codes;
 mod command;
 mod diagnostic;

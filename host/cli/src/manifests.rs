@@ -1,4 +1,4 @@
-//! The manifests that a command is pointed at.
+//! Reads the manifests that a command's arguments name.
 
 use std::path::{Path, PathBuf};
 
@@ -35,7 +35,7 @@ pub struct Input {
 }
 
 impl Input {
-    /// The files, with what they lack of any cluster that was named.
+    /// Reads the files. If a cluster was named, this adds the cluster's objects that the files lack.
     pub fn read(&self, default: &Namespace) -> Result<(Sources, Options)> {
         let files = (self.reading.read(&self.paths)?.0, default.options());
         #[cfg(feature = "services")]

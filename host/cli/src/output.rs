@@ -1,4 +1,4 @@
-//! Standard output, in any format. Styles are dropped unless it is a terminal.
+//! Writes to standard output in the chosen format. Styles are dropped unless the output is a terminal.
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, StdoutLock, Write};
@@ -29,7 +29,7 @@ pub enum Format {
 }
 
 impl Format {
-    /// The commands that have it, or None if every command does.
+    /// Returns the commands that have this format, or `None` if every command has it.
     pub fn only_for(self) -> Option<&'static [&'static str]> {
         match self {
             Self::Text | Self::Json => None,
@@ -71,7 +71,7 @@ impl Output {
         self.stdout.write_all(b"\n")
     }
 
-    /// Input in `text` must already be escaped.
+    /// Writes text and a line break. Any of the user's input in `text` must already be escaped.
     pub fn text(&mut self, text: impl Display) -> io::Result<()> {
         if self.has_colour {
             writeln!(self.stdout, "{text}")
@@ -89,12 +89,12 @@ impl Output {
     }
 }
 
-/// Tells the user something that is no part of the result.
+/// Tells the user, on standard error, something that is not part of the result.
 pub fn note(text: &str) {
     anstream::eprintln!("{}: {}", strong("note"), celln_authz::Escaped(text));
 }
 
-/// Indented, and safe for a terminal: JSON leaves some control characters as they are.
+/// Returns indented JSON that is safe for a terminal. JSON alone would leave some control characters unescaped.
 pub fn pretty(value: &impl Serialize) -> String {
     let json = serde_json::to_string_pretty(value).unwrap_or_default();
     let is_safe = |character: char| character == '\n' || celln_authz::Escaped::leaves(character);
@@ -113,7 +113,7 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// The first few, and how many more there are.
+/// Lists the first few names, and says how many more there are.
 pub fn some_of(names: impl ExactSizeIterator<Item = impl Display>) -> String {
     const MAX_NAMED: usize = 8;
     let more =
@@ -121,7 +121,7 @@ pub fn some_of(names: impl ExactSizeIterator<Item = impl Display>) -> String {
     names.take(MAX_NAMED).map(|name| name.to_string()).chain(more).collect::<Vec<_>>().join(", ")
 }
 
-/// A text's lines, moved right.
+/// Indents each line of a text by four spaces.
 pub fn indented(text: &str) -> String {
     text.lines()
         .map(|line| format!("    {line}").trim_end().to_owned())
@@ -129,7 +129,7 @@ pub fn indented(text: &str) -> String {
         .join("\n")
 }
 
-/// Without its styles.
+/// Returns a text without its terminal styles.
 pub fn plain(text: &str) -> String {
     anstream::adapter::strip_str(text).to_string()
 }

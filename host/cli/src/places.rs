@@ -12,7 +12,7 @@ use crate::diagnostic::Diagnostic;
 #[derive(Clone, Copy)]
 pub struct Places<'a> {
     pub manifests: &'a Manifests<'a>,
-    /// Its objects and patches come before the manifests.
+    /// The test case that is being run. Its objects and patches are searched before the manifests.
     pub case: Option<&'a Case<'a>>,
 }
 
@@ -81,7 +81,7 @@ impl<'a> Places<'a> {
             .render()
     }
 
-    /// Adds what only the files can tell: that a missing object is in another namespace.
+    /// Explains a finding, and adds what only the files can tell: that a missing object is in another namespace.
     pub fn explained(self, finding: &Finding) -> ExplainedFinding {
         let mut explained = ExplainedFinding::from(finding);
         let kind = match finding.code {

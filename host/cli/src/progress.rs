@@ -1,4 +1,4 @@
-//! A bar on standard error, for work that has taken a while. It is shown only on a terminal.
+//! Shows a progress bar on standard error once work has taken a while. The bar appears only on a terminal.
 
 use std::time::{Duration, Instant};
 
@@ -6,9 +6,10 @@ use indicatif::{ProgressBar, ProgressFinish};
 
 const QUIET_TIME: Duration = Duration::from_millis(300);
 
-/// Takes how much is done and how much there is. The bar is cleared when this is dropped.
+/// Returns a function that takes how much is done and how much there is. Dropping the function clears the bar.
 pub fn bar() -> impl FnMut(usize, usize) {
-    let (started, mut bar) = (Instant::now(), None);
+    let started = Instant::now();
+    let mut bar = None;
     move |done, total| {
         if started.elapsed() >= QUIET_TIME {
             let bar = bar.get_or_insert_with(|| {

@@ -1,4 +1,4 @@
-//! Quotas as the commands show them.
+//! Formats quotas for the commands that show them.
 
 use celln_authz::{Measure, Quota, QuotaScope};
 use serde_json::{Value, json};
@@ -8,7 +8,7 @@ pub fn quota_json(quota: &Quota) -> Value {
     json!({"quota": quota.name, "per": quota.per.name(), "period": quota.period.map(|period| period.name()), "limits": limits})
 }
 
-/// Money is a decimal string, so that no reader rounds it.
+/// Returns an amount as JSON. Money is a decimal string, so that no reader rounds it.
 pub fn amount_json(measure: Measure, amount: u64) -> Value {
     if measure == Measure::Cost { measure.show(amount).into() } else { amount.into() }
 }
@@ -20,8 +20,8 @@ pub fn amounts_json(amount: impl Fn(Measure) -> Option<u64>) -> Value {
         .collect()
 }
 
-/// Whose spending a quota adds up, and for how long.
-pub fn reach(quota: &Quota) -> String {
+/// Says whose spending a quota adds up, and over what period.
+pub fn describe_scope(quota: &Quota) -> String {
     let whose = match quota.per {
         QuotaScope::Run => "for each run",
         QuotaScope::Namespace => "for each namespace",

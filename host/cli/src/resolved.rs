@@ -1,4 +1,4 @@
-//! The resolver's verdict, in the members that every command's JSON gives it.
+//! Serialises the resolver's verdict, so that it has the same members in every command's JSON.
 
 use celln_authz::{Denial, Resolution};
 use celln_authz_authoring::runtime_limits_json;

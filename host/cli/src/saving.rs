@@ -6,8 +6,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-/// A slip, such as `--decision-out *.yaml`, must not cost a manifest or a key. So it replaces only an
-/// empty file, or one that `is_earlier` takes for an earlier `what`.
+/// Writes the file, unless that would destroy something else.
+///
+/// A slip such as `--decision-out *.yaml` must not cost a manifest or a key. So this replaces only an empty file, or
+/// one that `is_earlier` recognises as an earlier `what`.
 pub fn save(
     file: &Path,
     bytes: &[u8],

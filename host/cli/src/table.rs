@@ -1,4 +1,4 @@
-//! Limits in columns, each beside the object and the line that set it.
+//! Lays limits out in columns, each beside the object and the line that set it.
 
 use std::fmt::{Display, Write};
 
@@ -15,7 +15,7 @@ pub struct Table<'a> {
 
 enum Row {
     Line(String),
-    /// The object, and then its file and line.
+    /// A named value. Its `source` is the object that set it, and then that object's file and line.
     Sourced {
         name: &'static str,
         value: String,
@@ -62,7 +62,7 @@ impl<'a> Table<'a> {
         self.sourced(name, value, at);
     }
 
-    /// A host to a line, beside the lists that narrowed them, the last first.
+    /// Adds one host on each line, beside the lists that narrowed the hosts. The last list is shown first.
     pub fn hosts(&mut self, hosts: &[String], mut lists: Vec<&Place>) {
         for line in 0..hosts.len().max(lists.len().saturating_sub(1)) {
             let at = if line == 0 || lists.len() > 1 { lists.pop() } else { None };
@@ -74,7 +74,7 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// `value` must already be escaped.
+    /// Adds a value beside the place that set it. `value` must already be escaped.
     pub fn sourced(&mut self, name: &'static str, value: String, at: Option<&Place>) {
         let source = at.and_then(|at| {
             let (file, line) = self.manifests.line(at)?;
@@ -86,9 +86,10 @@ impl<'a> Table<'a> {
         self.rows.push(Row::Sourced { name, value, source });
     }
 
-    /// With no line break at its end.
+    /// Returns the table as text, with no line break at its end.
     pub fn render(&self) -> String {
-        let (mut value_width, mut object_width) = (0, 0);
+        let mut value_width = 0;
+        let mut object_width = 0;
         for row in &self.rows {
             if let Row::Sourced { value, source, .. } = row {
                 value_width = value_width.max(value.chars().count());

@@ -1,4 +1,4 @@
-//! Times on the command line and in text.
+//! Parses the times on the command line, and formats times for text.
 
 use jiff::Timestamp;
 
@@ -20,7 +20,7 @@ pub fn parse(text: &str) -> Result<i64, &'static str> {
         .map_err(|_| "write Unix seconds, or RFC 3339 with a zone, such as 2026-09-21T14:13:20Z")
 }
 
-/// A date alone stands for its start, in UTC.
+/// Parses a time or a date. A date alone stands for the start of that day in UTC.
 #[cfg(feature = "services")]
 pub fn parse_day_or_time(text: &str) -> Result<i64, &'static str> {
     (parse(text).or_else(|_| parse(&format!("{text}T00:00:00Z"))))

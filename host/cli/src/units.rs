@@ -1,8 +1,8 @@
-//! Limits as people read them. Nothing is rounded.
+//! Formats limits in the units that people read. Nothing is rounded.
 
 use celln_authz::Limit;
 
-/// A short name for a limit, and its value. A deadline is given as a length.
+/// Returns a short name for a limit, and its value with a unit. For a deadline, `value` is a length of time.
 pub fn show(limit: Limit, value: i64) -> (&'static str, String) {
     use Limit::*;
     match limit {

@@ -43,8 +43,8 @@ impl Llama {
     }
 }
 
-/// Each has `verdict`, and the `tokens` that the server must make. It may have `body` members, connection
-/// `parameters`, names that the operator has `allowed`, and `anthropic`.
+/// Returns the cases. Each has a `verdict`, and the `tokens` that the server must make. A case may also have `body`
+/// members, connection `parameters`, names that the operator has `allowed`, and the flag `anthropic`.
 fn cases(image_url: &str) -> Vec<Value> {
     let part = |part| json!({"messages": [{"role": "user", "content": [part]}]});
     let mut cases = vec![
@@ -72,7 +72,7 @@ fn cases(image_url: &str) -> Vec<Value> {
     cases
 }
 
-/// The gateway's verdict, and the tokens that the ledger has charged and observed.
+/// Makes a case's call. Returns the gateway's verdict, and the tokens that the ledger has charged and observed.
 async fn call(binary: &str, origin: &str, case: &Value) -> (String, [Value; 2]) {
     let mut deployment = Deployment::new(binary, Store::Sqlite, origin).await;
     let (protocol, path) = match case["anthropic"] == true {
@@ -89,7 +89,8 @@ async fn call(binary: &str, origin: &str, case: &Value) -> (String, [Value; 2]) 
     if let Some(names) = case.get("allowed") {
         deployment.config["allowedParameters"] = json!({origin: names});
     }
-    let (gateway, grant) = (deployment.start(), deployment.grant("run"));
+    let gateway = deployment.start();
+    let grant = deployment.grant("run");
     gateway.register(&grant).await.is("204");
     let mut request = json!({"model": "m", "max_tokens": BOUND, "messages": [{"role": "user", "content": "Hello"}]});
     for (name, value) in case["body"].as_object().into_iter().flatten() {
@@ -103,7 +104,8 @@ async fn call(binary: &str, origin: &str, case: &Value) -> (String, [Value; 2]) 
 #[tokio::main]
 async fn main() -> ExitCode {
     let [_, binary, program, model] = Vec::from_iter(std::env::args()).try_into().unwrap();
-    let (llama, image_host) = (Llama::start(&program, &model).await, Provider::start(false));
+    let llama = Llama::start(&program, &model).await;
+    let image_host = Provider::start(false);
     let mut all_held = true;
     for case in cases(&format!("{}/a.png", image_host.origin)) {
         let before = llama.tokens_made().await.unwrap();

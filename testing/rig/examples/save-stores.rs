@@ -1,5 +1,5 @@
-//! Has a released binary write all three stores, and saves them with the answers that it gave.
-//! `testing/stores/README.md` says how to run it.
+//! Makes a released binary write all three stores, and saves them with the answers that it gave.
+//! `testing/stores/README.md` says how to run this program.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -9,7 +9,7 @@ use celln_authz_rig::{Deployment, Grant, Provider, SteadyExecutor, Store, eventu
 use celln_authz_testing::World;
 use serde_json::{Value, json};
 
-/// The start of the year 2100.
+/// The start of the year 2100, in Unix seconds.
 const FAR_FUTURE: i64 = 4_102_444_800;
 
 #[tokio::main]
@@ -28,8 +28,9 @@ async fn save(binary: &str, store: Store, provider: Provider, folder: &Path) {
     let mut deployment = Deployment::new(binary, store, &provider.origin).await;
     deployment.adopt(with_runs(deployment.world.clone()));
     let executor = SteadyExecutor::start(&mut deployment, BTreeMap::new()).await;
-    let (resolver, admission, gateway) =
-        (deployment.serve("resolver"), deployment.serve("admission"), deployment.start());
+    let resolver = deployment.serve("resolver");
+    let admission = deployment.serve("admission");
+    let gateway = deployment.start();
     let chat = |script| json!({"model": "m", "messages": [{"role": "user", "content": "?"}], "max_tokens": 10, "metadata": script});
 
     let mut operations = Vec::new();
@@ -75,7 +76,7 @@ async fn save(binary: &str, store: Store, provider: Provider, folder: &Path) {
         );
     }
 
-    // They are killed, so SQLite's logs are saved as a crash leaves them.
+    // Dropping the services kills them, so SQLite's logs are saved as a crash leaves them.
     drop((resolver, admission, gateway));
     let ledger = ["open", "closed", "cleaned-up", "in-flight"].map(|run| deployment.ledger(run));
     let reports = executor.reports.lock().unwrap().clone();

@@ -1,11 +1,11 @@
-//! The controller's calls to the resolver and to admission.
+//! Makes the calls that the controller makes to the resolver and to admission.
 
 use celln_authz::Operation;
 use serde_json::{Value, json};
 
 use crate::{Grant, Reply, Service, TOKEN};
 
-/// A prepared operation.
+/// An operation that admission has prepared.
 #[derive(Clone)]
 pub struct Enrolled {
     pub grant: Grant,
@@ -13,7 +13,7 @@ pub struct Enrolled {
     pub owner: String,
 }
 
-/// The futures borrow nothing, so they can be spawned. Each call has new credentials.
+/// The futures that these methods return borrow nothing, so they can be spawned. Each call has new credentials.
 impl Service {
     pub fn resolve(&self, body: Value) -> impl Future<Output = Reply> + use<> {
         Reply::of(self.post("/v1/resolve", TOKEN, body))
@@ -67,7 +67,7 @@ impl Service {
         )
     }
 
-    /// `call` is `read` or `cleanup`.
+    /// Calls a scoped endpoint with the given decision and permit. `call` is `read` or `cleanup`.
     pub fn scoped(
         &self,
         call: &str,

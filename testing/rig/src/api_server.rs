@@ -13,7 +13,7 @@ use crate::service::sum_of;
 use crate::tls::{self, IDENTITY};
 use crate::{PROVIDER_KEY, Process, eventually, free_port};
 
-/// etcd and kube-apiserver, with RBAC on. The user `gateway` may do nothing until it is granted it.
+/// A running etcd and kube-apiserver, with RBAC on. The user `gateway` may do nothing until it is granted a role.
 pub struct ApiServer {
     pub server: Process,
     _etcd: Process,
@@ -25,10 +25,10 @@ pub struct ApiServer {
 
 impl ApiServer {
     pub async fn start() -> Self {
-        let (folder, [etcd_port, peer_port, port]) =
-            (TempDir::new().unwrap(), [(); 3].map(|()| free_port()));
-        let (etcd_url, url) =
-            (format!("http://127.0.0.1:{etcd_port}"), format!("https://127.0.0.1:{port}"));
+        let folder = TempDir::new().unwrap();
+        let [etcd_port, peer_port, port] = [(); 3].map(|()| free_port());
+        let etcd_url = format!("http://127.0.0.1:{etcd_port}");
+        let url = format!("https://127.0.0.1:{port}");
         for (name, content) in [
             ("cert.pem", IDENTITY.cert.pem()),
             ("key.pem", IDENTITY.signing_key.serialize_pem()),
@@ -69,12 +69,12 @@ impl ApiServer {
         api
     }
 
-    /// A file for this bearer token: `admin-token`, `gateway-token-marker` or a service account's.
+    /// Writes a kubeconfig for a bearer token: `admin-token`, `gateway-token-marker` or a service account's token.
     pub fn kubeconfig(&self, token: &str) -> PathBuf {
         self.kubeconfig_at(&self.url, token)
     }
 
-    /// The same, for a URL that leads here some other way.
+    /// Writes a kubeconfig like [`Self::kubeconfig`], for a URL that reaches this server by another path.
     pub fn kubeconfig_at(&self, url: &str, token: &str) -> PathBuf {
         let kubeconfig = json!({
             "apiVersion": "v1",
@@ -102,16 +102,16 @@ impl ApiServer {
 
     /// Creates an object as a manifest gives it, and returns its path and what was stored.
     pub async fn create(&self, object: &Value) -> (String, Value) {
-        let (kind, metadata) =
-            (Kind::named(object["kind"].as_str().unwrap()).unwrap(), &object["metadata"]);
+        let kind = Kind::named(object["kind"].as_str().unwrap()).unwrap();
+        let metadata = &object["metadata"];
         let root = if kind.api_version() == "v1" { "api" } else { "apis" };
         let scope = if kind.is_namespaced() {
             format!("/namespaces/{}", metadata["namespace"].as_str().unwrap())
         } else {
             String::new()
         };
-        let (collection, mut draft) =
-            (format!("/{root}/{}{scope}/{}", kind.api_version(), kind.plural()), object.clone());
+        let collection = format!("/{root}/{}{scope}/{}", kind.api_version(), kind.plural());
+        let mut draft = object.clone();
         draft["metadata"] = json!({"name": metadata["name"], "labels": metadata["labels"], "annotations": metadata["annotations"]});
         (
             format!("{collection}/{}", metadata["name"].as_str().unwrap()),
@@ -143,7 +143,7 @@ impl ApiServer {
         installed
     }
 
-    /// How many requests it has answered with this verb, such as `LIST`, for this resource.
+    /// Returns how many requests the server has answered for this resource with this verb, such as `LIST`.
     pub async fn requests(&self, verb: &str, resource: &str) -> u64 {
         let labels = [format!("verb=\"{verb}\""), format!(",resource=\"{resource}\"")];
         sum_of(&self.get("/metrics").await, |line| {
@@ -152,7 +152,8 @@ impl ApiServer {
         })
     }
 
-    /// With no controller manager, a Namespace's deletion must be finished here, and its content stays.
+    /// Deletes an object. No controller manager runs, so this finishes a Namespace's deletion itself, and the objects
+    /// in that Namespace stay.
     pub async fn delete(&self, path: &str) {
         let mut deleted = self.call(Method::DELETE, path, &Value::Null).await;
         if deleted["kind"] == "Namespace" {
@@ -161,7 +162,7 @@ impl ApiServer {
         }
     }
 
-    /// One of Sympozium's kinds. It keeps every field, and has the three defaults of an AgentRun.
+    /// Defines one of Sympozium's kinds. The definition keeps every field, and gives an AgentRun its three defaults.
     pub async fn define(&self, kind: Kind) {
         let plural = kind.plural();
         let open = |properties| json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": properties});
@@ -189,12 +190,12 @@ impl ApiServer {
         .await;
     }
 
-    /// As the administrator.
+    /// Calls the API as the administrator, and panics if the call fails.
     pub async fn call(&self, method: Method, path: &str, body: &Value) -> Value {
         self.try_call(method, path, body).await.unwrap_or_else(|error| panic!("{path}: {error}"))
     }
 
-    /// The text of an answer, unparsed.
+    /// Gets a path as the administrator, and returns the answer's text without parsing it.
     pub fn get(&self, path: &str) -> impl Future<Output = String> + use<> {
         let request = self.client.get(format!("{}{path}", self.url)).bearer_auth("admin-token");
         async { request.send().await.unwrap().error_for_status().unwrap().text().await.unwrap() }
@@ -213,7 +214,8 @@ impl ApiServer {
             .header("content-type", media);
         let request = if body.is_null() { request } else { request.body(body.to_string()) };
         let response = request.send().await.map_err(|error| error.to_string())?;
-        let (is_success, text) = (response.status().is_success(), response.text().await.unwrap());
+        let is_success = response.status().is_success();
+        let text = response.text().await.unwrap();
         if is_success { Ok(text.parse().unwrap_or_default()) } else { Err(text) }
     }
 }

@@ -1,4 +1,4 @@
-//! A Celln that gives whatever answers a test has queued, and keeps what it received.
+//! Provides a fake Celln that gives whatever answers a test has queued, and keeps what it received.
 
 use std::collections::VecDeque;
 use std::io;
@@ -19,9 +19,9 @@ pub enum ScriptedReply {
     Status(u16, Value),
     Json(u16, Value),
     Text(u16, &'static str),
-    /// Drops the connection after it has the request.
+    /// The server drops the connection after it has read the request.
     Reset,
-    /// Never answers.
+    /// The server never answers.
     Hang,
 }
 
@@ -63,8 +63,9 @@ impl ScriptedCelln {
         celln
     }
 
-    /// Replaces the queue. With none left, a prepare gets an ID of Celln's own, and any other call a 500.
-    pub fn will_say(&self, answers: impl IntoIterator<Item = ScriptedReply>) {
+    /// Replaces the queue of answers. When the queue is empty, a prepare gets an ID of Celln's own, and any other call
+    /// gets a 500.
+    pub fn queue_replies(&self, answers: impl IntoIterator<Item = ScriptedReply>) {
         *self.script.lock().unwrap() = answers.into_iter().collect();
     }
 
@@ -77,8 +78,8 @@ impl ScriptedCelln {
         let text =
             String::from_utf8(body.collect().await.map_err(io::Error::other)?.to_bytes().into())
                 .unwrap();
-        let (call, body) =
-            (head.uri.path().rsplit('/').next().unwrap(), text.parse().unwrap_or(Value::Null));
+        let call = head.uri.path().rsplit('/').next().unwrap();
+        let body = text.parse().unwrap_or(Value::Null);
         let usual = match call {
             "prepare" => ScriptedReply::Json(
                 200,

@@ -1,4 +1,4 @@
-//! A folder with all that the three services need.
+//! Sets up a folder with everything that the three services need, and starts them from it.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -29,22 +29,22 @@ pub enum Store {
 }
 
 pub struct Deployment {
-    /// What the issuer resolves, and what [`Self::publish`] shows the gateway.
+    /// The objects that the issuer resolves, and that [`Self::publish`] shows the gateway.
     pub world: World,
-    /// The gateway's.
+    /// The gateway's settings.
     pub config: Value,
-    /// It still needs an `executorUrl`.
+    /// Admission's settings, which lack an `executorUrl` until an executor is started.
     pub admission: Value,
     pub resolver: Value,
     pub postgres: Option<Postgres>,
-    /// The provider's.
+    /// The model provider's origin.
     pub origin: String,
     binary: PathBuf,
     folder: TempDir,
 }
 
 impl Deployment {
-    /// Its connection points at `origin`, with a key if that is HTTPS.
+    /// Sets up a deployment whose connection points at `origin`. The connection has a key if the origin is HTTPS.
     pub async fn new(binary: impl Into<PathBuf>, store: Store, origin: &str) -> Self {
         let mut world =
             if origin.starts_with("https") { World::default() } else { World::default().keyless() };
@@ -115,7 +115,7 @@ impl Deployment {
         deployment
     }
 
-    /// Signs a world's closure, publishes it and makes it the site's.
+    /// Signs a world's closure, publishes the world and makes it this deployment's.
     pub fn adopt(&mut self, mut world: World) {
         let publisher = Publisher::new(SigningKey::from_bytes(&[99; 32]));
         let descriptor = world.sign_closure(|profile, tools| publisher.compose(profile, tools));
@@ -129,7 +129,7 @@ impl Deployment {
         self.folder.path().join(name)
     }
 
-    /// Owner-only, and whole or not at all.
+    /// Writes a file that only its owner can read. The file is renamed into place, so no service sees half of it.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         let draft = self.path("draft");
         fs::write(&draft, content).unwrap();
@@ -138,7 +138,7 @@ impl Deployment {
         fs::rename(draft, self.path(name)).unwrap();
     }
 
-    /// Key n has the ID `kn`.
+    /// Writes the key set that the services trust. Key 1 has the ID `k1`, and so on.
     pub fn trust(&self, keys: &[u8]) {
         let jwk = |key: &u8| {
             let x = URL_SAFE_NO_PAD.encode(SigningKey::from_bytes(&[*key; 32]).verifying_key());
@@ -150,7 +150,7 @@ impl Deployment {
         );
     }
 
-    /// Writes a world's objects and its Secret, with any `/secret/object` laid over that.
+    /// Writes a world's objects and its Secret. Any changes under `/secret/object` are applied to the Secret.
     pub fn publish(&self, world: &World) {
         let namespace = world.get("/request/namespace").as_str().unwrap_or("team");
         let mut items: Vec<_> = world.named_objects().map(|(_, object)| object.clone()).collect();
@@ -171,7 +171,7 @@ impl Deployment {
         );
     }
 
-    /// The annotations that pin the key to the site's provider and its Agent.
+    /// Returns the annotations that pin the key to this deployment's provider and Agent.
     pub fn key_pins(&self) -> Value {
         json!({"sympozium.ai/model-key-origin": self.origin, "sympozium.ai/model-key-owner": "Agent/agent"})
     }
@@ -179,30 +179,31 @@ impl Deployment {
     /// Makes the gateway and the resolver read the API server that this file names.
     pub fn use_cluster(&mut self, kubeconfig: &Path) {
         for config in [&mut self.config, &mut self.resolver] {
-            (config["objectsDir"], config["kubeconfig"]) = (Value::Null, json!(kubeconfig));
+            config["objectsDir"] = Value::Null;
+            config["kubeconfig"] = json!(kubeconfig);
         }
     }
 
-    /// A resolver that asks this gateway to pin its Secrets.
+    /// Starts a resolver that asks this gateway to pin its Secrets.
     pub fn serve_resolver_with(&mut self, gateway: &Service) -> Service {
-        (self.resolver["gatewayUrl"], self.resolver["gatewayTokenFile"]) =
-            (json!(gateway.url), "token".into());
+        self.resolver["gatewayUrl"] = json!(gateway.url);
+        self.resolver["gatewayTokenFile"] = "token".into();
         self.serve("resolver")
     }
 
-    /// Makes services that start from now on reach PostgreSQL over a link.
+    /// Makes the services that start after this call reach PostgreSQL over a [`Link`].
     pub async fn link_database(&self, round_trip: Duration) -> Link {
         let link = Link::start(self.postgres.as_ref().unwrap().port, round_trip).await;
         self.write("database-url", Postgres::url(link.port));
         link
     }
 
-    /// The start of a one-shot with this UID, resolved just now.
+    /// Resolves the start of a one-shot run with this UID, at the current time.
     pub fn grant(&self, run_uid: &str) -> Grant {
         Grant::resolve(&self.world.clone().with("/run/metadata/uid", run_uid))
     }
 
-    /// The command, with `--config` last.
+    /// Writes the settings that these arguments need, and returns the command with `--config` last.
     pub fn command(&self, arguments: &str) -> Command {
         let (file, config) = match arguments.split(' ').nth(1) {
             Some("admission") => ("admission.json", &self.admission),
@@ -240,7 +241,7 @@ impl Deployment {
         Service::start(self.command(&format!("serve {service}")))
     }
 
-    /// An admission in front of the Celln at `url`. Every such front shares one journal.
+    /// Starts an admission in front of the Celln at `url`. Every such front shares one journal.
     pub fn serve_front(&self, url: &str) -> Service {
         self.write("front.json", self.front_config(url).to_string());
         Service::start(self.command_with("serve admission", "front.json"))
@@ -250,21 +251,22 @@ impl Deployment {
         let mut config = self.admission.clone();
         let members = config.as_object_mut().unwrap();
         members.retain(|key, _| !key.starts_with("executor") && key != "closurePolicyFile");
-        (config["cellnUrl"], config["cellnTokenFile"]) = (url.into(), "celln-token".into());
+        config["cellnUrl"] = url.into();
+        config["cellnTokenFile"] = "celln-token".into();
         config
     }
 
-    /// Our own admission in the place of Celln, with a token and a journal of its own.
+    /// Starts our own admission in the place of Celln, with a token and a journal of its own.
     pub fn serve_back_end(&self) -> Service {
         let mut config = self.admission.clone();
         config.as_object_mut().unwrap().remove("databaseUrlFile");
-        (config["stateDir"], config["transportTokenFile"]) =
-            ("back-end".into(), "celln-token".into());
+        config["stateDir"] = "back-end".into();
+        config["transportTokenFile"] = "celln-token".into();
         self.write("back-end.json", config.to_string());
         Service::start(self.command_with("serve admission", "back-end.json"))
     }
 
-    /// The run as `ledger show` prints it.
+    /// Returns the run as `ledger show` prints it.
     pub fn ledger(&self, run_uid: &str) -> Value {
         let output =
             self.command(&format!("ledger show --format json --run {run_uid}")).output().unwrap();
@@ -272,7 +274,7 @@ impl Deployment {
             .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)))
     }
 
-    /// The lines of a `ledger` command, which must succeed.
+    /// Runs a `ledger` command, which must succeed, and returns its lines of JSON.
     pub fn ledger_lines(&self, arguments: &str) -> Vec<Value> {
         let text = self.ledger_text(&format!("{arguments} --format json"));
         text.lines().map(|line| line.parse().unwrap()).collect()
@@ -284,8 +286,8 @@ impl Deployment {
         String::from_utf8(output.stdout).unwrap()
     }
 
-    /// Writes the gateway's quotas, each a name and a spec that selects every namespace unless it says
-    /// otherwise. The site's model gets a price if `price` has any members.
+    /// Writes the gateway's quotas. Each is a name and a spec, which selects every namespace unless it says otherwise.
+    /// The deployment's model gets a price if `price` is an object.
     pub fn set_quotas(&mut self, quotas: &[(&str, Value)], mut price: Value) {
         let document = |kind, name, spec| json!({"apiVersion": "celln-authz/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
         let mut items = Vec::from_iter(quotas.iter().map(|(name, spec)| {
@@ -294,7 +296,8 @@ impl Deployment {
             document("ModelQuota", *name, spec)
         }));
         if price.is_object() {
-            (price["origin"], price["model"]) = (json!(self.origin), json!("m"));
+            price["origin"] = json!(self.origin);
+            price["model"] = json!("m");
             items.push(document(
                 "ModelPrices",
                 "list",
@@ -308,7 +311,7 @@ impl Deployment {
         self.config["quotasFile"] = "quotas.yaml".into();
     }
 
-    /// Runs statements on the `ledger`, the `journal` or the `decisions`, behind its service's back.
+    /// Runs SQL directly on the store `ledger`, `journal` or `decisions`, bypassing its service.
     pub async fn sql(&self, store: &str, statements: &str) {
         match &self.postgres {
             Some(postgres) => postgres.client().await.batch_execute(statements).await.unwrap(),
@@ -320,7 +323,7 @@ impl Deployment {
         rusqlite::Connection::open(self.path(&format!("state/{store}.sqlite"))).unwrap()
     }
 
-    /// Every byte that the store has on disk.
+    /// Returns every byte that the store has on disk.
     pub fn stored_bytes(&self) -> Vec<u8> {
         fn read(path: &Path) -> Vec<u8> {
             let Ok(entries) = fs::read_dir(path) else { return fs::read(path).unwrap_or_default() };

@@ -1,4 +1,4 @@
-//! The example executor on loopback, with a count of its hand-offs and ways to misbehave.
+//! Serves the example executor on loopback, counts its hand-offs, and makes it misbehave as a test asks.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -22,27 +22,27 @@ pub struct ScriptedExecutor {
 #[derive(Default)]
 pub struct Script {
     pub contracts: Vec<String>,
-    /// Work keeps its model permit, and is relayed to the gateway.
+    /// Whether work keeps its model permit, and so is relayed to the gateway.
     is_relaying: bool,
     pub is_down: bool,
     /// A hand-off that has arrived waits while this is set.
     pub delays_hand_offs: bool,
-    /// It takes the work, and then answers with an error.
+    /// Whether the executor takes the work and then answers with an error.
     pub loses_answers: bool,
     pub declines: Option<Declined>,
     pub outcome: Option<Outcome>,
-    /// New work runs on, with no outcome, through this many stops.
+    /// The number of stops that new work must get before it ends. Until then it has no outcome.
     pub stops_needed: usize,
-    /// What is running on, and the stops that it has still to get.
+    /// The IDs of the work that is still running, each with the number of stops that it still needs.
     pub lingering: HashMap<String, usize>,
     pub arrived: Vec<Work>,
-    /// The IDs of the hand-offs that it took, repeats included.
+    /// The IDs of the hand-offs that the executor took, including repeats.
     pub taken: Vec<String>,
     pub stops: usize,
 }
 
 impl ScriptedExecutor {
-    /// It becomes the site's executor.
+    /// Starts the executor, and points the deployment's admission at it.
     pub async fn start(deployment: &mut Deployment) -> Arc<Self> {
         let closures = deployment.path("closures");
         let script = Script {
@@ -60,12 +60,12 @@ impl ScriptedExecutor {
         self.script.lock().unwrap()
     }
 
-    /// It forgets all, and has a new owner. What lingers still does.
+    /// Makes the executor forget its work and take a new owner. Work in [`Script::lingering`] keeps running.
     pub fn restart(&self) {
         *self.inner.lock().unwrap() = example(&self.closures, "");
     }
 
-    /// Like [`Self::restart`], and from then on each task is a real call of this gateway.
+    /// Restarts the executor as [`Self::restart`] does, and makes each later task a real call to this gateway.
     pub fn relay_to(&self, gateway_url: &str) {
         *self.inner.lock().unwrap() = example(&self.closures, gateway_url);
         self.script().is_relaying = true;
@@ -104,8 +104,11 @@ impl Executor for ScriptedExecutor {
         while self.script().delays_hand_offs {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
-        let (id, inner, mut script) = (work.name.id.clone(), self.inner()?, self.script());
-        // With no model permit it calls no gateway. It is ready at once, so no stop comes in between.
+        let id = work.name.id.clone();
+        let inner = self.inner()?;
+        let mut script = self.script();
+        // Without a model permit the example executor calls no gateway. Its `start` is ready at once, so no stop can
+        // come in between.
         let model_permit = work.model_permit.clone().filter(|_| script.is_relaying);
         let declined = script
             .declines
@@ -135,7 +138,7 @@ impl Executor for ScriptedExecutor {
     }
 }
 
-/// Serves an executor on loopback, as the site's.
+/// Serves an executor on loopback, and points the deployment's admission at it.
 pub async fn serve<E: Executor>(deployment: &mut Deployment, executor: E) -> Arc<E> {
     let executor = Arc::new(executor);
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();

@@ -1,4 +1,4 @@
-//! The calls of the gateway's two clients.
+//! Makes the calls that the gateway's two clients make: the controller's calls and the model calls.
 
 use celln_authz::Operation;
 use serde_json::{Value, json};
@@ -37,7 +37,7 @@ impl Service {
             .await
     }
 
-    /// With a new credential. The future borrows nothing, so it can be spawned.
+    /// Makes a model call with a new credential. The future borrows nothing, so it can be spawned.
     pub fn invoke(
         &self,
         grant: &Grant,

@@ -15,7 +15,7 @@ pub static COMPONENT: LazyLock<Component> = LazyLock::new(|| {
 #[derive(Clone)]
 pub struct Grant {
     pub decision: Value,
-    /// What admission's prepare takes with it.
+    /// The operation that admission's prepare takes together with the decision.
     pub operation: Value,
     pub key: u8,
     pub saved: Option<Saved>,
@@ -26,7 +26,7 @@ impl Grant {
         Self::ask(world, |start| start)
     }
 
-    /// A real follow-up to this start, with the material that admission checks.
+    /// Resolves a real follow-up turn to this start, with the material that admission checks.
     pub fn resolve_turn(&self, world: &World, name: &str) -> Self {
         Self::ask(&world.clone().with_turn(name, "message-marker"), |start| {
             start.turn(name, self.saved.clone())
@@ -48,7 +48,7 @@ impl Grant {
         }
     }
 
-    /// From the resolver's answer, whose credentials are left out.
+    /// Takes the decision and the operation from the resolver's answer, and leaves its credentials out.
     pub fn of(answer: &Value) -> Self {
         Self {
             decision: answer["decision"].clone(),
@@ -58,7 +58,7 @@ impl Grant {
         }
     }
 
-    /// At a path in `execution`.
+    /// Sets the value at a path below the operation's `resolution.execution`.
     pub fn with_material(self, path: &str, value: impl Into<Value>) -> Self {
         Self {
             operation: World(self.operation).with(&format!("/resolution/execution{path}"), value).0,
@@ -74,7 +74,7 @@ impl Grant {
         Self { decision: World(self.decision).with(path, value).0, ..self }
     }
 
-    /// Each is requests and output tokens.
+    /// Sets the run cap and the turn cap. Each is a number of requests and a number of output tokens.
     pub fn with_caps(self, run: [u64; 2], turn: [u64; 2]) -> Self {
         let cap =
             |[requests, tokens]: [u64; 2]| json!({"requests": requests, "outputTokens": tokens});
@@ -113,7 +113,7 @@ impl Grant {
         self.clone().with("/operation", operation).issued_at(now())
     }
 
-    /// A new one each time, for the decision's own operation.
+    /// Signs a new credential for the decision's own operation.
     pub fn permit(&self) -> String {
         self.credential(self.decision["operation"].as_str().unwrap().parse().unwrap())
     }
@@ -129,7 +129,7 @@ impl Grant {
             .unwrap()
     }
 
-    /// The body of an invoke.
+    /// Returns the body of a call to `/v1/invoke`.
     pub fn envelope(&self, request_id: &str, request: &Value) -> String {
         json!({"decision": self.decision, "requestId": request_id, "request": request}).to_string()
     }

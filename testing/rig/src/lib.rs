@@ -1,5 +1,5 @@
-//! Real servers for the services' tests and the benchmark. Each is started here, on loopback, and
-//! stops when it is dropped.
+//! Runs real servers for the services' tests and the benchmark. Each is started here, on loopback, and stops when it is
+//! dropped.
 
 mod admission;
 mod api_server;
@@ -40,7 +40,7 @@ pub fn now() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs().cast_signed()
 }
 
-/// Waits for something that must happen. The limit only ends a test that has failed.
+/// Waits for something that must happen. The time limit is there only to end a test that has failed.
 pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     let start = Instant::now();
     while !holds().await {

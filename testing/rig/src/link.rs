@@ -1,4 +1,4 @@
-//! A network path to a server on loopback, which can be long, can stall, and counts what crosses it.
+//! Simulates a network path to a server on loopback. The path can add delay, can stall, and counts its connections.
 
 use std::io;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ pub struct Link {
     pub port: u16,
     server_port: u16,
     one_way: Duration,
-    /// It starts each connection as an HTTP proxy does, whichever host is asked for.
+    /// Whether the link starts each connection as an HTTP proxy does, whichever host is asked for.
     is_proxy: bool,
     is_stalled: watch::Sender<bool>,
     connections: Arc<AtomicUsize>,
@@ -51,12 +51,12 @@ impl Link {
         link
     }
 
-    /// While it is stalled nothing arrives, and nothing is lost.
+    /// Stalls the link or lets it run. While it is stalled nothing arrives, and nothing is lost.
     pub fn stall(&self, is_stalled: bool) {
         self.is_stalled.send_replace(is_stalled);
     }
 
-    /// How many have ever been made.
+    /// Returns how many connections have ever been made over the link.
     pub fn connections(&self) -> usize {
         self.connections.load(Ordering::Relaxed)
     }
@@ -64,8 +64,8 @@ impl Link {
     async fn connect(self, client: TcpStream) -> io::Result<()> {
         let server = TcpStream::connect(("127.0.0.1", self.server_port)).await?;
         [&client, &server].into_iter().try_for_each(|stream| stream.set_nodelay(true))?;
-        let ((from_client, mut to_client), (from_server, to_server)) =
-            (client.into_split(), server.into_split());
+        let (from_client, mut to_client) = client.into_split();
+        let (from_server, to_server) = server.into_split();
         let mut from_client = BufReader::new(from_client);
         if self.is_proxy {
             while from_client.read_line(&mut String::new()).await? > "\r\n".len() {}

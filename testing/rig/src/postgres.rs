@@ -15,10 +15,10 @@ use tokio_postgres::{Client, NoTls};
 use crate::tls::IDENTITY;
 use crate::{Process, eventually, free_port};
 
-/// PostgreSQL refuses to run as root.
+/// The ID of the user `nobody`, who runs the server when the tests run as root, because PostgreSQL refuses root.
 const NOBODY: u32 = 65534;
 
-/// A server with its default durability.
+/// A PostgreSQL server with its default durability settings.
 pub struct Postgres {
     server: Option<Process>,
     pub port: u16,
@@ -45,7 +45,7 @@ impl Postgres {
         format!("postgres://ledger:password-marker@127.0.0.1:{port}/postgres")
     }
 
-    /// With no checkpoint, as in a crash.
+    /// Stops the server without a checkpoint, as a crash would.
     pub fn stop(&mut self) {
         self.server = None;
     }
@@ -71,7 +71,7 @@ impl Postgres {
         client
     }
 
-    /// From then on it also takes TLS, with a certificate for `localhost` and 127.0.0.1.
+    /// Restarts the server so that it also accepts TLS, with a certificate for `localhost` and 127.0.0.1.
     pub async fn offer_tls(&mut self) {
         for (name, pem) in [
             ("server.crt", IDENTITY.cert.pem()),
@@ -115,7 +115,7 @@ impl Postgres {
     }
 }
 
-/// PgBouncer in transaction mode, with fewer server connections than its clients will want.
+/// A running PgBouncer in transaction mode, with fewer server connections than its clients will want.
 pub struct PgBouncer {
     _process: Process,
     pub port: u16,
@@ -123,14 +123,15 @@ pub struct PgBouncer {
 
 impl PgBouncer {
     pub async fn start(postgres: &Postgres) -> Self {
-        let (port, file) = (free_port(), postgres.folder.path().join("pgbouncer.ini"));
+        let port = free_port();
+        let file = postgres.folder.path().join("pgbouncer.ini");
         let settings = format!(
             "[databases]\npostgres = host=127.0.0.1 port={} user=ledger\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
              listen_port = {port}\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\ndefault_pool_size = 2\n",
             postgres.port
         );
         fs::write(&file, settings).unwrap();
-        // Debian keeps it off an ordinary user's PATH.
+        // Debian keeps PgBouncer off an ordinary user's PATH.
         let mut command = Command::new("pgbouncer");
         command
             .env("PATH", format!("{}:/usr/sbin", env::var("PATH").unwrap()))
@@ -148,25 +149,25 @@ impl PgBouncer {
     }
 }
 
-/// A proxy that cuts the connection at every seventh COMMIT: in turn just before the server gets
-/// it, and just after, so that the client cannot tell which.
+/// A proxy that cuts the connection at every seventh COMMIT. It alternates between cutting just before the server gets
+/// the COMMIT and just after, so that the client cannot tell which happened.
 pub struct CommitCuttingProxy {
     pub port: u16,
-    /// How many are still to be cut.
+    /// The number of commits that are still to be cut.
     pub cuts: Arc<AtomicUsize>,
 }
 
 impl CommitCuttingProxy {
     pub async fn start(server_port: u16) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let cutter = Self { port: listener.local_addr().unwrap().port(), cuts: Arc::default() };
-        let cuts = Arc::clone(&cutter.cuts);
+        let proxy = Self { port: listener.local_addr().unwrap().port(), cuts: Arc::default() };
+        let cuts = Arc::clone(&proxy.cuts);
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 tokio::spawn(relay(client, server_port, Arc::clone(&cuts)));
             }
         });
-        cutter
+        proxy
     }
 }
 
@@ -177,7 +178,9 @@ async fn relay(
 ) -> std::io::Result<()> {
     let mut server = TcpStream::connect(("127.0.0.1", server_port)).await?;
     [&client, &server].into_iter().try_for_each(|stream| stream.set_nodelay(true))?;
-    let (mut up, mut down, mut commits) = (vec![0; 1 << 20], vec![0; 1 << 16], 0);
+    let mut up = vec![0; 1 << 20];
+    let mut down = vec![0; 1 << 16];
+    let mut commits = 0;
     loop {
         tokio::select! {
             length = server.read(&mut down) => match length? {

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-/// A child that does not outlive its test.
+/// A child process that does not outlive its test.
 pub struct Process {
     pub child: Child,
     last_signal: Signal,
@@ -32,7 +32,8 @@ impl Drop for Process {
     }
 }
 
-/// For a server that cannot be told to pick its own. It is below the range that clients draw from.
+/// Returns a free port for a server that cannot be told to pick its own. The port is below the range that clients draw
+/// from.
 pub fn free_port() -> u16 {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     loop {

@@ -55,15 +55,17 @@ impl Provider {
         );
         let provider =
             Self { origin, received: Arc::default(), released: watch::Sender::new(false) };
-        let (listener, serving, tls) =
-            (socket.listen(4096).unwrap(), provider.clone(), tls::acceptor());
+        let listener = socket.listen(4096).unwrap();
+        let serving = provider.clone();
+        let tls = tls::acceptor();
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
-                let (provider, tls) = (serving.clone(), tls.clone());
+                let provider = serving.clone();
+                let tls = tls.clone();
                 stream.set_nodelay(true).unwrap();
                 tokio::spawn(async move {
-                    let (http, service) =
-                        (http1::Builder::new(), service_fn(|request| provider.answer(request)));
+                    let http = http1::Builder::new();
+                    let service = service_fn(|request| provider.answer(request));
                     if !with_tls {
                         drop(http.serve_connection(TokioIo::new(stream), service).await);
                     } else if let Ok(stream) = tls.accept(stream).await {

@@ -1,4 +1,4 @@
-//! A site's stores as files: a tar of SQLite's folder, or a PostgreSQL dump.
+//! Saves and restores a deployment's stores, as a tar of SQLite's folder or as a PostgreSQL dump.
 
 use std::fs;
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! A running service, and its replies.
+//! Starts a service as a process, and checks its replies.
 
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -18,7 +18,7 @@ pub struct Service {
     log: NamedTempFile,
 }
 
-/// Status 0 means that none came.
+/// A service's reply. A status of 0 means that no reply came.
 #[derive(Debug, Default)]
 pub struct Reply {
     pub status: u16,
@@ -31,7 +31,7 @@ impl Reply {
         self.text.parse().unwrap_or_default()
     }
 
-    /// Such as `200`, `202 Running` or `429 AUTH_BUDGET_EXHAUSTED`.
+    /// Returns the status with any phase and reason, such as `200`, `202 Running` or `429 AUTH_BUDGET_EXHAUSTED`.
     pub fn verdict(&self) -> String {
         let json = self.json();
         let words = ["phase", "reason"].into_iter().filter_map(|name| json[name].as_str());
@@ -44,10 +44,11 @@ impl Reply {
         self
     }
 
-    /// Every reply is also held to what upstream's clients demand.
+    /// Sends a request, and asserts that the reply has the form that upstream's clients demand.
     pub async fn of(request: reqwest::RequestBuilder) -> Self {
         let Ok(response) = request.send().await else { return Self::default() };
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let status = response.status().as_u16();
+        let headers = response.headers().clone();
         let Ok(text) = response.text().await else { return Self::default() };
         let reply = Self { status, headers, text };
         assert_eq!(reply.headers["cache-control"], "no-store");
@@ -87,8 +88,8 @@ impl Service {
         Self::start_with_log(command, |log| log.reopen().unwrap().into())
     }
 
-    /// Its standard error is a pipe that nobody reads.
-    pub fn start_unheard(command: Command) -> Self {
+    /// Starts a service whose standard error is a pipe that nobody reads.
+    pub fn start_with_unread_log(command: Command) -> Self {
         Self::start_with_log(command, |_| Stdio::piped())
     }
 
@@ -110,9 +111,10 @@ impl Service {
         }
     }
 
-    /// With the line of every request that has been answered.
+    /// Returns the log, which includes the line of every request that has been answered.
     pub fn log(&self) -> String {
-        // A line wakes the service's log thread before its request is answered.
+        // A line wakes the service's log thread before its request is answered, so it is enough to wait until that
+        // thread sleeps again.
         let is_writing = || {
             let threads = fs::read_dir(format!("/proc/{}/task", self.process.child.id()))
                 .into_iter()
@@ -128,7 +130,7 @@ impl Service {
         fs::read_to_string(&self.log).unwrap()
     }
 
-    /// The sum of a metric's series whose lines start with this.
+    /// Returns the sum of the metric series whose lines start with `celln_authz_` and then `start`.
     pub async fn metric(&self, start: &str) -> u64 {
         sum_of(&self.get("/metrics").await.text, |line| {
             line.starts_with(&format!("celln_authz_{start}"))
@@ -139,14 +141,14 @@ impl Service {
         self.log().lines().map(|line| line.parse().unwrap()).collect()
     }
 
-    /// A line of `/proc/PID/status`, such as `VmRSS`, in KiB.
+    /// Returns a figure from `/proc/PID/status`, such as `VmRSS`, in KiB.
     pub fn memory(&self, name: &str) -> u64 {
         let status =
             fs::read_to_string(format!("/proc/{}/status", self.process.child.id())).unwrap();
         status.split(name).nth(1).unwrap().split_whitespace().nth(1).unwrap().parse().unwrap()
     }
 
-    /// Past this size, writing to any file fails as on a full disk.
+    /// Limits the size of the service's files. Past that size, a write fails as it would on a full disk.
     pub fn limit_files(&self, bytes: Option<u64>) {
         prlimit(
             Some(Pid::from_child(&self.process.child)),

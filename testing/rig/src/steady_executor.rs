@@ -1,4 +1,4 @@
-//! An executor whose owner never changes, so that a saved journal still finds its work running.
+//! Provides an executor whose owner never changes, so that a saved journal still finds its work running.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -15,14 +15,14 @@ use crate::executor::serve;
 
 pub struct SteadyExecutor {
     closures: PathBuf,
-    /// What it says of each operation, by ID.
+    /// The report that the executor gives for each operation, by ID.
     pub reports: Mutex<BTreeMap<String, Report>>,
     /// The IDs of the operations that never finish by themselves.
     pub endless: Mutex<BTreeSet<String>>,
 }
 
 impl SteadyExecutor {
-    /// It becomes the site's executor.
+    /// Starts the executor with these reports, and points the deployment's admission at it.
     pub async fn start(
         deployment: &mut Deployment,
         reports: BTreeMap<String, Report>,

@@ -4,17 +4,15 @@ use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
-/// Self-signed, for `localhost` and 127.0.0.1.
+/// A self-signed certificate for `localhost` and 127.0.0.1, with its key.
 pub static IDENTITY: LazyLock<rcgen::CertifiedKey<rcgen::KeyPair>> = LazyLock::new(|| {
     let _ = default_provider().install_default();
     rcgen::generate_simple_self_signed(["localhost".into(), "127.0.0.1".into()]).unwrap()
 });
 
 pub fn acceptor() -> tokio_rustls::TlsAcceptor {
-    let (chain, key) = (
-        vec![IDENTITY.cert.der().clone()],
-        PrivateKeyDer::Pkcs8(IDENTITY.signing_key.serialize_der().into()),
-    );
+    let chain = vec![IDENTITY.cert.der().clone()];
+    let key = PrivateKeyDer::Pkcs8(IDENTITY.signing_key.serialize_der().into());
     Arc::new(
         ServerConfig::builder_with_provider(default_provider().into())
             .with_safe_default_protocol_versions()
@@ -26,7 +24,7 @@ pub fn acceptor() -> tokio_rustls::TlsAcceptor {
     .into()
 }
 
-/// It trusts only [`IDENTITY`].
+/// Returns a client configuration that trusts only [`IDENTITY`].
 pub fn client_config() -> ClientConfig {
     let mut roots = RootCertStore::empty();
     roots.add(IDENTITY.cert.der().clone()).unwrap();
@@ -54,7 +52,7 @@ pub fn client() -> reqwest::Client {
         .unwrap()
 }
 
-/// In PEM, for `localhost`. Nothing is signed with its key.
+/// Returns a certificate for `localhost`, in PEM. No server has its key.
 pub fn other_certificate() -> String {
     rcgen::generate_simple_self_signed(["localhost".into()]).unwrap().cert.pem()
 }

@@ -1,4 +1,4 @@
-//! The webhook as `deploy/` registers it, but on loopback.
+//! Runs the webhook as `deploy/` registers it, but on loopback.
 
 use std::process::Output;
 

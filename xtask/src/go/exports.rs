@@ -1,4 +1,4 @@
-//! A method of `Component` for each function of the interface.
+//! Generates a method of Go's `Component` for each function of the interface.
 
 use anyhow::{Context, Result, ensure};
 
@@ -7,11 +7,11 @@ use super::lift::lift;
 use super::lower::lower;
 use super::model::{Function, Interface, Type, comment, exported, unexported};
 
-/// The canonical ABI passes more arguments than this through memory.
+/// The most arguments that the canonical ABI passes directly. Any more go through memory.
 const MAX_FLAT_ARGUMENTS: usize = 16;
-/// A method written in Go stands in front of each of these, which stay unexported.
+/// The functions whose generated methods stay unexported, because a hand-written Go method wraps each.
 const WRAPPED: [&str; 4] = ["verify", "set-caching", "resolve", "interface-digest"];
-/// Documents that are cut to a byte past their limit, by the argument's name.
+/// The size limit of each document argument, by the argument's name. A document is cut to one byte past its limit.
 const LIMITS: [(&str, &str); 5] = [
     ("credential", "MaxCredentialBytes"),
     ("decision", "MaxDocumentBytes"),
@@ -50,12 +50,14 @@ fn method(index: usize, function: &Function) -> Result<String> {
     };
     let layout = argument_layout(function);
     let (offsets, extent) = layout.record(function.params.iter().map(|param| &param.ty));
-    let (mut params, mut clips, mut lowers) = (String::new(), String::new(), String::new());
+    let mut params = String::new();
+    let mut clips = String::new();
+    let mut lowers = String::new();
     for (param, offset) in function.params.iter().zip(offsets) {
-        // `context` would hide the package of that name.
+        // A variable named `context` would hide the package of that name.
         let variable = unexported(&param.name).replace("context", "expected");
         if param.name == "dialect" {
-            // It is chosen once, with `WithDialect`.
+            // The dialect is not a parameter, because it is chosen once with `WithDialect`.
             lowers += &lower(&param.ty, layout, offset, "&c.dialect");
             continue;
         }

@@ -1,7 +1,7 @@
-//! Where the canonical ABI puts a value's parts.
+//! Works out where the canonical ABI puts a value's parts.
 //!
-//! Flat arguments are laid out like memory in which every scalar takes 8 bytes, so the same
-//! generated code can fill either. That holds because the interface has no floats.
+//! Flat arguments are laid out like memory in which every scalar takes 8 bytes, so the same generated code can fill
+//! either. That holds because the interface has no floats.
 
 use super::model::{Shape, Type};
 
@@ -36,18 +36,21 @@ impl Layout {
         }
     }
 
-    /// Each field's offset.
+    /// Returns the offset of each field, and the extent of the whole record.
     pub fn record<'a>(self, fields: impl IntoIterator<Item = &'a Type>) -> (Vec<usize>, Extent) {
-        let (mut offsets, mut end, mut align) = (Vec::new(), 0_usize, 1);
+        let mut offsets = Vec::new();
+        let mut end = 0_usize;
+        let mut align = 1;
         for field in fields.into_iter().map(|ty| self.extent(ty)) {
             let offset = end.next_multiple_of(field.align);
             offsets.push(offset);
-            (end, align) = (offset + field.size, align.max(field.align));
+            end = offset + field.size;
+            align = align.max(field.align);
         }
         (offsets, Extent { size: end.next_multiple_of(align), align })
     }
 
-    /// The payload's offset, after a tag of one byte.
+    /// Returns the offset of the payload, which follows a tag of one byte, and the extent of the whole variant.
     pub fn variant<'a>(self, payloads: impl IntoIterator<Item = &'a Type>) -> (usize, Extent) {
         let extents: Vec<_> = payloads.into_iter().map(|ty| self.extent(ty)).collect();
         let align =

@@ -1,4 +1,4 @@
-//! Go methods that read each type out of an instance's memory.
+//! Generates the Go methods that read each type out of an instance's memory.
 
 use std::collections::BTreeMap;
 
@@ -20,7 +20,7 @@ pub fn generate(interface: &Interface) -> String {
         .collect()
 }
 
-/// The expression for a value at `offset` from `at`.
+/// Returns the Go expression that reads a value at `offset` from `at`.
 pub fn lift(ty: &Type, offset: usize) -> String {
     format!(
         "m.lift{}(at{})",

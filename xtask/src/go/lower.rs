@@ -1,4 +1,5 @@
-//! Go methods that write each type into a zeroed buffer, with its strings and lists in the instance.
+//! Generates the Go methods that write each type into a zeroed buffer, and place its strings and lists in the
+//! instance's memory.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +18,7 @@ pub fn generate(interface: &Interface) -> String {
     methods.into_values().collect()
 }
 
-/// The statement that writes `*pointer` at `offset` of `b`.
+/// Returns the Go statement that writes `*pointer` at `offset` of `b`.
 pub fn lower(ty: &Type, layout: Layout, offset: usize, pointer: &str) -> String {
     let buffer = if offset == 0 { "b".into() } else { format!("b[{offset}:]") };
     format!("in.{}({buffer}, {pointer})\n", method(ty, layout))
@@ -71,7 +72,8 @@ fn add(ty: &Type, layout: Layout, methods: &mut BTreeMap<String, String>) {
             }
             Shape::Variant(cases) => {
                 let offset = layout.variant(cases.iter().flat_map(|case| &case.ty)).0;
-                let (mut tests, mut arms) = (String::new(), String::new());
+                let mut tests = String::new();
+                let mut arms = String::new();
                 for (tag, case) in cases.iter().enumerate() {
                     let field = format!("v.{}", exported(&case.name));
                     tests +=

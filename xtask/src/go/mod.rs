@@ -39,7 +39,7 @@ fn gofmt(code: &str) -> Result<Vec<u8>> {
         .stdout(Stdio::piped())
         .spawn()
         .context("cannot run gofmt")?;
-    // gofmt reads all of its input before it writes.
+    // gofmt reads all of its input before it writes, so this write cannot deadlock.
     child.stdin.take().context("no pipe")?.write_all(code.as_bytes())?;
     let output = child.wait_with_output()?;
     ensure!(output.status.success(), "the generated code is not Go");

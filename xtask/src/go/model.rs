@@ -1,4 +1,4 @@
-//! The part of WIT that the interface may use, and its names in Go.
+//! Models the part of WIT that the interface may use, and gives its names in Go.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -9,7 +9,7 @@ use wit_parser::{Docs, Resolve, TypeDefKind};
 const INITIALISMS: [&str; 8] = ["id", "uid", "kid", "jti", "json", "https", "sha256", "utf8"];
 
 pub struct Interface {
-    /// With its package and version.
+    /// The interface's name, with its package and version.
     pub name: String,
     pub types: Vec<Named>,
     pub functions: Vec<Function>,
@@ -19,7 +19,7 @@ pub struct Function {
     pub name: String,
     pub docs: Docs,
     pub params: Vec<Field>,
-    /// What an `ok` holds, or the whole result if it cannot fail.
+    /// The type that an `ok` holds, or the whole result's type if the function cannot fail.
     pub ok: Option<Type>,
     pub error: Option<Type>,
 }
@@ -163,7 +163,7 @@ impl Type {
         }
     }
 
-    /// Names the function that moves it, such as `ListString`.
+    /// Returns the type's part in the names of the Go functions that lift and lower it, such as `ListString`.
     pub fn mangled(&self) -> String {
         match self {
             Self::Bytes => "Bytes".into(),
@@ -174,7 +174,7 @@ impl Type {
         }
     }
 
-    /// Adds this type and all within it, apart from those that `memory.go` moves.
+    /// Adds this type and every type within it to `all`, apart from those that `memory.go` handles by hand.
     pub fn gather<'a>(&'a self, all: &mut BTreeMap<String, &'a Self>) {
         match self {
             Self::List(inner) | Self::Option(inner) => inner.gather(all),
@@ -208,7 +208,7 @@ pub fn capitalised(word: &str) -> String {
     word[..1].to_uppercase() + &word[1..]
 }
 
-/// `opening` starts the comment, as Go wants a declaration's name to.
+/// Returns a Go comment that starts with `opening`, because Go wants a comment to start with the declared name.
 pub fn comment(opening: &str, docs: &Docs) -> String {
     let lines = opening.lines().chain(docs.contents.iter().flat_map(|text| text.lines()));
     lines.map(|line| format!("// {line}\n")).collect()

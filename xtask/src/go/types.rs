@@ -1,4 +1,4 @@
-//! The Go declaration of each WIT type.
+//! Generates the Go declaration of each WIT type.
 
 use super::model::{Case, Interface, Named, Shape, capitalised, comment, exported, unexported};
 
@@ -61,7 +61,7 @@ fn member(name: &str, comment: String, ty: &str, options: &str) -> String {
     format!("{comment}{} {ty} `json:\"{json}{options}\"`\n", exported(name))
 }
 
-/// An enum's value in Go is its spelling on the wire, where it has one.
+/// Returns an enum case's value in Go, which is its spelling on the wire if it has one.
 fn spelling(enumeration: &str, case: &Case) -> String {
     let documented = || case.docs.contents.as_deref()?.split('`').nth(1);
     match enumeration {

@@ -8,7 +8,7 @@ use celln_authz_rules::{effective, resolve};
 use celln_authz_testing::{World, arguments, paths, text};
 use serde_json::{Value, json};
 
-/// `name` is one of the world's objects, of the schema's kind.
+/// Adds hints to a kind's schema. `name` is the world's object of that kind.
 pub fn add(schema: &mut Value, world: &World, name: &str) {
     let selector = json!({"matchExpressions": [{"key": "tier", "operator": "Exists"}]});
     let world = world.clone().with("/base/spec/namespaceSelector", selector);
@@ -31,7 +31,7 @@ pub fn add(schema: &mut Value, world: &World, name: &str) {
         let is_here = |finding: &Finding| {
             finding.at.path == path && finding.at.object.name == text(&object["metadata"]["name"])
         };
-        for finding in findings.into_iter().filter(is_here).filter(is_of_the_kind) {
+        for finding in findings.into_iter().filter(is_here).filter(holds_for_the_kind) {
             match finding.expected {
                 Expectation::OneOf(values) => {
                     let known = celln_authz_testing::items(&field["examples"])
@@ -50,8 +50,9 @@ pub fn add(schema: &mut Value, world: &World, name: &str) {
     }
 }
 
-/// Others compare the value with this world's own.
-fn is_of_the_kind(finding: &Finding) -> bool {
+/// Tells whether a finding holds for any object of the kind. Other findings compare the value with something in this
+/// particular world.
+fn holds_for_the_kind(finding: &Finding) -> bool {
     use FindingCode::*;
     matches!(
         finding.code,

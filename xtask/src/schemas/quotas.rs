@@ -1,8 +1,8 @@
-//! The schemas of ModelQuota and ModelPrices. A test holds them to what the component accepts.
+//! Builds the schemas of ModelQuota and ModelPrices. A test checks them against what the component accepts.
 
 use serde_json::{Value, json};
 
-/// `selector` is the schema of a policy's `namespaceSelector`.
+/// Returns both kinds' names with their schemas. `selector` is the schema of a policy's `namespaceSelector`.
 pub fn schemas(selector: &Value) -> [(&'static str, Value); 2] {
     let count = |description: &str, least: u8| json!({"description": description, "type": "integer", "minimum": least});
     let money = |description: &str, decimals: u8| {

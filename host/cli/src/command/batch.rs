@@ -1,4 +1,4 @@
-//! `verify --batch`: one verdict for each line, as the lines come.
+//! `verify --batch` prints one verdict for each line of its input, as the lines arrive.
 
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
@@ -16,9 +16,9 @@ use super::verdict::Verdict;
 use crate::input;
 use crate::output::{Output, bad, note};
 
-/// Room for the largest decision with every character escaped.
+/// The length of the longest line, which has room for the largest decision with every character escaped.
 const MAX_LINE_BYTES: usize = 4 << 20;
-/// How far to look for the end of a line that is over the limit.
+/// The most bytes that are skipped in search of the end of a line that is over the limit.
 const MAX_SKIPPED_BYTES: u64 = 256 << 20;
 
 #[derive(Deserialize)]
@@ -38,7 +38,7 @@ pub fn run(verifier: &Verifier, path: &Path, output: &mut Output) -> Result<Stat
         line: Vec::new(),
         number: 0,
     };
-    // One burst is parsed while the one before it is verified.
+    // A second thread parses the next burst while this one verifies the current burst.
     let (sender, bursts) = sync_channel(1);
     let reader = thread::spawn(move || {
         while let Some(burst) = lines.next_burst()? {
@@ -53,7 +53,7 @@ pub fn run(verifier: &Verifier, path: &Path, output: &mut Output) -> Result<Stat
         for (number, line) in burst {
             status = status.max(Some(answer(verifier, number, line, output)?));
         }
-        // Whoever waits for an answer before sending the next line must get it.
+        // A caller may wait for an answer before it sends the next line, so no answer may stay in the buffer.
         output.flush()?;
     }
     reader
@@ -98,7 +98,7 @@ struct Lines {
 }
 
 impl Lines {
-    /// Waits for one line, and takes any others that came with it. None at the end.
+    /// Waits for one line, and returns it with any others that came with it. Returns `None` at the end of the input.
     fn next_burst(&mut self) -> Result<Option<Burst>> {
         let mut burst = Burst::new();
         while self.read_line()? {
@@ -130,7 +130,7 @@ impl Lines {
     }
 }
 
-/// None for a blank line.
+/// Parses one line of the batch. Returns `None` if the line is blank.
 fn parse(bytes: &[u8]) -> Result<Option<Line>> {
     ensure!(
         bytes.len() <= MAX_LINE_BYTES,

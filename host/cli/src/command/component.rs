@@ -21,10 +21,12 @@ pub enum Arguments {
 
 impl Arguments {
     pub fn run(self, component: &Component, output: &mut Output) -> Result<Status> {
-        let (sha256, bytes) = (component.sha256(), component.bytes().len());
+        let sha256 = component.sha256();
+        let bytes = component.bytes().len();
         match self {
             Self::Info => {
-                let (imports, exports) = (component.imports(), component.exports());
+                let imports = component.imports();
+                let exports = component.exports();
                 output.result(&json!({"sha256": sha256, "bytes": bytes, "imports": imports, "exports": exports}), || {
                     format!("sha256   {sha256}\nbytes    {bytes}\nimports  {}\nexports  {}", column(&imports), column(&exports))
                 })?;

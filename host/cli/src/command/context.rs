@@ -26,12 +26,13 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, component: &Component, output: &mut Output) -> Result<Status> {
-        let (text, now) = (input::decision(&self.decision)?, self.clock.now());
+        let text = input::decision(&self.decision)?;
+        let now = self.clock.now();
         let decision = match component.check_decision(&text) {
             Ok(decision) => decision,
             Err(error) => return report_refusal(error, component, output),
         };
-        // A context that will be refused is still of use in a trial, but should be no surprise.
+        // A context that will be refused is still useful in a trial, so the user only gets a note about it.
         let trial = component.check_issue(&text, Issue::new("trial", self.operation, now));
         if let Err(refused @ Error::Refused(_)) = trial {
             note(&format!(

@@ -1,4 +1,4 @@
-//! `erase`: removes one run's task, persona and output from the stores, without waiting for its retention.
+//! `erase` removes one run's task, persona and output from the stores, without waiting for its retention to end.
 
 use std::path::{Path, PathBuf};
 

@@ -1,4 +1,4 @@
-//! The command line's own description, for shells and for `man`.
+//! Generates shell completions and man pages from the command line's definition.
 
 use std::fs;
 use std::path::Path;

@@ -41,7 +41,7 @@ impl Arguments {
             };
             write().with_context(|| format!("cannot write `{}`", file.display()))?;
         }
-        // Tests and quotas are no Kubernetes objects, so kubectl would refuse the whole folder.
+        // Tests and quotas are not Kubernetes objects, so kubectl would refuse to apply the whole folder.
         let objects = files.iter().filter(|(_, text)| !text.contains("apiVersion: celln-authz/"));
         let apply: String = objects
             .map(|(file, _)| Ok(format!(" -f {}", shlex::try_quote(&file.to_string_lossy())?)))

@@ -26,8 +26,9 @@ impl Arguments {
         output.result(&json!({"unverified": true, "header": header, "claims": claims}), || {
             let times = [("iat", "issued"), ("nbf", "valid from"), ("exp", "expires")].map(
                 |(claim, meaning)| {
-                    claims[claim]
-                        .as_i64()
+                    claims
+                        .get(claim)
+                        .and_then(Value::as_i64)
                         .map(|time| format!("\n{meaning:<10} {}", time::show(time)))
                 },
             );

@@ -26,7 +26,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, component: &Component, output: &mut Output) -> Result<Status> {
-        // Without the public key this is PKCS#8 version 1, which OpenSSL and Go both read.
+        // Leaving out the public key makes this PKCS#8 version 1, which OpenSSL and Go both read.
         let mut key = KeypairBytes { secret_key: [0; 32], public_key: None };
         getrandom::fill(&mut key.secret_key)?;
         let x = URL_SAFE_NO_PAD.encode(SigningKey::from_bytes(&key.secret_key).verifying_key());

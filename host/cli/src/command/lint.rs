@@ -10,7 +10,7 @@ use super::Status;
 use crate::diagnostic::Diagnostic;
 use crate::output::{Format, Output, count};
 use crate::places::{Item, Places};
-use crate::reports::{Rated, github, sarif};
+use crate::reports::{LintFinding, github, sarif};
 use crate::{input, manifests, progress};
 
 #[derive(clap::Args)]
@@ -42,36 +42,37 @@ impl Arguments {
             objects > 0,
             "there is nothing to lint: the files hold no object that the resolver reads"
         );
-        let (folder, places) = (Folder::new(component, &manifests), Places::new(&manifests));
-        let explained_findings = lint(&folder, history, &mut progress::bar())?;
-        let of_quotas = lint_quotas(&folder, &documents)?;
+        let folder = Folder::new(component, &manifests);
+        let places = Places::new(&manifests);
+        let policy_findings = lint(&folder, history, &mut progress::bar())?;
+        let quota_findings = lint_quotas(&folder, &documents)?;
         let are_errors = Vec::from_iter(
-            explained_findings
+            policy_findings
                 .iter()
                 .map(is_error)
-                .chain(of_quotas.iter().map(|finding| finding.is_error)),
+                .chain(quota_findings.iter().map(|finding| finding.is_error)),
         );
         let errors = are_errors.iter().filter(|is_error| **is_error).count();
 
-        let items = explained_findings
+        let items = policy_findings
             .iter()
             .map(|explained| places.item(explained))
-            .chain(of_quotas.iter().map(quota_item));
-        let mut rated = items.zip(&are_errors).map(|(item, is_error)| Rated {
+            .chain(quota_findings.iter().map(quota_item));
+        let mut findings = items.zip(&are_errors).map(|(item, is_error)| LintFinding {
             severity: if *is_error { "error" } else { "warning" },
             item,
         });
         match output.format {
-            Format::Json => rated.try_for_each(|finding| output.json(&finding))?,
+            Format::Json => findings.try_for_each(|finding| output.json(&finding))?,
             Format::Github => {
-                rated.try_for_each(|finding| output.text(github::annotation(&finding)))?
+                findings.try_for_each(|finding| output.text(github::annotation(&finding)))?
             }
-            Format::Sarif => output.json(&sarif::log(&Vec::from_iter(rated)))?,
+            Format::Sarif => output.json(&sarif::log(&Vec::from_iter(findings)))?,
             _ => {
-                for explained in &explained_findings {
+                for explained in &policy_findings {
                     output.text(places.diagnostic(level(is_error(explained)), explained) + "\n")?;
                 }
-                for finding in &of_quotas {
+                for finding in &quota_findings {
                     output.text(quota_diagnostic(finding) + "\n")?;
                 }
                 output.text(format_args!(

@@ -1,4 +1,4 @@
-//! The commands, a file each.
+//! Declares the commands, each of which has a module of its own.
 
 mod batch;
 #[cfg(feature = "services")]
@@ -37,7 +37,7 @@ use celln_authz::Component;
 
 use crate::output::Output;
 
-/// The exit status. Of several results, the highest counts.
+/// The exit status. When a command has several results, it exits with the highest status.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Status {
     Allowed = 0,

@@ -1,4 +1,4 @@
-//! `run`: takes one run through running services.
+//! `run` takes one run through services that are already running.
 
 use std::path::PathBuf;
 
@@ -31,7 +31,7 @@ impl Arguments {
     }
 }
 
-/// Prints each step as it comes, under its chapter's heading.
+/// Returns a function that prints each step as it comes, under its chapter's heading.
 pub fn printer(output: &mut Output) -> impl FnMut(Step) -> Result<()> {
     let mut chapter = "";
     move |step| {

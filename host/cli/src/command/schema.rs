@@ -10,7 +10,8 @@ const SETTINGS: [&str; 6] =
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Such as CellnExecutionPolicy, PolicyTest for test files, or `all` for any mix of them. For a configuration file: resolver, admission, gateway, webhook, example-executor or run
+    /// Such as CellnExecutionPolicy, PolicyTest for test files, or `all` for any mix of them. For a configuration
+    /// file: resolver, admission, gateway, webhook, example-executor or run
     kind: String,
 }
 

@@ -1,4 +1,4 @@
-//! A verdict on a credential or a decision, as the commands print it.
+//! Holds a verdict on a credential or a decision, in the form that the commands print.
 
 use anyhow::Result;
 use celln_authz::{Component, Error};
@@ -18,7 +18,8 @@ pub struct Verdict<'a> {
 }
 
 impl<'a> Verdict<'a> {
-    /// A mistake or a fault is no verdict, and is the error.
+    /// Turns an accept or a refusal into a verdict. A mistake or a fault is not a verdict, and is returned as the
+    /// error.
     pub fn of<T>(result: &Result<T, Error>, component: &'a Component) -> Result<Self, Error> {
         let message = match result {
             Ok(_) => None,
@@ -46,7 +47,8 @@ impl<'a> Verdict<'a> {
     }
 }
 
-/// For a command whose text is a document to redirect into a file, which a refusal must not fill.
+/// Reports a refusal for a command that prints a document. Users redirect that document into a file, so the text of a
+/// refusal goes to standard error.
 pub fn report_refusal(error: Error, component: &Component, output: &mut Output) -> Result<Status> {
     let verdict = Verdict::of(&Err::<(), _>(error), component)?;
     match output.format {

@@ -63,7 +63,8 @@ impl Arguments {
 }
 
 fn describe(Permit { decision, operation, kid, expires_at, .. }: &Permit) -> String {
-    let (namespace, name) = (Escaped(&decision.run.namespace), Escaped(&decision.run.name));
+    let namespace = Escaped(&decision.run.namespace);
+    let name = Escaped(&decision.run.name);
     format!(
         " {operation} for {namespace}/{name}, signed by {kid}, good until {}",
         time::show(*expires_at)

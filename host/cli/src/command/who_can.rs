@@ -1,4 +1,4 @@
-//! `who-can`: the namespaces that can use a tool, a model, an origin or a host.
+//! `who-can` lists the namespaces that can use a tool, a model, an origin or a host.
 
 use std::collections::BTreeMap;
 

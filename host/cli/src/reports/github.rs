@@ -1,11 +1,11 @@
-//! Workflow commands, which GitHub Actions shows as annotations.
+//! Writes workflow commands, which GitHub Actions shows as annotations.
 
 use celln_authz::Escaped;
 
-use super::Rated;
+use super::LintFinding;
 use crate::places::Location;
 
-pub fn annotation(finding: &Rated) -> String {
+pub fn annotation(finding: &LintFinding) -> String {
     let place = finding.item.location.as_ref().map(|Location { file, line, column }| {
         let file = data(&Escaped(file).to_string()).replace(':', "%3A").replace(',', "%2C");
         format!("file={file},line={line},col={column},")

@@ -1,4 +1,4 @@
-//! JUnit XML, as Jenkins's schema has it: a suite for each file.
+//! Writes JUnit XML that follows Jenkins's schema, with one suite for each file.
 
 use std::io;
 
@@ -6,19 +6,21 @@ use celln_authz::Escaped;
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
-pub struct Tested {
+pub struct JunitCase {
     pub file: String,
     pub name: String,
-    /// A line, and then all of it. Both are escaped for a terminal, which leaves only what XML allows.
+    /// The failure's one-line message and its full text. Both are escaped for a terminal, which leaves only characters
+    /// that XML allows.
     pub failure: Option<(String, String)>,
 }
 
-pub fn report(cases: &[Tested]) -> io::Result<Vec<u8>> {
+pub fn report(cases: &[JunitCase]) -> io::Result<Vec<u8>> {
     let mut writer = Writer::new_with_indent(Vec::new(), b' ', 2);
     writer.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
     group(&mut writer, "testsuites", "celln-authz", cases, |writer| {
         cases.chunk_by(|one, next| one.file == next.file).try_for_each(|cases| {
-            group(writer, "testsuite", &cases[0].file, cases, |writer| {
+            let Some(first) = cases.first() else { return Ok(()) };
+            group(writer, "testsuite", &first.file, cases, |writer| {
                 cases.iter().try_for_each(|tested| case(writer, tested))
             })
         })
@@ -31,7 +33,7 @@ fn group(
     writer: &mut Writer<Vec<u8>>,
     tag: &str,
     name: &str,
-    cases: &[Tested],
+    cases: &[JunitCase],
     content: impl FnOnce(&mut Writer<Vec<u8>>) -> io::Result<()>,
 ) -> io::Result<()> {
     let failures = cases.iter().filter(|case| case.failure.is_some()).count();
@@ -49,7 +51,10 @@ fn group(
         .map(drop)
 }
 
-fn case(writer: &mut Writer<Vec<u8>>, Tested { file, name, failure }: &Tested) -> io::Result<()> {
+fn case(
+    writer: &mut Writer<Vec<u8>>,
+    JunitCase { file, name, failure }: &JunitCase,
+) -> io::Result<()> {
     let [file, name] = [file, name].map(|text| Escaped(text).to_string());
     let element =
         writer.create_element("testcase").with_attributes([("classname", &*file), ("name", &name)]);

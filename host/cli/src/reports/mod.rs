@@ -1,4 +1,4 @@
-//! Formats that other programs read. In each, a user's text stays text.
+//! Writes the formats that other programs read. In each of them, a user's text stays text and never becomes markup.
 
 pub mod github;
 pub mod junit;
@@ -11,23 +11,23 @@ use serde::Serialize;
 
 use crate::places::Item;
 
-/// One of lint's findings.
+/// One of lint's findings, with its severity.
 #[derive(Serialize)]
-pub struct Rated {
-    /// `error` or `warning`, which are also GitHub's and SARIF's names.
+pub struct LintFinding {
+    /// The word `error` or `warning`. GitHub and SARIF use the same two words.
     pub severity: &'static str,
     #[serde(flatten)]
     pub item: Item,
 }
 
-impl Rated {
-    /// The message and its fix.
+impl LintFinding {
+    /// Returns the message, followed by its help.
     fn text(&self) -> String {
         format!("{}\nhelp: {}", self.item.message, self.item.help.as_deref().unwrap_or_default())
     }
 }
 
-impl From<&InputError> for Rated {
+impl From<&InputError> for LintFinding {
     fn from(InputError { message, help, places }: &InputError) -> Self {
         let location = places.first().map(|(position, _)| position.clone().into());
         Self {

@@ -1,21 +1,21 @@
-//! SARIF 2.1.0, for code scanning.
+//! Writes SARIF 2.1.0, which code scanning services read.
 
 use std::collections::BTreeSet;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::Rated;
+use super::LintFinding;
 use crate::codes;
 use crate::places::Location;
 
 const NOT_IN_PATH: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
-pub fn log(findings: &[Rated]) -> Value {
+pub fn log(findings: &[LintFinding]) -> Value {
     let codes = BTreeSet::from_iter(findings.iter().map(|finding| finding.item.code));
     let rule = |code: &&str| json!({"id": code, "shortDescription": message(codes::meaning(code).unwrap_or(code))});
-    let result = |finding: &Rated| {
+    let result = |finding: &LintFinding| {
         let locations = Vec::from_iter(finding.item.location.iter().map(location));
         json!({"ruleId": finding.item.code, "level": finding.severity, "message": message(&finding.text()), "locations": locations})
     };
@@ -27,7 +27,8 @@ pub fn log(findings: &[Rated]) -> Value {
     })
 }
 
-/// Even in plain text, `{0}` is a placeholder and `[text](url)` a link.
+/// Returns an escaped SARIF message. Even in plain text, SARIF reads `{0}` as a placeholder and `[text](url)` as a
+/// link.
 fn message(text: &str) -> Value {
     json!({"text": text.replace('{', "{{").replace('}', "}}").replace("](", "] (")})
 }

@@ -22,7 +22,8 @@ fn each_line_gets_its_verdict_in_order_and_the_worst_sets_the_status() {
     workdir.pipe(format!("\u{feff}{good}\r\n\r\n{good}"), BATCH).exits(0);
     workdir.pipe(format!("{late}\n{good}\n"), BATCH).exits(1);
 
-    let (credential, long) = (&good["credential"], "x".repeat(5 << 20));
+    let credential = &good["credential"];
+    let long = "x".repeat(5 << 20);
     let run = workdir
         .pipe(
             [

@@ -19,7 +19,8 @@ fn the_exported_bytes_are_the_ones_described_and_can_be_run() {
     // An empty custom section changes the digest and nothing else.
     bytes.extend(b"\0\x02\x01x");
     workdir.write("c.wasm", &bytes);
-    let (built_in, other) = (info["sha256"].as_str().unwrap(), sha256(&bytes));
+    let built_in = info["sha256"].as_str().unwrap();
+    let other = sha256(&bytes);
     let rollout = format!(
         "policies --component c.wasm --component-sha256 {built_in} --component-sha256 {other}"
     );

@@ -13,7 +13,7 @@ fn with_bundle() -> Workdir {
     workdir
 }
 
-/// Rewrites the checksums, as someone would who wanted an edit to pass.
+/// Rewrites the checksums, as someone would who wanted an edit to pass unnoticed.
 fn reseal(workdir: &Workdir) {
     let line = |line: &str| {
         format!(
@@ -34,7 +34,7 @@ fn change_cases(workdir: &Workdir, name: &str, change: impl FnOnce(World) -> Wor
     reseal(workdir);
 }
 
-/// Each failure, as `name: message`.
+/// Runs the bundle, and returns each failure as `name: message`.
 fn failures(workdir: &Workdir, flags: &str) -> Vec<String> {
     let lines = workdir.run(&format!("conformance b --format json {flags}")).exits(1).lines();
     lines

@@ -7,7 +7,7 @@ use crate::*;
 pub const VERIFY: &str = "verify --jwks jwks.json --credential credential.jws --decision decision.json --context context.json";
 const ISSUE: &str = "issue --key key.pem --kid k1 --decision decision.json";
 
-/// With a key, a decision, and a credential and context for `operation`.
+/// Returns a folder with a key, a decision, and a credential and context for `operation`.
 pub fn issued(operation: &str) -> Workdir {
     let workdir = Workdir::new();
     workdir.triage("policies --decision-out decision.json").exits(0);

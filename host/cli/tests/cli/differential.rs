@@ -1,4 +1,4 @@
-//! The same mutated inputs get one answer from the guest linked natively, from wasmtime and from Go.
+//! Checks that mutated inputs get the same answer from the natively linked guest, from wasmtime and from Go.
 
 use std::cell::RefCell;
 
@@ -44,7 +44,8 @@ fn mutated_credentials() {
         }),
     };
 
-    let (lines, native) = (RefCell::new(Vec::new()), RefCell::new(Vec::new()));
+    let lines = RefCell::new(Vec::new());
+    let native = RefCell::new(Vec::new());
     let inserted = select(vec![
         "0", "1", "9", "a", "f", "", " ", "-", "\"", ".5", "é", "\\u0041", "null", ",\"a\":1",
     ]);
@@ -92,7 +93,8 @@ fn mutated_credentials() {
 #[test]
 #[ignore = "needs Go"]
 fn mutated_clusters() {
-    let (workdir, component) = (Workdir::new(), component());
+    let workdir = Workdir::new();
+    let component = component();
     let go = RefCell::new(Harness::start(&workdir));
     let values = select(vec![
         json!(0),
@@ -120,8 +122,8 @@ fn mutated_clusters() {
         (any::<usize>(), prop::collection::vec((any::<usize>(), edit), 1..3)),
         |(sort, edits)| {
             let world = World::edited(sort, edits);
-            let ((cluster, request), (native_cluster, native_request)) =
-                (arguments!(celln_authz, &world), arguments!(api, &world));
+            let (cluster, request) = arguments!(celln_authz, &world);
+            let (native_cluster, native_request) = arguments!(api, &world);
             let hosted = go.borrow_mut().resolve(&component, &cluster, &request);
             let native =
                 match rules::resolve(&native_cluster, &[native_request], api::Dialect::ContractV1)

@@ -1,4 +1,4 @@
-//! Files, folders and links.
+//! Tests how files, folders and links are read.
 
 use std::fs;
 
@@ -41,8 +41,8 @@ fn any_order_and_any_split_give_one_answer() {
 #[test]
 fn windows_files_give_the_same_answer_and_true_lines() {
     let workdir = Workdir::new();
-    let (expected, line) =
-        (workdir.triage("policies").standard_decision(), workdir.line_of(TIERS, "  tools:") + 4);
+    let expected = workdir.triage("policies").standard_decision();
+    let line = workdir.line_of(TIERS, "  tools:") + 4;
     let saved = format!("\u{feff}# nothing\n---\n---\n\n{}---\n# the end", workdir.read(TIERS))
         .replace('\n', "\r\n");
     for bytes in

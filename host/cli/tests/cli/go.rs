@@ -1,4 +1,4 @@
-//! The Go module's answers, beside this side's.
+//! Compares the Go module's answers with those of the Rust library and command.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
@@ -36,7 +36,7 @@ pub fn component() -> Component {
         .unwrap()
 }
 
-/// Both verifiers' outcomes and reasons, which must be the same.
+/// Verifies the lines in Rust and in Go, asserts that the outcomes and reasons agree, and returns Go's answers.
 pub fn verify_in_both(
     workdir: &Workdir,
     example: &Path,
@@ -73,8 +73,8 @@ pub fn verify_in_both(
 #[ignore = "needs Go and outside data"]
 fn the_example_verifies_every_vector_as_the_command_does() {
     let workdir = Workdir::new();
-    let (example, upstream) =
-        (build(&workdir, "examples/verify"), outside("upstream/celln-authorisation/v1"));
+    let example = build(&workdir, "examples/verify");
+    let upstream = outside("upstream/celln-authorisation/v1");
     for (bundle, file) in [
         (repository("fixtures"), "cases.json.gz"),
         (repository("fixtures"), "extra/cases.json.gz"),
@@ -93,7 +93,7 @@ fn the_example_verifies_every_vector_as_the_command_does() {
     }
 }
 
-/// `sdk/go/internal/harness`, running.
+/// A running `sdk/go/internal/harness` process.
 pub struct Harness {
     child: Child,
     answers: BufReader<ChildStdout>,
@@ -187,7 +187,8 @@ fn findings(findings: &[Finding]) -> Value {
 #[test]
 #[ignore = "needs Go and outside data"]
 fn the_rule_tables_and_the_scenarios_resolve_alike() {
-    let (workdir, component) = (Workdir::new(), component());
+    let workdir = Workdir::new();
+    let component = component();
     let mut go = Harness::start(&workdir);
     table::run(|world| {
         let (cluster, request) = arguments!(celln_authz, world);
@@ -204,10 +205,8 @@ fn the_rule_tables_and_the_scenarios_resolve_alike() {
         let mut request =
             Request::start(&run.namespace, &run.name, "cluster-test-1", NOW.parse().unwrap());
         request.incarnation = Some(format!("blake3:{}", "a".repeat(64)));
-        let (outcome, expected) = (
-            go.resolve(&component, &manifests.cluster(), &request),
-            read_json(folder.join("expect.json")),
-        );
+        let outcome = go.resolve(&component, &manifests.cluster(), &request);
+        let expected = read_json(folder.join("expect.json"));
         assert!(is_subset(&expected["decision"], &outcome.values), "{}", folder.display());
     }
 }
@@ -215,13 +214,12 @@ fn the_rule_tables_and_the_scenarios_resolve_alike() {
 #[test]
 #[ignore = "needs Go"]
 fn a_credential_issued_in_either_language_verifies_in_the_other() {
-    let (workdir, component) = (credentials::issued("model.invoke"), component());
+    let workdir = credentials::issued("model.invoke");
+    let component = component();
     let private = read_json(repository("fixtures/signing/test-private-keys.json"));
-    let (decision, kid, seed) = (
-        workdir.read("decision.json"),
-        text(&private["keys"][0]["kid"]),
-        text(&private["keys"][0]["seedHex"]),
-    );
+    let decision = workdir.read("decision.json");
+    let kid = text(&private["keys"][0]["kid"]);
+    let seed = text(&private["keys"][0]["seedHex"]);
     let seed: Vec<_> =
         (0..32).map(|index| u8::from_str_radix(&seed[2 * index..][..2], 16).unwrap()).collect();
     let now: i64 = NOW.parse().unwrap();

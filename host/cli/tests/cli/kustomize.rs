@@ -1,4 +1,4 @@
-//! Folders that have a kustomization.
+//! Tests folders that have a kustomization.
 
 use std::env;
 use std::io::ErrorKind;
@@ -52,7 +52,8 @@ fn rendering_changes_no_decision_position_or_document_of_ours() {
             effective.json(),
         ]
     };
-    let (raw, cases) = (answers("policies"), workdir.run("test policies").exits(0).stdout);
+    let raw = answers("policies");
+    let cases = workdir.run("test policies").exits(0).stdout;
     workdir.write(KUSTOMIZATION, RESOURCES.replace(']', ", teams/research.yaml]"));
     workdir.write("overlay/Kustomization", "resources: [../policies]\n");
     for folder in ["policies", "overlay"] {
@@ -83,7 +84,8 @@ fn rendering_changes_no_decision_position_or_document_of_ours() {
 #[test]
 #[ignore = "needs kustomize"]
 fn nothing_remote_is_fetched_unless_asked_for() {
-    let (workdir, server) = (Workdir::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let workdir = Workdir::new();
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/a.yaml", server.local_addr().unwrap());
     server.set_nonblocking(true).unwrap();
     workdir.write(KUSTOMIZATION, RESOURCES.replace(']', ", base]"));

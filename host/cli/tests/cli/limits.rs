@@ -1,11 +1,12 @@
-//! Input that is past a limit is refused by name, in 512 MiB of memory.
+//! Checks that input past a limit is refused by name, within 512 MiB of memory.
 #![cfg(target_os = "linux")]
 
 use std::fs::File;
 
 use crate::*;
 
-/// The cap is on data, since wasmtime reserves far more address space than it uses.
+/// Runs a script with its memory capped. The cap is on data, since wasmtime reserves far more address space than it
+/// uses.
 fn capped(workdir: &Workdir, script: &str) -> Run {
     let mut shell = std::process::Command::new("sh");
     shell

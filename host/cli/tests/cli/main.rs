@@ -1,4 +1,4 @@
-//! The command as users run it.
+//! Tests the command as users run it.
 
 mod authoring;
 mod batch;
@@ -74,7 +74,7 @@ impl Workdir {
         self.write(name, text.replacen(old, new, 1));
     }
 
-    /// The number of the first line that holds `text`.
+    /// Returns the number of the first line that holds `text`.
     fn line_of(&self, name: &str, text: &str) -> usize {
         1 + self.read(name).lines().position(|line| line.contains(text)).unwrap()
     }
@@ -101,7 +101,7 @@ impl Workdir {
         Run { status: output.status.code().unwrap(), stdout, stderr }
     }
 
-    /// The verdict on the standard tier's harness run.
+    /// Evaluates `support/triage`, which is the standard tier's harness run.
     fn triage(&self, arguments: &str) -> Run {
         self.run(&format!("eval {arguments} --run support/triage --now {NOW} --format json"))
     }
@@ -127,7 +127,7 @@ impl Run {
         line
     }
 
-    /// No answer, and each of these in the message.
+    /// Asserts that the command gave no answer, and that its message holds each of these parts.
     #[track_caller]
     fn fails_with(self, parts: &[&str]) -> Self {
         assert!(
@@ -139,7 +139,7 @@ impl Run {
         self.exits(2)
     }
 
-    /// The decision, once it is shown that no policy was lost: a dropped one still gives an accept.
+    /// Returns the decision after asserting that no policy was lost, because a dropped policy still gives an accept.
     #[track_caller]
     fn standard_decision(self) -> Value {
         let decision = self.exits(0).json()["decision"].take();

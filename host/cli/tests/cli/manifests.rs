@@ -1,4 +1,4 @@
-//! What is in the files: read as kubectl reads it, and filled in as the API server would.
+//! Checks that manifests are read as kubectl reads them, and filled in as the API server would fill them in.
 
 use celln_authz_testing::{World, items};
 use serde_json::{Value, json};
@@ -8,7 +8,7 @@ use crate::*;
 const TIERS: &str = "policies/platform/tiers.yaml";
 const TEAM: &str = "policies/teams/support.yaml";
 
-/// The test world's objects as a cluster dump, with its Secret.
+/// Returns the test world's objects as a cluster dump, with its Secret.
 fn dump() -> Vec<Value> {
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key", "namespace": "team", "uid": "key-uid"}, "data": {"KEY": "marker"}});
     let world = World::default().with("/run/spec/task", "\u{1f600}/").with("/run/status/cost", 0.5);
@@ -25,7 +25,8 @@ fn eval(workdir: &Workdir, stdin: impl ToString, flags: &str) -> Run {
 
 #[test]
 fn lists_and_streams_of_json_give_one_answer() {
-    let (workdir, objects) = (Workdir::new(), dump());
+    let workdir = Workdir::new();
+    let objects = dump();
     let expected = eval(&workdir, list(&objects), "--exact").exits(0).json();
     assert_eq!(
         (&expected["decision"]["policy"]["profile"], &expected["assumptions"]),
@@ -82,7 +83,8 @@ fn a_draft_beside_a_dump_counts_in_full() {
 
 #[test]
 fn a_missing_secret_is_assumed_unless_exact() {
-    let (workdir, objects) = (Workdir::new(), dump());
+    let workdir = Workdir::new();
+    let objects = dump();
     let without_secret = list(&objects[..objects.len() - 1]);
     let line = eval(&workdir, &without_secret, "").exits(0).json();
     let uid = line["decision"]["route"]["credentialSource"]["secretUid"].as_str().unwrap();
@@ -373,7 +375,8 @@ fn a_secrets_data_is_never_printed() {
 
 #[test]
 fn a_slip_in_a_list_or_a_kind_cannot_drop_a_policy() {
-    let (workdir, objects) = (Workdir::new(), dump());
+    let workdir = Workdir::new();
+    let objects = dump();
     for list in [
         json!({"apiVersion": "v1", "kind": "List", "Items": objects}),
         json!({"apiVersion": "v1", "kind": "List", "metadata": {"items": objects}}),

@@ -1,4 +1,4 @@
-//! The quota rules beside a simple model, which keeps every call and adds them up by another calendar.
+//! Compares the quota rules with a simple model, which keeps every call and adds them up by another calendar library.
 
 use celln_authz_rules::api::*;
 use celln_authz_rules::{hold_quotas, price_usage, quota_states, settle_quotas, worst_case};
@@ -27,14 +27,14 @@ fn quota(per: QuotaScope, period: Period, limits: QuotaLimits) -> Quota {
 }
 
 struct Call {
-    /// Runs 0 and 1 are in one namespace, and 2 and 3 in another.
+    /// The run's number. Runs 0 and 1 are in one namespace, and runs 2 and 3 in another.
     run: usize,
     at: i64,
     held: u64,
     charged: Option<u64>,
 }
 
-/// The output tokens that are spent and held in the pool in which a run would be counted now.
+/// Returns the output tokens that are spent and held in the pool that would count this run at `now`.
 fn modelled(calls: &[Call], quota: &Quota, run: usize, now: i64) -> [u64; 2] {
     let counted = calls.iter().filter(|call| {
         let shares_pool = match quota.per {
@@ -55,12 +55,16 @@ fn modelled(calls: &[Call], quota: &Quota, run: usize, now: i64) -> [u64; 2] {
 #[test]
 fn holds_and_charges_match_the_model_across_period_boundaries() {
     let periods = || prop::sample::select(vec![Period::Day, Period::Week, Period::Month]);
-    // Each step is a wait, a run, tokens, and whether it makes a call or ends one. Periods change as it goes.
+    // Each step has a wait, a run, tokens, and whether it makes a call or ends one. The quotas' periods change from
+    // step to step.
     let waits = prop::sample::select(vec![0, 0, 0, 1, 3600, 86_399, 86_400, 5 * 86_400]);
     let steps = vec((waits, 0..4_usize, 0..60_u64, any::<bool>(), periods(), periods()), 80);
     check(100, (1_700_000_000..4_200_000_000_i64, steps), |(mut now, steps)| {
-        let (mut runs, mut namespaces, mut shared) = ([EMPTY; 4], [NEW_POOL; 2], NEW_POOL);
-        let (mut calls, mut refusals) = (Vec::<Call>::new(), 0);
+        let mut runs = [EMPTY; 4];
+        let mut namespaces = [NEW_POOL; 2];
+        let mut shared = NEW_POOL;
+        let mut calls = Vec::<Call>::new();
+        let mut refusals = 0;
         let tokens = |output_tokens| Quantities { output_tokens, ..NOTHING };
         for (wait, run, amount, is_new, own_period, shared_period) in steps {
             now += wait;
@@ -102,8 +106,9 @@ fn holds_and_charges_match_the_model_across_period_boundaries() {
                 calls.push(Call { run, at: hold.at, held: amount, charged: None });
                 hold.accounts
             };
-            (runs[run], namespaces[run / 2], shared) =
-                (changed.run, changed.namespace, changed.shared[0]);
+            runs[run] = changed.run;
+            namespaces[run / 2] = changed.namespace;
+            shared = changed.shared[0];
         }
         refusals > 0 && period_of(Period::Month, now) != period_of(Period::Month, calls[0].at)
     });
@@ -112,7 +117,7 @@ fn holds_and_charges_match_the_model_across_period_boundaries() {
 #[test]
 fn each_period_resets_when_the_calendar_says() {
     let accounts = || Accounts { run: EMPTY, namespace: NEW_POOL, shared: Vec::new() };
-    // Every day from 2027 to 2101, which has leap years and a century that is none.
+    // The loop covers every day from 2027 to 2101, which includes leap years and a century year that is not one.
     for now in (1_798_761_600..4_140_000_000).step_by(86_400) {
         for period in [Period::Day, Period::Week, Period::Month] {
             let states =
@@ -128,7 +133,8 @@ fn each_period_resets_when_the_calendar_says() {
 fn a_clock_that_is_behind_cannot_reopen_a_period() {
     let quotas =
         [quota(QuotaScope::Namespace, Period::Day, QuotaLimits { requests: Some(1), ..NO_LIMITS })];
-    let (one, midnight) = (Quantities { requests: 1, ..NOTHING }, 1_798_761_600);
+    let one = Quantities { requests: 1, ..NOTHING };
+    let midnight = 1_798_761_600;
     let accounts = Accounts { run: EMPTY, namespace: NEW_POOL, shared: Vec::new() };
     let today = hold_quotas(&quotas, accounts, one, midnight).unwrap().accounts;
     assert!(matches!(hold_quotas(&quotas, today, one, midnight - 1), Err(Failure::Refused(_))));

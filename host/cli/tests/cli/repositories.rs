@@ -1,4 +1,4 @@
-//! Folders that hold more than our manifests.
+//! Tests folders that hold more than our manifests.
 
 use serde_json::json;
 

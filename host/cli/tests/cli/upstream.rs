@@ -1,4 +1,4 @@
-//! Upstream's published data and the scenarios, which are not in this repository.
+//! Tests against upstream's published data and the scenarios, which are not in this repository.
 
 use std::fs;
 
@@ -44,7 +44,8 @@ fn scenarios() {
     for folder in folders {
         let mut expected = read_json(folder.join("expect.json"));
         expected.as_object_mut().unwrap().remove("why");
-        let (name, incarnation) = (folder.file_name().unwrap().display(), "a".repeat(64));
+        let name = folder.file_name().unwrap().display();
+        let incarnation = "a".repeat(64);
         let line = workdir.run(&format!("eval s/{name} --exact --now {NOW} --cluster-id cluster-test-1 --incarnation blake3:{incarnation} --format json")).json();
         assert!(is_subset(&expected, &line), "{name}: {line}");
     }

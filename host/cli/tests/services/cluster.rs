@@ -1,4 +1,4 @@
-//! Reads of a real API server are shared, and are never out of date.
+//! Checks that reads of a real API server are shared, and are never out of date.
 
 use std::sync::Arc;
 
@@ -13,7 +13,8 @@ const GROUP: &str = "/apis/sympozium.ai/v1alpha1";
 const POLICIES: &str = "cellnexecutionpolicies";
 
 async fn set_up() -> (Provider, Deployment, ApiServer) {
-    let (provider, api) = (Provider::start(true), ApiServer::start().await);
+    let provider = Provider::start(true);
+    let api = ApiServer::start().await;
     let mut deployment =
         Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Sqlite, &provider.origin).await;
     deployment.world = api.install(&deployment.world, &deployment.key_pins()).await;
@@ -34,7 +35,7 @@ async fn create_run(api: &ApiServer, world: &World, name: &str) -> Value {
 #[ignore = "needs etcd and kube-apiserver"]
 async fn a_crowd_shares_its_reads_and_a_closed_run_makes_none() {
     let (_provider, mut deployment, api) = set_up().await;
-    // No resolver knows this name, so only the proxy can lead to the server.
+    // No DNS resolver knows the name below, so only the proxy can lead to the server.
     let proxy = Link::proxy(api.port).await;
     deployment.use_cluster(
         &api.kubeconfig_at(&format!("https://{}.invalid", "a".repeat(64)), "admin-token"),
@@ -43,8 +44,8 @@ async fn a_crowd_shares_its_reads_and_a_closed_run_makes_none() {
     command
         .env("HTTPS_PROXY", format!("http://127.0.0.1:{}", proxy.port))
         .env("NO_PROXY", "other.example,");
-    let (gateway, grant) =
-        (Service::start(command), deployment.grant("run").with_caps([999, 999], [999, 999]));
+    let gateway = Service::start(command);
+    let grant = deployment.grant("run").with_caps([999, 999], [999, 999]);
     gateway.register(&grant).await.is("204");
 
     let calls = |count, name| {
@@ -60,7 +61,7 @@ async fn a_crowd_shares_its_reads_and_a_closed_run_makes_none() {
         proxy.connections()
     );
 
-    // Another replica closes it.
+    // Another replica closes the run.
     deployment.use_cluster(&api.kubeconfig("admin-token"));
     deployment.start().close(&grant).await.is("204");
     assert_eq!(tally(&calls(700, "closed").await), json!({"403 AUTH_BUDGET_CLOSED": 700}));
@@ -71,14 +72,13 @@ async fn a_crowd_shares_its_reads_and_a_closed_run_makes_none() {
 #[ignore = "needs etcd and kube-apiserver"]
 async fn a_call_sees_every_write_that_finished_before_it() {
     let (provider, deployment, api) = set_up().await;
-    let (gateway, grant) = (
-        Arc::new(deployment.start()),
-        deployment.grant("run").with_caps([6000, 6000], [6000, 6000]),
-    );
+    let gateway = Arc::new(deployment.start());
+    let grant = deployment.grant("run").with_caps([6000, 6000], [6000, 6000]);
     gateway.register(&grant).await.is("204");
     // A pin reads the same Secret as a call, so a read of it is nearly always under way.
     let _load = JoinSet::from_iter((0..3).map(|_| {
-        let (gateway, grant) = (Arc::clone(&gateway), grant.clone());
+        let gateway = Arc::clone(&gateway);
+        let grant = grant.clone();
         async move {
             loop {
                 gateway.pin(&grant, json!({})).await;
@@ -123,7 +123,7 @@ async fn the_resolver_confirms_every_verdict_and_shares_its_lists() {
             }
         }
     }));
-    // A policy that selected another namespace comes and goes, and it allows nothing.
+    // The policy `other` allows nothing, and it selects the namespace in every second round.
     for round in 0..40 {
         let (tier, verdict) = if round % 2 == 0 { ("gold", 403) } else { ("tin", 200) };
         let run = create_run(&api, &deployment.world, &format!("round-{round}")).await;
@@ -135,7 +135,7 @@ async fn the_resolver_confirms_every_verdict_and_shares_its_lists() {
 
 const STARTER: &str = "our team's";
 
-/// With the command that `init` prints.
+/// Writes the starter, and applies it with the command that `init` prints.
 async fn apply_starter(api: &ApiServer, folder: &std::path::Path) {
     for kind in celln_authz::Kind::ALL.into_iter().filter(|kind| kind.api_version() != "v1") {
         api.define(kind).await;
@@ -150,7 +150,8 @@ async fn apply_starter(api: &ApiServer, folder: &std::path::Path) {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs kube-apiserver and kubectl"]
 async fn the_authoring_commands_read_a_cluster() {
-    let (api, folder) = (ApiServer::start().await, tempfile::tempdir().unwrap());
+    let api = ApiServer::start().await;
+    let folder = tempfile::tempdir().unwrap();
     apply_starter(&api, folder.path()).await;
     let run = |arguments: &str| {
         let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_celln-authz"));

@@ -1,4 +1,4 @@
-//! A refusal can be explained later, from the log and the metrics alone.
+//! Checks that a refusal can be explained later, from the log and the metrics alone.
 
 use celln_authz_rig::{Deployment, ScriptedExecutor, Store, eventually};
 use celln_authz_testing::{is_subset, text};

@@ -1,4 +1,4 @@
-//! Real service processes, on both stores.
+//! Tests real service processes, on both stores.
 #![cfg(target_os = "linux")]
 
 /// Runs each of these functions on SQLite and, among the ignored tests, on PostgreSQL.
@@ -41,7 +41,7 @@ use std::time::Duration;
 use celln_authz_rig::Reply;
 use serde_json::{Value, json};
 
-/// Sends them all at once, and returns the replies in order.
+/// Sends all the calls at once, and returns the replies in order.
 async fn race(
     calls: impl IntoIterator<Item = impl Future<Output = Reply> + Send + 'static>,
 ) -> Vec<Reply> {
@@ -53,15 +53,15 @@ async fn race(
     replies
 }
 
-/// How many had each verdict.
+/// Counts how many replies had each verdict.
 fn tally(replies: &[Reply]) -> Value {
     let mut counts = BTreeMap::<_, u64>::new();
     replies.iter().for_each(|reply| *counts.entry(reply.verdict()).or_default() += 1);
     json!(counts)
 }
 
-/// A seeded moment under load: after up to `most` more steps of progress, and then some microseconds.
-async fn moment(progress: impl Fn() -> usize, most: u64, round: u64) {
+/// Waits for a moment under load that `round` seeds: up to `most` more steps of progress, and then some microseconds.
+async fn seeded_moment(progress: impl Fn() -> usize, most: u64, round: u64) {
     let seed = u64::from_str_radix(&celln_authz::sha256(round.to_string())[7..19], 16).unwrap();
     let calls = progress() + (seed % most) as usize;
     let deadline = std::time::Instant::now() + Duration::from_secs(120);
@@ -72,12 +72,12 @@ async fn moment(progress: impl Fn() -> usize, most: u64, round: u64) {
     std::thread::sleep(Duration::from_micros(seed / most % 3000));
 }
 
-/// `scripts/soak` raises this.
+/// Returns the rounds of a test under load. `scripts/soak` raises their number.
 fn rounds() -> std::ops::Range<u64> {
     0..std::env::var("SOAK_ROUNDS").map_or(4, |rounds| rounds.parse().unwrap())
 }
 
-/// The message with which a service refuses to start.
+/// Runs a command that must exit with status 2, such as a service that refuses to start, and returns its message.
 fn failure(mut command: std::process::Command) -> String {
     let output = command.output().unwrap();
     assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0));

@@ -1,4 +1,4 @@
-//! The alerts and the dashboard name only metrics that the services really have.
+//! Checks that the alerts and the dashboard name only metrics that the services really have.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -21,8 +21,9 @@ async fn every_metric_that_is_named_exists() {
         Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Sqlite, &provider.origin).await;
     let quota = json!({"per": "namespace", "period": "month", "limits": {"requests": 9}});
     deployment.set_quotas(&[("monthly", quota)], json!({"input": "1", "output": "2"}));
-    let (resolver, gateway, grant) =
-        (deployment.serve("resolver"), deployment.start(), deployment.grant("run"));
+    let resolver = deployment.serve("resolver");
+    let gateway = deployment.start();
+    let grant = deployment.grant("run");
     gateway.register(&grant).await.is("204");
     let chat =
         json!({"model": "m", "messages": [{"role": "user", "content": "?"}], "max_tokens": 10});

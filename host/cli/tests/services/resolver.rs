@@ -1,4 +1,4 @@
-//! The resolver, over a folder.
+//! Tests the resolver over a folder of objects.
 
 use std::sync::{Arc, Mutex};
 
@@ -18,7 +18,7 @@ on_both_stores!(
     access_outlives_every_object
 );
 
-/// No test here calls a model, so no provider is started.
+/// Sets up a deployment. No test here calls a model, so no provider is started.
 async fn set_up(store: Store) -> Deployment {
     let mut deployment =
         Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), store, "https://a.example").await;
@@ -30,7 +30,7 @@ fn run() -> Value {
     json!({"namespace": "team", "run": "run"})
 }
 
-/// The ID of the key that signed it.
+/// Verifies one of an answer's credentials, and returns the ID of the key that signed it.
 fn verify(
     deployment: &Deployment,
     answer: &Value,
@@ -57,7 +57,7 @@ async fn a_second_passes() {
 async fn a_run_has_one_decision_across_races_replicas_and_restarts(store: Store) {
     let mut deployment = set_up(store).await;
     let first = deployment.serve("resolver");
-    // The two would write different decisions.
+    // With different windows, the two replicas would write different decisions.
     deployment.resolver["admissionWindowSeconds"] = 59.into();
     let both = [first, deployment.serve("resolver")];
     let replies = race((0..40).map(|call| both[call % 2].resolve(run()))).await;
@@ -122,10 +122,9 @@ async fn a_repeat_is_revalidated(store: Store) {
 
 async fn a_turn_is_held_to_its_stored_start(store: Store) {
     let deployment = set_up(store).await;
-    let (resolver, world) = (
-        deployment.serve("resolver"),
-        deployment.world.clone().enduring().with_turn("next", "more").with_turn("last", "again"),
-    );
+    let resolver = deployment.serve("resolver");
+    let world =
+        deployment.world.clone().enduring().with_turn("next", "more").with_turn("last", "again");
     let turn = |name| resolver.resolve(json!({"namespace": "team", "run": "run", "turn": name}));
     deployment.publish(&world);
     turn("next").await.is("403 AUTH_PARENT_TURN_MISMATCH");
@@ -155,7 +154,8 @@ async fn a_turn_is_held_to_its_stored_start(store: Store) {
 async fn access_outlives_every_object(store: Store) {
     let mut deployment = set_up(store).await;
     let _executor = ScriptedExecutor::start(&mut deployment).await;
-    let (resolver, admission) = (deployment.serve("resolver"), deployment.serve("admission"));
+    let resolver = deployment.serve("resolver");
+    let admission = deployment.serve("admission");
     let answer = resolver.resolve(run()).await.is("200").json();
     std::fs::remove_dir_all(deployment.path("objects")).unwrap();
 
@@ -203,7 +203,8 @@ async fn access_outlives_every_object(store: Store) {
     }
 }
 
-/// A gateway's pin call, which comes between the two reads. It answers as told, after an edit.
+/// The script of a fake gateway's pin endpoint, which is called between the resolver's two reads. The endpoint
+/// publishes `edit`, and then answers as the other fields say.
 #[derive(Default)]
 struct Pin {
     status: StatusCode,
@@ -213,17 +214,19 @@ struct Pin {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_pin_decides_rule_28_and_an_edit_between_the_reads_counts() {
-    let (mut deployment, listener) =
-        (set_up(Store::Sqlite).await, tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
-    (deployment.resolver["gatewayUrl"], deployment.resolver["gatewayTokenFile"]) =
-        (format!("http://{}", listener.local_addr().unwrap()).into(), "token".into());
-    let (deployment, pin) = (Arc::new(deployment), Arc::new(Mutex::new(Pin::default())));
-    let (edited, script) = (Arc::clone(&deployment), Arc::clone(&pin));
+async fn the_pin_confirms_the_secret_and_an_edit_between_the_reads_counts() {
+    let mut deployment = set_up(Store::Sqlite).await;
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    deployment.resolver["gatewayUrl"] = format!("http://{}", listener.local_addr().unwrap()).into();
+    deployment.resolver["gatewayTokenFile"] = "token".into();
+    let deployment = Arc::new(deployment);
+    let pin = Arc::new(Mutex::new(Pin::default()));
+    let edited = Arc::clone(&deployment);
+    let script = Arc::clone(&pin);
     let answer = move |body: String| async move {
         let mut pin = script.lock().unwrap();
         pin.asked = body.parse().unwrap();
-        // Each pin falls between two reads, and so this makes every second read differ from its first.
+        // Each pin falls between two reads, so raising the ceiling again makes every second read differ from its first.
         pin.edit = pin.edit.take().map(|world| {
             edited.publish(&world);
             let turns = world.get("/tier/spec/ceilings/maxTurns").as_i64().unwrap();
@@ -242,7 +245,8 @@ async fn the_pin_decides_rule_28_and_an_edit_between_the_reads_counts() {
         .into_future(),
     );
 
-    let (resolver, world) = (deployment.serve("resolver"), || deployment.world.clone());
+    let resolver = deployment.serve("resolver");
+    let world = || deployment.world.clone();
     for (status, connection_uid, edit, verdict) in [
         (409, "connection", None, "403 AUTH_ROUTE_MISMATCH"),
         (200, "another", None, "403 AUTH_ROUTE_MISMATCH"),
@@ -277,8 +281,8 @@ async fn keys_rotate_without_refusing_a_valid_credential() {
     let before = resolver.resolve(run()).await.json();
     deployment.trust(&[1, 2]);
     let mut reload = async |resolver: &Service, file: &str, event: &str| {
-        (deployment.resolver["kid"], deployment.resolver["signingKeyFile"]) =
-            ("k2".into(), file.into());
+        deployment.resolver["kid"] = "k2".into();
+        deployment.resolver["signingKeyFile"] = file.into();
         deployment.write("resolver.json", deployment.resolver.to_string());
         resolver.process.signal(Signal::HUP);
         eventually(event, async || resolver.log().contains(event)).await;

@@ -1,4 +1,5 @@
-//! Tasks, personas and outputs leave every file when their time is up, and the runs can still be cleaned up.
+//! Checks that tasks, personas and outputs leave every file when their time is up, and that the runs can still be
+//! cleaned up.
 
 use celln_authz_rig::{
     Deployment, Enrolled, Grant, ScriptedCelln, ScriptedExecutor, Service, Store, eventually,
@@ -54,7 +55,7 @@ async fn has_task(resolver: &Service, run: &str, turn: Option<&str>) -> bool {
     access(resolver, run, turn, "read").await.to_string().contains("-marker")
 }
 
-/// As a controller does that has only the run's UID: it prepares whatever the resolver still has, and then calls.
+/// Calls admission like a controller that has only the run's UID: it first prepares whatever the resolver still has.
 async fn call(resolver: &Service, admission: &Service, run: &str, call: &str) -> Reply {
     let access = access(resolver, run, None, call).await;
     let operation = &access["operation"];
@@ -119,7 +120,7 @@ async fn cleanup_starts_the_retention_of_a_whole_run(store: Store) {
         .await
         .is("403 AUTH_ADMISSION_WINDOW_EXPIRED");
 
-    // Admission never prepared it. Its permit still holds, but what is left of it cannot start.
+    // Admission never prepared this run. Its permit still holds, but the erased operation cannot start.
     let erased = access(&resolver, "run-0", None, "read").await["operation"].take();
     let operation = admission
         .enrol(Grant::of(&json!({"operation": erased, "decision": unprepared.decision})))
@@ -141,7 +142,8 @@ async fn cleanup_starts_the_retention_of_a_whole_run(store: Store) {
 async fn a_front_cleans_up_an_erased_run_that_celln_never_had() {
     let (_executor, deployment) = set_up(Store::Sqlite, 1).await;
     let celln = ScriptedCelln::start().await;
-    let (resolver, front) = (deployment.serve("resolver"), deployment.serve_front(&celln.url));
+    let resolver = deployment.serve("resolver");
+    let front = deployment.serve_front(&celln.url);
     resolve(&resolver, "run-0").await;
     assert!(
         deployment
@@ -151,7 +153,7 @@ async fn a_front_cleans_up_an_erased_run_that_celln_never_had() {
             .status
             .success()
     );
-    celln.will_say([celln_authz_rig::ScriptedReply::Text(404, "unknown")]);
+    celln.queue_replies([celln_authz_rig::ScriptedReply::Text(404, "unknown")]);
     call(&resolver, &front, "run-0", "cleanup").await.is("200 Cancelled");
     assert!(celln.received("prepare").is_empty());
 }

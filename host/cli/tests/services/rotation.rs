@@ -1,4 +1,4 @@
-//! Tokens, certificates and the database URL change under load, and no call fails.
+//! Checks that no call fails while tokens, certificates and the database URL change under load.
 
 use std::cell::Cell;
 use std::fs;
@@ -14,7 +14,8 @@ async fn under_load(
     call: impl AsyncFn(usize) -> Reply,
     change: impl AsyncFnOnce(&dyn Fn() -> usize),
 ) {
-    let (begun, is_done) = (Cell::new(0), Cell::new(false));
+    let begun = Cell::new(0);
+    let is_done = Cell::new(false);
     let caller = async || {
         while !is_done.get() {
             begun.set(begun.get() + 1);
@@ -43,7 +44,7 @@ async fn reloads(service: &Service, times: usize) {
     .await;
 }
 
-/// Every resolve calls the gateway for the key's Secret, with the resolver's token and over TLS.
+/// Starts both services. Every resolve calls the gateway for the key's Secret, with the resolver's token and over TLS.
 async fn resolver_and_gateway() -> (Deployment, Service, Service) {
     let mut deployment =
         Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Sqlite, "https://a.example")
@@ -108,18 +109,18 @@ async fn a_token_is_swapped_with_no_failure() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_certificate_and_its_authority_are_replaced_with_no_failure() {
     let (deployment, resolver, gateway) = resolver_and_gateway().await;
-    let (old, (new, key)) =
-        (fs::read_to_string(deployment.path("ca.pem")).unwrap(), new_identity());
+    let old = fs::read_to_string(deployment.path("ca.pem")).unwrap();
+    let (new, key) = new_identity();
     let replace = async |begun: &dyn Fn() -> usize| {
         deployment.write("ca.pem", format!("{old}{new}"));
-        // Until its key follows, the new certificate is a bad file.
+        // Until its key follows, the new certificate is unusable, so the gateway keeps the old one.
         deployment.write("cert.pem", &new);
         eventually("it says so", async || gateway.log().contains("does not suit")).await;
         Reply::of(celln_authz_rig::client().get(format!("{}/healthz", gateway.url)))
             .await
             .is("204");
         deployment.write("key.pem", &key);
-        // The same file holds the authority for providers, and was reloaded for that.
+        // `cert.pem` also holds the authority for providers, so it has already caused one reload.
         reloads(&gateway, 2).await;
         some_calls(begun).await;
     };
@@ -129,7 +130,7 @@ async fn a_certificate_and_its_authority_are_replaced_with_no_failure() {
         0
     );
 
-    // A resolver with no connection yet shows which authorities count.
+    // Only a resolver with no open connection shows which authorities are trusted.
     deployment.write("ca.pem", &old);
     let fresh = deployment.serve("resolver");
     assert!(fresh.resolve(run()).await.is("503").text.contains("`gatewayCaFile`"));
@@ -151,8 +152,8 @@ async fn the_database_url_changes_with_no_failure() {
         .sql("", "CREATE ROLE first SUPERUSER LOGIN; CREATE ROLE second SUPERUSER LOGIN")
         .await;
     deployment.write("database-url", url("first"));
-    let (gateway, grant) =
-        (deployment.start(), deployment.grant("run").with_caps([6144, 100_000], [6144, 100_000]));
+    let gateway = deployment.start();
+    let grant = deployment.grant("run").with_caps([6144, 100_000], [6144, 100_000]);
     gateway.register(&grant).await.is("204");
     let change = async |begun: &dyn Fn() -> usize| {
         for (count, bad) in [(1, url("nobody")), (2, "not a URL".into())] {

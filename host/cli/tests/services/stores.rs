@@ -1,4 +1,4 @@
-//! The stores that each released version wrote still open whole, and their runs can go on.
+//! Checks that the stores that each released version wrote still open whole, and that their runs can go on.
 
 use celln_authz_rig::{Deployment, Enrolled, Grant, Provider, SteadyExecutor, Store};
 use celln_authz_testing::{World, is_subset, items, read_json, repository, text};
@@ -22,14 +22,15 @@ async fn version_1_opens_whole_and_its_runs_go_on(store: Store) {
     deployment.restore_store(&folder);
     let reports = serde_json::from_value(saved["reports"].clone()).unwrap();
     let _executor = SteadyExecutor::start(&mut deployment, reports).await;
-    let (resolver, admission, gateway) =
-        (deployment.serve("resolver"), deployment.serve("admission"), deployment.start());
+    let resolver = deployment.serve("resolver");
+    let admission = deployment.serve("admission");
+    let gateway = deployment.start();
 
     for run in items(&saved["ledger"]) {
         let shown = deployment.ledger(text(&run["runUid"]));
         assert!(is_subset(run, &shown), "{run}\n{shown}");
     }
-    // Version 1 recorded no input, which must not pass for none.
+    // Version 1 recorded no input tokens, so they must show as unknown and not as zero.
     let usage = deployment.ledger_lines("usage").remove(0);
     let ended = items(&saved["ledger"])
         .flat_map(|run| items(&run["calls"]))
@@ -73,8 +74,8 @@ async fn version_1_opens_whole_and_its_runs_go_on(store: Store) {
     for operation in items(&saved["operations"]) {
         assert_eq!(scoped("cleanup", operation).await.status, 200);
         let cleanup = access(&operation["decision"], "cleanup").await;
-        let (permit, body) =
-            (text(&cleanup["executionCredential"]), json!({"decision": cleanup["decision"]}));
+        let permit = text(&cleanup["executionCredential"]);
+        let body = json!({"decision": cleanup["decision"]});
         gateway.control("/internal/close", permit, body).await.is("204");
     }
     gateway.invoke(&grant, "2", chat).await.is("403 AUTH_BUDGET_CLOSED");

@@ -1,4 +1,4 @@
-//! The store's transactions, directly.
+//! Tests the store's transactions directly, with no service in front.
 
 use std::sync::Arc;
 
@@ -48,8 +48,8 @@ fn key(name: &str) -> Key {
 }
 
 fn locked(names: &[&str]) -> RowRequest {
-    names.iter().fold(RowRequest::default(), |wanted, name| {
-        wanted.row::<Account>(key(name)).lock(key(name))
+    names.iter().fold(RowRequest::default(), |request, name| {
+        request.row::<Account>(key(name)).lock(key(name))
     })
 }
 
@@ -62,7 +62,8 @@ fn deposit(
     store: &Arc<Store<Rows>>,
     names: &[&str],
 ) -> impl Future<Output = Result<(), Error>> + use<> {
-    let (store, wanted) = (Arc::clone(store), locked(names));
+    let store = Arc::clone(store);
+    let request = locked(names);
     let names = Vec::from_iter(names.iter().map(|name| name.to_string()));
     let change = move |rows: &mut Rows| {
         for name in names {
@@ -71,7 +72,7 @@ fn deposit(
         }
         Ok(())
     };
-    async move { store.transact(wanted, change).await }
+    async move { store.transact(request, change).await }
 }
 
 async fn all(store: &Store<Rows>) -> Vec<Account> {
@@ -81,7 +82,7 @@ async fn all(store: &Store<Rows>) -> Vec<Account> {
         .unwrap()
 }
 
-/// Many deposits through each replica, all of which also touch one shared row.
+/// Races many deposits through each replica, all of which also touch one shared row.
 async fn race_deposits(replicas: &[Arc<Store<Rows>>; 2]) {
     let mut running = JoinSet::new();
     for caller in 0..40 {
@@ -91,13 +92,13 @@ async fn race_deposits(replicas: &[Arc<Store<Rows>>; 2]) {
                 deposit(&store, &[&format!("own-{}", (caller + round) % 5), "shared"])
                     .await
                     .unwrap();
-                let wanted = ["shared", "own-0", "own-1", "own-2", "own-3", "own-4"].map(key);
-                let view = wanted
+                let keys = ["shared", "own-0", "own-1", "own-2", "own-3", "own-4"].map(key);
+                let view = keys
                     .iter()
                     .fold(RowRequest::default(), |view, key| view.row::<Account>(key.clone()));
                 let read = move |rows: &mut Rows| {
                     Ok::<_, Error>(
-                        wanted.map(|key| rows.accounts.get(&key).map_or(0, |row| row.balance)),
+                        keys.map(|key| rows.accounts.get(&key).map_or(0, |row| row.balance)),
                     )
                 };
                 let [shared, own @ ..] = store.transact(view, read).await.unwrap();
@@ -149,12 +150,12 @@ async fn misuse_fails_loudly_and_commits_nothing(database: Database) {
         (locked(&["a"]), |rows| rows.accounts.change(&key("a"), |row| row.name = "b".into())),
         (locked(&["a"]), |rows| rows.accounts.change(&key("a"), |row| row.balance = u64::MAX)),
     ];
-    for (wanted, misuse) in misuses {
+    for (request, misuse) in misuses {
         let change = move |rows: &mut Rows| {
             misuse(rows);
             Ok(())
         };
-        assert!(matches!(store.transact(wanted, change).await, Err(Error::Unavailable(_))));
+        assert!(matches!(store.transact(request, change).await, Err(Error::Unavailable(_))));
         assert_eq!(all(&store).await, before);
     }
     deposit(&store, &["a", "b"]).await.unwrap();
@@ -181,8 +182,8 @@ async fn an_unreadable_row_fails_only_those_who_want_it(database: Database) {
 #[ignore = "needs PostgreSQL"]
 async fn a_locked_row_holds_up_only_those_who_need_it() {
     let deployment = deployment(Database::Postgres).await;
-    let (store, outsider) =
-        (open(&deployment), deployment.postgres.as_ref().unwrap().client().await);
+    let store = open(&deployment);
+    let outsider = deployment.postgres.as_ref().unwrap().client().await;
     deposit(&store, &["held", "shared"]).await.unwrap();
     outsider
         .batch_execute("BEGIN; SELECT FROM celln_authz_accounts WHERE name = 'held' FOR UPDATE")
@@ -235,7 +236,7 @@ async fn a_urls_own_authority_is_trusted_as_psql_would() {
         ("other.example", "verify-ca", Some("cert.pem"), true),
         ("other.example", "require", Some("cert.pem"), true),
         ("localhost", "verify-ca", Some("other.pem"), false),
-        // With no authority of its own, the name is all that tells this server from anyone's.
+        // When the URL names no authority, only the name tells this server from anyone else's, so it is checked.
         ("other.example", "verify-ca", None, false),
     ] {
         let root =

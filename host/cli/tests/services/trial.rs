@@ -1,4 +1,4 @@
-//! `init --services` and `run`, used as the first one says to.
+//! Runs the commands that `init --services` prints, including `run`.
 
 use std::process::Command;
 

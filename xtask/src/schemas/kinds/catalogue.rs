@@ -1,4 +1,4 @@
-//! The two kinds that make up the catalogue of programs that a cluster can run.
+//! Declares the two kinds that make up the catalogue of programs that a cluster can run.
 
 use schemars::JsonSchema;
 

@@ -1,4 +1,4 @@
-//! The parts that several kinds have in common.
+//! Declares the parts that several kinds have in common.
 
 use std::collections::BTreeMap;
 

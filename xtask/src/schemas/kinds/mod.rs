@@ -50,7 +50,8 @@ fn document(api_version: &str, kind: &str, mut spec: Value) -> Value {
     })
 }
 
-/// No field is marked as required, because the same schemas check the partial objects in a test's `patch`.
+/// Returns a type's schema. No field is marked as required, because the same schemas check the partial objects in a
+/// test's `patch`.
 fn schema<T: JsonSchema>(refuses_unknown_keys: bool) -> Value {
     let loosen = RecursiveTransform(move |schema: &mut schemars::Schema| {
         for keyword in ["required", "format", "title"] {

@@ -1,4 +1,4 @@
-//! The CellnExecutionPolicy.
+//! Declares the CellnExecutionPolicy.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! The AgentRun, and the AgentRunTurn that continues one.
+//! Declares the AgentRun, and the AgentRunTurn that continues one.
 
 use schemars::JsonSchema;
 use serde_json::Value;

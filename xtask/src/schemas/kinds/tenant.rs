@@ -1,4 +1,4 @@
-//! The kinds that a team keeps in its own namespace, apart from its runs.
+//! Declares the kinds that a team keeps in its own namespace, apart from its runs.
 
 use schemars::JsonSchema;
 use serde_json::{Map, Value};

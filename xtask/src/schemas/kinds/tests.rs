@@ -1,4 +1,4 @@
-//! Holds the declared fields to the component's own readers.
+//! Checks the declared fields against the component's own readers.
 
 use celln_authz_rules::api::{Dialect, Expectation, Form};
 use celln_authz_rules::survey_objects;

@@ -1,11 +1,11 @@
-//! What an edit would have done to the recorded runs, as JSON and in words.
+//! Reports what an edit would have done to the recorded runs, as JSON and in words.
 
 use celln_authz_authoring::history::{AffectedRun, Effect, Impact};
 use serde_json::{Value, json};
 
 use crate::output::count;
 
-/// These are true of every history, because of what a ledger and a decision hold.
+/// The things that no history can show, because the ledger and a decision do not record them.
 const NEVER_JUDGED: [&str; 2] = [
     "runs without a model, which the ledger never sees",
     "what a decision does not record: the runtime's limits, and a connection's `maxOutputTokens`, which can turn a reduced run into a refused one",
@@ -40,7 +40,7 @@ pub fn summary(impact: &Impact) -> String {
     )
 }
 
-/// One line for each cause in each namespace. `quote` makes a user's text safe in the format.
+/// Returns one line for each cause in each namespace. `quote` makes a user's text safe in the output format.
 pub fn causes(impact: &Impact, quote: fn(&str) -> String) -> impl Iterator<Item = String> {
     impact.by_namespace.iter().flat_map(move |(namespace, causes)| {
         causes.iter().map(move |(cause, runs)| {
@@ -50,7 +50,7 @@ pub fn causes(impact: &Impact, quote: fn(&str) -> String) -> impl Iterator<Item 
     })
 }
 
-/// None of these holds a user's text.
+/// Lists what the history could not judge. No line holds a user's text, so none needs quoting.
 pub fn not_judged(impact: &Impact) -> Vec<String> {
     let counted = [
         (impact.in_unknown_namespaces, "in namespaces that the files do not have"),

@@ -1,4 +1,4 @@
-//! A diff as one line of JSON.
+//! Writes a diff as one line of JSON.
 
 use celln_authz_authoring::diff::{Amount, Change, ChangedLimit, Diff, QuotaChange};
 use celln_authz_authoring::history::Impact;
@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::resolved::Resolved;
 
+#[expect(clippy::indexing_slicing, reason = "Setting a member of a JSON object cannot panic.")]
 pub fn line(diff: &Diff, impact: Option<&Impact>) -> serde_json::Result<Value> {
     let mut changes: Vec<_> = diff.changes.iter().map(change).collect::<Result<_, _>>()?;
     changes.extend(diff.quota_changes.iter().map(quota_change));
@@ -17,11 +18,12 @@ pub fn line(diff: &Diff, impact: Option<&Impact>) -> serde_json::Result<Value> {
     Ok(line)
 }
 
+#[expect(clippy::indexing_slicing, reason = "Setting a member of a JSON object cannot panic.")]
 fn change(
     Change { difference, namespaces, witness, before, after }: &Change,
 ) -> serde_json::Result<Value> {
     let [labels, labels_after] =
-        [0, 1].map(|side| witness.namespace(side)["metadata"]["labels"].take());
+        [0, 1].map(|side| witness.namespace(side).pointer("/metadata/labels").cloned());
     let mut change = json!({
         "change": difference.direction.name(),
         "subject": difference.subject,
@@ -29,7 +31,7 @@ fn change(
         "witness": {"labels": labels, "request": witness.summary(), "objects": witness.objects(), "before": Resolved::of(before)?, "after": Resolved::of(after)?},
     });
     if labels_after != labels {
-        change["witness"]["labelsAfter"] = labels_after;
+        change["witness"]["labelsAfter"] = labels_after.into();
     }
     if let exists @ ([true, false] | [false, true]) = witness.exists {
         change["witness"]["namespaceOnlyIn"] = if exists[0] { "old" } else { "new" }.into();
@@ -42,7 +44,7 @@ fn change(
 
 fn quota_change(QuotaChange { limit, namespaces, labels }: &QuotaChange) -> Value {
     let ChangedLimit { direction, subject, name, before, after } = limit;
-    // A count is a number, and money stays a decimal string.
+    // A count becomes a JSON number, and money stays a decimal string.
     let [before, after] = [before, after].map(|amount| {
         amount.as_ref().map(|text| text.parse::<u64>().map_or(json!(text), Value::from))
     });

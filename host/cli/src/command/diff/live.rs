@@ -1,4 +1,4 @@
-//! `diff` with a live cluster.
+//! Adds the objects of a live cluster to the two sides of a `diff`.
 
 use anyhow::Result;
 use celln_authz::Kind;
@@ -7,14 +7,17 @@ use celln_authz_objects::identify;
 
 use crate::live;
 
-/// The old side and the new.
+/// The files and options of the old side, and then those of the new side.
 type Sides = [(Sources, Options); 2];
 
 impl super::Arguments {
-    /// Two folders each get what they lack. A lone folder is the new side, and gets only Namespaces and what is
-    /// in them: a policy or a tool that it lacks is drift.
+    /// Adds the cluster's objects to each side, if a cluster was named.
+    ///
+    /// When two folders are compared, each gets every object that it lacks. A lone folder is the new side, and gets
+    /// only Namespaces and the objects in them, so that a policy or a tool that it lacks shows as drift.
     pub fn add_live_objects(&self, mut sides: Sides) -> Result<Sides> {
-        let (cluster, namespace) = (&self.reading.live, &self.default.namespace);
+        let cluster = &self.reading.live;
+        let namespace = &self.default.namespace;
         if !cluster.is_given() {
             return Ok(sides);
         }

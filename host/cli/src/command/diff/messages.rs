@@ -1,4 +1,4 @@
-//! A diff for people, in a terminal, a pull request or a page.
+//! Writes a diff for people to read in a terminal, a pull request or an HTML page.
 
 use std::collections::BTreeSet;
 
@@ -13,16 +13,16 @@ use crate::output::{bad, count, faint, good, some_of, strong};
 use crate::reports::markdown::code;
 use crate::reports::page::{Report, Section};
 
-/// A comment on a pull request has a limit on its size.
+/// The most items in one Markdown list. A comment on a pull request has a limit on its size.
 const MAX_IN_MARKDOWN: usize = 100;
 
-/// Makes a user's text safe in the format.
+/// A function that makes a user's text safe in the output format.
 type Quote = fn(&str) -> String;
 
 pub fn text(diff: &Diff, impact: Option<&Impact>) -> String {
     let quote: Quote = |text| Escaped(text).to_string();
     let mut text = String::new();
-    for Entry { direction, title, details } in entries(diff, quote) {
+    for DescribedChange { direction, title, details } in describe_changes(diff, quote) {
         let style = if direction == Direction::Wider { bad } else { good };
         text += &format!("{} {}\n", style(direction.name()), strong(title));
         text.extend(
@@ -47,11 +47,12 @@ pub fn text(diff: &Diff, impact: Option<&Impact>) -> String {
 pub fn markdown(diff: &Diff, impact: Option<&Impact>) -> String {
     let mut text = format!("### Policy diff: {}\n\n{}.\n", diff.verdict(), summary(diff));
     text.extend(diff.caveats.iter().map(|caveat| format!("\n> Note: {caveat}.\n")));
-    let changes = entries(diff, code).map(|Entry { direction, title, details }| {
-        let details: String =
-            details.iter().map(|(name, detail)| format!("\n  - {name}: {detail}")).collect();
-        format!("**{}** {title}{details}", direction.name())
-    });
+    let changes =
+        describe_changes(diff, code).map(|DescribedChange { direction, title, details }| {
+            let details: String =
+                details.iter().map(|(name, detail)| format!("\n  - {name}: {detail}")).collect();
+            format!("**{}** {title}{details}", direction.name())
+        });
     text += &markdown_list(changes);
     text += &markdown_list(ended(diff, code).map(|run| format!("**ends the turns of** {run}")));
     if let Some(impact) = impact {
@@ -73,14 +74,20 @@ fn markdown_list(mut items: impl Iterator<Item = String>) -> String {
     }
 }
 
-/// The words that go above a page's matrix.
+/// Returns the text that goes above the matrix of an HTML page.
 pub fn for_page(diff: &Diff, impact: Option<&Impact>) -> Report {
     let quote: Quote = |text| Escaped(text).to_string();
-    let changes = entries(diff, quote).map(|Entry { direction, title, details }| Section {
-        mark: direction.name(),
-        title,
-        lines: details.into_iter().map(|(name, detail)| format!("{name}: {detail}")).collect(),
-    });
+    let changes =
+        describe_changes(diff, quote).map(|DescribedChange { direction, title, details }| {
+            Section {
+                mark: direction.name(),
+                title,
+                lines: details
+                    .into_iter()
+                    .map(|(name, detail)| format!("{name}: {detail}"))
+                    .collect(),
+            }
+        });
     let ended =
         ended(diff, quote).map(|run| Section { mark: "ends turns", title: run, lines: Vec::new() });
     let history = impact.map(|impact| {
@@ -113,29 +120,33 @@ fn summary(diff: &Diff) -> String {
     }
 }
 
-/// One change, in words.
-struct Entry {
+/// One change, described in words.
+struct DescribedChange {
     direction: Direction,
     title: String,
     details: Vec<(&'static str, String)>,
 }
 
-fn entries(diff: &Diff, quote: Quote) -> impl Iterator<Item = Entry> {
-    let of_policies = diff.changes.iter().map(move |change| Entry {
+fn describe_changes(diff: &Diff, quote: Quote) -> impl Iterator<Item = DescribedChange> {
+    let of_policies = diff.changes.iter().map(move |change| DescribedChange {
         direction: change.difference.direction,
         title: change.difference.title(quote),
         details: details(change, quote).collect(),
     });
-    of_policies.chain(diff.quota_changes.iter().map(move |change| quota_entry(change, quote)))
+    of_policies
+        .chain(diff.quota_changes.iter().map(move |change| describe_quota_change(change, quote)))
 }
 
-fn quota_entry(QuotaChange { limit, namespaces, labels }: &QuotaChange, quote: Quote) -> Entry {
+fn describe_quota_change(
+    QuotaChange { limit, namespaces, labels }: &QuotaChange,
+    quote: Quote,
+) -> DescribedChange {
     let ChangedLimit { direction, subject, name, before, after } = limit;
     let [before, after] = [before, after].map(|amount| amount.as_deref().unwrap_or("none"));
     let details = labels.iter().flat_map(|labels| {
         [("namespaces", listed(namespaces, quote)), ("labels", pairs(labels.iter(), quote))]
     });
-    Entry {
+    DescribedChange {
         direction: *direction,
         title: format!("{}: {name} from {before} to {after}", quote(subject)),
         details: details.collect(),
@@ -159,19 +170,19 @@ fn details(
     Change { difference, namespaces, witness, before, after }: &Change,
     quote: Quote,
 ) -> impl Iterator<Item = (&'static str, String)> {
-    // A relabelled namespace is named on the line above.
-    let is_telling =
+    // The `namespaces` line already names a relabelled namespace, so its name label is left out.
+    let is_shown =
         |label: &&Label| witness.labels[0] == witness.labels[1] || label.key != NAME_LABEL;
     let [labels, relabelled] =
-        witness.labels.each_ref().map(|labels| pairs(labels.iter().filter(is_telling), quote));
-    let granted = match difference.amount {
+        witness.labels.each_ref().map(|labels| pairs(labels.iter().filter(is_shown), quote));
+    let [granted_before, granted_after] = match difference.amount {
         Amount::Limit { before, after, .. } => {
             [before, after].map(|number| format!("accept, up to {number}"))
         }
         Amount::Whole => ["accept"; 2].map(String::from),
     };
-    let verdict = |verdict: &Result<Resolution, Denial>, side: usize| {
-        verdict.as_ref().map_or_else(|denial| refusal(denial, quote), |_| granted[side].clone())
+    let verdict = |verdict: &Result<Resolution, Denial>, granted: String| {
+        verdict.as_ref().map_or_else(|denial| refusal(denial, quote), |_| granted)
     };
     [
         ("namespaces", listed(namespaces, quote)),
@@ -180,8 +191,8 @@ fn details(
             if labels == relabelled { labels } else { format!("{labels}; and then {relabelled}") },
         ),
         ("request", quote(&witness.summary())),
-        ("before", verdict(before, 0)),
-        ("after", verdict(after, 1)),
+        ("before", verdict(before, granted_before)),
+        ("after", verdict(after, granted_after)),
     ]
     .into_iter()
 }
@@ -200,7 +211,7 @@ fn ended(diff: &Diff, quote: Quote) -> impl Iterator<Item = String> {
 }
 
 fn refusal(denial: &Denial, quote: Quote) -> String {
-    // Any other object is one of the witness's own.
+    // Only a policy is worth naming, because any other object belongs to the witness itself.
     let cause = denial.findings.first().map(|first| match first.at.object.kind {
         Kind::CellnExecutionPolicy => {
             format!(" ({} in policy {})", first.code, quote(&first.at.object.name))

@@ -1,4 +1,4 @@
-//! `diff`: what an edit allows that was not allowed before, and the reverse.
+//! `diff` shows what an edit allows that was not allowed before, and the reverse.
 
 mod history;
 mod json;
@@ -53,8 +53,8 @@ impl Arguments {
             before.iter().chain(&after).map(|path| path.as_path()),
         ))?;
         let history = input::history(self.history.as_deref(), &[&before[..], &after].concat())?;
-        let ((old, ignored_before), (new, ignored_after)) =
-            (self.reading.read(&before)?, self.reading.read(&after)?);
+        let (old, ignored_before) = self.reading.read(&before)?;
+        let (new, ignored_after) = self.reading.read(&after)?;
         if self.new.is_some() {
             ignored_before.check_same_as(&ignored_after)?;
         }
@@ -63,7 +63,7 @@ impl Arguments {
         let sides = self.add_live_objects(sides)?;
         let [(old, old_options), (new, mut new_options)] = sides;
         let old = manifests::load(&old, &old_options, component)?;
-        // Applying a draft keeps the `uid` of the object that it replaces.
+        // Applying a draft keeps the `uid` of the object that it replaces, so the new side takes the old UIDs.
         new_options.uids.extend(old.written_uids());
         let new = manifests::load(&new, &new_options, component)?;
         let [old, new] = [&old, &new].map(|manifests| Folder::new(component, manifests));

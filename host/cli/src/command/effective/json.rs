@@ -1,4 +1,4 @@
-//! A namespace's permissions as one line of JSON.
+//! Writes a namespace's permissions as one line of JSON.
 
 use std::collections::BTreeSet;
 
@@ -189,17 +189,16 @@ impl Serialize for Limits<'_> {
         }
         let mut map = serializer.serialize_map(None)?;
         for same in self.granted.chunk_by(|one, next| one.limit == next.limit) {
+            let Some(first) = same.first() else { continue };
             let set_by = same
                 .iter()
                 .filter_map(|granted| source(granted.at.as_ref()?, self.places))
                 .collect();
-            match same[0].limit {
+            match first.limit {
                 limit @ Limit::HttpsHosts => {
                     map.serialize_entry(limit.name(), &Set { value: self.hosts, set_by })?
                 }
-                limit => {
-                    map.serialize_entry(limit.name(), &Set { value: same[0].value, set_by })?
-                }
+                limit => map.serialize_entry(limit.name(), &Set { value: first.value, set_by })?,
             }
         }
         map.end()

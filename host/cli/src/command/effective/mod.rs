@@ -1,4 +1,4 @@
-//! `effective`: what each namespace may use.
+//! `effective` shows what each namespace may use.
 
 mod json;
 mod text;
@@ -45,8 +45,9 @@ impl Arguments {
             some_of(all.iter().map(|key| &key.name))
         );
 
-        let (folder, places, mut progress) =
-            (Folder::new(component, &manifests), Places::new(&manifests), progress::bar());
+        let folder = Folder::new(component, &manifests);
+        let places = Places::new(&manifests);
+        let mut progress = progress::bar();
         folder.check_catalogue_is_there(&folder)?;
         if output.format == Format::Html {
             output.bytes(page::of_effective(&folder, &wanted)?.as_bytes())?;

@@ -1,4 +1,4 @@
-//! A namespace's permissions for people.
+//! Writes a namespace's permissions for people to read.
 
 use annotate_snippets::Level;
 use celln_authz::{
@@ -8,7 +8,7 @@ use celln_authz::{
 
 use crate::output::{some_of, strong};
 use crate::places::Places;
-use crate::quotas::reach;
+use crate::quotas::describe_scope;
 use crate::table::Table;
 
 pub fn sheet(
@@ -39,7 +39,7 @@ pub fn sheet(
     table.heading("ceilings", "");
     add_limits(&mut table, ceilings, None);
     for quota in quotas {
-        table.heading("quota", format_args!("{}: {}", quota.name, reach(quota)));
+        table.heading("quota", format_args!("{}: {}", quota.name, describe_scope(quota)));
         for measure in Measure::ALL {
             measure
                 .limit(quota.limits)
@@ -111,7 +111,8 @@ fn add_open_route(table: &mut Table<'_>, OpenRoute { allowed, denied, .. }: &Ope
 
 fn add_limits(table: &mut Table<'_>, limits: &[Granted], hosts: Option<&[String]>) {
     for same in limits.chunk_by(|one, next| one.limit == next.limit) {
-        match &same[0] {
+        let Some(first) = same.first() else { continue };
+        match first {
             Granted { limit: Limit::HttpsHosts, .. } => table.hosts(
                 hosts.unwrap_or_default(),
                 same.iter().filter_map(|list| list.at.as_ref()).collect(),

@@ -1,4 +1,4 @@
-//! An accepted run for people: what it may do, and which line set each limit.
+//! Describes an accepted run for people: what it may do, and which line set each limit.
 
 use celln_authz::{Amount, Escaped, Kind, Limit, Parent, Place, Resolution, Route, Tool};
 
@@ -39,7 +39,8 @@ impl Sheet<'_> {
         self.table.fact("lifecycle", class);
         self.table.fact("policies", policies);
         self.route(&decision.route);
-        let (admission, budget) = (decision.windows.admission_deadline, &decision.budget);
+        let admission = decision.windows.admission_deadline;
+        let budget = &decision.budget;
         self.table.fact(
             "deadlines",
             format_args!(
@@ -93,7 +94,8 @@ impl Sheet<'_> {
 
     fn budget(&mut self) {
         let decision = &self.resolution.decision;
-        let (budget, now) = (&decision.budget, decision.windows.issued_at);
+        let budget = &decision.budget;
+        let now = decision.windows.issued_at;
         let amounts = |cap: Amount| [cap.requests, cap.output_tokens].map(u64::cast_signed);
         self.table.heading("budget", "");
         if decision.has_model {
@@ -139,8 +141,8 @@ impl Sheet<'_> {
     }
 
     fn tool(&mut self, index: u32, Tool { name, revision, limits, .. }: &Tool) {
-        let (tool, operation) =
-            (Some(index), limits.artifacts.as_ref().map(|artifacts| &*artifacts.operation));
+        let tool = Some(index);
+        let operation = limits.artifacts.as_ref().map(|artifacts| &*artifacts.operation);
         self.table.tool(name, revision, limits.effects != "none", operation);
         self.limits(
             tool,
@@ -178,7 +180,7 @@ impl Sheet<'_> {
 
     fn limits(&mut self, tool: Option<u32>, limits: impl IntoIterator<Item = (Limit, i64)>) {
         for (limit, value) in limits {
-            // The table knows only the manifests' lines, and a test case may have set this one.
+            // The table can show only the manifests' lines, so a limit that a test case set gets no source.
             let is_in_manifests = |at: &&Place| {
                 self.evaluation.places.case.is_none_or(|case| case.locate(at).is_none())
             };

@@ -1,4 +1,4 @@
-//! What `eval` takes for granted so that a draft can be judged, and how it owns up to it.
+//! Lists what `eval` assumed in order to judge a draft, so that the user is told.
 
 use celln_authz::{Escaped, Kind, ObjectKey, Place};
 use celln_authz_manifests::stand_in_uid;
@@ -18,8 +18,8 @@ impl Assumption {
 }
 
 impl Evaluation<'_> {
-    /// For an accept, all that its decision rests on. A refusal rests on no made-up value but the
-    /// run's name.
+    /// Returns every assumption that the verdict rests on. An accept rests on those behind all of its decision. A
+    /// refusal rests on no made-up value except the run's name.
     pub fn assumptions(&self) -> Vec<Assumption> {
         let Ok(resolution) = &self.verdict else {
             return self.stand_ins(self.run).into_iter().collect();

@@ -1,4 +1,4 @@
-//! A run's verdict as one line of JSON.
+//! Writes a run's verdict as one line of JSON.
 
 use celln_authz::{Component, Finding};
 use serde::Serialize;

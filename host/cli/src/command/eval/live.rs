@@ -1,4 +1,4 @@
-//! `eval` on a live cluster, of which it reads only what the runs need.
+//! Lets `eval` use a live cluster, from which it reads only what the runs need.
 
 use std::collections::BTreeSet;
 
@@ -27,7 +27,7 @@ impl super::Arguments {
         Ok((sources, options))
     }
 
-    /// The objects that the runs need, and those that the drafts would replace.
+    /// Reads the objects that the runs need, and those that the drafts would replace.
     async fn read(
         &self,
         reader: &Reader<'_>,

@@ -1,4 +1,4 @@
-//! `eval`: what the cluster would decide for each run in some manifests.
+//! `eval` shows what the cluster would decide for each run in some manifests.
 
 mod accepted;
 mod assumptions;
@@ -63,20 +63,22 @@ pub struct Evaluation<'a> {
 
 impl Arguments {
     pub fn run(mut self, component: &Component, output: &mut Output) -> Result<Status> {
-        let (now, original) = (self.clock.now(), self.read_original(component)?);
+        let now = self.clock.now();
+        let original = self.read_original(component)?;
         let sources = self.input.reading.read(&self.input.paths)?.0;
         let options = Options { exact: self.exact, ..self.default.options() };
         #[cfg(feature = "services")]
         let (sources, options) = self.add_live_objects(component, sources, options)?;
         let manifests = manifests::load(&sources, &options, component)?;
         let runs = self.select_runs(&manifests)?;
-        let (mut folder, mut assumed) =
-            (Folder::new(component, &manifests), AssumedSecrets::default());
+        let mut folder = Folder::new(component, &manifests);
+        let mut assumed = AssumedSecrets::default();
         if !self.exact {
             assumed.allow(&mut folder.cluster);
         }
 
-        let (mut accepted, mut decision) = (0, None);
+        let mut accepted = 0;
+        let mut decision = None;
         for runs in runs.chunks(Folder::BATCH) {
             let mut requests: Vec<_> = runs.iter().map(|run| self.request(run, now)).collect();
             if let Some(original) = &original {
@@ -99,7 +101,8 @@ impl Arguments {
                     _ => output.text(evaluation.text())?,
                 }
                 if let Ok(resolution) = verdict {
-                    (accepted, decision) = (accepted + 1, Some(resolution.canonical));
+                    accepted += 1;
+                    decision = Some(resolution.canonical);
                 }
             }
         }
@@ -131,7 +134,7 @@ impl Arguments {
             .fold(start, |start, turn| start.turn(turn.rsplit('/').next().unwrap_or(turn), None))
     }
 
-    /// The namespace and name in `--run`.
+    /// Returns the namespace and the name that `--run` gives.
     fn wanted_run(&self) -> Option<(&str, &str)> {
         self.run.as_ref().map(|run| run.split_once('/').unwrap_or((&self.default.namespace, run)))
     }
@@ -174,6 +177,8 @@ fn save(file: &Path, decision: Option<String>) -> Result<()> {
     };
     saving::save(file, decision.as_bytes(), "decision", |old| {
         let old = serde_json::from_reader::<_, Value>(old.take(MAX_DOCUMENT_BYTES as u64));
-        old.is_ok_and(|old| old["kind"] == "CellnAuthorisationDecision")
+        old.is_ok_and(|old| {
+            old.get("kind").is_some_and(|kind| kind == "CellnAuthorisationDecision")
+        })
     })
 }

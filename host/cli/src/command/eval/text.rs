@@ -1,4 +1,4 @@
-//! A run's verdict for people.
+//! Writes a run's verdict for people to read.
 
 use annotate_snippets::Level;
 use celln_authz::{Denial, Escaped, Finding};
@@ -7,7 +7,7 @@ use super::Evaluation;
 use crate::output::{bad, count, good, strong};
 
 impl Evaluation<'_> {
-    /// Paragraphs, with a line break after the last.
+    /// Returns the verdict and its warnings as paragraphs, with a line break after the last.
     pub fn text(&self) -> String {
         let run =
             strong(format_args!("{}/{}", Escaped(&self.run.namespace), Escaped(&self.run.name)));

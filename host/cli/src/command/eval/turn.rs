@@ -1,4 +1,4 @@
-//! `eval --turn`: a follow-up turn, beside the decision that started its run.
+//! `eval --turn` evaluates a follow-up turn against the decision that started its run.
 
 use anyhow::{Context, Result};
 use celln_authz::{Cluster, Component, MAX_DOCUMENT_BYTES, Operation, Request, Saved};
@@ -8,7 +8,7 @@ use super::Arguments;
 use crate::input;
 
 impl Arguments {
-    /// Also takes the run, the cluster and the incarnation from it.
+    /// Reads the decision that `--original` names, and takes the run, the cluster ID and the incarnation from it.
     pub fn read_original(&mut self, component: &Component) -> Result<Option<Vec<u8>>> {
         let Some(file) = &self.original else { return Ok(None) };
         let text = input::whole(file, MAX_DOCUMENT_BYTES)?;
@@ -23,7 +23,8 @@ impl Arguments {
     }
 }
 
-/// Only the resolver keeps the start's read set, so the one that a start would have now stands in.
+/// Attaches the original decision to a turn's request. Only the resolver keeps the start's read set, so this
+/// substitutes the read set that a start would have against `cluster`.
 pub fn give_original(
     request: &mut Request,
     original: &[u8],

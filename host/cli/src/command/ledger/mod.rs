@@ -1,4 +1,4 @@
-//! `ledger`: the gateway's records, and the operator's stop button. Each works while gateways run.
+//! `ledger` reads the gateway's records, and stops and resumes model calls. Each subcommand works while gateways run.
 
 mod quotas;
 mod show;
@@ -43,7 +43,7 @@ pub enum Arguments {
         #[command(flatten)]
         gateway: Gateway,
         #[command(flatten)]
-        target: stop::Chosen,
+        target: stop::TargetOptions,
         /// The reason, which is logged and shown to the callers that are refused
         #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
         why: String,
@@ -53,7 +53,7 @@ pub enum Arguments {
         #[command(flatten)]
         gateway: Gateway,
         #[command(flatten)]
-        target: stop::Chosen,
+        target: stop::TargetOptions,
     },
     /// List the stops that are in force
     Stops(Gateway),

@@ -1,8 +1,8 @@
-//! `ledger show`: each run's own budget.
+//! `ledger show` prints each run's own budget.
 
 use anyhow::{Result, ensure};
 use celln_authz::Escaped;
-use celln_authz_gateway::ledger::{Allowance, Ledger, ReservationRow, RunReport};
+use celln_authz_gateway::ledger::{Allowance, Ledger, ReservationRow, RunReport, RunUid};
 use serde_json::{Value, json};
 
 use crate::output::{Output, note, strong};
@@ -14,7 +14,7 @@ pub async fn show(ledger: &Ledger, run: Option<&str>, output: &mut Output) -> Re
         is_empty = false;
         Ok(output.result(&to_json(&report), || to_text(&report))?)
     };
-    ledger.report(run, show).await?;
+    ledger.report(run.map(RunUid::new).as_ref(), show).await?;
     if is_empty {
         ensure!(run.is_none(), "the ledger has no run with that UID");
         note("the ledger has no runs");
@@ -22,14 +22,15 @@ pub async fn show(ledger: &Ledger, run: Option<&str>, output: &mut Output) -> Re
     Ok(())
 }
 
+#[expect(clippy::indexing_slicing, reason = "Setting a member of a JSON object cannot panic.")]
 fn to_json(RunReport { run, turns, calls }: &RunReport) -> Value {
     let with = |mut names: Value, allowance: &Allowance| {
         names["cap"] =
             json!({"requests": allowance.cap_requests, "outputTokens": allowance.cap_tokens});
         names["reserved"] = json!({"requests": allowance.reserved_requests, "outputTokens": allowance.reserved_tokens});
         names["observed"] = json!({"requests": allowance.observed_requests, "outputTokens": allowance.observed_tokens});
-        (names["deadline"], names["closedAt"]) =
-            (allowance.deadline.into(), allowance.fenced_at.into());
+        names["deadline"] = allowance.deadline.into();
+        names["closedAt"] = allowance.fenced_at.into();
         names
     };
     let call = |call: &ReservationRow| {
@@ -59,22 +60,20 @@ fn to_text(RunReport { run, turns, calls }: &RunReport) -> String {
     let name = strong(format_args!("{}/{}", Escaped(&run.namespace), Escaped(&run.run_name)));
     let mut lines = vec![format!(
         "{name} ({}), {} of {} turns",
-        Escaped(&run.run_uid),
+        Escaped(run.run_uid.as_str()),
         run.turns,
         run.max_turns
     )];
     lines.push(format!("  run: {}", amounts(&run.allowance)));
-    lines.extend(
-        turns.iter().map(|turn| {
-            format!("  turn {}: {}", Escaped(&turn.turn_key), amounts(&turn.allowance))
-        }),
-    );
+    lines.extend(turns.iter().map(|turn| {
+        format!("  turn {}: {}", Escaped(turn.turn_key.as_str()), amounts(&turn.allowance))
+    }));
     lines.extend(calls.iter().flatten().map(|call| {
         let observed = call.observed_tokens.map_or("unknown".into(), |tokens| tokens.to_string());
         let outcome = call.outcome.as_deref().unwrap_or("in flight");
         format!(
             "  call {}: {outcome}; {} tokens reserved, {observed} observed",
-            Escaped(&call.request_id),
+            Escaped(call.request_id.as_str()),
             call.reserved_tokens
         )
     }));

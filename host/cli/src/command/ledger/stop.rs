@@ -1,9 +1,9 @@
-//! `ledger stop`, `resume` and `stops`.
+//! `ledger stop`, `ledger resume` and `ledger stops` halt model calls, allow them again and list what is halted.
 
 use anyhow::{Result, ensure};
 use celln_authz::Escaped;
 use celln_authz_gateway::STOP_DELAY;
-use celln_authz_gateway::ledger::{Ledger, Stop, Target};
+use celln_authz_gateway::ledger::{Ledger, RunUid, Stop, Target};
 use celln_authz_objects::is_namespace_name;
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
@@ -15,7 +15,7 @@ const MAX_REASON_BYTES: usize = 1024;
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
-pub struct Chosen {
+pub struct TargetOptions {
     /// One run, by the UID that `ledger show` prints
     #[arg(long, value_name = "UID", value_parser = NonEmptyStringValueParser::new())]
     run: Option<String>,
@@ -27,7 +27,7 @@ pub struct Chosen {
     all: bool,
 }
 
-impl Chosen {
+impl TargetOptions {
     fn target(self) -> Result<Target> {
         ensure!(
             self.namespace.as_deref().is_none_or(is_namespace_name),
@@ -35,17 +35,22 @@ impl Chosen {
         );
         Ok(self
             .run
-            .map(Target::Run)
+            .map(|uid| Target::Run(RunUid::new(uid)))
             .or(self.namespace.map(Target::Namespace))
             .unwrap_or(Target::All))
     }
 }
 
-pub async fn stop(ledger: &Ledger, chosen: Chosen, why: String, output: &mut Output) -> Result<()> {
+pub async fn stop(
+    ledger: &Ledger,
+    options: TargetOptions,
+    why: String,
+    output: &mut Output,
+) -> Result<()> {
     ensure!(why.len() <= MAX_REASON_BYTES, "`--why` may have at most {MAX_REASON_BYTES} bytes");
-    let target = chosen.target()?;
+    let target = options.target()?;
     let stop = ledger.stop(&target, why, time::now()).await?;
-    // After this wait, no replica lets a call through on what it knew before.
+    // After this wait, no replica can let a call through on what it knew before the stop.
     tokio::time::sleep(STOP_DELAY).await;
     print(&stop, output)?;
     output.flush()?;
@@ -57,8 +62,8 @@ pub async fn stop(ledger: &Ledger, chosen: Chosen, why: String, output: &mut Out
     Ok(())
 }
 
-pub async fn resume(ledger: &Ledger, chosen: Chosen, output: &mut Output) -> Result<()> {
-    match ledger.resume(&chosen.target()?, time::now()).await? {
+pub async fn resume(ledger: &Ledger, options: TargetOptions, output: &mut Output) -> Result<()> {
+    match ledger.resume(&options.target()?, time::now()).await? {
         Some(stop) => {
             tokio::time::sleep(STOP_DELAY).await;
             print(&stop, output)?;

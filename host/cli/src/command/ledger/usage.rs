@@ -1,4 +1,4 @@
-//! `ledger usage`: the bill.
+//! `ledger usage` adds up the requests, tokens and cost of model calls.
 
 use anyhow::Result;
 use celln_authz::{Escaped, Measure};
@@ -32,7 +32,7 @@ enum Key {
     Day,
 }
 
-/// A line's columns, in order. Null is unknown.
+/// The name and value of each column of a line, in order. A null value is unknown.
 type Cells = Vec<(&'static str, Value)>;
 
 impl Query {
@@ -122,7 +122,8 @@ impl Query {
     }
 }
 
-/// A spreadsheet runs a cell that starts like a formula, and a tenant chooses its model's name.
+/// Returns a value as a CSV cell that stays text. A spreadsheet runs a cell that starts like a formula, and a tenant
+/// chooses its model's name.
 fn csv_cell(value: &Value) -> String {
     let Value::String(text) = value else {
         return if value.is_null() { String::new() } else { value.to_string() };
@@ -133,27 +134,33 @@ fn csv_cell(value: &Value) -> String {
     if text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-./:_".contains(&byte)) {
         return format!("{guard}{text}");
     }
-    // A spreadsheet that splits at semicolons would start a new cell after one, quotes or not.
+    // A spreadsheet that splits at semicolons would start a new cell after one, even inside quotes.
     format!("\"{guard}{}\"", text.replace('"', "\"\"").replace(';', ";'"))
 }
 
-/// A column that is empty in every row is left out, unless it is one of tokens.
+/// Lays the rows out as a table. A column that is empty in every row is left out, unless it counts tokens.
 fn table(header: &[&str], rows: Vec<Cells>) -> String {
     let mut lines = vec![String::new(); 1 + rows.len()];
     for (index, name) in header.iter().enumerate() {
         let is_tokens = name.ends_with("Tokens");
-        if !is_tokens && rows.iter().all(|row| row[index].1.is_null()) {
+        let values = Vec::from_iter(
+            rows.iter().map(|row| row.get(index).map_or(&Value::Null, |(_, value)| value)),
+        );
+        if !is_tokens && values.iter().all(|value| value.is_null()) {
             continue;
         }
-        let cell = |row: &Cells| match &row[index].1 {
+        let cell = |value: &Value| match value {
             Value::Null => if is_tokens { "unknown" } else { "-" }.into(),
             Value::String(text) => Escaped(text).to_string(),
             number => number.to_string(),
         };
-        let column = Vec::from_iter([name.to_string()].into_iter().chain(rows.iter().map(cell)));
+        let column =
+            Vec::from_iter([name.to_string()].into_iter().chain(values.into_iter().map(cell)));
         let width = column.iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
         lines.iter_mut().zip(column).for_each(|(line, cell)| *line += &format!("{cell:<width$}  "));
     }
-    lines[0] = strong(lines[0].trim_end());
+    if let Some(heading) = lines.first_mut() {
+        *heading = strong(heading.trim_end());
+    }
     Vec::from_iter(lines.iter().map(|line| line.trim_end())).join("\n")
 }

@@ -6,7 +6,7 @@ use celln_authz::{Component, Escaped, field_name};
 use celln_authz_authoring::cases::{Case, Mismatch};
 use serde_json::{Value, json};
 
-use super::result::{Failure, TestResult};
+use super::result::{TestFailure, TestResult};
 use crate::command::eval::Evaluation;
 use crate::diagnostic::Diagnostic;
 
@@ -23,7 +23,7 @@ pub fn result(
             let line = case.position(&format!("/expect{path}")).line;
             json!({"field": field_name(path), "expected": expected, "actual": actual, "line": line})
         });
-        anyhow::Ok(Failure {
+        anyhow::Ok(TestFailure {
             message: sentence(first),
             text: Vec::from_iter(paragraphs).join("\n\n"),
             details: json!({"mismatches": Value::from_iter(mismatches), "result": evaluation.json(component)?}),
@@ -38,8 +38,8 @@ pub fn result(
 
 fn diagnostic(case: &Case<'_>, mismatch: &Mismatch) -> String {
     let position = case.position(&format!("/expect{}", mismatch.path));
-    let (message, label) =
-        (sentence(mismatch), format!("found {}", shown(mismatch.actual.as_ref())));
+    let message = sentence(mismatch);
+    let label = format!("found {}", shown(mismatch.actual.as_ref()));
     let help = "correct the policies or the case; the verdict follows";
     Diagnostic {
         level: Level::ERROR,

@@ -1,4 +1,4 @@
-//! Shows the witness of a failed invariant: a run that it forbids and that the resolver accepts.
+//! Shows the witness of a failed invariant, which is a run that the invariant forbids and the resolver accepts.
 
 use annotate_snippets::Level;
 use anyhow::Result;
@@ -7,7 +7,7 @@ use celln_authz_authoring::cases::Invariant;
 use celln_authz_authoring::questions::{Proof, Violation};
 use serde_json::json;
 
-use super::result::{Failure, TestResult};
+use super::result::{TestFailure, TestResult};
 use crate::command::who_can::a_namespace_with;
 use crate::diagnostic::Diagnostic;
 use crate::output::{faint, note, some_of};
@@ -28,7 +28,7 @@ pub fn result(invariant: &Invariant<'_>, proof: Proof) -> Result<TestResult> {
     Ok(TestResult { name: invariant.name.clone(), position: invariant.position("/name"), failure })
 }
 
-fn failure(invariant: &Invariant<'_>, violation: Violation) -> Result<Failure> {
+fn failure(invariant: &Invariant<'_>, violation: Violation) -> Result<TestFailure> {
     let Violation { capability, witness, accepted, policies, namespaces } = violation;
     let message =
         Escaped(&format!("{} can {capability}", a_namespace_with(&witness.labels[0]))).to_string();
@@ -55,7 +55,7 @@ fn failure(invariant: &Invariant<'_>, violation: Violation) -> Result<Failure> {
     ];
     let facts = facts.map(|(name, fact)| format!("\n{} {fact}", faint(format_args!("{name:<10}"))));
     let witness = json!({
-        "labels": witness.namespace(0)["metadata"]["labels"],
+        "labels": witness.namespace(0).pointer("/metadata/labels"),
         "policies": policies,
         "namespaces": namespaces,
         "request": witness.summary(),
@@ -63,5 +63,5 @@ fn failure(invariant: &Invariant<'_>, violation: Violation) -> Result<Failure> {
         "result": Resolved::of(&Ok(accepted))?,
     });
     let text = format!("{}\n{}", diagnostic.render(), facts.concat());
-    Ok(Failure { message, text, details: json!({"witness": witness}) })
+    Ok(TestFailure { message, text, details: json!({"witness": witness}) })
 }

@@ -1,4 +1,4 @@
-//! `test`: runs the cases and proves the invariants that are kept beside the policies.
+//! `test` runs the cases and proves the invariants that are kept beside the policies.
 
 mod case;
 mod invariant;
@@ -15,7 +15,7 @@ use super::Status;
 use super::eval::Evaluation;
 use crate::output::{Format, Output, count, plain};
 use crate::places::Places;
-use crate::reports::junit::{self, Tested};
+use crate::reports::junit::{self, JunitCase};
 use crate::{manifests, progress};
 
 #[derive(clap::Args)]
@@ -75,7 +75,7 @@ impl Arguments {
         let mut coverage = Coverage::default();
         let mut tested = Vec::new();
         let mut progress = progress::bar();
-        // Each batch parses the objects again, and a small one keeps to memory that is warm.
+        // Each batch parses the objects again, which favours large batches, but a small one reuses warm memory.
         for batch in cases.chunks((4 * folder.cluster.objects.len()).clamp(192, Folder::BATCH)) {
             for (case, verdict) in batch.iter().zip(runner.run(batch)?) {
                 let places = Places { manifests: &manifests, case: Some(case) };
@@ -145,19 +145,20 @@ impl Arguments {
         Ok(suite)
     }
 
-    /// With `--strict`, a JUnit report has the entry as a failed test, which this returns.
+    /// Prints a policy entry that no case depends on. With `--strict`, a JUnit report lists the entry as a failed test,
+    /// so this returns that test instead.
     fn print_uncovered(
         &self,
         explained: &ExplainedFinding,
         places: Places<'_>,
         output: &mut Output,
-    ) -> Result<Option<Tested>> {
+    ) -> Result<Option<JunitCase>> {
         let text = || format!("\n{}", places.diagnostic(Level::WARNING, explained));
         match output.format {
             Format::Junit if self.strict => {
                 let name = explained.words.message.clone();
                 let failure = Some((name.clone(), plain(&text())));
-                return Ok(Some(Tested { file: "coverage".into(), name, failure }));
+                return Ok(Some(JunitCase { file: "coverage".into(), name, failure }));
             }
             Format::Junit => anstream::eprintln!("{}", text()),
             Format::Json => output.json(&places.item(explained))?,

@@ -7,38 +7,36 @@ use celln_authz_manifests::Position;
 use serde_json::{Value, json};
 
 use crate::output::{Format, Output, bad, faint, good, indented, plain};
-use crate::reports::junit::Tested;
+use crate::reports::junit::JunitCase;
 
 pub struct TestResult {
     pub name: String,
     pub position: Position,
-    pub failure: Option<Failure>,
+    pub failure: Option<TestFailure>,
 }
 
-/// Its texts are escaped for a terminal.
-pub struct Failure {
+/// The explanation of a failed test. Its texts are already escaped for a terminal.
+pub struct TestFailure {
     pub message: String,
     pub text: String,
-    /// An object whose members join the line of JSON.
+    /// A JSON object whose members are added to the test's line of JSON.
     pub details: Value,
 }
 
 impl TestResult {
-    /// A JUnit report is written at the end, from what this returns.
-    pub fn print(self, output: &mut Output) -> io::Result<Tested> {
+    /// Prints the result, and returns it for the JUnit report, which can only be written at the end.
+    pub fn print(self, output: &mut Output) -> io::Result<JunitCase> {
         let Self { name, position: Position { file, line, .. }, failure } = self;
         match (output.format, &failure) {
             (Format::Junit, _) => {}
             (Format::Json, _) => {
                 let mut result =
                     json!({"name": name, "file": file, "line": line, "passed": failure.is_none()});
-                if let Some(Failure { message, details, .. }) = &failure {
-                    result["message"] = json!(message);
-                    details
-                        .as_object()
-                        .into_iter()
-                        .flatten()
-                        .for_each(|(key, value)| result[key] = value.clone());
+                if let (Some(members), Some(TestFailure { message, details, .. })) =
+                    (result.as_object_mut(), &failure)
+                {
+                    members.insert("message".into(), json!(message));
+                    members.extend(details.as_object().cloned().unwrap_or_default());
                 }
                 output.json(&result)?;
             }
@@ -46,14 +44,14 @@ impl TestResult {
                 let place = faint(format_args!("{}:{line}", Escaped(&file)));
                 output.text(format_args!("{} {}  {place}", good("pass"), Escaped(&name)))?
             }
-            (_, Some(Failure { text, .. })) => output.text(format_args!(
+            (_, Some(TestFailure { text, .. })) => output.text(format_args!(
                 "{} {}\n\n{}\n",
                 bad("FAIL"),
                 Escaped(&name),
                 indented(text)
             ))?,
         }
-        Ok(Tested {
+        Ok(JunitCase {
             file,
             name,
             failure: failure.map(|failure| (failure.message, plain(&failure.text))),

@@ -11,7 +11,7 @@ use celln_authz_authoring::{Entries, Folder};
 use celln_authz_manifests::Manifests;
 use serde::Serialize;
 
-use crate::quotas::reach;
+use crate::quotas::describe_scope;
 use crate::units;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -40,7 +40,7 @@ pub enum Mark {
 #[derive(Default)]
 pub struct Cell {
     pub is_allowed: bool,
-    /// What the matrix shows in place of a tick.
+    /// The text that the matrix shows in place of a tick.
     pub summary: String,
     pub facts: Vec<Fact>,
     pub mark: Option<Mark>,
@@ -50,9 +50,9 @@ pub struct Cell {
 pub struct Fact {
     pub name: String,
     pub value: String,
-    /// Its value on the old side of a diff, if that differs.
+    /// The fact's value on the old side of a diff, if that differs.
     pub before: Option<String>,
-    /// Each is an object with its file and line.
+    /// The objects that set the fact, each with its file and line.
     pub sources: Vec<String>,
 }
 
@@ -61,7 +61,7 @@ pub struct Fact {
 pub struct Sheet(pub BTreeMap<Column, Cell>);
 
 impl Sheet {
-    /// A namespace that the folder lacks gets an empty sheet.
+    /// Returns a sheet for each namespace. A namespace that the folder lacks gets an empty sheet.
     pub fn of_each(folder: &Folder<'_>, namespaces: &[&ObjectKey]) -> Result<Vec<Self>> {
         let manifests = folder.manifests;
         let labels = Vec::from_iter(namespaces.iter().map(|namespace| folder.labels(namespace)));
@@ -105,7 +105,7 @@ impl Sheet {
 }
 
 impl Cell {
-    /// Returns whether any fact differs.
+    /// Records the old value of each fact that differs, and returns whether any does.
     fn note_changes(&mut self, old: &Self) -> bool {
         for Fact { name, .. } in &old.facts {
             if !self.facts.iter().any(|own| own.name == *name) {
@@ -154,7 +154,8 @@ impl Writer<'_> {
             return;
         }
         for fact in self.limits(ceilings, None) {
-            let (name, summary) = (fact.name.clone(), fact.value.clone());
+            let name = fact.name.clone();
+            let summary = fact.value.clone();
             self.allow(Group::Budget, &name, summary, vec![fact]);
         }
         quotas.iter().for_each(|quota| self.add_quota(quota));
@@ -183,7 +184,7 @@ impl Writer<'_> {
         let limits = Measure::ALL.into_iter().filter_map(|measure| {
             Some(self.fact(measure.name(), &measure.show(measure.limit(quota.limits)?), []))
         });
-        let facts = limits.chain([self.fact("counted", &reach(quota), [])]).collect();
+        let facts = limits.chain([self.fact("counted", &describe_scope(quota), [])]).collect();
         self.allow(Group::Quotas, &quota.name, String::new(), facts);
     }
 
@@ -271,12 +272,13 @@ impl Writer<'_> {
     }
 
     fn limits(&self, limits: &[Granted], hosts: Option<&[String]>) -> Vec<Fact> {
-        Vec::from_iter(limits.chunk_by(|one, next| one.limit == next.limit).map(|same| {
-            let (name, mut value) = units::show(same[0].limit, same[0].value);
-            if same[0].limit == Limit::HttpsHosts {
+        Vec::from_iter(limits.chunk_by(|one, next| one.limit == next.limit).filter_map(|same| {
+            let first = same.first()?;
+            let (name, mut value) = units::show(first.limit, first.value);
+            if first.limit == Limit::HttpsHosts {
                 value = hosts.unwrap_or_default().join(", ");
             }
-            self.fact(name, &value, same.iter().filter_map(|granted| granted.at.as_ref()))
+            Some(self.fact(name, &value, same.iter().filter_map(|granted| granted.at.as_ref())))
         }))
     }
 

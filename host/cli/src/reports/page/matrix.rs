@@ -15,11 +15,11 @@ struct Content {
     allowed: bool,
     summary: String,
     mark: Option<Mark>,
-    /// Each fact's name, its value, and its old value if that differs.
+    /// The name and value of each fact, and its old value if that differs.
     facts: Vec<(String, String, Option<String>)>,
 }
 
-/// For each cell of a row and each of its facts, positions among the source lines.
+/// The numbers of the source lines behind one row, by cell and then by fact.
 type Sources = Vec<Vec<Vec<usize>>>;
 
 #[derive(Default)]
@@ -33,7 +33,8 @@ pub struct Matrix {
 
 impl Matrix {
     pub fn add(&mut self, namespace: &str, sheet: Sheet) {
-        let (mut row, mut sources) = (Vec::new(), Sources::new());
+        let mut row = Vec::new();
+        let mut sources = Sources::new();
         for (column, Cell { is_allowed, summary, facts, mark }) in sheet.0 {
             let (facts, lines): (_, Vec<_>) = facts
                 .into_iter()
@@ -49,20 +50,28 @@ impl Matrix {
             ));
         }
         let row = self.rows.number(row);
-        self.members.resize_with(self.row_count(), Vec::new);
-        self.members[row].push((Escaped(namespace).to_string(), sources));
+        let member = (Escaped(namespace).to_string(), sources);
+        match self.members.get_mut(row) {
+            Some(members) => members.push(member),
+            // A new row gets the next number, so its members go at the end.
+            None => self.members.push(vec![member]),
+        }
     }
 
     pub fn row_count(&self) -> usize {
         self.rows.items.len()
     }
 
-    /// `page.js` describes this shape.
+    /// Returns the matrix as JSON, in the shape that the type definitions in `page.js` describe.
     pub fn into_json(self) -> Value {
         let columns =
             BTreeSet::from_iter(self.rows.items.iter().flatten().map(|(column, _)| column));
         let position = BTreeMap::from_iter(columns.iter().zip(0_usize..));
         let rows = self.rows.items.iter().zip(self.members).map(|(cells, members)| {
+            #[expect(
+                clippy::indexing_slicing,
+                reason = "`position` was built from the columns of these rows."
+            )]
             let cells =
                 Vec::from_iter(cells.iter().map(|(column, content)| [position[&column], *content]));
             json!({"cells": cells, "members": members})
@@ -71,7 +80,7 @@ impl Matrix {
     }
 }
 
-/// Gives each distinct item the next number.
+/// A list of distinct items, in which each new item gets the next number.
 struct Numbering<T> {
     items: Vec<T>,
     numbers: HashMap<T, usize>,

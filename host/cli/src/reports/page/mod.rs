@@ -1,7 +1,7 @@
-//! One self-contained HTML page, with a matrix of namespaces against what they may use.
+//! Writes one self-contained HTML page, with a matrix of namespaces against what they may use.
 //!
-//! The page holds its data as JSON, and its script writes users' text only as text nodes. Its content security
-//! policy allows that one script and that one style sheet, and no request of any kind.
+//! The page holds its data as JSON, and its script writes users' text only as text nodes. Its content security policy
+//! allows that one script and that one style sheet, and no request of any kind.
 
 mod cells;
 mod matrix;
@@ -77,7 +77,7 @@ fn render(report: &Report, matrix: Matrix, is_diff: bool) -> Result<String> {
         serde_json::json!({"report": report, "matrix": matrix.into_json(), "isDiff": is_diff});
     // With no `<` in it, nothing in the data can end its script element.
     let data = serde_json::to_string(&data)?.replace('<', "\\u003c");
-    // A browser hashes the text with its line breaks made plain, whatever a checkout did to them.
+    // A browser turns CRLF into LF before it hashes the text, and a checkout may have put CRLF in these files.
     let hash = |text: &str| STANDARD.encode(Sha256::digest(text.replace("\r\n", "\n")));
     Ok(format!(
         include_str!("page.html"),

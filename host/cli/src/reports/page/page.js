@@ -11,7 +11,7 @@
  * @typedef {{title: string, summary: string, sections: Section[]}} Heading
  */
 
-/** More cells than this at once would make the filter slow to answer. */
+/** The most cells that are drawn at once. More would make the filter slow to answer. */
 const CELLS_PER_PAGE = 8000;
 const NAMES_PER_ROW = 3;
 const SOURCES_PER_FACT = 8;
@@ -48,7 +48,10 @@ function element(tag, attributes, ...children) {
 const isChanged = (row) =>
 	row.cells.some(([, content]) => matrix.contents[content].mark);
 
-/** Each word must be in a namespace's name, or in the name of something that the row may use. */
+/**
+ * Returns the rows that the filter keeps. Each word of the filter must be in a namespace's name, or in the name of
+ * something that the row may use.
+ */
 function matchingRows() {
 	const words = filter.value.toLowerCase().split(/\s+/).filter(Boolean);
 	return matrix.rows.flatMap((row) => {

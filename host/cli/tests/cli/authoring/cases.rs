@@ -114,10 +114,9 @@ fn a_case_has_its_own_objects_and_no_other_sees_them() {
 
 #[test]
 fn coverage_lists_what_no_case_depends_on() {
-    let (workdir, case) = (
-        Workdir::new(),
-        "{name: a, run: support/triage, expect: {decision: {budget: {runCap: {requests: 20}}}}}",
-    );
+    let workdir = Workdir::new();
+    let case =
+        "{name: a, run: support/triage, expect: {decision: {budget: {runCap: {requests: 20}}}}}";
     let lines = only(&workdir, &[case], "--coverage --format json").exits(0).lines();
     let standard = lines.iter().filter_map(|line| {
         line["message"]
@@ -125,7 +124,7 @@ fn coverage_lists_what_no_case_depends_on() {
             .strip_prefix("no case depends on ")?
             .strip_suffix(" of policy `tier-standard`")
     });
-    // Its `maxTurns` is 1, and with 0 the case fails.
+    // The policy's `maxTurns` counts as covered, because it is 1 and the case fails with 0.
     assert_eq!(
         Vec::from_iter(standard),
         [

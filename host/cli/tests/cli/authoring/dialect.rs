@@ -1,4 +1,4 @@
-//! A policy with no `routes`, under each dialect.
+//! Tests a policy with no `routes` under each dialect.
 
 use celln_authz_testing::{World, items, outside, text};
 use serde_json::json;
@@ -7,7 +7,7 @@ use crate::*;
 
 const DIALECT: &str = "--dialect sympozium-0.12";
 
-/// Two policies with no `routes`, and a tool that may POST anywhere.
+/// Returns a world with two policies that have no `routes`, and a tool that may POST anywhere.
 fn open() -> World {
     let world = World::default().open().without("/other").without("/tier/spec/tools/1/limits");
     world
@@ -139,9 +139,10 @@ fn lint_warns_once_where_a_key_or_a_post_can_go_anywhere() {
         let lines = lines.iter().filter(|line| line["code"] != "host-wildcard");
         Vec::from_iter(lines.map(|line| format!("{} {}", text(&line["code"]), text(&line["file"]))))
     };
-    let (key, post) = ("key-to-any-origin new/base.json", "post-to-any-host new/base.json");
+    let key = "key-to-any-origin new/base.json";
+    let post = "post-to-any-host new/base.json";
     assert_eq!(warnings(open()), [key, post]);
-    // A namespace that only `base` selects is still free.
+    // A namespace that only `base` selects can still send its key anywhere.
     assert_eq!(
         warnings(open().with("/tier/spec/allowedOrigins", json!(["a.example"]))),
         [key, post]

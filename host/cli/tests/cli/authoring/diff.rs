@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::*;
 
-/// With the starter in `old` too.
+/// Returns a folder with the unchanged starter in `old`, and this edit made in `policies`.
 fn edited(file: &str, old: &str, new: &str) -> Workdir {
     let workdir = Workdir::new();
     workdir.copy(&workdir.path("policies"), "old");

@@ -5,7 +5,7 @@ use crate::*;
 
 const STANDARD: &str = "      example.com/tier: standard\n";
 
-/// Each finding as `severity code`, and the text of its line.
+/// Runs `lint`, and returns each finding as `severity code`, followed by the text of its line.
 fn findings(workdir: &Workdir, paths: &str) -> Vec<String> {
     let run = workdir.run(&format!("lint {paths} --format json"));
     let lines = run.lines();

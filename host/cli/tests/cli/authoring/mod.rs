@@ -1,4 +1,4 @@
-//! The commands for policy authors.
+//! Tests the commands for policy authors.
 
 mod cases;
 mod dialect;
@@ -19,7 +19,7 @@ const CATALOGUE: &str = "policies/platform/catalogue.yaml";
 const QUOTAS: &str = "policies/platform/quotas.yaml";
 const SUPPORT: &str = "policies/teams/support.yaml";
 
-/// A test file with these cases, each a map in YAML's flow style.
+/// Returns a test file with these cases, each a map in YAML's flow style.
 fn test_file(cases: &[&str]) -> String {
     format!("apiVersion: celln-authz/v1\nkind: PolicyTest\ncases: [\n{}\n]\n", cases.join(",\n"))
 }

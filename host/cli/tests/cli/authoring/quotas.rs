@@ -7,7 +7,8 @@ use crate::*;
 fn lint_and_the_schema_find_each_slip_at_its_line() {
     let workdir = Workdir::new();
     let schema = workdir.run("schema all --format json").exits(0).json();
-    let (schema, clean) = (jsonschema::validator_for(&schema).unwrap(), workdir.read(QUOTAS));
+    let schema = jsonschema::validator_for(&schema).unwrap();
+    let clean = workdir.read(QUOTAS);
     for (old, new, message, schema_sees_it) in [
         (
             "requests: 100000",

@@ -1,4 +1,4 @@
-//! Hostile names stay text in every format, and each format's own validator accepts the report.
+//! Checks that hostile names stay text in every format, and that each format's own validator accepts the report.
 
 use std::process::Command;
 
@@ -10,9 +10,10 @@ use crate::*;
 const NAME: &str = "a]]><b>&\"'`x` [l](u) {0} @all %0A,:\n::error::\r\u{1b}[31m\u{0}\u{ffff}";
 const FILE: &str = "policies/a <b>&,:%0A#?é\n.yaml";
 
-/// With that name on a failing case, and on a policy that has a warning and a widening.
+/// Returns a folder with [`NAME`] on a failing case, and on a policy that has a warning and a widening.
 fn hostile() -> Workdir {
-    let (workdir, name) = (Workdir::new(), json!(NAME).to_string().replace('\u{ffff}', "\\uffff"));
+    let workdir = Workdir::new();
+    let name = json!(NAME).to_string().replace('\u{ffff}', "\\uffff");
     workdir.copy(&workdir.path("policies"), "old");
     let policy = workdir
         .read(BASELINE)
@@ -115,7 +116,8 @@ fn sarif_is_valid() {
     let verdict: serde_json::Value = workdir.read("verdict.sarif").parse().unwrap();
     let rules =
         celln_authz_testing::items(&verdict["runs"][0]["results"]).map(|result| &result["ruleId"]);
-    // It says nothing of a file that it cannot read. This one advises giving the tool a home page.
+    // The tool says nothing about a file that it cannot read, so one result shows that it read ours. This rule only
+    // advises giving our tool a home page.
     assert_eq!(Vec::from_iter(rules), ["SARIF2005"]);
 }
 

@@ -24,10 +24,11 @@ fn the_starter_is_clean_and_covered_and_replaces_nothing() {
 
 #[test]
 fn moving_any_limit_of_the_starter_by_one_fails_a_case() {
-    let (workdir, mut moved) = (Workdir::new(), 0);
+    let workdir = Workdir::new();
+    let mut moved = 0;
     for file in [BASELINE, TIERS, CATALOGUE] {
         let text = workdir.read(file);
-        // The tool loop's own counts are in no decision.
+        // The tool loop's own counts are skipped, because they appear in no decision.
         for (index, line) in text.lines().enumerate().filter(|(_, line)| !line.contains("one pass"))
         {
             let Some((key, Ok(number))) =
@@ -62,7 +63,8 @@ fn the_schemas_take_the_starter_and_catch_a_misspelt_key() {
         )
         .unwrap()
     };
-    let (all, policy) = (validator("all"), validator("cellnexecutionpolicy"));
+    let all = validator("all");
+    let policy = validator("cellnexecutionpolicy");
     let documents =
         |file| -> Vec<Value> { serde_saphyr::from_multiple(&workdir.read(file)).unwrap() };
     for document in [

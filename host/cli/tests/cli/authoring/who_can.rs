@@ -3,7 +3,7 @@ use celln_authz_testing::text;
 use super::*;
 use crate::*;
 
-/// The namespaces that can, and then the tier of each class that could.
+/// Returns the namespaces that can, and then the tier of each class of namespace that could.
 fn who_can(workdir: &Workdir, question: &str) -> String {
     let lines = workdir.run(&format!("who-can policies {question} --format json")).exits(0).lines();
     let names = lines
@@ -14,7 +14,8 @@ fn who_can(workdir: &Workdir, question: &str) -> String {
 
 #[test]
 fn it_lists_namespaces_and_then_labels() {
-    let (workdir, all) = (Workdir::new(), "research support standard premium");
+    let workdir = Workdir::new();
+    let all = "research support standard premium";
     for (question, expected) in [
         ("--tool save-note", "research premium"),
         ("--tool word-count", all),

@@ -1,4 +1,4 @@
-//! SIGKILL between any two steps of start and cleanup.
+//! Kills admission with SIGKILL between any two steps of a start and a cleanup.
 
 use std::collections::BTreeSet;
 
@@ -22,12 +22,14 @@ async fn admission_is_killed_under_load(store: Store) {
         for index in 0..OPERATIONS {
             operations.push(admission.enrol(deployment.grant(&format!("{round}-{index}"))).await);
         }
-        let lives = operations.iter().map(|operation| {
-            let (start, cleanups) =
-                (admission.begin(operation), [(); 2].map(|()| admission.clean_up(operation)));
-            let (executor, id) = (Arc::clone(&executor), operation.id.clone());
+        let callers = operations.iter().map(|operation| {
+            let start = admission.begin(operation);
+            let cleanups = [(); 2].map(|()| admission.clean_up(operation));
+            let executor = Arc::clone(&executor);
+            let id = operation.id.clone();
             async move {
-                let (was_admitted, mut was_fenced) = (start.await.status == 202, false);
+                let was_admitted = start.await.status == 202;
+                let mut was_fenced = false;
                 for cleanup in cleanups {
                     let status = cleanup.await.status;
                     assert!(
@@ -39,13 +41,13 @@ async fn admission_is_killed_under_load(store: Store) {
                 (was_admitted, was_fenced)
             }
         });
-        let lives = Vec::from_iter(Vec::from_iter(lives).into_iter().map(tokio::spawn));
-        moment(progress, 2 * OPERATIONS as u64, round).await;
+        let callers = Vec::from_iter(Vec::from_iter(callers).into_iter().map(tokio::spawn));
+        seeded_moment(progress, 2 * OPERATIONS as u64, round).await;
         admission.process.signal(Signal::KILL);
         admission = deployment.serve("admission");
 
-        for (operation, life) in operations.iter().zip(lives) {
-            let (was_admitted, was_fenced) = life.await.unwrap();
+        for (operation, caller) in operations.iter().zip(callers) {
+            let (was_admitted, was_fenced) = caller.await.unwrap();
             let was_handed_off =
                 executor.script().arrived.iter().any(|work| work.name.id == operation.id);
             let again = admission.begin(operation).await;

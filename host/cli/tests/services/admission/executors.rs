@@ -1,4 +1,4 @@
-//! What the executor is given, what it may answer, and the suite that checks it.
+//! Tests what the executor is given, what it may answer, and the suite that checks it.
 
 use celln_authz_executor::{Declined, Evidence, Outcome};
 
@@ -46,7 +46,7 @@ async fn it_gets_the_effective_limits_and_only_work_that_the_host_allows() {
     refused("broker", deployment.grant("broker"), "AUTH_PROTOCOL_UNSUPPORTED").await;
     executor.script().contracts = contracts;
 
-    // The descriptor has passed before, and the revocation counts at once all the same.
+    // The revocation counts at once, even though the descriptor has passed before.
     let mut policy = celln_authz_testing::read_json(deployment.path("closure-policy.json"));
     policy["revoked"] = json!([deployment.world.get("/count/spec/executable/hash")]);
     deployment.write("closure-policy.json", policy.to_string());

@@ -1,4 +1,4 @@
-//! Admission in front of Celln, with our own admission in Celln's place.
+//! Tests admission in front of Celln, with our own admission in Celln's place.
 
 use celln_authz_rig::{Signal, TOKEN};
 use celln_authz_testing::World;
@@ -30,7 +30,7 @@ async fn a_conversation_goes_through_the_front(store: Store) {
     front.begin(&early).await.is("409 AUTH_BUSY");
     front.read(&early).await.is("200 Refused AUTH_BUSY");
 
-    // The turn that Celln refused has used none of the two.
+    // The turn that Celln refused does not count against the run's two turns.
     executor.script().stops_needed = 0;
     executor.script().lingering.clear();
     let second = turn("second").await;
@@ -50,7 +50,7 @@ async fn a_conversation_goes_through_the_front(store: Store) {
     front.begin(&turn("late").await).await.is(LOST);
     assert_eq!(executor.script().taken, [&*parent.id, &second.id]);
 
-    // What is final is still answered, and an outage is never a lost context.
+    // With the back end down, a final status is still answered, and the outage is never taken for a lost context.
     let open = front.enrol(deployment.grant("open")).await;
     front.begin(&open).await.is("202 Admitted");
     back_end.process.signal(Signal::KILL);
@@ -75,7 +75,7 @@ async fn a_run_that_is_refused_at_its_start_can_be_deleted(store: Store) {
     direct.clean_up(&operation).await.is("200 Refused AUTH_PROTOCOL_UNSUPPORTED");
     drop(direct);
 
-    // The back end would run it, and the front does not let it.
+    // The back end would run this tool, so any refusal comes from the front.
     deployment.admission["dialect"] = "sympozium-0.12".into();
     let back_end = deployment.serve_back_end();
     for (dialect, verdict) in

@@ -1,4 +1,4 @@
-//! Admission in front of a Celln that gives each odd answer that the real one can.
+//! Tests admission in front of a Celln that gives each odd answer that the real one can.
 
 use celln_authz::Operation;
 use celln_authz_rig::{CELLN_TOKEN, ScriptedCelln, ScriptedReply, TOKEN, free_port};
@@ -13,7 +13,8 @@ on_both_stores!(
 );
 
 async fn in_front(store: Store) -> (ScriptedCelln, Deployment, Service) {
-    let (celln, (_, deployment)) = (ScriptedCelln::start().await, set_up(store).await);
+    let celln = ScriptedCelln::start().await;
+    let (_, deployment) = set_up(store).await;
     let front = deployment.serve_front(&celln.url);
     (celln, deployment, front)
 }
@@ -51,8 +52,9 @@ async fn bodies_and_permits_are_forwarded_unchanged_once_they_hold() {
     front.read(&operation).await.is("202 Prepared");
     assert_eq!(["start", "read", "cleanup"].map(|call| celln.received(call).len()), [0; 3]);
 
-    let (execution, model) = (grant.permit(), grant.credential(Operation::ModelInvoke));
-    celln.will_say([phase("Admitting")]);
+    let execution = grant.permit();
+    let model = grant.credential(Operation::ModelInvoke);
+    celln.queue_replies([phase("Admitting")]);
     front
         .start_with(&operation, &[("execution", &execution), ("model", &model)])
         .await
@@ -71,7 +73,10 @@ async fn bodies_and_permits_are_forwarded_unchanged_once_they_hold() {
     );
 
     let capabilities = json!({"apiVersion": "celln.dev/capabilities-v1alpha1", "nodes": 3});
-    celln.will_say([ScriptedReply::Json(200, capabilities.clone()), ScriptedReply::Text(502, "")]);
+    celln.queue_replies([
+        ScriptedReply::Json(200, capabilities.clone()),
+        ScriptedReply::Text(502, ""),
+    ]);
     let ask =
         || Reply::of(front.client.get(format!("{}/v1/capabilities", front.url)).bearer_auth(TOKEN));
     assert_eq!(ask().await.json(), capabilities);
@@ -116,16 +121,16 @@ async fn each_answer_to_a_start_is_recorded_and_never_sent_again(store: Store) {
         (ScriptedReply::Reset, uncertain, uncertain),
     ];
     for (run, (answer, verdict, later)) in cases.into_iter().enumerate() {
-        celln.will_say([]);
+        celln.queue_replies([]);
         let operation = front.enrol(deployment.grant(&run.to_string())).await;
-        // Celln would say this of any start that it does not have.
-        celln.will_say([answer, refusal(409, "AUTH_CONTEXT_LOST")]);
+        // Celln would answer `AUTH_CONTEXT_LOST` for any start that it does not have.
+        celln.queue_replies([answer, refusal(409, "AUTH_CONTEXT_LOST")]);
         front.begin(&operation).await.is(verdict);
         front.begin(&operation).await.is(later);
         front.read(&operation).await.is(later);
         assert_eq!(celln.received("start").len(), run + 1, "{verdict}");
 
-        celln.will_say([ScriptedReply::Status(
+        celln.queue_replies([ScriptedReply::Status(
             200,
             json!({"phase": "Cancelled", "cleanupConfirmed": true}),
         )]);
@@ -141,7 +146,7 @@ async fn each_answer_to_a_start_is_recorded_and_never_sent_again(store: Store) {
 async fn only_contention_lets_a_start_be_forwarded_again(store: Store) {
     let (celln, deployment, front) = in_front(store).await;
     let operation = front.enrol(deployment.grant("run")).await;
-    celln.will_say([
+    celln.queue_replies([
         refusal(503, "AUTH_UNAVAILABLE"),
         refusal(409, "AUTH_UNAVAILABLE"),
         ScriptedReply::Status(503, json!({"phase": "Prepared", "reason": "AUTH_UNAVAILABLE"})),
@@ -152,11 +157,11 @@ async fn only_contention_lets_a_start_be_forwarded_again(store: Store) {
     front.read(&operation).await.is("202 Prepared");
     assert_eq!(celln.received("start").len(), 5);
 
-    // A connection that is refused carries nothing either, and is no lost context.
+    // A refused connection delivers nothing either, so it does not mean that the context is lost.
     let unreachable = deployment.serve_front(&format!("http://127.0.0.1:{}", free_port()));
     unreachable.begin(&operation).await.is("503");
 
-    celln.will_say([refusal(503, "AUTH_UNAVAILABLE"), phase("Running")]);
+    celln.queue_replies([refusal(503, "AUTH_UNAVAILABLE"), phase("Running")]);
     front.begin(&operation).await.is("202 Running");
     front.begin(&operation).await.is("202 Running");
     assert_eq!(celln.received("start").len(), 7);
@@ -164,17 +169,15 @@ async fn only_contention_lets_a_start_be_forwarded_again(store: Store) {
 
 async fn a_start_is_forwarded_once_across_replicas_and_a_crash(store: Store) {
     let (celln, deployment, front) = in_front(store).await;
-    let (raced, crashed) = (
-        front.enrol(deployment.grant("raced")).await,
-        front.enrol(deployment.grant("crashed")).await,
-    );
+    let raced = front.enrol(deployment.grant("raced")).await;
+    let crashed = front.enrol(deployment.grant("crashed")).await;
     let other = deployment.serve_front(&celln.url);
-    celln.will_say(vec![phase("Admitted"); 40]);
+    celln.queue_replies(vec![phase("Admitted"); 40]);
     let replies = race((0..40).map(|call| [&front, &other][call % 2].begin(&raced))).await;
     assert!(replies.iter().all(|reply| reply.status == 202), "{}", tally(&replies));
     assert_eq!(celln.received("start").len(), 1);
 
-    celln.will_say([
+    celln.queue_replies([
         ScriptedReply::Hang,
         ScriptedReply::Reset,
         phase("Prepared"),
@@ -190,9 +193,10 @@ async fn a_start_is_forwarded_once_across_replicas_and_a_crash(store: Store) {
     }
     assert_eq!(celln.received("start").len(), 2);
 
-    // Now that Celln has had it, its word that it is lost counts. A node may come back, though.
+    // Celln has had the start, so the front believes it when it says that the context is lost. That answer is not
+    // final, because a node may come back.
     let lost = || refusal(409, "AUTH_CONTEXT_LOST");
-    celln.will_say([
+    celln.queue_replies([
         lost(),
         ScriptedReply::Reset,
         ScriptedReply::Text(502, ""),
@@ -215,7 +219,7 @@ async fn a_final_status_outlives_the_routers_memory(store: Store) {
         "parentIncarnation": parent.grant.decision["parent"]["incarnation"],
     });
     let forgotten = || ScriptedReply::Json(404, json!({"error": "unknown scoped operation"}));
-    celln.will_say([
+    celln.queue_replies([
         phase("Running"),
         ScriptedReply::Status(200, failed.clone()),
         ScriptedReply::Reset,
@@ -231,14 +235,14 @@ async fn a_final_status_outlives_the_routers_memory(store: Store) {
     }
 
     // Celln refuses some work at prepare, and the controller prepares a run in order to delete it.
-    celln.will_say([refusal(422, "AUTH_PROTOCOL_UNSUPPORTED"), forgotten()]);
+    celln.queue_replies([refusal(422, "AUTH_PROTOCOL_UNSUPPORTED"), forgotten()]);
     let unsupported = front.enrol(deployment.grant("unsupported")).await;
     front.begin(&unsupported).await.is("200 Refused AUTH_PROTOCOL_UNSUPPORTED");
     front.clean_up(&unsupported).await.is("200 Refused AUTH_PROTOCOL_UNSUPPORTED");
 
-    // Teardown of work that Celln was given directly is not confirmed on the front's word.
+    // Celln may have been given this work directly, so the front must not confirm its teardown alone.
     let older = front.enrol(deployment.grant("older")).await;
-    celln.will_say([phase("Cancelling")]);
+    celln.queue_replies([phase("Cancelling")]);
     front.clean_up(&older).await.is("202 Cancelling");
     assert_eq!(celln.received("start").len(), 1);
 }

@@ -1,4 +1,4 @@
-//! Admission, with the executor counting what it was really handed.
+//! Tests admission, with an executor that counts what it was really handed.
 
 mod crashes;
 mod executors;
@@ -19,7 +19,7 @@ const PENDING: &str = "202 Cancelling AUTH_CLEANUP_PENDING";
 const MISMATCH: &str = "409 AUTH_REQUEST_BINDING_MISMATCH";
 const LOST: &str = "409 AUTH_CONTEXT_LOST";
 
-/// No test here calls a model, so no provider is started.
+/// Sets up an executor and a deployment. No test here calls a model, so no provider is started.
 async fn set_up(store: Store) -> (Arc<ScriptedExecutor>, Deployment) {
     let mut deployment =
         Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), store, "https://a.example").await;

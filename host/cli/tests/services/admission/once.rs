@@ -1,4 +1,4 @@
-//! At most one hand-off, whatever races or is signed afresh.
+//! Checks that work is handed off at most once, whatever races or is signed afresh.
 
 use celln_authz_rig::now;
 
@@ -14,8 +14,8 @@ on_both_stores!(
 
 async fn racing_starts_hand_off_once(store: Store) {
     let (executor, deployment) = set_up(store).await;
-    let (both, grant) =
-        ([deployment.serve("admission"), deployment.serve("admission")], deployment.grant("run"));
+    let both = [deployment.serve("admission"), deployment.serve("admission")];
+    let grant = deployment.grant("run");
     let prepared = race((0..20).map(|call| both[call % 2].prepare(&grant))).await;
     assert!(prepared.iter().all(|reply| reply.status == 200 && reply.text == prepared[0].text));
     let operation = both[0].enrol(grant).await;
@@ -62,7 +62,7 @@ async fn nothing_fresh_buys_a_second_execution(store: Store) {
         let other = admission.enrol(Grant::resolve(&other)).await;
         assert_ne!(other.id, operation.id);
         admission.begin(&other).await.is(MISMATCH);
-        // It can be cleaned up all the same, and that leaves the real one alone.
+        // The refused operation can still be cleaned up, and that leaves the real one alone.
         admission.clean_up(&other).await.is("200 Refused AUTH_REQUEST_BINDING_MISMATCH");
     }
     assert!(admission.begin(&operation).await.headers.contains_key("x-celln-disposition"));
@@ -102,7 +102,7 @@ async fn cleanup_is_confirmed_only_by_the_executor(store: Store) {
     executor.script().is_down = false;
     admission.clean_up(&operation).await.is(PENDING);
 
-    // Another executor cannot say how it ended, only that it has.
+    // A restarted executor cannot say how the work ended, only that it has.
     executor.restart();
     admission.clean_up(&operation).await.is(PENDING);
     executor.script().lingering.clear();

@@ -1,4 +1,4 @@
-//! What the journal keeps, and for how long.
+//! Tests what the journal keeps, and for how long.
 
 use celln_authz_rig::now;
 
@@ -13,10 +13,8 @@ on_both_stores!(
 
 async fn a_tombstone_still_answers_and_bars_a_replay(store: Store) {
     let (executor, deployment, admission) = running(store).await;
-    let (done, live) = (
-        admission.enrol(deployment.grant("done")).await,
-        admission.enrol(Grant::resolve(&deployment.world.clone().enduring())).await,
-    );
+    let done = admission.enrol(deployment.grant("done")).await;
+    let live = admission.enrol(Grant::resolve(&deployment.world.clone().enduring())).await;
     for operation in [&done, &live] {
         admission.begin(operation).await.is("202 Admitted");
     }
@@ -46,7 +44,7 @@ async fn a_tombstone_still_answers_and_bars_a_replay(store: Store) {
     let admission = deployment.serve("admission");
     status.as_object_mut().unwrap().remove("output").unwrap();
     eventually("the output is erased", async || admission.read(&done).await.json() == status).await;
-    // This fails unless exactly one of the two has lost its payload and persona.
+    // This SQL fails unless exactly one of the two operations has lost its payload and persona.
     deployment.sql("journal", "CREATE TABLE erased (n BIGINT CHECK (n = 1)); INSERT INTO erased SELECT count(*) FROM celln_authz_materials WHERE body IS NULL").await;
     assert_eq!(admission.enrol(done.grant.clone()).await.owner, done.owner);
     admission.prepare(&done.grant.clone().with_material("/systemPrompt", "")).await.is(MISMATCH);
@@ -87,10 +85,8 @@ async fn prepared_operations_have_a_cap(store: Store) {
     let (_executor, mut deployment) = set_up(store).await;
     deployment.admission["maxPrepared"] = 2.into();
     let admission = deployment.serve("admission");
-    let (first, second) = (
-        admission.enrol(deployment.grant("a")).await,
-        admission.enrol(deployment.grant("b")).await,
-    );
+    let first = admission.enrol(deployment.grant("a")).await;
+    let second = admission.enrol(deployment.grant("b")).await;
     admission.prepare(&deployment.grant("c")).await.is("503 AUTH_CAPACITY");
     admission.enrol(first.grant.clone()).await;
     admission

@@ -8,7 +8,7 @@ on_both_stores!(
     a_lost_parent_is_never_recreated
 );
 
-/// An enduring run of at most three turns.
+/// Returns a world with an enduring run of at most three turns.
 fn conversation(deployment: &Deployment, run_uid: &str) -> World {
     deployment
         .world
@@ -43,7 +43,8 @@ async fn turns_come_one_at_a_time_up_to_the_cap(store: Store) {
         (&json!("early"), &parent.grant.decision["parent"]["incarnation"])
     );
 
-    // Nobody has read the parent's answer, and a refused turn has used none.
+    // The next turn must be admitted although nobody has read the parent's answer. The refused turn has not used up one
+    // of the three.
     executor.script().lingering.clear();
     let mut racing = Vec::new();
     for name in ["a", "b", "c", "d", "e", "f"] {
@@ -113,7 +114,7 @@ async fn a_lost_parent_is_never_recreated(store: Store) {
         .await
         .is(LOST);
 
-    // The executor ends this one on its own, as it does at the deadline.
+    // The executor ends this parent on its own, as it does at the deadline.
     let world = conversation(&deployment, "died");
     let parent = answered(&admission, &world).await;
     let name = executor.script().arrived[0].name.clone();
@@ -121,7 +122,7 @@ async fn a_lost_parent_is_never_recreated(store: Store) {
     reaches(&admission, &parent, "202 Uncertain").await;
     admission.begin(&admission.enrol(parent.grant.resolve_turn(&world, "a")).await).await.is(LOST);
 
-    // A restart of admission loses nothing; one of the executor does.
+    // A restart of admission loses nothing, but a restart of the executor loses the parent.
     let world = conversation(&deployment, "run");
     let parent = answered(&admission, &world).await;
     drop(admission);

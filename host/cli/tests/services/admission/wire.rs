@@ -1,4 +1,4 @@
-//! What is refused before the journal hears of it.
+//! Tests the requests that admission refuses before they reach the journal.
 
 use celln_authz::Operation;
 use celln_authz_rig::TOKEN;
@@ -8,12 +8,13 @@ use super::*;
 #[tokio::test(flavor = "multi_thread")]
 async fn each_call_takes_only_its_own_credentials() {
     let (executor, deployment, admission) = running(Store::Sqlite).await;
-    let (operation, direct) = (
-        admission.enrol(deployment.grant("run")).await,
-        Grant::resolve(&deployment.world.clone().direct().with("/run/metadata/uid", "direct")),
-    );
-    let (grant, other) = (&operation.grant, deployment.grant("other"));
-    let (permit, model) = (grant.permit(), grant.credential(Operation::ModelInvoke));
+    let operation = admission.enrol(deployment.grant("run")).await;
+    let direct =
+        Grant::resolve(&deployment.world.clone().direct().with("/run/metadata/uid", "direct"));
+    let grant = &operation.grant;
+    let other = deployment.grant("other");
+    let permit = grant.permit();
+    let model = grant.credential(Operation::ModelInvoke);
     for path in ["prepare", "start", "read", "cleanup"] {
         Reply::of(admission.post(&format!("/v1/scoped/{path}"), &permit, grant.prepare_body()))
             .await

@@ -93,8 +93,8 @@ async fn racing_copies_make_one_call(store: Store) {
 
 async fn nothing_refills_a_budget(store: Store) {
     let (provider, deployment) = set_up(store).await;
-    let (gateway, grant) =
-        (deployment.start(), deployment.grant("run").with_caps([2, 100], [2, 100]));
+    let gateway = deployment.start();
+    let grant = deployment.grant("run").with_caps([2, 100], [2, 100]);
     gateway.register(&grant).await.is("204");
     gateway.invoke(&grant, "1", chat("1")).await.is("200");
     gateway
@@ -105,7 +105,7 @@ async fn nothing_refills_a_budget(store: Store) {
 
     let gateway = deployment.start();
     gateway.register(&grant).await.is("204");
-    // Each of these has a new credential.
+    // Each of these calls has a new credential.
     let error = gateway.invoke(&grant, "3", chat("3")).await.is(SPENT).json()["error"].take();
     assert!(text(&error).ends_with("cap is 2 requests and 100 output tokens; reserved 2 requests and 20 tokens; observed 1 tokens"), "{error}");
     assert!(
@@ -156,8 +156,8 @@ async fn run_sequence(store: Store, cases: std::path::PathBuf) {
     gateway.register(&start).await.is("204");
     let mut accepted = 0;
     for action in items(&sequence["actions"]) {
-        let (turn, mut request) =
-            (start.turn(text(&action["turnId"])), chat(text(&action["digest"])));
+        let turn = start.turn(text(&action["turnId"]));
+        let mut request = chat(text(&action["digest"]));
         request["max_tokens"] = action["reserveOutput"].clone();
         gateway.register(&turn).await.is("204");
         let reply = gateway.invoke(&turn, text(&action["id"]), request).await;

@@ -92,7 +92,8 @@ async fn it_serves_tls_from_a_yaml_file_with_its_component_pinned() {
         .map(|(key, value)| format!("{key}: {value} # a comment\r\n"))
         .collect();
     deployment.write("gateway.json", format!("\u{feff}---\r\n{yaml}"));
-    let (gateway, grant) = (Service::start(command), deployment.grant("run"));
+    let gateway = Service::start(command);
+    let grant = deployment.grant("run");
     assert!(gateway.url.starts_with("https://127.0.0.1:"));
     gateway.register(&grant).await.is("204");
     gateway.invoke(&grant, "1", chat("")).await.is("200");

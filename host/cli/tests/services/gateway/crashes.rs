@@ -1,4 +1,4 @@
-//! The budget through crashes of the gateway and failures of its store.
+//! Checks that the budget holds through crashes of the gateway and failures of its store.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
@@ -33,7 +33,7 @@ impl Load {
         Self { run, grant, delivered: BTreeSet::new() }
     }
 
-    /// Sends every request, while `meanwhile` does its damage.
+    /// Sends every request while `meanwhile` causes a failure.
     async fn send(&mut self, gateway: &Service, meanwhile: impl Future<Output = ()>) {
         let callers: Vec<_> = (0..8)
             .map(|caller| {
@@ -56,7 +56,8 @@ impl Load {
         }
     }
 
-    /// Sends every request again, and then checks the three promises.
+    /// Sends every request again. Then checks that none reached the provider twice or unreserved, that exactly the cap
+    /// was reserved, and that every delivered answer was recorded.
     async fn repeat_and_check(
         mut self,
         deployment: &Deployment,
@@ -95,7 +96,7 @@ async fn the_gateway_is_killed_under_load(store: Store) {
     for round in rounds() {
         let mut load = Load::register(&deployment, &gateway, round).await;
         load.send(&gateway, async {
-            moment(|| provider.calls(), 40, round).await;
+            seeded_moment(|| provider.calls(), 40, round).await;
             gateway.process.signal(Signal::KILL);
         })
         .await;
@@ -112,7 +113,7 @@ async fn postgres_crashes_under_load() {
     for round in rounds() {
         let mut load = Load::register(&deployment, &gateway, round).await;
         load.send(&gateway, async {
-            moment(|| provider.calls(), 40, round).await;
+            seeded_moment(|| provider.calls(), 40, round).await;
             deployment.postgres.as_mut().unwrap().restart().await;
         })
         .await;
@@ -124,19 +125,19 @@ async fn postgres_crashes_under_load() {
 #[ignore = "needs PostgreSQL"]
 async fn connections_are_cut_during_a_commit_under_load() {
     let (provider, deployment) = set_up(Store::Postgres).await;
-    let cutter = CommitCuttingProxy::start(deployment.postgres.as_ref().unwrap().port).await;
-    deployment.write("database-url", Postgres::url(cutter.port));
+    let proxy = CommitCuttingProxy::start(deployment.postgres.as_ref().unwrap().port).await;
+    deployment.write("database-url", Postgres::url(proxy.port));
     let gateway = deployment.start();
     for round in rounds() {
         let mut load = Load::register(&deployment, &gateway, round).await;
-        cutter.cuts.store(4, Ordering::Relaxed);
+        proxy.cuts.store(4, Ordering::Relaxed);
         load.send(&gateway, async {}).await;
-        assert!(cutter.cuts.swap(0, Ordering::Relaxed) <= 2, "too few commits were cut");
+        assert!(proxy.cuts.swap(0, Ordering::Relaxed) <= 2, "too few commits were cut");
         load.repeat_and_check(&deployment, &gateway, &provider).await;
     }
 }
 
-/// For longer than a call in flight waits for it.
+/// Keeps the store down for longer than a call in flight waits for it.
 async fn the_store_stays_down(store: Store) {
     let (provider, mut deployment, gateway, grant) = running(store).await;
     let held = tokio::spawn(gateway.invoke(&grant, "held", scripted(json!({"hold": true}))));
@@ -153,7 +154,7 @@ async fn the_store_stays_down(store: Store) {
     assert!(!refusal.headers.contains_key("x-should-retry"));
     gateway.get("/readyz").await.is(UNAVAILABLE);
     if let Some(postgres) = &mut deployment.postgres {
-        // With no way to see whether its run is closed, the call is aborted.
+        // The gateway cannot see whether the run is closed, so it aborts the call.
         let aborts = async || gateway.metric("provider_calls_total{outcome=\"ledger-lost\"}").await;
         eventually("the abort", async || aborts().await == 1).await;
         postgres.restart().await;

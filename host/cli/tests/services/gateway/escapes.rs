@@ -1,4 +1,4 @@
-//! Ways around the budget, and keys as people save them.
+//! Tests attempts to get around the budget, and provider keys in the forms that people save them in.
 
 use celln_authz::Operation;
 use celln_authz_testing::text;
@@ -6,13 +6,14 @@ use celln_authz_testing::text;
 use super::*;
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_parameter_needs_the_operators_leave_for_its_own_origin() {
+async fn a_parameter_needs_the_operators_permission_for_its_own_origin() {
     let (provider, mut deployment) = set_up(Store::Sqlite).await;
     deployment.world =
         deployment.world.clone().with("/connection/spec/parameters", json!({"n_cmpl": 3}));
     deployment.publish(&deployment.world);
     deployment.config["allowedParameters"] = json!({"https://other.example": ["n_cmpl"]});
-    let (gateway, grant) = (deployment.start(), deployment.grant("run"));
+    let gateway = deployment.start();
+    let grant = deployment.grant("run");
     gateway.register(&grant).await.is("204");
     let refusal = gateway.invoke(&grant, "1", chat("")).await.is("403 MODEL_AUTH_FORBIDDEN");
     assert_eq!(
@@ -36,7 +37,7 @@ async fn a_parameter_needs_the_operators_leave_for_its_own_origin() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_refusal_names_the_member_and_the_cause() {
-    let (provider, _site, gateway, grant) = running(Store::Sqlite).await;
+    let (provider, _deployment, gateway, grant) = running(Store::Sqlite).await;
     let function = json!({"name": "f", "parameters": {"maximum": i64::MAX}});
     let image = json!({"type": "image_url", "image_url": {"url": "https://value-marker.example"}});
     for (request, expected) in [
@@ -56,7 +57,7 @@ async fn a_refusal_names_the_member_and_the_cause() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_schema_reaches_the_provider_in_the_callers_order() {
-    let (provider, _site, gateway, grant) = running(Store::Sqlite).await;
+    let (provider, _deployment, gateway, grant) = running(Store::Sqlite).await;
     let request = r#"{"model":"m","max_tokens":10,"messages":[],"response_format":{"type":"json_object","schema":{"properties":{"working":{},"answer":{}}}}}"#;
     let call = async |request: &str| {
         let envelope =
@@ -66,7 +67,7 @@ async fn a_schema_reaches_the_provider_in_the_callers_order() {
             .is("200");
     };
     call(request).await;
-    // In another order it has the same digest, so it is a repeat and no conflict.
+    // The same request in another order has the same digest, so it is a repeat and not a conflict.
     call(&request.parse::<Value>().unwrap().to_string()).await;
     assert_eq!(Vec::from_iter(provider.received().into_iter().map(|sent| sent.text)), [request]);
 }

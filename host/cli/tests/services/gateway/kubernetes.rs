@@ -1,4 +1,4 @@
-//! The live route, read from a real API server.
+//! Tests the live route when it is read from a real API server.
 
 use celln_authz_rig::{ApiServer, PROVIDER_KEY, Signal, eventually};
 use reqwest::Method;
@@ -11,7 +11,7 @@ const CONNECTION: &str = "/apis/sympozium.ai/v1alpha1/namespaces/team/modelconne
 const AGENT: &str = "/apis/sympozium.ai/v1alpha1/namespaces/team/agents/agent";
 const UNAVAILABLE: &str = "503 MODEL_GATEWAY_UNAVAILABLE";
 
-/// Creates one of the four objects, and gives the site's world its new UID.
+/// Creates one of the four objects, and gives the deployment's world its new UID.
 async fn create(api: &ApiServer, deployment: &mut Deployment, path: &str) {
     let (collection, name) = path.rsplit_once('/').unwrap();
     let (mut object, uid_path) = match path {
@@ -36,9 +36,10 @@ async fn grant_access(api: &ApiServer, group: &str, resources: &[&str]) {
 }
 
 async fn follow_the_live_objects(store: Store) {
-    let ((provider, mut deployment), api) = (set_up(store).await, ApiServer::start().await);
-    (deployment.config["objectsDir"], deployment.config["kubeconfig"]) =
-        (Value::Null, json!(api.kubeconfig("gateway-token-marker")));
+    let (provider, mut deployment) = set_up(store).await;
+    let api = ApiServer::start().await;
+    deployment.config["objectsDir"] = Value::Null;
+    deployment.config["kubeconfig"] = json!(api.kubeconfig("gateway-token-marker"));
     deployment.world = deployment
         .world
         .clone()
@@ -47,7 +48,7 @@ async fn follow_the_live_objects(store: Store) {
     create(&api, &mut deployment, NAMESPACE).await;
     create(&api, &mut deployment, SECRET).await;
 
-    // Neither a read that is forbidden nor a kind that is not installed is an absence.
+    // Neither a forbidden read nor a kind that is not installed may count as a missing object.
     gateway.get("/readyz").await.is(UNAVAILABLE);
     gateway.register(&deployment.grant("early")).await.is(UNAVAILABLE);
     grant_access(&api, "", &["namespaces", "secrets"]).await;
@@ -96,7 +97,7 @@ async fn follow_the_live_objects(store: Store) {
         gateway.invoke(&grant, "before", chat("")).await.is("200");
         let mut deleted = api.call(Method::DELETE, path, &Value::Null).await;
         gateway.invoke(&grant, "deleted", chat("")).await.is(verdict);
-        // With no controller manager, its content stays, so only the Namespace is new.
+        // No controller manager runs, so the Namespace's content stays and only the Namespace itself is new.
         if path == NAMESPACE {
             deleted["spec"]["finalizers"] = json!([]);
             api.call(Method::PUT, &format!("{path}/finalize"), &deleted).await;

@@ -1,4 +1,4 @@
-//! The gateway, with the provider counting what it really received.
+//! Tests the gateway, with a provider that counts what it really received.
 
 mod budget;
 mod configuration;
@@ -22,7 +22,7 @@ use celln_authz_rig::{Deployment, Grant, Provider, Service, Store};
 
 use crate::*;
 
-/// A provider over TLS, and a site whose connection points at it.
+/// Starts a provider over TLS, and sets up a deployment whose connection points at it.
 async fn set_up(store: Store) -> (Provider, Deployment) {
     let provider = Provider::start(true);
     let deployment =
@@ -30,15 +30,16 @@ async fn set_up(store: Store) -> (Provider, Deployment) {
     (provider, deployment)
 }
 
-/// Also a gateway, with the one-shot `run` registered.
+/// Does what [`set_up`] does, then starts a gateway and registers the one-shot `run`.
 async fn running(store: Store) -> (Provider, Deployment, Service, Grant) {
     let (provider, deployment) = set_up(store).await;
-    let (gateway, grant) = (deployment.start(), deployment.grant("run"));
+    let gateway = deployment.start();
+    let grant = deployment.grant("run");
     gateway.register(&grant).await.is("204");
     (provider, deployment, gateway, grant)
 }
 
-/// A request for 10 tokens, which the provider can tell from others by `name`.
+/// Returns a request for 10 tokens, which the provider can tell from others by `name`.
 fn chat(name: &str) -> Value {
     json!({"model": "m", "messages": [{"role": "user", "content": "prompt-marker"}], "max_tokens": 10, "stream": false, "user": name})
 }
@@ -49,17 +50,17 @@ fn chat_with(member: &str, value: Value) -> Value {
     request
 }
 
-/// One that tells the provider what to do.
+/// Returns a request that tells the provider what to do.
 fn scripted(script: Value) -> Value {
     chat_with("metadata", script)
 }
 
-/// One whose provider reports this many input and output tokens.
+/// Returns a request for which the provider reports this many input and output tokens.
 fn using(input: u64, output: u64) -> Value {
     scripted(json!({"fullUsage": {"prompt_tokens": input, "completion_tokens": output}}))
 }
 
-/// A quota's spec for each namespace and month.
+/// Returns the spec of a quota for each namespace and month.
 fn monthly(limits: Value) -> Value {
     json!({"per": "namespace", "period": "month", "limits": limits})
 }

@@ -1,4 +1,4 @@
-//! What one caller does, or fails to do, must not stop the others.
+//! Checks that nothing that one caller does, or fails to do, stops the others.
 
 use celln_authz::Operation;
 use celln_authz_rig::{Signal, eventually};
@@ -7,7 +7,7 @@ use tokio::net::{TcpSocket, TcpStream};
 
 use super::*;
 
-/// A gateway with a generous run in each of two namespaces.
+/// Starts a gateway, and registers a run with a large budget in each of two namespaces.
 async fn two_tenants() -> (Provider, Deployment, Service, [Grant; 2]) {
     let (provider, deployment) = set_up(Store::Sqlite).await;
     let other = deployment.world.clone().in_namespace("other");
@@ -26,7 +26,7 @@ fn with_large_prompt(mut request: Value) -> Value {
     request
 }
 
-/// The other tenant's largest call works, and so do the probe and closing the first tenant's run.
+/// Asserts that the other tenant's largest calls work, as do the probe and closing the first tenant's run.
 async fn others_are_served(gateway: &Service, [greedy, other]: &[Grant; 2]) {
     let largest = || with_large_prompt(scripted(json!({"padding": 1_000_000})));
     let replies =
@@ -46,7 +46,7 @@ async fn send_and_stall(gateway: &Service, bearer: &str, body: &str, missing: us
     let request = format!(
         "POST /v1/invoke HTTP/1.1\r\nhost: a\r\nauthorization: Bearer {bearer}\r\ncontent-length: {length}\r\n\r\n{body}"
     );
-    // The gateway may refuse it, and close, before all of it is sent.
+    // The gateway may refuse the request and close the connection before all of it is sent.
     let _ = stream.write_all(request.as_bytes()).await;
     stream
 }
@@ -54,8 +54,9 @@ async fn send_and_stall(gateway: &Service, bearer: &str, body: &str, missing: us
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "slow"]
 async fn one_runs_slow_large_calls_leave_room() {
-    let (provider, _site, gateway, grants) = two_tenants().await;
-    let (request, mut calls) = (with_large_prompt(scripted(json!({"hold": true}))), Vec::new());
+    let (provider, _deployment, gateway, grants) = two_tenants().await;
+    let request = with_large_prompt(scripted(json!({"hold": true})));
+    let mut calls = Vec::new();
     for call in 0..768 {
         calls.push(tokio::spawn(gateway.invoke(&grants[0], &call.to_string(), request.clone())));
         if call % 32 == 31 {
@@ -73,9 +74,9 @@ async fn one_runs_slow_large_calls_leave_room() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "slow"]
 async fn one_runs_unread_answers_leave_room() {
-    let (provider, _site, gateway, grants) = two_tenants().await;
-    let (credential, request) =
-        (grants[0].credential(Operation::ModelInvoke), scripted(json!({"padding": 1_000_000})));
+    let (provider, _deployment, gateway, grants) = two_tenants().await;
+    let credential = grants[0].credential(Operation::ModelInvoke);
+    let request = scripted(json!({"padding": 1_000_000}));
     let mut stalled = Vec::new();
     for call in 0..300 {
         stalled.push(
@@ -97,8 +98,9 @@ async fn one_runs_unread_answers_leave_room() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn unfinished_uploads_leave_room_whoever_sends_them() {
-    let (_provider, _site, gateway, grants) = two_tenants().await;
-    let (body, mut stalled) = (" ".repeat((1 << 20) - 1), Vec::new());
+    let (_provider, _deployment, gateway, grants) = two_tenants().await;
+    let body = " ".repeat((1 << 20) - 1);
+    let mut stalled = Vec::new();
     for bearer in ["nonsense".into(), grants[0].credential(Operation::ModelInvoke)] {
         for _ in 0..240 {
             stalled.push(send_and_stall(&gateway, &bearer, &body, 1).await);
@@ -116,7 +118,9 @@ async fn runs_that_a_replica_has_not_seen_share_their_namespaces_room() {
         first.register(run).await.is("204");
     }
     drop(first);
-    let (gateway, body, mut stalled) = (deployment.start(), " ".repeat((1 << 20) - 1), Vec::new());
+    let gateway = deployment.start();
+    let body = " ".repeat((1 << 20) - 1);
+    let mut stalled = Vec::new();
     for run in &runs {
         let credential = run.credential(Operation::ModelInvoke);
         stalled.push(send_and_stall(&gateway, &credential, &body, 1).await);
@@ -127,8 +131,8 @@ async fn runs_that_a_replica_has_not_seen_share_their_namespaces_room() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_log_that_nobody_reads_stops_nothing() {
     let (_provider, deployment) = set_up(Store::Sqlite).await;
-    let (mut gateway, grant) =
-        (Service::start_unheard(deployment.command("serve gateway")), deployment.grant("run"));
+    let mut gateway = Service::start_with_unread_log(deployment.command("serve gateway"));
+    let grant = deployment.grant("run");
     eventually("lines are dropped", async || {
         race((0..500).map(|_| Reply::of(gateway.post("/unknown", "", "")))).await;
         gateway.metric("log_lines_dropped_total").await > 0

@@ -1,4 +1,4 @@
-//! Logs, metrics, signals and limits.
+//! Tests the gateway's logs, metrics, signals and limits.
 
 use celln_authz::Operation;
 use celln_authz_rig::{Signal, eventually};
@@ -50,7 +50,7 @@ async fn no_key_credential_or_prompt_is_logged_counted_or_stored(store: Store) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn each_verdict_has_one_audit_line_and_is_counted() {
-    let (_provider, _site, gateway, grant) = running(Store::Sqlite).await;
+    let (_provider, _deployment, gateway, grant) = running(Store::Sqlite).await;
     gateway.invoke(&grant, "1", chat("")).await.is("200");
     gateway
         .invoke(&grant, "2", scripted(json!({"status": 529})))
@@ -69,10 +69,8 @@ async fn each_verdict_has_one_audit_line_and_is_counted() {
         .await
         .is("401 AUTH_CRED_KID_UNKNOWN");
 
-    let (component, digest) = (
-        gateway.get("/v1/component").await.json()["sha256"].take(),
-        celln_authz::sha256(grant.decision.to_string()),
-    );
+    let component = gateway.get("/v1/component").await.json()["sha256"].take();
+    let digest = celln_authz::sha256(grant.decision.to_string());
     let members = [
         "event",
         "operation",
@@ -162,8 +160,8 @@ async fn sighup_reloads_the_keys_unless_they_are_bad() {
 #[tokio::test]
 async fn a_withdrawn_key_or_token_stops_working_with_no_signal() {
     let (_provider, mut deployment, gateway, grant) = running(Store::Sqlite).await;
-    (deployment.resolver["gatewayUrl"], deployment.resolver["gatewayTokenFile"]) =
-        (json!(gateway.url), json!("token"));
+    deployment.resolver["gatewayUrl"] = json!(gateway.url);
+    deployment.resolver["gatewayTokenFile"] = json!("token");
     let resolver = deployment.serve("resolver");
     deployment.trust(&[2]);
     deployment.write("token", "another token");
@@ -203,7 +201,8 @@ async fn one_namespace_cannot_take_every_slot() {
     deployment.config["maxConcurrentCalls"] = 4.into();
     let other = deployment.world.clone().in_namespace("other");
     deployment.publish(&other);
-    let (gateway, grants) = (deployment.start(), [deployment.grant("run"), Grant::resolve(&other)]);
+    let gateway = deployment.start();
+    let grants = [deployment.grant("run"), Grant::resolve(&other)];
     let mut held = Vec::new();
     for (grant, share) in grants.iter().zip([3, 1]) {
         gateway.register(grant).await.is("204");
@@ -224,7 +223,8 @@ async fn one_namespace_cannot_take_every_slot() {
 async fn buffered_bytes_have_one_limit() {
     let (provider, mut deployment) = set_up(Store::Sqlite).await;
     deployment.config["maxBufferedBytes"] = 40_000.into();
-    let (gateway, grant) = (deployment.start(), deployment.grant("run"));
+    let gateway = deployment.start();
+    let grant = deployment.grant("run");
     gateway.register(&grant).await.is("204");
     let large = || chat_with("system", json!("a".repeat(20_000)));
     let mut holding = large();
@@ -248,12 +248,12 @@ async fn buffered_bytes_have_one_limit() {
 #[ignore = "slow"]
 async fn the_default_limits_keep_a_full_load_within_512_mib() {
     let (provider, mut deployment) = set_up(Store::Sqlite).await;
-    (deployment.config["tlsCertificateFile"], deployment.config["tlsKeyFile"]) =
-        ("cert.pem".into(), "key.pem".into());
+    deployment.config["tlsCertificateFile"] = "cert.pem".into();
+    deployment.config["tlsKeyFile"] = "key.pem".into();
     let worlds = ["a", "b", "c", "d"].map(|name| deployment.world.clone().in_namespace(name));
     worlds.iter().for_each(|world| deployment.publish(world));
     let gateway = deployment.start();
-    // These prompts fill nearly every slot and most of the callers' bytes, and the answers the rest.
+    // These prompts fill nearly every slot and most of the callers' bytes, and the answers fill the rest.
     let mut request = scripted(json!({"hold": true, "padding": 300_000}));
     request["messages"][0]["content"] = "a".repeat(180_000).into();
     let mut calls = Vec::new();

@@ -1,4 +1,4 @@
-//! Calls that are paid for outlast a short failure of PostgreSQL.
+//! Checks that calls that are paid for outlast a short failure of PostgreSQL.
 
 use celln_authz_rig::{Signal, eventually};
 use tokio::task::JoinHandle;
@@ -13,7 +13,8 @@ async fn hold(
     grant: &Grant,
     count: usize,
 ) -> Vec<JoinHandle<Reply>> {
-    let (before, held) = (provider.calls(), || scripted(json!({"hold": true})));
+    let before = provider.calls();
+    let held = || scripted(json!({"hold": true}));
     let calls =
         (0..count).map(|call| tokio::spawn(gateway.invoke(grant, &format!("held-{call}"), held())));
     let calls = calls.collect();
@@ -38,10 +39,8 @@ async fn register(deployment: &Deployment, gateway: &Service, run: &str) -> Gran
 async fn a_locked_run_holds_up_no_other_and_aborts_no_call() {
     let (provider, deployment) = set_up(Store::Postgres).await;
     let gateway = deployment.start();
-    let (locked, other) = (
-        register(&deployment, &gateway, "locked").await,
-        register(&deployment, &gateway, "other").await,
-    );
+    let locked = register(&deployment, &gateway, "locked").await;
+    let other = register(&deployment, &gateway, "other").await;
     let own = hold(&provider, &gateway, &locked, 5).await;
     let others = hold(&provider, &gateway, &other, 50).await;
 
@@ -50,7 +49,8 @@ async fn a_locked_run_holds_up_no_other_and_aborts_no_call() {
         .batch_execute("BEGIN; SELECT FROM celln_authz_runs WHERE run_uid = 'locked' FOR UPDATE")
         .await
         .unwrap();
-    let (twelve_seconds, mut calls) = (sleep(Duration::from_secs(12)), 0..);
+    let twelve_seconds = sleep(Duration::from_secs(12));
+    let mut calls = 0..;
     let waiting = tokio::spawn(gateway.invoke(&locked, "new", chat("")));
     while !waiting.is_finished() {
         gateway.invoke(&other, &calls.next().unwrap().to_string(), chat("")).await.is("200");
@@ -75,7 +75,8 @@ async fn a_frozen_replica_loses_its_locks_before_others_give_up() {
     let healthy = deployment.start();
     // Over a long link a transaction stays open long enough to be caught.
     let _link = deployment.link_database(Duration::from_millis(600)).await;
-    let (frozen, grant) = (deployment.start(), register(&deployment, &healthy, "run").await);
+    let frozen = deployment.start();
+    let grant = register(&deployment, &healthy, "run").await;
     let held = hold(&provider, &healthy, &grant, 10).await;
 
     let _call = tokio::spawn(frozen.invoke(&grant, "frozen", chat("")));

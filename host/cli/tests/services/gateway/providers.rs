@@ -29,7 +29,8 @@ fn use_anthropic(deployment: &mut Deployment) {
 async fn each_way_for_a_provider_to_fail_gets_its_answer_and_one_attempt(store: Store) {
     let (provider, mut deployment) = set_up(store).await;
     deployment.config["providerTimeoutSeconds"] = 4.into();
-    let (gateway, grant) = (deployment.start(), deployment.grant("run"));
+    let gateway = deployment.start();
+    let grant = deployment.grant("run");
     gateway.register(&grant).await.is("204");
     let with = |rest: &str| json!({"body": format!(r#"{{"choices":[{{"message":{{"role":"assistant"}}}}],{rest}}}"#)});
     let escaped_key = PROVIDER_KEY.replace('-', "\\u002d");
@@ -77,7 +78,8 @@ async fn each_way_for_a_provider_to_fail_gets_its_answer_and_one_attempt(store: 
         (with(r#""error":null, "cost":0.50"#), "200", "terminal accepted null"),
     ];
     for (index, (script, verdict, _)) in cases.iter().enumerate() {
-        let (id, request) = (format!("{index:02}"), scripted(script.clone()));
+        let id = format!("{index:02}");
+        let request = scripted(script.clone());
         let reply = gateway.invoke(&grant, &id, request.clone()).await.is(verdict);
         assert_eq!(gateway.invoke(&grant, &id, request).await.is(verdict).text, reply.text);
         assert_eq!(
@@ -222,10 +224,8 @@ async fn the_provider_gets_its_own_headers_and_the_callers_body_with_the_paramet
         ("/v1/chat".into(), body("max_completion_tokens"), headers)
     );
     use_anthropic(&mut deployment);
-    let (grant, headers) = (
-        deployment.grant("second"),
-        json!({"x-api-key": PROVIDER_KEY, "anthropic-version": "2023-06-01", "content-type": "application/json", "accept-encoding": "identity"}),
-    );
+    let grant = deployment.grant("second");
+    let headers = json!({"x-api-key": PROVIDER_KEY, "anthropic-version": "2023-06-01", "content-type": "application/json", "accept-encoding": "identity"});
     assert_eq!(call(grant.clone()).await, ("/v1/chat".into(), body("max_tokens"), headers));
     for (id, answer) in [
         r#"{"role":"assistant","content":[]}"#,
@@ -242,12 +242,13 @@ async fn the_provider_gets_its_own_headers_and_the_callers_body_with_the_paramet
     }
 }
 
-/// The verdict, the log's event and cause, and the requests that were reserved.
+/// Makes one call. Returns its verdict, the log's event and cause, and how many requests were reserved.
 async fn call_once(origin: &str, change: impl FnOnce(&mut Value)) -> Value {
     let mut deployment =
         Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Sqlite, origin).await;
     change(&mut deployment.config);
-    let (gateway, grant) = (deployment.start(), deployment.grant("run"));
+    let gateway = deployment.start();
+    let grant = deployment.grant("run");
     gateway.register(&grant).await.is("204");
     let reply =
         tokio::time::timeout(Duration::from_secs(60), gateway.invoke(&grant, "1", chat("")))
@@ -260,7 +261,8 @@ async fn call_once(origin: &str, change: impl FnOnce(&mut Value)) -> Value {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_destination_is_judged_before_any_charge_and_an_outage_is_logged_with_its_cause() {
-    let (secure, plain) = (Provider::start(true), Provider::start(false));
+    let secure = Provider::start(true);
+    let plain = Provider::start(false);
     let forbidden = json!(["403 MODEL_DESTINATION_FORBIDDEN", "refused", null, 0]);
     // Each of these is the loopback provider, however it is spelt.
     for origin in [
@@ -279,13 +281,13 @@ async fn a_destination_is_judged_before_any_charge_and_an_outage_is_logged_with_
         call_once(&secure.origin, |config| config["providerCaFile"] = Value::Null).await,
         json!([FAILED, "provider-failed", "tls", 1])
     );
-    let deaf = tokio::net::TcpSocket::new_v4().unwrap();
-    deaf.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let not_listening = tokio::net::TcpSocket::new_v4().unwrap();
+    not_listening.bind(([127, 0, 0, 1], 0).into()).unwrap();
     assert_eq!(
-        call_once(&format!("https://{}", deaf.local_addr().unwrap()), |_| {}).await,
+        call_once(&format!("https://{}", not_listening.local_addr().unwrap()), |_| {}).await,
         json!([FAILED, "provider-failed", "connect", 1])
     );
-    // No resolver sends a query for a label this long.
+    // No DNS resolver sends a query for a label this long.
     assert_eq!(
         call_once(&format!("https://{}.invalid", "a".repeat(64)), |_| {}).await,
         json!([FAILED, "provider-failed", "dns", 0])

@@ -1,4 +1,4 @@
-//! Quotas, from the file to the refusal.
+//! Tests quotas, from the file that declares them to the refusal.
 
 use celln_authz_rig::{Signal, eventually};
 use celln_authz_testing::text;
@@ -6,22 +6,23 @@ use celln_authz_testing::text;
 use super::*;
 
 on_both_stores!(
-    each_ending_is_charged_as_it_should_be,
+    each_outcome_is_charged_as_it_should_be,
     a_pool_outlives_runs_edits_and_its_namespace
 );
 
 const SPENT: &str = "429 AUTH_BUDGET_EXHAUSTED";
 const FORBIDDEN: &str = "403 MODEL_AUTH_FORBIDDEN";
 
-/// Each input token costs a millionth, and each output token two.
+/// Returns a price at which each input token costs a millionth, and each output token two millionths.
 fn price() -> Value {
     json!({"input": "1", "output": "2"})
 }
 
-async fn each_ending_is_charged_as_it_should_be(store: Store) {
+async fn each_outcome_is_charged_as_it_should_be(store: Store) {
     let (provider, mut deployment) = set_up(store).await;
     deployment.set_quotas(&[("money", monthly(json!({"cost": "1"})))], price());
-    let (gateway, grant) = (deployment.start(), deployment.grant("run"));
+    let gateway = deployment.start();
+    let grant = deployment.grant("run");
     gateway.register(&grant).await.is("204");
     let state = || deployment.ledger_lines("quotas").remove(0);
     let amounts = |requests: u64, input: u64, output: u64| {
@@ -44,7 +45,8 @@ async fn each_ending_is_charged_as_it_should_be(store: Store) {
     provider.release();
     held.await.unwrap().is("200");
 
-    let (mut input, mut output) = (30, 4);
+    let mut input = 30;
+    let mut output = 4;
     for (requests, (script, used)) in (2..).zip([
         (json!({"status": 400}), Some([0, 0])),
         (
@@ -58,7 +60,8 @@ async fn each_ending_is_charged_as_it_should_be(store: Store) {
     ]) {
         gateway.invoke(&grant, &requests.to_string(), scripted(script.clone())).await;
         let [more_input, more_output] = used.unwrap_or([worst_input(), 10]);
-        (input, output) = (input + more_input, output + more_output);
+        input += more_input;
+        output += more_output;
         let state = state();
         assert_eq!(
             [&state["spent"], &state["held"]],
@@ -88,7 +91,8 @@ async fn each_ending_is_charged_as_it_should_be(store: Store) {
 async fn a_pool_outlives_runs_edits_and_its_namespace(store: Store) {
     let (provider, mut deployment) = set_up(store).await;
     deployment.set_quotas(&[("first", monthly(json!({"requests": 2})))], Value::Null);
-    let (gateway, grants) = (deployment.start(), ["a", "b"].map(|run| deployment.grant(run)));
+    let gateway = deployment.start();
+    let grants = ["a", "b"].map(|run| deployment.grant(run));
     for grant in &grants {
         gateway.register(grant).await.is("204");
         gateway.invoke(grant, "1", chat("")).await.is("200");
@@ -142,7 +146,8 @@ async fn every_quota_that_selects_a_namespace_applies() {
         ],
         Value::Null,
     );
-    let (gateway, grants) = (deployment.start(), [deployment.grant("run"), Grant::resolve(&other)]);
+    let gateway = deployment.start();
+    let grants = [deployment.grant("run"), Grant::resolve(&other)];
     for (grant, calls, quota) in [(&grants[0], 2, "`each-run`"), (&grants[1], 1, "`together`")] {
         gateway.register(grant).await.is("204");
         for call in 0..calls {

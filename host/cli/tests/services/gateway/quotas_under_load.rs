@@ -1,4 +1,4 @@
-//! Three replicas, 500 callers over 50 runs, and kills. The provider's own count never passes a limit.
+//! Checks that the provider's own count never passes a quota, with three replicas, 500 callers over 50 runs, and kills.
 
 use celln_authz_rig::Signal;
 
@@ -21,7 +21,8 @@ async fn no_limit_is_passed_under_load() {
     for round in rounds() {
         let (name, limit, most_calls) = &limits[round as usize % limits.len()];
         // The first round has no kill, so every request that is counted must reach the provider.
-        let (quota, kills) = (format!("round-{round}"), round > 0);
+        let quota = format!("round-{round}");
+        let kills = round > 0;
         let spec = json!({"per": "all", "period": "month", "limits": {*name: limit}});
         deployment.set_quotas(&[(&quota, spec)], json!({"input": "1", "output": "2"}));
         let mut replicas = [(); 3].map(|()| deployment.start());
@@ -44,7 +45,7 @@ async fn no_limit_is_passed_under_load() {
             let calls = tokio::spawn(race(Vec::from_iter((0..CALLERS).map(call))));
             let victim = &mut replicas[round as usize % 3];
             if kills && wave == 0 {
-                moment(|| provider.calls(), 60, round).await;
+                seeded_moment(|| provider.calls(), 60, round).await;
                 victim.process.signal(Signal::KILL);
                 *victim = deployment.start();
             }
@@ -56,8 +57,8 @@ async fn no_limit_is_passed_under_load() {
                 break;
             }
         }
-        let (made, state) =
-            (provider.calls() - before, deployment.ledger_lines("quotas").remove(0));
+        let made = provider.calls() - before;
+        let state = deployment.ledger_lines("quotas").remove(0);
         let counted = ["spent", "held"]
             .map(|part| state[part]["requests"].as_u64().unwrap() as usize)
             .iter()

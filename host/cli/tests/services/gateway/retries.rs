@@ -1,4 +1,4 @@
-//! A call on which the provider did no work is tried again, under its one reservation.
+//! Checks that a call on which the provider did no work is tried again, under its one reservation.
 
 use std::time::{Duration, Instant};
 
@@ -29,7 +29,7 @@ async fn only_a_429_or_a_529_is_sent_again() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_providers_delay_is_honoured_within_the_deadline() {
-    let (provider, _site, gateway, grant) = running(Store::Sqlite).await;
+    let (provider, _deployment, gateway, grant) = running(Store::Sqlite).await;
     let after =
         |seconds| scripted(json!({"status": 429, "times": 1, "headers": {"retry-after": seconds}}));
     let started = Instant::now();
@@ -55,7 +55,8 @@ async fn a_connection_that_was_refused_is_tried_again() {
     let origin = format!("http://{address}");
     let deployment =
         Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Sqlite, &origin).await;
-    let (gateway, grant) = (deployment.start(), deployment.grant("run"));
+    let gateway = deployment.start();
+    let grant = deployment.grant("run");
     gateway.register(&grant).await.is("204");
     let call = tokio::spawn(gateway.invoke(&grant, "1", chat("")));
     eventually("it is reserved", async || deployment.ledger("run")["reserved"]["requests"] == 1)

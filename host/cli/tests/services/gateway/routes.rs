@@ -1,4 +1,4 @@
-//! The live route, read from a folder.
+//! Tests the live route when it is read from a folder.
 
 use std::fs;
 
@@ -93,7 +93,7 @@ async fn a_broken_folder_is_an_outage_and_never_an_empty_cluster() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn pin_confirms_only_the_connections_own_key() {
-    let (_provider, _site, gateway, grant) = running(Store::Sqlite).await;
+    let (_provider, _deployment, gateway, grant) = running(Store::Sqlite).await;
     assert_eq!(
         gateway.pin(&grant, json!({})).await.is("200").json(),
         json!({"modelConnectionUid": "connection", "secretUid": "key-uid"})

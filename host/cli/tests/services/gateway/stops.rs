@@ -1,4 +1,4 @@
-//! The operator's stop button.
+//! Tests `ledger stop` and `ledger resume`.
 
 use celln_authz_rig::eventually;
 
@@ -12,14 +12,12 @@ async fn a_stop_halts_its_target_everywhere_until_it_is_resumed(store: Store) {
     let (provider, deployment) = set_up(store).await;
     let other = deployment.world.clone().in_namespace("other");
     deployment.publish(&other);
-    let (gateway, grants) = (
-        deployment.start(),
-        [
-            deployment.grant("run"),
-            deployment.grant("sibling"),
-            Grant::resolve(&other.with("/run/metadata/uid", "stranger")),
-        ],
-    );
+    let gateway = deployment.start();
+    let grants = [
+        deployment.grant("run"),
+        deployment.grant("sibling"),
+        Grant::resolve(&other.with("/run/metadata/uid", "stranger")),
+    ];
     for grant in &grants {
         gateway.register(grant).await.is("204");
     }

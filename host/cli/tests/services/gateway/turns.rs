@@ -1,4 +1,4 @@
-//! Registering, deadlines and closing.
+//! Tests registering, deadlines and closing.
 
 use celln_authz_rig::{eventually, now};
 use celln_authz_testing::World;
@@ -73,7 +73,8 @@ async fn model_work_outlives_the_admission_window_but_not_its_deadline(store: St
     eventually("T+70", async || now() >= issued + 70).await;
     gateway.register(&grant).await.is("401 AUTH_TIME_EXPIRED");
     gateway.invoke(&grant, "1", chat("1")).await.is("200");
-    // The deadline ends a call, and then refuses with no skew, though the credential still verifies.
+    // The deadline ends a call in flight. After it, calls are refused with no allowance for skew, although the
+    // credential still verifies.
     gateway
         .invoke(&grant, "2", scripted(json!({"hold": true})))
         .await
@@ -88,7 +89,8 @@ async fn model_work_outlives_the_admission_window_but_not_its_deadline(store: St
 async fn closing_a_turn_spares_the_run_and_closing_the_run_spares_nothing(store: Store) {
     let (provider, deployment, gateway, _) = running(store).await;
     let start = deployment.grant("talk").enduring(9);
-    let (second, third) = (start.turn("2"), start.turn("3"));
+    let second = start.turn("2");
+    let third = start.turn("3");
     for grant in [&start, &second, &third] {
         gateway.register(grant).await.is("204");
     }
@@ -118,7 +120,8 @@ async fn closing_a_turn_spares_the_run_and_closing_the_run_spares_nothing(store:
 
 async fn closing_what_was_never_registered_bars_it(store: Store) {
     let (provider, deployment, gateway, _) = running(store).await;
-    let (one_shot, start) = (deployment.grant("never"), deployment.grant("talk").enduring(2));
+    let one_shot = deployment.grant("never");
+    let start = deployment.grant("talk").enduring(2);
     gateway.close(&one_shot).await.is("204");
     gateway.register(&one_shot).await.is(CONFLICT);
     gateway

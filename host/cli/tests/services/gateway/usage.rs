@@ -1,4 +1,4 @@
-//! The bill, and the ledger's history.
+//! Tests `ledger usage`, and the export and pruning of the ledger's history.
 
 use celln_authz_rig::{eventually, now};
 
@@ -9,8 +9,8 @@ on_both_stores!(the_bill_adds_up_and_outlives_pruning);
 async fn the_bill_adds_up_and_outlives_pruning(store: Store) {
     let (_provider, mut deployment) = set_up(store).await;
     deployment.set_quotas(&[], json!({"input": "1", "cachedInput": "0.5", "output": "2"}));
-    let (gateway, grants) =
-        (deployment.start(), ["closed", "open"].map(|run| deployment.grant(run)));
+    let gateway = deployment.start();
+    let grants = ["closed", "open"].map(|run| deployment.grant(run));
     let usage = json!({"prompt_tokens": 100, "prompt_tokens_details": {"cached_tokens": 40}, "completion_tokens": 5});
     for grant in &grants {
         gateway.register(grant).await.is("204");
@@ -18,7 +18,8 @@ async fn the_bill_adds_up_and_outlives_pruning(store: Store) {
     }
     // The later call has a new price, and is in a later second.
     deployment.set_quotas(&[], json!({"input": "10", "output": "20"}));
-    let (later, repriced) = (now() + 1, deployment.start());
+    let later = now() + 1;
+    let repriced = deployment.start();
     eventually("a second passes", async || now() >= later).await;
     repriced.invoke(&grants[0], "2", using(10, 1)).await.is("200");
 
@@ -75,7 +76,8 @@ async fn a_models_name_stays_text_in_a_spreadsheet_and_in_metrics() {
     deployment.adopt(
         paths.into_iter().fold(deployment.world.clone(), |world, path| world.with(path, model)),
     );
-    let (gateway, grant) = (deployment.start(), deployment.grant("run"));
+    let gateway = deployment.start();
+    let grant = deployment.grant("run");
     gateway.register(&grant).await.is("204");
     gateway.invoke(&grant, "1", chat_with("model", json!(model))).await.is("200");
     let csv = deployment.ledger_text("usage --format csv");

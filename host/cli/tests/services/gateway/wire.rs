@@ -1,4 +1,4 @@
-//! What is refused before the ledger hears of it.
+//! Tests the requests that the gateway refuses before they reach the ledger.
 
 use celln_authz::Operation;
 use celln_authz_rig::TOKEN;
@@ -11,8 +11,8 @@ const UNAUTHORIZED: &str = "401 MODEL_AUTH_UNAUTHORIZED";
 #[tokio::test(flavor = "multi_thread")]
 async fn each_endpoint_takes_only_its_own_credentials() {
     let (provider, deployment, gateway, grant) = running(Store::Sqlite).await;
-    let (model, envelope) =
-        (grant.credential(Operation::ModelInvoke), grant.envelope("1", &chat("")));
+    let model = grant.credential(Operation::ModelInvoke);
+    let envelope = grant.envelope("1", &chat(""));
     let registration = json!({"decision": grant.decision, "connectionName": "connection"});
     for path in ["/internal/pin", "/internal/register", "/internal/close"] {
         Reply::of(gateway.post(path, &model, &registration)).await.is(UNAUTHORIZED);
@@ -56,8 +56,8 @@ async fn each_endpoint_takes_only_its_own_credentials() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_bad_request_costs_nothing() {
     let (provider, deployment, gateway, grant) = running(Store::Sqlite).await;
-    let (model, envelope) =
-        (grant.credential(Operation::ModelInvoke), grant.envelope("1", &chat("")));
+    let model = grant.credential(Operation::ModelInvoke);
+    let envelope = grant.envelope("1", &chat(""));
     for body in [
         format!("{envelope} {{}}"),
         envelope.replacen('{', r#"{"requestId":"prompt-marker","#, 1),
@@ -104,7 +104,7 @@ async fn a_bad_request_costs_nothing() {
 #[ignore = "waits for the server's timeouts"]
 async fn a_request_that_stalls_or_has_no_end_is_cut_off() {
     use std::io::{Read, Write};
-    let (provider, _site, gateway, grant) = running(Store::Sqlite).await;
+    let (provider, _deployment, gateway, grant) = running(Store::Sqlite).await;
     let credential = grant.credential(celln_authz::Operation::ModelInvoke);
     let head =
         format!("POST /v1/invoke HTTP/1.1\r\nhost: a\r\nauthorization: Bearer {credential}\r\n");

@@ -1,4 +1,4 @@
-//! The three services on a real API server, and the controller's calls to them.
+//! Runs the three services on a real API server, and makes the controller's calls to them.
 
 use super::*;
 
@@ -9,14 +9,14 @@ pub struct Cluster {
     pub resolver: Service,
     pub admission: Service,
     pub gateway: Service,
-    /// What runs the work.
+    /// The service behind admission, which runs the work.
     _behind: Service,
     /// Each service account's token.
     pub tokens: BTreeMap<&'static str, String>,
 }
 
 impl Cluster {
-    /// As `deploy/` runs them, with the example executor.
+    /// Starts the services as `deploy/` runs them, with the example executor.
     pub async fn start() -> Self {
         let (api, provider, mut deployment, tokens) = Self::prepare().await;
         let gateway = deployment.start();
@@ -29,9 +29,10 @@ impl Cluster {
         Self::assemble(api, provider, deployment, tokens, [gateway, admission, executor]).await
     }
 
-    /// All but the services.
+    /// Starts and configures everything except the services.
     pub async fn prepare() -> (ApiServer, Provider, Deployment, BTreeMap<&'static str, String>) {
-        let (api, provider) = (ApiServer::start().await, Provider::start(true));
+        let api = ApiServer::start().await;
+        let provider = Provider::start(true);
         let mut deployment =
             Deployment::new(env!("CARGO_BIN_EXE_celln-authz"), Store::Postgres, &provider.origin)
                 .await;
@@ -58,19 +59,19 @@ impl Cluster {
         }
 
         api.create(&json!({"kind": "Namespace", "metadata": {"name": "my-team"}})).await;
-        lend_keys(&api, &tokens["gateway"], "my-team").await;
+        grant_secret_access(&api, &tokens["gateway"], "my-team").await;
         deployment.config["readinessNamespaces"] = json!(["my-team"]);
-        (deployment.config["objectsDir"], deployment.config["kubeconfig"]) =
-            (Value::Null, json!(api.kubeconfig(&tokens["gateway"])));
-        (deployment.resolver["objectsDir"], deployment.resolver["kubeconfig"]) =
-            (Value::Null, json!(api.kubeconfig(&tokens["resolver"])));
+        deployment.config["objectsDir"] = Value::Null;
+        deployment.config["kubeconfig"] = json!(api.kubeconfig(&tokens["gateway"]));
+        deployment.resolver["objectsDir"] = Value::Null;
+        deployment.resolver["kubeconfig"] = json!(api.kubeconfig(&tokens["resolver"]));
         assert!(failure(deployment.command("serve resolver")).contains("`gatewayUrl`"));
-        (deployment.config["tlsCertificateFile"], deployment.config["tlsKeyFile"]) =
-            ("cert.pem".into(), "key.pem".into());
+        deployment.config["tlsCertificateFile"] = "cert.pem".into();
+        deployment.config["tlsKeyFile"] = "key.pem".into();
         (api, provider, deployment, tokens)
     }
 
-    /// Adds the resolver.
+    /// Starts the resolver beside the given services, and waits until all three are ready.
     pub async fn assemble(
         api: ApiServer,
         provider: Provider,
@@ -93,25 +94,29 @@ impl Cluster {
         Self { api, deployment, provider, resolver, admission, gateway, _behind: behind, tokens }
     }
 
-    /// Namespaces first. Returns their paths, in the order to delete them in.
+    /// Creates the objects, Namespaces first. Returns their paths, in the order to delete them in.
     pub async fn create_all(&self, mut objects: Vec<Value>) -> Vec<String> {
         objects.sort_by_key(|object| object["kind"] != "Namespace");
         let mut paths = Vec::new();
         for object in &objects {
             paths.insert(0, self.api.create(object).await.0);
             if object["kind"] == "Namespace" {
-                lend_keys(&self.api, &self.tokens["gateway"], text(&object["metadata"]["name"]))
-                    .await;
+                grant_secret_access(
+                    &self.api,
+                    &self.tokens["gateway"],
+                    text(&object["metadata"]["name"]),
+                )
+                .await;
             }
         }
         paths
     }
 
-    /// The controller's sequence, up to the answer. Returns what it needs to come back.
+    /// Makes the controller's calls until the run has an answer. Returns the operation's ID and its decision.
     pub async fn perform(&self, request: Value) -> (String, Value) {
         let answer = self.resolver.resolve(request).await.is("200").json();
-        let (operation, permit) =
-            (self.admission.enrol(Grant::of(&answer)).await, text(&answer["executionCredential"]));
+        let operation = self.admission.enrol(Grant::of(&answer)).await;
+        let permit = text(&answer["executionCredential"]);
         let mut permits = vec![("execution", permit)];
         if let Some(model) = answer["modelCredential"].as_str() {
             let connection = &answer["operation"]["resolution"]["execution"]["modelConnectionName"];
@@ -152,12 +157,12 @@ impl Cluster {
         })
         .await;
         let access = self.access("cleanup", operation).await.1;
-        let (permit, body) =
-            (text(&access["executionCredential"]), json!({"decision": access["decision"]}));
+        let permit = text(&access["executionCredential"]);
+        let body = json!({"decision": access["decision"]});
         self.gateway.control("/internal/close", permit, body).await.is("204");
     }
 
-    /// As the resolver's account, which cannot read Secrets.
+    /// Runs `eval` as the resolver's account, which cannot read Secrets.
     pub fn eval(&self, arguments: &[&str]) -> Value {
         let mut eval = std::process::Command::new(env!("CARGO_BIN_EXE_celln-authz"));
         eval.env("XDG_CACHE_HOME", repository("target/tmp")).args([
@@ -180,8 +185,9 @@ impl Cluster {
     }
 }
 
-/// As the manual says. A Namespace that is made again still has its binding.
-async fn lend_keys(api: &ApiServer, gateways_token: &str, namespace: &str) {
+/// Lets the gateway read a namespace's Secrets, as the manual says to. A Namespace that is made again still has its
+/// binding, so the command may fail.
+async fn grant_secret_access(api: &ApiServer, gateways_token: &str, namespace: &str) {
     let kubectl = |token, arguments: &str| {
         api.kubectl(token)
             .args(arguments.split(' '))

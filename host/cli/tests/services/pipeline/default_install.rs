@@ -1,5 +1,5 @@
-//! What Sympozium 0.12 installs, from a real API server through the resolver, the front, a back end
-//! and the gateway to a provider.
+//! Takes what Sympozium 0.12 installs from a real API server through the resolver, the front, a back end and the
+//! gateway to a provider.
 
 use std::process::Command;
 
@@ -15,8 +15,8 @@ async fn it_runs_from_policy_to_provider_and_is_cleaned_up() {
     let executor = ScriptedExecutor::start(&mut deployment).await;
     let gateway = Service::start(as_in_the_chart(&deployment, &api, &tokens["gateway"]));
     executor.relay_to(&gateway.url);
-    (deployment.admission["dialect"], deployment.resolver["dialect"]) =
-        ("sympozium-0.12".into(), "sympozium-0.12".into());
+    deployment.admission["dialect"] = "sympozium-0.12".into();
+    deployment.resolver["dialect"] = "sympozium-0.12".into();
     deployment.write("celln-token", TOKEN);
     let back_end = deployment.serve_back_end();
     let front = front_as_deployed(&deployment, &api, &back_end.url).await;
@@ -66,7 +66,8 @@ async fn it_runs_from_policy_to_provider_and_is_cleaned_up() {
     }
 }
 
-/// Only the provider's address and the closure's signer are changed, since those must be ours.
+/// Returns the objects of a default install. Only the provider's address and the closure's signer are changed, since
+/// those must be ours.
 fn default_install(deployment: &mut Deployment) -> Vec<Value> {
     let sources = Sources::read(&[outside("faults/default-install.yaml")]).unwrap();
     let manifests = Manifests::load(&sources, &Options::drafts("agents")).unwrap();
@@ -88,7 +89,8 @@ async fn front_as_deployed(deployment: &Deployment, api: &ApiServer, celln_url: 
     for name in ["sympozium-system", "celln-system"] {
         api.create(&json!({"kind": "Namespace", "metadata": {"name": name}})).await;
     }
-    let (folder, mut kubectl) = (repository("deploy/sympozium"), api.kubectl("admin-token"));
+    let folder = repository("deploy/sympozium");
+    let mut kubectl = api.kubectl("admin-token");
     let applied = kubectl
         .args(["apply", "--warnings-as-errors", "--kustomize"])
         .arg(&folder)
@@ -107,14 +109,15 @@ async fn front_as_deployed(deployment: &Deployment, api: &ApiServer, celln_url: 
         deployment.write(&format!("pod/{to}"), std::fs::read(deployment.path(from)).unwrap());
     }
     let mut config = Sources::read(&[folder.join("config.yaml")]).unwrap().document().unwrap();
-    (config["clusterId"], config["listen"], config["cellnUrl"]) =
-        ("c".into(), "127.0.0.1:0".into(), celln_url.into());
+    config["clusterId"] = "c".into();
+    config["listen"] = "127.0.0.1:0".into();
+    config["cellnUrl"] = celln_url.into();
     deployment.write("pod/config/config.json", config.to_string());
     Service::start(deployment.command_with("serve admission", "pod/config/config.json"))
 }
 
-/// The image's entry point as the chart runs it: its one argument, its paths and settings, UID 65532,
-/// a root that cannot be written, and the pod's own service account.
+/// Returns a command that runs the image's entry point as the chart does: with its one argument, its paths and
+/// settings, UID 65532, a read-only root, and the pod's own service account.
 fn as_in_the_chart(deployment: &Deployment, api: &ApiServer, token: &str) -> Command {
     const PRIVATE: &str = "/run/model-gateway/private";
     const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";

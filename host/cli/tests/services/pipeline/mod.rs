@@ -1,4 +1,4 @@
-//! From policy to provider, against a real API server and PostgreSQL, with each service under its
+//! Tests the whole path from policy to provider, against a real API server and PostgreSQL, with each service under its
 //! ServiceAccount from `deploy/`.
 
 mod cluster;
@@ -37,7 +37,7 @@ async fn every_class_of_run_goes_from_policy_to_provider() {
             .with("/metadata/annotations", cluster.deployment.key_pins())
             .0,
     ]);
-    // These put `base` and `tier` on the list's second page.
+    // These policies put `base` and `tier` on the list's second page.
     objects.extend((0..500).map(|index| {
         World::object(
             "CellnExecutionPolicy",
@@ -152,7 +152,8 @@ async fn every_class_of_run_goes_from_policy_to_provider() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs etcd, kube-apiserver, kubectl, PostgreSQL and outside data"]
 async fn each_scenario_has_evals_verdict_when_it_is_live() {
-    let (cluster, mut count) = (Cluster::start().await, 0);
+    let cluster = Cluster::start().await;
+    let mut count = 0;
     for folder in outside("scenarios")
         .read_dir()
         .unwrap()
@@ -170,8 +171,8 @@ async fn each_scenario_has_evals_verdict_when_it_is_live() {
             _ => serde_json::from_slice(&json).unwrap(),
         });
         let paths = cluster.create_all(objects.collect()).await;
-        let (run, expected) =
-            (manifests.keys(Kind::AgentRun).next().unwrap(), read_json(folder.join("expect.json")));
+        let run = manifests.keys(Kind::AgentRun).next().unwrap();
+        let expected = read_json(folder.join("expect.json"));
 
         let live =
             cluster.resolver.resolve(json!({"namespace": run.namespace, "run": run.name})).await;

@@ -1,4 +1,4 @@
-//! The webhook as `deploy/` registers it, with kubectl and a real API server.
+//! Tests the webhook as `deploy/` registers it, with kubectl and a real API server.
 
 use std::process::Output;
 

@@ -1,4 +1,4 @@
-//! The webhook, over a folder of objects and with reviews as the API server would send them.
+//! Tests the webhook over a folder of objects, with reviews as the API server would send them.
 
 mod kubectl;
 
@@ -20,7 +20,7 @@ async fn start(mode: &str) -> (Deployment, Service) {
     (deployment, webhook)
 }
 
-/// Returns the denial's message, if there is one, and then each warning on a line.
+/// Sends a review. Returns the denial's message, if there is one, and the warnings with one on each line.
 async fn review(webhook: &Service, old: &Value, new: &Value) -> (Option<String>, String) {
     let object = if new.is_null() { old } else { new };
     let (group, version) = text(&object["apiVersion"]).split_once('/').unwrap_or(("", "v1"));
@@ -42,7 +42,7 @@ async fn review(webhook: &Service, old: &Value, new: &Value) -> (Option<String>,
     )
 }
 
-/// Reviews the update of one of the site's objects.
+/// Reviews the update of one of the deployment's objects.
 async fn update(
     deployment: &Deployment,
     webhook: &Service,
@@ -64,8 +64,8 @@ fn invalid_selector() -> Value {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn it_denies_an_object_with_an_error_unless_it_only_warns() {
-    let ((deployment, enforcing), (_other, warning)) =
-        (start("enforce").await, start("warn").await);
+    let (deployment, enforcing) = start("enforce").await;
+    let (_other, warning) = start("warn").await;
     let mut messages = Vec::new();
     for (path, value) in [
         ("/tier/spec/namespaceSelector", invalid_selector()),
