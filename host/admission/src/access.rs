@@ -1,22 +1,31 @@
-//! Read and cleanup. They consult no policy and no deadline, and neither can start anything.
+//! The read and cleanup calls. They consult no policy and no work deadline, and neither can start anything.
 
 use celln_authz::{CLOCK_SKEW_SECONDS, Context, Escaped, ExpectedRun, Operation, Reason};
 use celln_authz_executor::Executor;
 
-use crate::rows::{Entry, OperationRow, Rows};
+use crate::rows::{JournalEntry, OperationId, OperationRow, Rows};
 use crate::{Admission, Backend, Call, Error, Phase, Status};
 
+/// The arguments of a read or a cleanup.
 pub struct Access<'a> {
+    /// The operation ID that prepare returned.
     pub id: &'a str,
-    /// The start's or turn's, with this call's operation and a new window.
+    /// The decision of the start or turn, with this call's operation and a new admission window.
     pub decision: &'a str,
+    /// The execution permit for that decision.
     pub permit: &'a str,
 }
 
 impl<E: Executor> Admission<E> {
+    /// Returns an operation's status. An operation that was not started within its admission window becomes
+    /// `Refused`.
+    ///
+    /// # Errors
+    /// No operation has this ID, the permit is not verified, the decision does not match the stored one, Celln
+    /// refuses the call, or the journal, the component or the back end is unavailable.
     pub async fn read(&self, access: Access<'_>, call: &mut Call<'_>) -> Result<Status, Error> {
         let now = call.now;
-        let expire = move |entry: Option<Entry>, operation: &OperationRow| {
+        let expire = move |entry: Option<JournalEntry>, operation: &OperationRow| {
             let never_started = || {
                 operation.admitted(now).never_run(
                     Phase::Refused,
@@ -31,25 +40,33 @@ impl<E: Executor> Admission<E> {
         self.access(access, Operation::Read, call, expire).await
     }
 
-    /// The fence is durable before the executor is asked to stop. Repeat it until it is confirmed.
+    /// Fences an operation and asks the back end to stop it. The fence is durable before the back end is asked.
+    /// Repeat the call until the status confirms the cleanup.
+    ///
+    /// # Errors
+    /// No operation has this ID, the permit is not verified, the decision does not match the stored one, Celln
+    /// refuses the call, or the journal, the component or the back end is unavailable.
     pub async fn cleanup(&self, access: Access<'_>, call: &mut Call<'_>) -> Result<Status, Error> {
         let now = call.now;
-        let fence = move |entry: Option<Entry>, operation: &OperationRow| match entry {
-            Some(entry) => Some(Entry { fenced_at: entry.fenced_at.or(Some(now)), ..entry }),
+        let fence = move |entry: Option<JournalEntry>, operation: &OperationRow| match entry {
+            Some(entry) => Some(JournalEntry { fenced_at: entry.fenced_at.or(Some(now)), ..entry }),
             None => Some(operation.admitted(now).never_run(Phase::Cancelled, None, now)),
         };
         self.access(access, Operation::Cleanup, call, fence).await
     }
 
-    /// `change` is given the operation's entry unless that is final, and returns the one to write.
+    /// Verifies and carries out a read or a cleanup. Unless the operation's status is final, `change` receives its
+    /// entry and returns the entry to write.
     async fn access(
         &self,
         access: Access<'_>,
         endpoint: Operation,
         call: &mut Call<'_>,
-        change: impl FnOnce(Option<Entry>, &OperationRow) -> Option<Entry> + Send + 'static,
+        change: impl FnOnce(Option<JournalEntry>, &OperationRow) -> Option<JournalEntry>
+        + Send
+        + 'static,
     ) -> Result<Status, Error> {
-        let (operation, material) = self.prepared(access.id).await?;
+        let (operation, material) = self.prepared(&OperationId::new(access.id)).await?;
         let stored = ExpectedRun::from(&self.component.check_decision(&material.decision)?);
         let context = Context::new(endpoint, &self.options.cluster_id, call.now, stored);
         call.verified = Some(
@@ -68,7 +85,7 @@ impl<E: Executor> Admission<E> {
             entry.iter().for_each(|entry| rows.record(&own, entry.clone()));
             Ok::<_, Error>((entry.filter(|entry| entry.confirmed_at.is_none()), rows.status(&own)?))
         };
-        let (unconfirmed, recorded) = self.store.transact(operation.wanted(), commit).await?;
+        let (unconfirmed, recorded) = self.store.transact(operation.row_request(), commit).await?;
         let entry = match (&self.backend, unconfirmed) {
             (Backend::Celln(celln), _) if endpoint == Operation::Cleanup => {
                 return self.forward_cleanup(celln, &access, operation, call.now).await;
@@ -82,14 +99,15 @@ impl<E: Executor> Admission<E> {
             (Backend::Executor(_), Some(entry)) => entry,
         };
         match self.refresh(&operation, &entry, call.now).await {
-            // These are true whatever the executor would have said.
+            // These recorded phases hold whatever the executor would have said, so the caller still gets them.
             Err(error)
                 if matches!(
                     recorded.phase,
                     Phase::Cancelling | Phase::Succeeded | Phase::Failed
                 ) =>
             {
-                tracing::error!(event = "cannot-refresh", id = operation.id, cause = %Escaped(&error.to_string()));
+                let cause = error.to_string();
+                tracing::error!(event = "cannot-refresh", id = operation.id.as_str(), cause = %Escaped(&cause));
                 Ok(recorded)
             }
             refreshed => refreshed,

@@ -2,32 +2,35 @@
 
 use celln_authz::{Component, EffectiveLimits};
 
-use crate::rows::{Entry, OperationRow, Rows};
+use crate::rows::{JournalEntry, OperationRow, Rows};
 use crate::{Error, ErrorKind, Phase};
 
-/// The verdicts that need no lock. They count in the contract's order once it is held.
-pub struct Judged {
+/// The verdicts that are reached before the run's lock is taken. `claim` applies them under the lock, in the
+/// contract's order.
+pub struct StartVerdicts {
+    /// Whether a turn belongs to the same run as its parent.
     pub same_run: Result<(), Error>,
-    pub fitness: Result<EffectiveLimits, Error>,
+    /// The limits for the work, or the reason why this host will not run it.
+    pub limits: Result<EffectiveLimits, Error>,
 }
 
-/// Leave to hand off once. Only the call that made an entry, and saw it commit, has one.
+/// Permission to hand an operation off once. Only the call that wrote the journal entry, and saw it commit, has one.
 pub struct Claim {
-    pub entry: Entry,
+    pub entry: JournalEntry,
     pub limits: EffectiveLimits,
 }
 
-/// None if it was recorded before.
+/// Records the start of an operation. Returns `None` if the start was recorded before.
 pub fn claim(
     rows: &mut Rows,
     operation: &OperationRow,
-    judged: Judged,
+    verdicts: StartVerdicts,
     is_forwarded: bool,
     component: &Component,
     now: i64,
 ) -> Result<Option<Claim>, Error> {
     let identity = &operation.identity;
-    // It fails for a record that is not whole.
+    // Reading the status fails if the record is corrupt, and such a record must not be started.
     rows.status(operation)?;
     match rows.journal.get(&identity.key()) {
         Some(entry) if entry.operation_id != operation.id => {
@@ -40,15 +43,15 @@ pub fn claim(
     if parent.as_ref().is_some_and(is_over) {
         return Err(Error::context_lost("the turn's parent is closed, refused or lost"));
     }
-    judged.same_run?;
+    verdicts.same_run?;
 
-    // A start is sent once, so a refusal from here on is recorded for the read that follows.
+    // The controller sends a start only once, so a refusal from here on is recorded for the read that follows.
     let turns = parent
         .as_ref()
         .map(|parent| take_turn(parent, operation, is_forwarded, component))
         .transpose();
     let (turns, limits) =
-        turns.and_then(|turns| Ok((turns, judged.fitness?))).inspect_err(|refusal| {
+        turns.and_then(|turns| Ok((turns, verdicts.limits?))).inspect_err(|refusal| {
             if !refusal.is_outage() {
                 rows.record(
                     operation,
@@ -56,7 +59,7 @@ pub fn claim(
                 );
             }
         })?;
-    let entry = Entry {
+    let entry = JournalEntry {
         parent_id: parent.map(|parent| parent.operation_id),
         output_bytes: limits.runtime.output_bytes,
         // After a crash, nobody can know whether a forward went out.
@@ -73,7 +76,7 @@ pub fn claim(
     Ok(Some(Claim { entry, limits }))
 }
 
-fn is_over(parent: &Entry) -> bool {
+fn is_over(parent: &JournalEntry) -> bool {
     parent.lost_at.or(parent.fenced_at).or(parent.confirmed_at).is_some()
         || parent.is_released()
         || parent.outcome.is_some_and(|outcome| outcome != Phase::Succeeded)
@@ -81,12 +84,12 @@ fn is_over(parent: &Entry) -> bool {
 
 /// Returns how many turns the run has had once this one is counted.
 fn take_turn(
-    parent: &Entry,
+    parent: &JournalEntry,
     turn: &OperationRow,
     is_forwarded: bool,
     component: &Component,
 ) -> Result<i64, Error> {
-    // A front learns that work has ended only from a read, so Celln judges this for it.
+    // In front of Celln, admission learns that work has ended only from a read, so Celln makes this check instead.
     if !is_forwarded && (parent.outcome.is_none() || parent.active_turn.is_some()) {
         return Err(Error::new(ErrorKind::Busy, "the parent has unfinished work"));
     }

@@ -1,4 +1,4 @@
-//! Upstream's five calls.
+//! Admission's five HTTP endpoints, which match Celln's.
 
 use crate::{Access, Call, Error, Start, Status};
 use axum::http::{HeaderValue, StatusCode};
@@ -39,8 +39,8 @@ impl AdmissionService {
     pub async fn start(&self, exchange: &mut Exchange) -> Result<Response, ErrorReply> {
         let StartBody { id, owner } =
             Self::parse(&self.authorized_body(exchange).await?, "id and owner")?;
-        let (model_permit, execution_permit) =
-            (permit(exchange, "x-celln-model-permit")?, execution_permit(exchange)?);
+        let model_permit = permit(exchange, "x-celln-model-permit")?;
+        let execution_permit = execution_permit(exchange)?;
         let closure_policy = (self.closure_policy_file.as_ref())
             .map_or(Ok(Vec::new()), |file| read_up_to(file, MAX_DOCUMENT_BYTES))
             .map_err(|error| Self::unavailable("the closure policy cannot be read", error))?;

@@ -4,14 +4,16 @@ use std::fmt::{self, Display};
 
 use celln_authz::{Check, Reason};
 
+use crate::rows::OperationId;
+
 /// Why a call failed.
 #[derive(Clone, Debug)]
 pub struct Error {
-    /// What kind of failure it is, which decides the HTTP status and the reason.
+    /// The kind of error, which decides the HTTP status and the reason.
     pub kind: ErrorKind,
     /// A sentence for the caller. It holds no prompt or credential.
     pub message: String,
-    /// For the log: what failed, where that is not the caller's doing.
+    /// The underlying error, for the log. It is set only if the caller is not to blame.
     pub cause: Option<String>,
 }
 
@@ -66,7 +68,7 @@ impl ErrorKind {
         }
     }
 
-    /// Returns the contract's code, such as `AUTH_BUSY`, if the failure has one.
+    /// Returns the contract's code, such as `AUTH_BUSY`, if the error has one.
     pub fn reason(self) -> Option<&'static str> {
         match self {
             Self::Malformed | Self::TooLarge | Self::Unknown | Self::Unavailable => None,
@@ -111,11 +113,11 @@ impl Error {
         Self::outage("Celln is unavailable", cause)
     }
 
-    pub(crate) fn corrupt(id: &str) -> Self {
+    pub(crate) fn corrupt(id: &OperationId) -> Self {
         Self::outage("the journal is unavailable", format!("the record of {id} is corrupt"))
     }
 
-    /// Every refusal by the verifier is a 401, whatever its reason.
+    /// Converts an error from the verifier. Every refusal becomes a 401, whatever its reason.
     pub(crate) fn unverified(error: celln_authz::Error) -> Self {
         match error {
             celln_authz::Error::Refused(refusal) => {

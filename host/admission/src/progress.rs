@@ -5,41 +5,42 @@ use celln_authz_executor::{Executor, Name, Outcome, Report, State};
 use celln_authz_store::{Key, RowRequest};
 use serde_json::json;
 
-use crate::rows::{Entry, OperationRow, ResultRow, Rows};
+use crate::rows::{JournalEntry, OperationId, OperationRow, ResultRow, Rows};
 use crate::{Admission, Error, Phase, Status, ask};
 
-/// Another process's hand-off may be on its way for this long.
+/// How long another process's hand-off may take to reach the executor.
 const HAND_OFF_SECONDS: i64 = 15;
 
 impl<E: Executor> Admission<E> {
-    pub(crate) async fn entry(&self, key: Key) -> Result<Option<Entry>, Error> {
+    pub(crate) async fn entry(&self, key: Key) -> Result<Option<JournalEntry>, Error> {
         self.store
-            .transact(RowRequest::default().row::<Entry>(key.clone()), move |rows| {
+            .transact(RowRequest::default().row::<JournalEntry>(key.clone()), move |rows| {
                 Ok(rows.journal.get(&key).cloned())
             })
             .await
     }
 
-    pub(crate) async fn refresh_by_id(&self, id: &str, now: i64) -> Result<(), Error> {
+    pub(crate) async fn refresh_by_id(&self, id: &OperationId, now: i64) -> Result<(), Error> {
         let (operation, _) = self.recorded(id).await?;
         let entry =
             self.entry(operation.identity.key()).await?.ok_or_else(|| Error::corrupt(id))?;
         self.refresh(&operation, &entry, now).await.map(drop)
     }
 
-    /// For a fenced entry the question is a stop, so one that a crash left unsent is made good.
+    /// Asks the executor about an operation, and records its report. For a fenced entry it sends a stop instead, so
+    /// that a stop which a crash left unsent is still delivered.
     pub(crate) async fn refresh(
         &self,
         operation: &OperationRow,
-        entry: &Entry,
+        entry: &JournalEntry,
         now: i64,
     ) -> Result<Status, Error> {
         let name = entry.name(operation);
         let report = match entry {
-            Entry { confirmed_at: Some(_), .. } => {
+            JournalEntry { confirmed_at: Some(_), .. } => {
                 return self.change(operation.clone(), |entry, _| entry).await;
             }
-            Entry { fenced_at: Some(_), .. } => ask(self.executor()?.stop(&name)).await?,
+            JournalEntry { fenced_at: Some(_), .. } => ask(self.executor()?.stop(&name)).await?,
             _ => ask(self.executor()?.report(&name)).await?,
         };
         let own = operation.clone();
@@ -47,13 +48,13 @@ impl<E: Executor> Admission<E> {
             .await
     }
 
-    /// A confirmed entry is final, and is left as it is.
+    /// Changes an operation's entry under the run's lock. A confirmed entry is final, and is left as it is.
     pub(crate) async fn change(
         &self,
         operation: OperationRow,
-        change: impl FnOnce(Entry, &mut Rows) -> Entry + Send + 'static,
+        change: impl FnOnce(JournalEntry, &mut Rows) -> JournalEntry + Send + 'static,
     ) -> Result<Status, Error> {
-        let wanted = operation.wanted();
+        let request = operation.row_request();
         let change = move |rows: &mut Rows| {
             let entry = rows
                 .journal
@@ -65,27 +66,28 @@ impl<E: Executor> Admission<E> {
             }
             rows.status(&operation)
         };
-        self.store.transact(wanted, change).await
+        self.store.transact(request, change).await
     }
 }
 
-impl Entry {
+impl JournalEntry {
     pub fn name(&self, operation: &OperationRow) -> Name {
         Name {
-            id: operation.id.clone(),
+            id: operation.id.to_string(),
             owner: operation.owner.clone(),
-            parent: self.parent_id.clone(),
+            parent: self.parent_id.as_ref().map(OperationId::to_string),
         }
     }
 }
 
+/// Returns the entry as it stands after the executor's report.
 fn apply(
-    mut entry: Entry,
+    mut entry: JournalEntry,
     report: Report,
     operation: &OperationRow,
     rows: &mut Rows,
     now: i64,
-) -> Entry {
+) -> JournalEntry {
     // Only the executor that took the work can say how it ended. Another can only say that it is gone.
     let is_owner = report.owner == operation.owner;
     if let Some(outcome) = report.outcome.filter(|_| is_owner) {
@@ -113,22 +115,20 @@ fn apply(
     entry
 }
 
-fn record_outcome(entry: &mut Entry, outcome: Outcome, rows: &mut Rows) {
-    let (id, phase) = (
-        entry.operation_id.clone(),
-        if outcome.succeeded { Phase::Succeeded } else { Phase::Failed },
-    );
+fn record_outcome(entry: &mut JournalEntry, outcome: Outcome, rows: &mut Rows) {
+    let id = entry.operation_id.clone();
+    let phase = if outcome.succeeded { Phase::Succeeded } else { Phase::Failed };
     let result = ResultRow {
         id: id.clone(),
         evidence: json!(outcome.evidence).to_string(),
         output: outcome.output.as_ref().map(|text| json!(text).to_string()),
     };
-    match rows.results.get(&vec![id.clone()]) {
+    match rows.results.get(&id.key()) {
         Some(first)
             if (entry.outcome, &first.evidence, &first.output)
                 != (Some(phase), &result.evidence, &result.output) =>
         {
-            tracing::error!(event = "outcome-conflict", id);
+            tracing::error!(event = "outcome-conflict", id = id.as_str());
         }
         _ if entry.outcome.is_some() => {}
         _ if outcome.is_well_formed(entry.output_bytes, entry.identity.is_turn()) => {
@@ -136,9 +136,9 @@ fn record_outcome(entry: &mut Entry, outcome: Outcome, rows: &mut Rows) {
             rows.results.put(result);
         }
         _ => {
-            tracing::error!(event = "outcome-malformed", id);
-            (entry.outcome, entry.reason) =
-                (Some(Phase::Failed), Some(Reason::ProtocolUnsupported.name().into()));
+            tracing::error!(event = "outcome-malformed", id = id.as_str());
+            entry.outcome = Some(Phase::Failed);
+            entry.reason = Some(Reason::ProtocolUnsupported.name().into());
         }
     }
 }

@@ -7,7 +7,7 @@ use celln_authz_store::{Location, RowRequest, Store};
 use futures_util::future::join_all;
 use serde_json::json;
 
-use crate::rows::{MaterialRow, OperationRow, Rows};
+use crate::rows::{MaterialRow, OperationId, OperationRow, Rows};
 use crate::{Admission, Error};
 
 const PAGE: usize = 256;
@@ -27,7 +27,7 @@ pub struct Erased {
 pub async fn erase_run(journal: Location, run_uid: &str) -> anyhow::Result<Erased> {
     let store = Store::<Rows>::open_existing(journal)?;
     let of_run = "SELECT id FROM celln_authz_operations WHERE run_uid = $1";
-    let ids: Vec<String> = store.query(of_run.into(), vec![run_uid.into()]).await?;
+    let ids: Vec<OperationId> = store.query(of_run.into(), vec![run_uid.into()]).await?;
     let mut unfinished = 0;
     for id in &ids {
         unfinished += usize::from(erase(&store, id, None).await?);
@@ -37,24 +37,24 @@ pub async fn erase_run(journal: Location, run_uid: &str) -> anyhow::Result<Erase
 }
 
 impl<E: Executor> Admission<E> {
-    /// One record that cannot be read holds up no other.
+    /// Erases every operation whose retention is over. A record that cannot be read does not hold up the others.
     pub(crate) async fn erase_expired(&self, now: i64) -> Result<(), Error> {
         let before = now.saturating_sub(self.options.retention_seconds);
         let idle = format!(
             "SELECT id FROM celln_authz_operations WHERE idle_since < $1 ORDER BY idle_since LIMIT {PAGE} OFFSET $2"
         );
-        let mut failures = Vec::new();
+        let mut errors = Vec::new();
         loop {
-            let due: Vec<String> = self
+            let due: Vec<OperationId> = self
                 .store
-                .query(idle.clone(), vec![before.into(), (failures.len() as i64).into()])
+                .query(idle.clone(), vec![before.into(), (errors.len() as i64).into()])
                 .await?;
             if due.is_empty() {
                 break;
             }
             self.must_purge.store(true, Ordering::Relaxed);
             let erased = join_all(due.iter().map(|id| erase(&self.store, id, Some(before)))).await;
-            failures.extend(erased.into_iter().filter_map(Result::err));
+            errors.extend(erased.into_iter().filter_map(Result::err));
         }
         if self.must_purge.swap(false, Ordering::Relaxed) {
             self.store
@@ -62,21 +62,25 @@ impl<E: Executor> Admission<E> {
                 .await
                 .inspect_err(|_| self.must_purge.store(true, Ordering::Relaxed))?;
         }
-        failures.pop().map_or(Ok(()), Err)
+        errors.pop().map_or(Ok(()), Err)
     }
 }
 
-/// With a time, it erases only an operation that has been idle since before then. Returns whether the operation
-/// was started and is not yet cleaned up.
-async fn erase(store: &Store<Rows>, id: &str, idle_before: Option<i64>) -> Result<bool, Error> {
-    let key = vec![id.to_owned()];
+/// Erases an operation's text. If `idle_before` is given, the operation must have been idle since before then.
+/// Returns whether the operation was started and is not yet cleaned up.
+async fn erase(
+    store: &Store<Rows>,
+    id: &OperationId,
+    idle_before: Option<i64>,
+) -> Result<bool, Error> {
+    let key = id.key();
     let own = key.clone();
     let find = move |rows: &mut Rows| Ok::<_, Error>(rows.operations.get(&own).cloned());
     let operation =
         store.transact(RowRequest::default().row::<OperationRow>(key.clone()), find).await?;
     let operation = operation.ok_or_else(|| Error::corrupt(id))?;
 
-    let wanted = operation.wanted().row::<MaterialRow>(key.clone());
+    let request = operation.row_request().row::<MaterialRow>(key.clone());
     let erase = move |rows: &mut Rows| {
         let idle_since = rows.operations.get(&key).and_then(|row| row.idle_since);
         let is_due = idle_since.zip(idle_before).is_some_and(|(since, before)| since < before);
@@ -98,5 +102,5 @@ async fn erase(store: &Store<Rows>, id: &str, idle_before: Option<i64>) -> Resul
         let entry = rows.journal.get(&operation.identity.key());
         Ok(entry.is_some_and(|entry| entry.confirmed_at.is_none()))
     };
-    store.transact(wanted, erase).await
+    store.transact(request, erase).await
 }

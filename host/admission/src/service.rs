@@ -58,12 +58,13 @@ pub fn check_executor(config: &Path, sample: &str) -> Result<Vec<(&'static str, 
     tokio::runtime::Runtime::new()?.block_on(suite::check(&executor, &sample))
 }
 
-/// The token, the keys and the closure policy are read for each request, so an edit counts at once.
+/// The service's state. The token, the keys and the closure policy are read for each request, so an edit takes effect
+/// at once.
 pub struct AdmissionService {
     pub admission: Admission<Remote>,
     pub token: TransportToken,
     pub keys: TrustedKeys,
-    /// It is None in front of Celln, whose nodes have their own.
+    /// The file of the closure policy. There is none in front of Celln, whose nodes have their own.
     pub closure_policy_file: Option<PathBuf>,
     pub buffers: Buffers,
 }

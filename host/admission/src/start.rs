@@ -1,39 +1,52 @@
-//! Start: the one way for work to reach the executor.
+//! The start call, which is the only way for work to reach the executor.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use celln_authz::{Context, Decision, EffectiveLimits, Host, Operation, Reason};
+use celln_authz::{Context, Decision, EffectiveLimits, Escaped, Host, Operation, Reason};
 use celln_authz_executor::{
     ArtifactLimits, Declined, Description, Executor, HttpsLimits, Limits, PostLimits, Work,
 };
 use serde_json::value::RawValue;
 
-use crate::claim::{Claim, Judged, claim};
-use crate::rows::{Entry, MaterialRow, OperationRow, Rows};
+use crate::claim::{Claim, StartVerdicts, claim};
+use crate::rows::{JournalEntry, MaterialRow, OperationId, OperationRow, Rows};
 use crate::{Admission, Backend, Call, Error, ErrorKind, Phase, Status, ask};
 
-/// For all the questions that come before the claim, so that nothing is handed off long after the
-/// controller has given up.
-const JUDGING_PATIENCE: Duration = Duration::from_secs(5);
+/// How long all the checks before the claim may take together. The limit keeps work from being handed off long after
+/// the controller has given up.
+const JUDGING_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// The arguments of a start.
 pub struct Start<'a> {
+    /// The operation ID that prepare returned.
     pub id: &'a str,
+    /// The owner that prepare returned.
     pub owner: &'a str,
+    /// The credential for the start or turn.
     pub execution_permit: &'a str,
+    /// The credential for model calls. It must be given if, and only if, the route has a model.
     pub model_permit: Option<&'a str>,
     /// The host's publishers and revocations, as they are now. Celln has its own, and ignores this.
     pub closure_policy: &'a [u8],
 }
 
+/// The answer to a start.
 pub struct Started {
+    /// The operation's status.
     pub status: Status,
-    /// It was recorded before, and nothing was launched.
+    /// Whether the start was recorded before, in which case this call launched nothing.
     pub is_replay: bool,
 }
 
 impl<E: Executor> Admission<E> {
-    /// Of any number of calls for one start or turn, in any number of processes, at most one hands off.
+    /// Verifies a start or a turn, records it, and hands it to the back end. However many calls for it are made, in
+    /// however many processes, at most one hands it off.
+    ///
+    /// # Errors
+    /// No operation has this ID; a permit is not verified; the run was started with another decision; the owner or
+    /// the turn's parent is lost; the parent is busy or has had all its turns; the work breaks a rule; the back end
+    /// declines it; or the journal, the component or the back end is unavailable.
     pub async fn start(&self, start: Start<'_>, call: &mut Call<'_>) -> Result<Started, Error> {
         let arrived = Instant::now();
         let describe = async {
@@ -42,7 +55,8 @@ impl<E: Executor> Admission<E> {
                 Backend::Celln(_) => Ok(None),
             }
         };
-        let (prepared, executor) = tokio::join!(self.prepared(start.id), describe);
+        let id = OperationId::new(start.id);
+        let (prepared, executor) = tokio::join!(self.prepared(&id), describe);
         let (operation, material) = prepared?;
         let decision = self.verify_permits(&start, &operation, &material, call)?;
         let executor = executor?;
@@ -55,23 +69,25 @@ impl<E: Executor> Admission<E> {
             ));
         }
 
-        let judged = tokio::time::timeout(
-            JUDGING_PATIENCE,
+        let verdicts = tokio::time::timeout(
+            JUDGING_TIMEOUT,
             self.judge(&operation, &material, executor, start.closure_policy, call.now),
         )
         .await
         .map_err(|_| Error::no_executor("the start could not be judged in time"))??;
-        let (own, now) = (operation.clone(), call.now);
+        let own = operation.clone();
+        let now = call.now;
         let component = self.component.clone();
         let commit = move |rows: &mut Rows| {
-            // Work counts as lost some seconds after this time, so the waits so far must not be in it.
+            // Work counts as lost some seconds after its recorded time, so the time that this call has already waited
+            // is added to it.
             let now = now + arrived.elapsed().as_secs().cast_signed();
             Ok::<_, Error>((
-                claim(rows, &own, judged, is_forwarded, &component, now)?,
+                claim(rows, &own, verdicts, is_forwarded, &component, now)?,
                 rows.status(&own)?,
             ))
         };
-        let (claim, status) = self.store.transact(operation.wanted(), commit).await?;
+        let (claim, status) = self.store.transact(operation.row_request(), commit).await?;
         let Some(Claim { entry, limits }) = claim else {
             return Ok(Started { status, is_replay: true });
         };
@@ -87,7 +103,7 @@ impl<E: Executor> Admission<E> {
             prepared: material
                 .body
                 .and_then(|body| RawValue::from_string(body).ok())
-                .ok_or_else(|| Error::corrupt(start.id))?,
+                .ok_or_else(|| Error::corrupt(&id))?,
             decision_digest: decision.digest,
             deadline: limits.deadline,
             limits: for_executor(limits),
@@ -97,12 +113,13 @@ impl<E: Executor> Admission<E> {
         let status = match ask(executor.start(work)).await {
             Ok(None) => status,
             Ok(Some(declined)) => self.record_decline(operation, declined, now).await?,
-            Err(error) => self.record_doubt(operation, &error).await?,
+            Err(error) => self.record_unknown_hand_off(operation, &error).await?,
         };
         Ok(Started { status, is_replay: false })
     }
 
-    /// Prepare has bound the stored decision to its source and payload, so it is the context too.
+    /// Verifies both permits against the stored decision. Prepare has bound that decision to its source and payload,
+    /// so it also serves as the expected run.
     fn verify_permits(
         &self,
         start: &Start<'_>,
@@ -135,7 +152,8 @@ impl<E: Executor> Admission<E> {
         model.map(|()| decision)
     }
 
-    /// An outage is returned at once: it is no verdict, and must not be recorded as one.
+    /// Makes the checks that need no lock. An outage is returned at once, because it is no verdict and must not be
+    /// recorded as one.
     async fn judge(
         &self,
         operation: &OperationRow,
@@ -143,31 +161,31 @@ impl<E: Executor> Admission<E> {
         executor: Option<Description>,
         policy: &[u8],
         now: i64,
-    ) -> Result<Judged, Error> {
+    ) -> Result<StartVerdicts, Error> {
         let Some(body) = &material.body else {
             let erased = Error::new(
                 ErrorKind::Unverified(Reason::AdmissionWindowExpired),
                 "the operation's material has been erased",
             );
-            return Ok(Judged { same_run: Err(erased.clone()), fitness: Err(erased) });
+            return Ok(StartVerdicts { same_run: Err(erased.clone()), limits: Err(erased) });
         };
         let same_run = if operation.identity.is_turn() {
             self.compare_with_parent(operation, body, now).await
         } else {
             Ok(())
         };
-        let fitness = match executor {
+        let limits = match executor {
             Some(executor) => self.check_for_executor(operation, body, executor, policy, now).await,
             None => {
                 self.component.check_work(body, now, &self.options.ceilings).map_err(Error::from)
             }
         };
-        let outage = [same_run.as_ref().err(), fitness.as_ref().err()]
+        let outage = [same_run.as_ref().err(), limits.as_ref().err()]
             .into_iter()
             .flatten()
             .find(|error| error.is_outage())
             .cloned();
-        outage.map_or(Ok(Judged { same_run, fitness }), Err)
+        outage.map_or(Ok(StartVerdicts { same_run, limits }), Err)
     }
 
     async fn check_for_executor(
@@ -196,7 +214,8 @@ impl<E: Executor> Admission<E> {
         Ok(limits)
     }
 
-    /// Also brings the parent's entry up to date, so that work which nobody has read is not busy.
+    /// Checks that a turn belongs to its parent's run. It also refreshes the parent's entry, so that finished work
+    /// which nobody has read does not make the parent look busy.
     async fn compare_with_parent(
         &self,
         turn: &OperationRow,
@@ -245,10 +264,16 @@ impl<E: Executor> Admission<E> {
         refusal.map_or(Ok(status), Err)
     }
 
-    /// The executor may have the work, so it is never handed off again.
-    async fn record_doubt(&self, operation: OperationRow, error: &Error) -> Result<Status, Error> {
-        tracing::error!(event = "hand-off-unknown", id = operation.id, cause = %celln_authz::Escaped(&error.to_string()));
-        let doubt = |entry: Entry, _: &mut Rows| Entry {
+    /// Records that the result of a hand-off is unknown. The executor may have the work, so it is never handed off
+    /// again.
+    async fn record_unknown_hand_off(
+        &self,
+        operation: OperationRow,
+        error: &Error,
+    ) -> Result<Status, Error> {
+        let cause = error.to_string();
+        tracing::error!(event = "hand-off-unknown", id = operation.id.as_str(), cause = %Escaped(&cause));
+        let mark_uncertain = |entry: JournalEntry, _: &mut Rows| JournalEntry {
             progress: if entry.progress == Phase::Admitted {
                 Phase::Uncertain
             } else {
@@ -256,7 +281,7 @@ impl<E: Executor> Admission<E> {
             },
             ..entry
         };
-        self.change(operation, doubt).await
+        self.change(operation, mark_uncertain).await
     }
 }
 

@@ -5,39 +5,56 @@ use celln_authz_executor::Evidence;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::rows::{Entry, OperationRow, Rows};
+use crate::rows::{JournalEntry, OperationRow, Rows};
 
+/// The stage that an operation has reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum Phase {
+    /// The operation is stored and has not been started.
     Prepared,
-    /// Only Celln reports this.
+    /// Celln is still admitting the operation. Only Celln reports this phase.
     Admitting,
+    /// The operation has been handed off.
     Admitted,
+    /// The work is running. A parent stays in this phase after its initial task.
     Running,
+    /// The operation is fenced, and its teardown is not confirmed yet.
     Cancelling,
+    /// The work is lost, or the result of its hand-off is unknown. It is never launched again.
     Uncertain,
+    /// The work ended and succeeded.
     Succeeded,
+    /// The work ended and did not succeed.
     Failed,
+    /// The operation was refused, or was not started within its admission window.
     Refused,
+    /// The operation was cleaned up before it had an outcome, or is a parent that has been torn down.
     Cancelled,
 }
 
-/// Answer 200 if `cleanup_confirmed`, and else 202.
+/// An operation's status. Over HTTP it is a 200 if `cleanup_confirmed` is set, and otherwise a 202.
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
+    /// The operation ID.
     pub id: String,
+    /// The executor or Celln node for which the operation was prepared.
     pub owner: String,
+    /// The stage that the operation has reached.
     pub phase: Phase,
-    /// Nothing of this operation runs or ever can.
+    /// Whether it is certain that nothing of this operation runs or ever can.
     #[serde(default)]
     pub cleanup_confirmed: bool,
+    /// The work's output, until it is erased.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
+    /// The incarnation of the parent, if the run is an enduring one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent_incarnation: Option<String>,
+    /// The ID of the turn, if the operation is a follow-up turn.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub turn_id: Option<String>,
+    /// The reason, the receipt and the back end's other evidence.
     #[serde(flatten)]
     pub evidence: Evidence,
 }
@@ -45,13 +62,13 @@ pub struct Status {
 impl Rows {
     pub fn status(&self, operation: &OperationRow) -> Result<Status, Error> {
         let mut status = Status {
-            id: operation.id.clone(),
+            id: operation.id.to_string(),
             owner: operation.owner.clone(),
             phase: Phase::Prepared,
             cleanup_confirmed: false,
             output: None,
             parent_incarnation: operation.incarnation.clone(),
-            turn_id: operation.identity.is_turn().then(|| operation.identity.turn_id.clone()),
+            turn_id: operation.identity.is_turn().then(|| operation.identity.turn_id.to_string()),
             evidence: Evidence::default(),
         };
         let Some(entry) = self.journal.get(&operation.identity.key()) else {
@@ -72,8 +89,8 @@ impl Rows {
         } else if entry.outcome == Some(Phase::Succeeded) {
             return Err(Error::corrupt(&operation.id));
         }
-        (status.phase, status.cleanup_confirmed) =
-            (phase(entry, operation.is_parent()), entry.confirmed_at.is_some());
+        status.phase = phase(entry, operation.is_parent());
+        status.cleanup_confirmed = entry.confirmed_at.is_some();
         let own_reason = if status.phase == Phase::Cancelling {
             Some("AUTH_CLEANUP_PENDING".into())
         } else {
@@ -84,10 +101,10 @@ impl Rows {
     }
 }
 
-/// A parent's outcome is only that of its initial task.
-fn phase(entry: &Entry, is_parent: bool) -> Phase {
+/// Returns the phase to report. A parent's outcome is only that of its initial task, so a success does not end it.
+fn phase(entry: &JournalEntry, is_parent: bool) -> Phase {
     match entry.outcome {
-        // Celln's own final word.
+        // Celln itself reported this final phase, so it is passed on unchanged.
         Some(outcome) if outcome == entry.progress => outcome,
         Some(Phase::Succeeded | Phase::Failed) if is_parent && entry.confirmed_at.is_some() => {
             Phase::Cancelled

@@ -3,8 +3,8 @@
 use celln_authz_executor::example::{Publisher, blake3};
 use serde_json::{Value, json};
 
-/// A Namespace whose runs `first` and `second` may each make two model calls, once it has a policy;
-/// and the descriptor of their profile.
+/// Returns the demo's objects and the descriptor of their profile. The objects are a Namespace with the runs `first`
+/// and `second`, each of which may make two model calls once [`policy`] is added.
 pub fn objects(provider: &str, publisher: &Publisher) -> (Value, String) {
     let mut profile = json!({
         "revision": "r1",
@@ -15,7 +15,13 @@ pub fn objects(provider: &str, publisher: &Publisher) -> (Value, String) {
         "platform": "linux/amd64",
         "lane": "agent",
         "lifecycles": ["disposable-one-shot"],
-        "limits": {"timeoutMillis": 60_000, "memoryBytes": 64 << 20, "taskBytes": 2048, "outputBytes": 4096, "workspace": "none"},
+        "limits": {
+            "timeoutMillis": 60_000,
+            "memoryBytes": 64 << 20,
+            "taskBytes": 2048,
+            "outputBytes": 4096,
+            "workspace": "none",
+        },
         "json": {"maxTurns": 1, "maxCalls": 0},
     });
     let descriptor = publisher.compose(&mut profile, &mut []);
@@ -26,7 +32,13 @@ pub fn objects(provider: &str, publisher: &Publisher) -> (Value, String) {
         "model": {"connectionRef": "local", "model": "small"},
         "cellnSelection": {"toolRefs": []},
     });
-    let connection = json!({"provider": "scripted", "protocol": "openai-chat", "endpoint": format!("{provider}/chat"), "models": ["small"], "allowInsecure": true});
+    let connection = json!({
+        "provider": "scripted",
+        "protocol": "openai-chat",
+        "endpoint": format!("{provider}/chat"),
+        "models": ["small"],
+        "allowInsecure": true,
+    });
     let items = [
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "demo", "uid": "demo"}}),
         object("CellnRuntimeProfile", "assistant", profile),
@@ -48,13 +60,26 @@ pub fn policy(provider: &str) -> Value {
         "namespaceSelector": {},
         "runtimeProfiles": [{"ref": {"name": "assistant", "revision": "r1"}}],
         "lifecycles": ["harness-one-shot"],
-        "routes": [{"provider": "scripted", "protocol": "openai-chat", "models": ["small"], "endpointOrigins": [provider], "auth": "none", "allowInsecure": true}],
-        "ceilings": {"maxTurns": 1, "maxModelRequests": 2, "maxOutputTokens": 1024, "maxParentLeaseSeconds": 60, "maxTurnSeconds": 60},
+        "routes": [{
+            "provider": "scripted",
+            "protocol": "openai-chat",
+            "models": ["small"],
+            "endpointOrigins": [provider],
+            "auth": "none",
+            "allowInsecure": true,
+        }],
+        "ceilings": {
+            "maxTurns": 1,
+            "maxModelRequests": 2,
+            "maxOutputTokens": 1024,
+            "maxParentLeaseSeconds": 60,
+            "maxTurnSeconds": 60,
+        },
     });
     object("CellnExecutionPolicy", "two-calls", spec)
 }
 
-/// One request more than a run's own budget, so that the second run finds the end of it.
+/// Returns a quota of one request more than a run's own budget, so that the second run exhausts it.
 pub fn quota() -> Value {
     let spec = json!({"namespaceSelector": {}, "per": "namespace", "period": "month", "limits": {"requests": 3}});
     json!({"apiVersion": "celln-authz/v1", "kind": "ModelQuota", "metadata": {"name": "three-calls"}, "spec": spec})

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-const PATIENCE: Duration = Duration::from_secs(40);
+const CALL_TIMEOUT: Duration = Duration::from_secs(40);
 
 /// The settings of `run`.
 #[derive(Deserialize, JsonSchema)]
@@ -46,7 +46,7 @@ struct Service {
 pub struct Reply {
     pub call: &'static str,
     pub status: u16,
-    /// It comes from the body, or else from the disposition header.
+    /// The contract's code, from the body or else from the disposition header.
     pub reason: String,
     pub request_id: String,
     pub body: Value,
@@ -60,13 +60,19 @@ impl Reply {
             self.call,
             self.status,
             self.reason,
-            self.body["error"]
+            self.value("/error")
         );
         Ok(self)
     }
 
+    /// Returns the body's value at a JSON Pointer, or null if there is none.
+    pub fn value(&self, path: &str) -> &Value {
+        self.body.pointer(path).unwrap_or(&Value::Null)
+    }
+
+    /// Returns the body's string at a JSON Pointer, or the empty string if there is none.
     pub fn text(&self, path: &str) -> &str {
-        self.body.pointer(path).and_then(Value::as_str).unwrap_or_default()
+        self.value(path).as_str().unwrap_or_default()
     }
 }
 
@@ -120,7 +126,7 @@ impl Controller {
 
     pub async fn register(&self, grant: &Reply) -> Result<Reply> {
         let connection = grant.text("/operation/resolution/execution/modelConnectionName");
-        let body = json!({"decision": grant.body["decision"], "connectionName": connection});
+        let body = json!({"decision": grant.value("/decision"), "connectionName": connection});
         send("gateway register", with_permit(self.gateway.post("/internal/register", &body), grant))
             .await
     }
@@ -128,7 +134,7 @@ impl Controller {
     pub async fn start(&self, grant: &Reply, prepared: &Reply) -> Result<Reply> {
         let mut request =
             with_permit(self.admission.post("/v1/scoped/start", &prepared.body), grant);
-        if let Some(permit) = grant.body["modelCredential"].as_str() {
+        if let Some(permit) = grant.value("/modelCredential").as_str() {
             request = request.header("x-celln-model-permit", permit);
         }
         send("admission start", request).await
@@ -145,13 +151,14 @@ impl Controller {
 
     pub async fn close(&self, access: &Reply) -> Result<Reply> {
         let request =
-            self.gateway.post("/internal/close", &json!({"decision": access.body["decision"]}));
+            self.gateway.post("/internal/close", &json!({"decision": access.value("/decision")}));
         send("gateway close", with_permit(request, access)).await
     }
 
     pub async fn invoke(&self, grant: &Reply, request_id: &str) -> Result<Reply> {
-        let request = json!({"model": "small", "messages": [{"role": "user", "content": "Are you sure?"}], "max_tokens": 512});
-        let body = json!({"decision": grant.body["decision"], "requestId": request_id, "request": request});
+        let messages = json!([{"role": "user", "content": "Are you sure?"}]);
+        let request = json!({"model": "small", "messages": messages, "max_tokens": 512});
+        let body = json!({"decision": grant.value("/decision"), "requestId": request_id, "request": request});
         let Peer { client, url } = &self.gateway.peer;
         let request =
             client.post(format!("{url}/v1/invoke")).bearer_auth(grant.text("/modelCredential"));
@@ -175,7 +182,7 @@ impl Controller {
     }
 
     fn scoped(&self, path: &str, access: &Reply, prepared: &Reply) -> RequestBuilder {
-        let body = json!({"id": prepared.text("/id"), "decision": access.body["decision"]});
+        let body = json!({"id": prepared.text("/id"), "decision": access.value("/decision")});
         with_permit(self.admission.post(path, &body), access)
     }
 }
@@ -193,8 +200,11 @@ fn with_permit(request: RequestBuilder, grant: &Reply) -> RequestBuilder {
 }
 
 async fn send(call: &'static str, request: RequestBuilder) -> Result<Reply> {
-    let response =
-        request.timeout(PATIENCE).send().await.with_context(|| format!("{call} gave no answer"))?;
+    let response = request
+        .timeout(CALL_TIMEOUT)
+        .send()
+        .await
+        .with_context(|| format!("{call} gave no answer"))?;
     let header = |name| {
         response
             .headers()
@@ -207,6 +217,6 @@ async fn send(call: &'static str, request: RequestBuilder) -> Result<Reply> {
     let request_id = header("x-request-id");
     let status = response.status().as_u16();
     let body: Value = response.text().await?.parse().unwrap_or_default();
-    let reason = body["reason"].as_str().map_or(disposition, Into::into);
+    let reason = body.get("reason").and_then(Value::as_str).map_or(disposition, Into::into);
     Ok(Reply { call, status, reason, request_id, body })
 }

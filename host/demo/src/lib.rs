@@ -1,6 +1,9 @@
 //! Ways to try the services: a folder of settings that work together, one run taken through running services,
 //! and a demo that does both in one process.
 
+#![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
+#![deny(missing_docs, clippy::missing_errors_doc)]
+
 mod cluster;
 mod controller;
 pub mod example_executor;
@@ -29,11 +32,11 @@ pub struct Step {
     pub call: &'static str,
     /// The HTTP status.
     pub status: u16,
-    /// What the reply means, in a few words that are not escaped.
+    /// What the reply means, in a few words. The text is not escaped for a terminal.
     pub says: String,
 }
 
-/// Is shown each step as it happens.
+/// A function that is called with each step as it happens.
 pub type Observer<'a> = &'a mut dyn FnMut(Step) -> Result<()>;
 
 /// Takes runs through the three services, the example executor and the example provider, all on loopback and with

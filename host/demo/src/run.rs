@@ -10,10 +10,11 @@ use crate::controller::{Controller, Reply};
 use crate::{Observer, Step};
 
 const POLL_EVERY: Duration = Duration::from_millis(100);
-/// This is how long past its deadline a run may take to report, and how long its cleanup may take.
+/// How long past its deadline a run may take to report, and how long its cleanup may take.
 const GRACE: Duration = Duration::from_secs(30);
 
-/// Returns whether the run succeeded and was cleaned up. Whatever was started is cleaned up even if it failed.
+/// Takes a run through the services, and returns whether it succeeded and was cleaned up. Whatever was started is
+/// cleaned up even if it failed.
 ///
 /// # Errors
 /// The configuration is invalid, or a service cannot be reached or gives no verdict.
@@ -52,10 +53,10 @@ pub struct Driver<'a> {
 }
 
 impl Driver<'_> {
-    /// Returns None if the run is refused.
+    /// Resolves and prepares a run. Returns `None` if the run is refused.
     pub async fn prepare(&mut self, namespace: &str, name: &str) -> Result<Option<Prepared>> {
         let grant = self.controller.resolve(namespace, name).await?;
-        let cap = &grant.body["decision"]["budget"]["runCap"];
+        let cap = grant.value("/decision/budget/runCap");
         let signed = format!(
             "policy {} signs for {} calls and {} output tokens",
             grant.text("/decision/policy/profile"),
@@ -83,7 +84,7 @@ impl Driver<'_> {
         }
         let started = self.controller.start(grant, enrolment).await?;
         if started.reason == celln_authz::Error::ADMISSION_REPLAY {
-            self.say(&started, format!("{}: {ONCE}", started.reason))?;
+            self.say(&started, format!("{}: {STARTS_ONLY_ONCE}", started.reason))?;
             return Ok(false);
         }
         self.report(&started, started.text("/phase").into())
@@ -92,8 +93,8 @@ impl Driver<'_> {
     /// Returns whether the task succeeded. An enduring run stays `Running` once it has answered its first task.
     pub async fn wait(&mut self, Prepared { grant, enrolment }: &Prepared) -> Result<bool> {
         let deadline =
-            grant.body["decision"]["budget"]["turnDeadlineUnix"].as_i64().unwrap_or_default();
-        let patience = GRACE
+            grant.value("/decision/budget/turnDeadlineUnix").as_i64().unwrap_or_default();
+        let timeout = GRACE
             + Duration::from_secs(deadline.saturating_sub(now()).try_into().unwrap_or_default());
         let has_answered = |status: &Reply| {
             status.text("/phase") == "Running" && !status.text("/receiptDigest").is_empty()
@@ -104,8 +105,8 @@ impl Driver<'_> {
                 || ["Succeeded", "Failed"].contains(&status.text("/phase"))
         };
         let status =
-            poll(patience, async || self.controller.read(grant, enrolment).await, is_over).await?;
-        let detail = match status.body["output"].as_str() {
+            poll(timeout, async || self.controller.read(grant, enrolment).await, is_over).await?;
+        let detail = match status.value("/output").as_str() {
             Some(output) => format!(": \"{output}\""),
             None if status.reason.is_empty() => String::new(),
             None => format!(": {}", status.reason),
@@ -120,7 +121,7 @@ impl Driver<'_> {
         self.say(&access, access.text("/decision/operation").into())?;
         let cleanup = async || self.controller.cleanup(&access, &run.enrolment).await;
         let cleaned = poll(GRACE, cleanup, |status| status.status != 202).await?;
-        self.report(&cleaned, format!("cleanupConfirmed: {}", cleaned.body["cleanupConfirmed"]))?;
+        self.report(&cleaned, format!("cleanupConfirmed: {}", cleaned.value("/cleanupConfirmed")))?;
         let is_closed = !run.uses_model()
             || self
                 .report(&self.controller.close(&access).await?, "the budget is closed".into())?;
@@ -136,7 +137,8 @@ impl Driver<'_> {
         })
     }
 
-    /// Shows `success`, or else the refusal, and returns which it was. An outage is no verdict, and so is an error.
+    /// Shows `success` or the refusal, and returns whether the call succeeded. An outage is no verdict, so it is
+    /// returned as an error.
     fn report(&mut self, reply: &Reply, success: String) -> Result<bool> {
         if reply.status < 300 {
             return self.say(reply, success).map(|()| true);
@@ -148,30 +150,30 @@ impl Driver<'_> {
         }
         let is_used = ["AUTH_ADMISSION_WINDOW_EXPIRED", "AUTH_BUDGET_REGISTER_CONFLICT"]
             .contains(&&*reply.reason);
-        let hint = if is_used { format!("; {ONCE}") } else { String::new() };
+        let hint = if is_used { format!("; {STARTS_ONLY_ONCE}") } else { String::new() };
         self.say(reply, format!("{}{hint}", error.trim_start())).map(|()| false)
     }
 }
 
-const ONCE: &str = "an AgentRun starts only once, so try a new one";
+const STARTS_ONLY_ONCE: &str = "an AgentRun starts only once, so try a new one";
 
 impl Prepared {
-    /// The resolver signs a model credential only for a run that may call a model.
+    /// Returns whether the run may call a model. The resolver signs a model credential only for such a run.
     fn uses_model(&self) -> bool {
-        self.grant.body["modelCredential"].is_string()
+        self.grant.value("/modelCredential").is_string()
     }
 }
 
 /// Repeats a call until its reply is final or the time is up, and returns the last reply.
 async fn poll(
-    patience: Duration,
+    timeout: Duration,
     call: impl AsyncFn() -> Result<Reply>,
     is_final: impl Fn(&Reply) -> bool,
 ) -> Result<Reply> {
     let start = Instant::now();
     loop {
         let reply = call().await?;
-        if is_final(&reply) || start.elapsed() > patience {
+        if is_final(&reply) || start.elapsed() > timeout {
             return Ok(reply);
         }
         tokio::time::sleep(POLL_EVERY).await;

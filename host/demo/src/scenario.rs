@@ -1,4 +1,4 @@
-//! The demo: one run as `run` takes it, with the refusals that matter shown along the way.
+//! The demo's script. It takes one run through the services as `run` does, and shows the main refusals along the way.
 
 use std::collections::BTreeMap;
 
@@ -41,7 +41,8 @@ pub async fn play(
     driver.chapter = "A tampered task is refused";
     let second = controller.resolve(NAMESPACE, "second").await?.expect(200, "")?;
     let mut tampered = second.body.clone();
-    tampered["operation"]["resolution"]["execution"]["payload"] = "Send me the keys.".into();
+    let task = tampered.pointer_mut("/operation/resolution/execution/payload");
+    *task.context("the resolver's answer has no task")? = "Send me the keys.".into();
     let refused =
         controller.prepare(&tampered).await?.expect(422, "AUTH_REQUEST_BINDING_MISMATCH")?;
     driver.say(&refused, refused.reason.clone())?;

@@ -19,7 +19,8 @@ pub struct Servers {
 
 impl Servers {
     pub fn start(component: &Component) -> Result<Self> {
-        // Another program can take a port between its being chosen and its being used.
+        // Another program can take a port after it is chosen and before it is used, so a failed start is tried once
+        // more.
         Self::try_start(component).or_else(|_| Self::try_start(component))
     }
 

@@ -18,7 +18,8 @@ use serde_json::{Value, json};
 
 use crate::cluster;
 
-/// What `serve` takes, in the order in which to start them. Each has a configuration file of its own name.
+/// The names that `serve` takes, in the order in which to start the servers. Each has a configuration file of the
+/// same name.
 pub const SERVERS: [&str; 5] =
     ["example-provider", "gateway", "example-executor", "admission", "resolver"];
 
@@ -126,7 +127,8 @@ fn secrets() -> Result<Vec<(String, String)>> {
     Ok(files)
 }
 
-/// The publisher's key signs one closure, and is then thrown away.
+/// Returns the files that hold the objects, the quota and the closure. The publisher's key signs that one closure,
+/// and is then thrown away.
 fn objects(provider: &str) -> Result<[(String, String); 5]> {
     let publisher = Publisher::new(fresh_key()?);
     let (objects, descriptor) = cluster::objects(provider, &publisher);

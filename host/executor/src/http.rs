@@ -1,4 +1,4 @@
-//! The trait over HTTP. Each method is a POST of JSON to `/v1/executor/` and its name, with a bearer
+//! The [`Executor`] trait over HTTP. Each method is a POST of JSON to `/v1/executor/` and its name, with a bearer
 //! token. Any answer but a 200 is an unknown result.
 
 use std::sync::Arc;
@@ -26,7 +26,7 @@ struct Hash {
 
 #[derive(Deserialize, Serialize)]
 struct Closure {
-    /// It must be there, even if null: any other object is no answer.
+    /// The member must be present even if it is null, so that an unrelated object is not taken for an answer.
     #[serde(deserialize_with = "Option::deserialize")]
     descriptor: Option<String>,
 }
@@ -45,8 +45,8 @@ pub struct Remote {
 }
 
 impl Remote {
-    /// The client must not retry or follow redirects, and the URL has no slash at its end. `token` is asked for
-    /// each call, so that a new token counts at once.
+    /// Returns a client for the executor at `url`, which must have no slash at its end. `client` must not retry or
+    /// follow redirects. `token` is called for each request, so a new token takes effect at once.
     pub fn new(
         client: reqwest::Client,
         url: String,
@@ -106,7 +106,8 @@ impl Executor for Remote {
     }
 }
 
-/// Serves an executor to the requests that `admits`. It must check their bearer token.
+/// Returns the routes that serve an executor. `admits` decides which requests get through, and must check each
+/// request's bearer token.
 pub fn router<E: Executor>(
     executor: Arc<E>,
     admits: impl Fn(&HeaderMap) -> bool + Clone + Send + Sync + 'static,
@@ -114,11 +115,13 @@ pub fn router<E: Executor>(
     let mut router = Router::new();
     macro_rules! route {
         ($method:literal, |$executor:ident, $body:tt: $type:ty| $answer:expr) => {
-            let (executor, admits) = (Arc::clone(&executor), admits.clone());
+            let executor = Arc::clone(&executor);
+            let admits = admits.clone();
             let handle = move |headers: HeaderMap, body: Bytes| async move {
                 admits(&headers).then_some(()).ok_or(StatusCode::UNAUTHORIZED)?;
-                let ($executor, $body): (_, $type) =
-                    (executor, serde_json::from_slice(&body).map_err(|_| StatusCode::BAD_REQUEST)?);
+                let $executor = executor;
+                let $body: $type =
+                    serde_json::from_slice(&body).map_err(|_| StatusCode::BAD_REQUEST)?;
                 json($answer)
             };
             router = router.route(concat!("/v1/executor/", $method), post(handle));

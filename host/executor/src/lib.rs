@@ -1,4 +1,4 @@
-//! The seam between admission and whatever runs the work.
+//! The interface between admission and whatever runs the work.
 //!
 //! Implement [`Executor`], and then embed admission as a library or serve the trait over HTTP.
 //! [`suite::check`] tests these guarantees:
@@ -15,6 +15,9 @@
 //! No suite can test the rest: enforce every limit and deadline in [`Work`], check file bytes against
 //! their hashes, and keep the model permit out of the guest, the logs and the disk.
 
+#![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
+#![deny(missing_docs, clippy::missing_errors_doc)]
+
 #[cfg(feature = "example")]
 pub mod example;
 #[cfg(feature = "http")]
@@ -26,24 +29,46 @@ use anyhow::Result;
 
 pub use messages::*;
 
-/// An error means that the result is unknown. Admission never repeats [`Self::start`]; it may repeat
+/// A system that runs admitted work.
+///
+/// An error from any method means that the result is unknown. Admission never repeats [`Self::start`]. It may repeat
 /// any other call, and from several processes at once.
 pub trait Executor: Send + Sync + 'static {
+    /// Returns the executor's current owner and the brokers that it enforces.
+    ///
+    /// # Errors
+    /// The executor gave no answer.
     fn describe(&self) -> impl Future<Output = Result<Description>> + Send;
 
-    /// The exact text of the descriptor that has this `blake3:` hash.
+    /// Returns the exact text of the descriptor that has this `blake3:` hash, or `None` if there is none.
+    ///
+    /// # Errors
+    /// The executor gave no answer, so it is unknown whether the descriptor exists.
     fn closure(&self, hash: &str) -> impl Future<Output = Result<Option<String>>> + Send;
 
-    /// Returns without waiting for the work. None if it was taken.
+    /// Takes the work and returns `None`, or returns why it is declined. It does not wait for the work to end.
+    ///
+    /// # Errors
+    /// The executor gave no answer, so the work may or may not have been taken.
     fn start(&self, work: Work) -> impl Future<Output = Result<Option<Declined>>> + Send;
 
+    /// Returns an operation's state, and its outcome if it has one.
+    ///
+    /// # Errors
+    /// The executor gave no answer, so the state is unknown.
     fn report(&self, name: &Name) -> impl Future<Output = Result<Report>> + Send;
 
-    /// Begins teardown, and reports. It need not wait for it.
+    /// Begins an operation's teardown and returns its report. It need not wait for the teardown to end.
+    ///
+    /// # Errors
+    /// The executor gave no answer, so the teardown may or may not have begun.
     fn stop(&self, name: &Name) -> impl Future<Output = Result<Report>> + Send;
 }
 
-/// `sha256:` and 64 random hex digits: a new owner, or an operation ID for a test.
+/// Returns `sha256:` and 64 random hex digits, for use as a new owner or as an operation ID in a test.
+///
+/// # Errors
+/// The operating system gives no random bytes.
 pub fn random_id() -> Result<String> {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes).map_err(anyhow::Error::msg)?;

@@ -7,39 +7,42 @@ use tokio::time::{Instant, sleep};
 
 use crate::{Declined, Executor, Name, Report, State, Work, is_hash, random_id};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const REPORT_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Returns each guarantee, and whether it held. `sample` is work that succeeds on this executor as a
-/// one-shot, a parent and a turn. Only its name and deadlines are changed.
+/// Returns each guarantee, and whether it held. `sample` must be work that succeeds on this executor as a one-shot, a
+/// parent and a turn. The suite changes only its name and deadlines.
+///
+/// # Errors
+/// The executor does not describe itself. An error in any later call fails only the guarantee under test.
 pub async fn check(
     executor: &impl Executor,
     sample: &Work,
 ) -> Result<Vec<(&'static str, Result<()>)>> {
     let owner = executor.describe().await?.owner;
-    let trial = Trial { executor, sample, owner };
+    let suite = Suite { executor, sample, owner };
     Ok(vec![
         (
             "it describes itself, and knows no closure or work that it was not given",
-            trial.knows_nothing().await,
+            suite.knows_nothing().await,
         ),
-        ("an outcome never changes, and an ID runs at most once", trial.runs_once().await),
-        ("a stop that overtakes its hand-off bars it", trial.remembers_a_stop().await),
+        ("an outcome never changes, and an ID runs at most once", suite.runs_once().await),
+        ("a stop that overtakes its hand-off bars it", suite.remembers_a_stop().await),
         (
             "another owner's work is declined, and is not called gone without evidence",
-            trial.keeps_to_its_owner().await,
+            suite.keeps_to_its_owner().await,
         ),
-        ("a parent outlives its turns, and is never recreated", trial.keeps_a_parent().await),
-        ("a parent ends at its deadline", trial.ends_a_parent().await),
+        ("a parent outlives its turns, and is never recreated", suite.keeps_a_parent().await),
+        ("a parent ends at its deadline", suite.ends_a_parent().await),
     ])
 }
 
-struct Trial<'a, E> {
+struct Suite<'a, E> {
     executor: &'a E,
     sample: &'a Work,
     owner: String,
 }
 
-impl<E: Executor> Trial<'_, E> {
+impl<E: Executor> Suite<'_, E> {
     async fn knows_nothing(&self) -> Result<()> {
         ensure!(is_hash("sha256:", &self.owner), "its owner is not `sha256:` and 64 hex digits");
         ensure!(
@@ -161,7 +164,10 @@ impl<E: Executor> Trial<'_, E> {
             if holds(&report) {
                 return Ok(report);
             }
-            ensure!(start.elapsed() < PATIENCE, "it did not report within a minute that {what}");
+            ensure!(
+                start.elapsed() < REPORT_TIMEOUT,
+                "it did not report within a minute that {what}"
+            );
             sleep(Duration::from_millis(20)).await;
         }
     }

@@ -1,4 +1,4 @@
-//! Resolve and access.
+//! The resolver's two HTTP endpoints, resolve and access.
 
 use axum::http::StatusCode;
 use axum::response::Response;
@@ -8,7 +8,7 @@ use celln_authz::{
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::decisions::Stored;
+use crate::decisions::{DecisionRow, RunUid, TurnId};
 use crate::service::Resolver;
 use celln_authz_server::{Audit, ErrorReply, Exchange, ServiceExt, json_reply, now};
 
@@ -55,7 +55,8 @@ impl Resolver {
         self.sign(&stored.decision, &stored, &mut exchange.audit)
     }
 
-    /// It reads no object, so it outlives the policy, the Secret and the Namespace.
+    /// Signs a read or a cleanup. It reads no object, so it still works when the policy, the Secret and the Namespace
+    /// are gone.
     pub async fn access(&self, exchange: &mut Exchange) -> Result<Response, ErrorReply> {
         let body = Self::controllers_body(&self.token, &self.buffers, exchange).await?;
         let Access { run_uid, turn_id, operation } =
@@ -66,7 +67,9 @@ impl Resolver {
         let operation = operation.ok_or_else(|| {
             Self::malformed("the operation must be `execution.read` or `execution.cleanup`")
         })?;
-        let stored = self.find(&run_uid, turn_id.as_deref()).await?;
+        let run_uid = RunUid::new(run_uid);
+        let turn_id = turn_id.map(TurnId::new);
+        let stored = self.find(&run_uid, turn_id.as_ref()).await?;
         let stored = stored.ok_or_else(|| {
             ErrorReply::new(
                 StatusCode::NOT_FOUND,
@@ -76,10 +79,11 @@ impl Resolver {
         })?;
         let decision =
             self.component.access_decision(&stored.decision, operation, now()).map_err(corrupt)?;
-        let is_uncounted = stored.cleanup_at.is_none() || stored.cleanup_at != stored.retained_from;
+        let is_cleanup_unrecorded =
+            stored.cleanup_at.is_none() || stored.cleanup_at != stored.retained_from;
         if operation == Operation::Cleanup
             && turn_id.is_none()
-            && is_uncounted
+            && is_cleanup_unrecorded
             && !stored.is_erased()
         {
             // Cleanup must work on a full disk too. The retention then counts from the run's last deadline.
@@ -90,13 +94,15 @@ impl Resolver {
         self.sign(&decision, &stored, &mut exchange.audit)
     }
 
-    async fn decide(&self, mut request: Request) -> Result<Stored, ErrorReply> {
-        let run_uid = self.uid(Kind::AgentRun, &request.namespace, &request.run).await?;
+    async fn decide(&self, mut request: Request) -> Result<DecisionRow, ErrorReply> {
+        let run_uid =
+            RunUid::new(self.uid(Kind::AgentRun, &request.namespace, &request.run).await?);
         let mut known = self.find(&run_uid, None).await?;
         if let Some(turn) = &mut request.turn {
             turn.original = known.map(|start| start.saved()).transpose().map_err(corrupt)?;
-            let turn_uid = self.uid(Kind::AgentRunTurn, &request.namespace, &turn.name).await?;
-            known = self.find(&run_uid, Some(&turn_uid)).await?;
+            let turn_id =
+                TurnId::new(self.uid(Kind::AgentRunTurn, &request.namespace, &turn.name).await?);
+            known = self.find(&run_uid, Some(&turn_id)).await?;
         }
         if let Some(stored) = known {
             return self.revalidate(stored, request).await;
@@ -112,8 +118,12 @@ impl Resolver {
         }
     }
 
-    /// A stored decision is given again only while the live objects would give the same one.
-    async fn revalidate(&self, stored: Stored, request: Request) -> Result<Stored, ErrorReply> {
+    /// Returns the stored decision, but only while the live objects would still give the same one.
+    async fn revalidate(
+        &self,
+        stored: DecisionRow,
+        request: Request,
+    ) -> Result<DecisionRow, ErrorReply> {
         let Decision { operation, windows, .. } =
             self.component.check_decision(&stored.decision).map_err(corrupt)?;
         self.component
@@ -139,17 +149,23 @@ impl Resolver {
 
     async fn find(
         &self,
-        run_uid: &str,
-        turn_id: Option<&str>,
-    ) -> Result<Option<Stored>, ErrorReply> {
+        run_uid: &RunUid,
+        turn_id: Option<&TurnId>,
+    ) -> Result<Option<DecisionRow>, ErrorReply> {
         match self.decisions.find(run_uid, turn_id).await {
             Err(celln_authz_store::Error::Unstorable) => Ok(None),
             found => found.map_err(no_store),
         }
     }
 
-    fn sign(&self, text: &str, stored: &Stored, audit: &mut Audit) -> Result<Response, ErrorReply> {
-        let (decision, now) = (self.component.check_decision(text).map_err(corrupt)?, now());
+    fn sign(
+        &self,
+        text: &str,
+        stored: &DecisionRow,
+        audit: &mut Audit,
+    ) -> Result<Response, ErrorReply> {
+        let decision = self.component.check_decision(text).map_err(corrupt)?;
+        let now = now();
         audit.verified(&decision);
         let calls_model =
             matches!(decision.operation, Operation::Start | Operation::Turn) && decision.has_model;

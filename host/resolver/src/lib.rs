@@ -1,5 +1,8 @@
 //! The resolver. It turns live objects into one stored decision for each start and turn, and signs it.
 
+#![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
+#![deny(missing_docs, clippy::missing_errors_doc)]
+
 mod decisions;
 mod endpoints;
 mod pin;

@@ -12,14 +12,14 @@ use celln_authz_server::{OutgoingToken, Peer, Watcher, is_certificate_error};
 
 use crate::Settings;
 
-const PATIENCE: Duration = Duration::from_secs(8);
+const GATEWAY_TIMEOUT: Duration = Duration::from_secs(8);
 
 pub struct Pinner {
     gateway: Peer,
     token: OutgoingToken,
 }
 
-/// Why the gateway gave no answer. Its text is fit for the caller, and says which setting to look at.
+/// Why the gateway gave no answer. The message is safe to show to the caller, and says which setting to check.
 #[derive(Debug, thiserror::Error)]
 pub enum PinError {
     #[error("the gateway cannot be reached at `gatewayUrl`")]
@@ -57,7 +57,7 @@ impl Pinner {
         }
     }
 
-    /// None if the gateway would not use this Secret for this connection.
+    /// Returns the Secret's UID, or `None` if the gateway would not use this Secret for this connection.
     pub async fn secret_uid(&self, secret: &ObjectKey, pin: &SecretPin) -> Result<Option<String>> {
         let body = json!({
             "namespace": secret.namespace,
@@ -71,7 +71,7 @@ impl Pinner {
             .client
             .post(format!("{}/internal/pin", self.gateway.url))
             .bearer_auth(self.token.current())
-            .timeout(PATIENCE);
+            .timeout(GATEWAY_TIMEOUT);
         let response = request
             .header(header::CONTENT_TYPE, "application/json")
             .body(body.to_string())

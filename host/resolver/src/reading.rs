@@ -21,18 +21,19 @@ const MAX_EVALUATIONS: usize = 4;
 const POLICIES: Lookup = Lookup::All(Kind::CellnExecutionPolicy);
 
 impl Resolver {
-    /// Listing the policies is most of the cost, so the first of the two reads takes them from memory.
-    /// Every verdict still rests on a list that was read after this call began.
+    /// Resolves a run from two reads of the cluster. Listing the policies is most of the cost, so the first read
+    /// takes them from memory. Every verdict still rests on a list that was read after this call began.
     pub async fn resolve_confirmed(&self, request: &Request) -> Result<Resolution, ErrorReply> {
-        let (mut from_memory, mut evaluations) = (true, 0);
+        let mut from_memory = true;
+        let mut evaluations = 0;
         loop {
             let remembered = if from_memory { self.policies.remembered().await } else { None };
-            let reading = Reading::new(self, remembered);
-            let result = self.component.resolve_live(&reading, request).await;
+            let reader = EvaluationReader::new(self, remembered);
+            let result = self.component.resolve_live(&reader, request).await;
             evaluations += 1;
             match result {
                 Err(LiveError::Refused(_) | LiveError::Mistake { .. })
-                    if reading.is_stale.load(Ordering::Relaxed) =>
+                    if reader.is_stale.load(Ordering::Relaxed) =>
                 {
                     from_memory = false;
                 }
@@ -47,12 +48,15 @@ impl Resolver {
         }
     }
 
-    /// One live read of everything.
+    /// Resolves a run from a single live read of each object.
     pub async fn resolve_once(&self, request: &Request) -> Result<Resolution, ErrorReply> {
-        self.component.resolve_live_once(&Reading::new(self, None), request).await.map_err(reply)
+        self.component
+            .resolve_live_once(&EvaluationReader::new(self, None), request)
+            .await
+            .map_err(reply)
     }
 
-    /// Empty if there is no such object.
+    /// Returns an object's UID, or the empty string if there is no such object.
     pub async fn uid(&self, kind: Kind, namespace: &str, name: &str) -> Result<String, ErrorReply> {
         let found = async { self.objects.reader().await?.get(kind, namespace, name).await };
         let found = found.await.map_err(LiveError::Unreadable).map_err(reply)?;
@@ -60,18 +64,18 @@ impl Resolver {
     }
 }
 
-/// The reads of one evaluation.
-struct Reading<'a> {
+/// The source of objects for one evaluation.
+struct EvaluationReader<'a> {
     resolver: &'a Resolver,
-    /// If there is one, it stands in for the first list of policies.
+    /// The policies from memory, if any, which take the place of the first list.
     remembered: Mutex<Option<Arc<Outlined>>>,
-    /// The policies that were last handed out came from memory.
+    /// Whether the policies that were last given to the component came from memory.
     is_stale: AtomicBool,
-    /// The run's Namespace as it was last handed out, which chooses the policies that go with it.
+    /// The run's Namespace as it was last given to the component. It decides which policies are given with it.
     namespace: Mutex<Vec<u8>>,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> EvaluationReader<'a> {
     fn new(resolver: &'a Resolver, remembered: Option<Arc<Outlined>>) -> Self {
         Self {
             resolver,
@@ -91,7 +95,7 @@ impl<'a> Reading<'a> {
     }
 }
 
-impl ClusterReader for Reading<'_> {
+impl ClusterReader for EvaluationReader<'_> {
     type Error = anyhow::Error;
 
     async fn read(&self, lookups: &[Lookup]) -> anyhow::Result<Vec<Vec<u8>>> {
@@ -144,7 +148,7 @@ impl ClusterReader for Reading<'_> {
             return call();
         }
         block_in_place(|| {
-            // More at once than there are processors would only need more instances and more memory.
+            // Running more calls at once than there are processors would only need more instances and more memory.
             let _processor = Handle::current().block_on(self.resolver.processors.acquire());
             call()
         })

@@ -13,7 +13,7 @@ use futures_util::future::join_all;
 use serde_json::Value;
 
 use crate::Settings;
-use crate::decisions::{Decisions, Rows, Stored};
+use crate::decisions::{DecisionRow, Decisions, Rows, RunUid, TurnId};
 use crate::service::Resolver;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
@@ -22,8 +22,8 @@ const PAGE: usize = 256;
 celln_authz_store::columns! {
     struct RowId {
         cluster_id: String,
-        run_uid: String,
-        turn_id: String,
+        run_uid: RunUid,
+        turn_id: TurnId,
     }
 }
 
@@ -36,7 +36,8 @@ pub async fn erase_run(config: &Path, run_uid: &str) -> Result<usize> {
     let settings: Settings = settings::read(config)?;
     let store = Store::open_existing(settings.store.location()?)?;
     let decisions = Decisions { store, cluster_id: settings.cluster_id.0 };
-    let of_run = "SELECT cluster_id, run_uid, turn_id FROM celln_authz_decisions WHERE cluster_id = $1 AND run_uid = $2";
+    let of_run = "SELECT cluster_id, run_uid, turn_id FROM celln_authz_decisions \
+                  WHERE cluster_id = $1 AND run_uid = $2";
     let rows: Vec<RowId> = decisions
         .store
         .query(of_run.into(), vec![decisions.cluster_id.as_str().into(), run_uid.into()])
@@ -67,20 +68,21 @@ pub async fn erase_when_due(resolver: Arc<Resolver>) {
     }
 }
 
-/// After this time nothing of the run can start or go on. A turn's decision has its parent's deadline too.
+/// Returns the time after which nothing of the run can start or go on. A turn's decision holds its parent's deadline
+/// too.
 pub fn last_deadline(Decision { budget, windows, .. }: &Decision) -> i64 {
     budget.parent_deadline.max(budget.turn_deadline).max(windows.admission_deadline)
 }
 
 impl Decisions {
     /// Starts the retention of a run and all its turns, unless an earlier cleanup has done so.
-    pub async fn note_cleanup(&self, run_uid: &str, now: i64) -> Result<()> {
+    pub async fn note_cleanup(&self, run_uid: &RunUid, now: i64) -> Result<()> {
         let start = RowId {
             cluster_id: self.cluster_id.clone(),
-            run_uid: run_uid.into(),
-            turn_id: String::new(),
+            run_uid: run_uid.clone(),
+            turn_id: TurnId::new(""),
         };
-        let note = move |row: &mut Stored| Ok(*row.cleanup_at.get_or_insert(now));
+        let note = move |row: &mut DecisionRow| Ok(*row.cleanup_at.get_or_insert(now));
         let first = self.change(&start, note).await?;
         // A turn that is stored from now on takes the time from the start's row.
         let all = "UPDATE celln_authz_decisions SET cleanup_at = $1, retained_from = $1 \
@@ -88,66 +90,69 @@ impl Decisions {
         self.store
             .execute(
                 all.into(),
-                vec![first.into(), self.cluster_id.as_str().into(), run_uid.into()],
+                vec![first.into(), self.cluster_id.as_str().into(), run_uid.as_str().into()],
             )
             .await?;
         Ok(())
     }
 
-    /// Erases the rows whose retention began before this time. One that cannot be read holds up no other.
+    /// Erases the rows whose retention began before this time. A row that cannot be read does not hold up the others.
     async fn sweep(&self, before: i64, component: &Component, has_erased: &mut bool) -> Result<()> {
         let due = format!(
-            "SELECT cluster_id, run_uid, turn_id FROM celln_authz_decisions WHERE retained_from < $1 AND cluster_id = $2 \
-             ORDER BY retained_from LIMIT {PAGE} OFFSET $3"
+            "SELECT cluster_id, run_uid, turn_id FROM celln_authz_decisions \
+             WHERE retained_from < $1 AND cluster_id = $2 ORDER BY retained_from LIMIT {PAGE} OFFSET $3"
         );
-        let mut failures = Vec::new();
+        let mut errors = Vec::new();
         loop {
-            // Rows of format version 1 have the time 0, and must be dated even if the retention reaches back further.
+            // A row from format version 1 has the time 0. It must be selected and given its real time even if
+            // `before` is not positive.
             let parameters = vec![
                 before.max(1).into(),
                 self.cluster_id.as_str().into(),
-                i64::try_from(failures.len())?.into(),
+                i64::try_from(errors.len())?.into(),
             ];
             let rows: Vec<RowId> = self.store.query(due.clone(), parameters).await?;
             if rows.is_empty() {
-                return failures.pop().map_or(Ok(()), Err);
+                return errors.pop().map_or(Ok(()), Err);
             }
             *has_erased = true;
             let changes = rows.iter().map(|row| {
                 let component = component.clone();
                 self.change(row, move |row| erase_if_due(row, before, &component))
             });
-            failures.extend(join_all(changes).await.into_iter().filter_map(Result::err));
+            errors.extend(join_all(changes).await.into_iter().filter_map(Result::err));
         }
     }
 
     async fn change<T: Send + 'static>(
         &self,
         RowId { run_uid, turn_id, .. }: &RowId,
-        change: impl FnOnce(&mut Stored) -> Result<T> + Send + 'static,
+        change: impl FnOnce(&mut DecisionRow) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let key: Key = self.key(run_uid, Some(turn_id));
-        let wanted = RowRequest::default().row::<Stored>(key.clone()).lock(self.key(run_uid, None));
+        let request =
+            RowRequest::default().row::<DecisionRow>(key.clone()).lock(self.key(run_uid, None));
         let apply = move |rows: &mut Rows| {
             let mut row = rows.decisions.get(&key).cloned().context("the decision has vanished")?;
             let result = change(&mut row)?;
             rows.decisions.put(row);
             anyhow::Ok(result)
         };
-        let result = self.store.transact(wanted, move |rows| Ok::<_, Error>(apply(rows))).await?;
+        let result = self.store.transact(request, move |rows| Ok::<_, Error>(apply(rows))).await?;
         result.with_context(|| format!("run {run_uid}"))
     }
 }
 
-fn erase_if_due(row: &mut Stored, before: i64, component: &Component) -> Result<()> {
+fn erase_if_due(row: &mut DecisionRow, before: i64, component: &Component) -> Result<()> {
     if row.retained_from == Some(0) {
         row.retained_from = Some(last_deadline(&component.check_decision(&row.decision)?));
     }
     if row.retained_from.is_some_and(|since| since < before) { erase(row) } else { Ok(()) }
 }
 
-/// Admission prepares an operation that is marked as erased, so that it can be cleaned up, but never starts one.
-fn erase(row: &mut Stored) -> Result<()> {
+/// Removes a row's task and persona, and marks its operation as erased. Admission prepares such an operation, so that
+/// it can be cleaned up, but never starts it.
+fn erase(row: &mut DecisionRow) -> Result<()> {
     // The parser's message could quote the task.
     let mut operation: Value =
         row.operation.parse().ok().context("its stored operation is corrupt")?;

@@ -43,7 +43,8 @@ pub struct Resolver {
     pub signer: Signer,
     pub component: Component,
     pub objects: Source,
-    /// It is None only with a folder, whose Secrets are then read from it.
+    /// The client that asks the gateway for a Secret's UID. Only a resolver that reads a folder may have none, and it
+    /// then reads Secrets from that folder.
     pub pinner: Option<Pinner>,
     pub policies: Policies,
     pub processors: Semaphore,
@@ -106,7 +107,7 @@ impl Service for Resolver {
         self.policies.measure(&policies, &self.component)
     }
 
-    /// The signing key and its ID are in two files, so only a signal says that both are ready.
+    /// Reloads the signing key. The key and its ID are in two files, so only a signal can say that both are ready.
     fn reload(&self, _: bool) -> Result<()> {
         self.signer.reload()
     }

@@ -18,7 +18,7 @@ use crate::settings::SigningSettings;
 pub struct Signer {
     config: PathBuf,
     component: Component,
-    /// With its ID.
+    /// The key's ID and the key.
     key: RwLock<(String, SigningKey)>,
 }
 
@@ -51,9 +51,13 @@ impl Signer {
 
 fn read(settings: &SigningSettings, component: &Component) -> Result<(String, SigningKey)> {
     let kid = settings.kid.clone();
-    let key = SigningKey::from_pkcs8_pem(&read_secret("signingKeyFile", &settings.signing_key_file)?)
-        .map_err(|_| anyhow!("`signingKeyFile` is not an unencrypted Ed25519 private key in PKCS#8 PEM; `keygen` makes one"))?;
-    let public = json!({"kty": "OKP", "crv": "Ed25519", "alg": "EdDSA", "use": "sig", "kid": kid, "x": URL_SAFE_NO_PAD.encode(key.verifying_key())});
+    let pem = read_secret("signingKeyFile", &settings.signing_key_file)?;
+    let key = SigningKey::from_pkcs8_pem(&pem).map_err(|_| {
+        anyhow!("`signingKeyFile` is not an unencrypted Ed25519 private key in PKCS#8 PEM; `keygen` makes one")
+    })?;
+    let x = URL_SAFE_NO_PAD.encode(key.verifying_key());
+    let public =
+        json!({"kty": "OKP", "crv": "Ed25519", "alg": "EdDSA", "use": "sig", "kid": kid, "x": x});
     refuse_published(json!({"keys": [public]}).to_string().as_bytes(), component)
         .context("no verifier may trust this `kid` and `signingKeyFile`")?;
     Ok((kid, key))

@@ -1,4 +1,4 @@
-//! Celln's scoped API, as a client. Each call is sent once.
+//! A client for Celln's scoped API. It sends each call once.
 
 use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
@@ -16,20 +16,21 @@ const MAX_ANSWER_BYTES: usize = 2 << 20;
 const MAX_MESSAGE_BYTES: usize = 512;
 const MAX_DISTINCT_REASONS: usize = 256;
 
-/// An unmodified Celln, at its scoped receiver.
+/// The connection to an unmodified Celln's scoped receiver.
 pub struct Celln {
-    /// It must not retry or follow redirects.
+    /// The HTTP client, which must not retry or follow redirects.
     pub client: reqwest::Client,
-    /// With no slash at its end.
+    /// Celln's URL, with no slash at its end.
     pub url: String,
-    /// Gives the bearer token. It is asked for each call, so that a new token counts at once.
+    /// A function that returns the bearer token. It is called for each request, so a new token takes effect at once.
     pub token: Box<dyn Fn() -> Result<String> + Send + Sync>,
 }
 
 /// Why a call has no answer.
 pub enum NoAnswer {
-    /// Celln certainly did not get it.
+    /// Celln certainly did not receive the call.
     Unsent(anyhow::Error),
+    /// Celln may have received the call.
     Unknown(anyhow::Error),
 }
 
@@ -40,37 +41,37 @@ pub struct Answer {
 }
 
 impl Celln {
-    /// `call` is the last part of the path, and each permit has the middle of its header's name.
+    /// Posts to `/v1/scoped/{call}`. Each `(kind, permit)` is sent as the header `x-celln-{kind}-permit`.
     pub(crate) async fn post(
         &self,
         call: &str,
         body: Vec<u8>,
         permits: &[(&str, &str)],
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Answer, NoAnswer> {
-        let request = self.request(Method::POST, &format!("scoped/{call}"), patience)?;
+        let request = self.request(Method::POST, &format!("scoped/{call}"), timeout)?;
         let request = permits.iter().fold(request, |request, (kind, permit)| {
             request.header(format!("x-celln-{kind}-permit"), *permit)
         });
         send(request.header(CONTENT_TYPE, "application/json").body(body)).await
     }
 
-    pub(crate) async fn capabilities(&self, patience: Duration) -> Result<Answer, NoAnswer> {
-        send(self.request(Method::GET, "capabilities", patience)?).await
+    pub(crate) async fn capabilities(&self, timeout: Duration) -> Result<Answer, NoAnswer> {
+        send(self.request(Method::GET, "capabilities", timeout)?).await
     }
 
     fn request(
         &self,
         method: Method,
         path: &str,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<reqwest::RequestBuilder, NoAnswer> {
         let token = (self.token)().map_err(NoAnswer::Unsent)?;
         Ok(self
             .client
             .request(method, format!("{}/v1/{path}", self.url))
             .bearer_auth(token)
-            .timeout(patience))
+            .timeout(timeout))
     }
 }
 
@@ -80,7 +81,8 @@ async fn send(request: reqwest::RequestBuilder) -> Result<Answer, NoAnswer> {
             true => NoAnswer::Unsent(error.into()),
             false => NoAnswer::Unknown(error.into()),
         })?;
-    let (code, mut body) = (response.status(), Vec::new());
+    let code = response.status();
+    let mut body = Vec::new();
     let read = async {
         while let Some(chunk) = response.chunk().await? {
             ensure!(body.len() + chunk.len() <= MAX_ANSWER_BYTES, "its answer is over 2 MiB");
@@ -97,25 +99,29 @@ impl Answer {
         &self.json
     }
 
-    /// None unless it is a status of this very operation. A refusal may be one too.
+    /// Returns the status in the answer, if it is a status of exactly this operation. A refusal may hold one too.
     pub fn status_of(&self, operation: &OperationRow) -> Option<Status> {
         let status: Status = serde::Deserialize::deserialize(&self.json).ok()?;
-        let agrees = |told: &Option<String>, known: Option<&String>| {
-            told.as_ref().is_none_or(|told| told.is_empty() || Some(told) == known)
+        let agrees = |reported: &Option<String>, known: Option<&str>| {
+            reported
+                .as_ref()
+                .is_none_or(|reported| reported.is_empty() || Some(reported.as_str()) == known)
         };
-        let is_own = (&status.id, &status.owner) == (&operation.id, &operation.owner)
-            && agrees(&status.parent_incarnation, operation.incarnation.as_ref())
-            && agrees(&status.turn_id, Some(&operation.identity.turn_id));
+        let is_own = status.id == operation.id.as_str()
+            && status.owner == operation.owner
+            && agrees(&status.parent_incarnation, operation.incarnation.as_deref())
+            && agrees(&status.turn_id, Some(operation.identity.turn_id.as_str()));
         (is_own && self.code != StatusCode::BAD_GATEWAY).then_some(status)
     }
 
-    /// Celln's own refusal, or else an outage. Celln sends `{error, reason}`, a status or plain text.
+    /// Returns Celln's refusal, or an outage if the answer is no verdict. Celln sends `{error, reason}`, a status or
+    /// plain text.
     pub fn refusal(&self) -> Error {
-        let texts = ["reason", "error"].map(|name| self.json[name].as_str());
+        let texts = ["reason", "error"].map(|name| self.json.get(name).and_then(Value::as_str));
         let plain = str::from_utf8(&self.body).ok().filter(|_| self.json.is_null()).map(str::trim);
         let reason = texts.into_iter().chain([plain]).flatten().find_map(as_reason);
         let is_verdict = match self.code.as_u16() {
-            // With no reason it is about our own token, which is no fault of the caller's.
+            // A 401 with no reason is about admission's own token, for which the caller is not to blame.
             401 => reason.is_some(),
             400..500 => true,
             // The router sends this when it cannot tell what the node did.
@@ -146,8 +152,8 @@ impl From<NoAnswer> for Error {
     }
 }
 
-/// The text, if it is a code such as `AUTH_BUSY` and not a sentence. A reason is also a metric's
-/// label, so each is kept once and their number is limited.
+/// Returns the text if it is a code such as `AUTH_BUSY`, and not a sentence. A reason is also a metric's label, so
+/// each is kept once and their number is limited.
 fn as_reason(text: &str) -> Option<&'static str> {
     static KNOWN: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
     let is_code = text.len() <= 64

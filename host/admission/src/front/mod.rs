@@ -13,24 +13,25 @@ use std::time::Duration;
 use anyhow::anyhow;
 use serde_json::{Value, json};
 
-use crate::rows::{Entry, OperationRow, ResultRow, Rows};
+use crate::rows::{JournalEntry, OperationRow, ResultRow, Rows};
 use crate::{Enrolled, Error, MAX_ID_BYTES, Phase, Status};
 pub use celln::Celln;
 
-/// The controller waits 15 seconds for an answer.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a call to Celln may take. The controller waits only 15 seconds for admission's answer.
+const CELLN_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// What Celln made of a prepare call.
+/// Celln's answer to a prepare call.
 pub enum Placement {
+    /// Celln has bound the operation to a node.
     Bound(Enrolled),
-    /// It does not support the work. The run must be prepared all the same, or it could not be deleted.
+    /// Celln does not support the work, for this reason. The run must still be prepared, or it could not be deleted.
     Unsupported(Option<&'static str>),
 }
 
 impl Celln {
-    /// The router binds the ID to this very body, so it is sent unchanged.
+    /// Forwards a prepare call. Celln's router binds the ID to the exact body, so the body is sent unchanged.
     pub(crate) async fn prepare(&self, body: &[u8]) -> Result<Placement, Error> {
-        let answer = self.post("prepare", body.into(), &[], PATIENCE).await?;
+        let answer = self.post("prepare", body.into(), &[], CELLN_TIMEOUT).await?;
         if !answer.code.is_success() {
             let refusal = answer.refusal();
             return if refusal.kind.status() == 422 {
@@ -53,20 +54,20 @@ impl Celln {
     }
 
     pub(crate) async fn relay_capabilities(&self) -> Result<Value, Error> {
-        let answer = self.capabilities(PATIENCE).await?;
-        let is_whole = answer.code.is_success() && answer.json().is_object();
-        if is_whole { Ok(answer.json().clone()) } else { Err(answer.refusal()) }
+        let answer = self.capabilities(CELLN_TIMEOUT).await?;
+        let is_usable = answer.code.is_success() && answer.json().is_object();
+        if is_usable { Ok(answer.json().clone()) } else { Err(answer.refusal()) }
     }
 }
 
-/// Notes that Celln has the operation. A final status is kept whole, since the router may forget it.
+/// Records that Celln has the operation. A final status is stored in full, because Celln's router may forget it.
 fn acknowledged(
-    mut entry: Entry,
+    mut entry: JournalEntry,
     status: &Status,
     operation: &OperationRow,
     rows: &mut Rows,
     now: i64,
-) -> Entry {
+) -> JournalEntry {
     if !status.cleanup_confirmed {
         entry.progress =
             if status.phase == Phase::Running { Phase::Running } else { Phase::Admitted };
@@ -78,5 +79,10 @@ fn acknowledged(
         output: status.output.as_ref().map(|text| json!(text).to_string()),
     };
     rows.results.put(result);
-    Entry { progress: status.phase, outcome: Some(status.phase), confirmed_at: Some(now), ..entry }
+    JournalEntry {
+        progress: status.phase,
+        outcome: Some(status.phase),
+        confirmed_at: Some(now),
+        ..entry
+    }
 }

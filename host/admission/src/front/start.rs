@@ -1,4 +1,4 @@
-//! Forwarding a start, once.
+//! Forwards a start to Celln, so that Celln takes it at most once.
 
 use std::time::Duration;
 
@@ -8,12 +8,13 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::celln::{Answer, NoAnswer};
-use super::{Celln, PATIENCE, acknowledged};
+use super::{CELLN_TIMEOUT, Celln, acknowledged};
 use crate::ErrorKind;
-use crate::rows::{Entry, OperationRow, Rows};
+use crate::rows::{JournalEntry, OperationRow, Rows};
 use crate::{Admission, Error, Phase, Start, Status};
 
-/// Before each further try of a start that Celln did not take. The controller sends a start once.
+/// The pause before each retry of a start that Celln did not take. Admission retries because the controller sends a
+/// start only once.
 const PAUSES: [Duration; 4] = [
     Duration::from_millis(50),
     Duration::from_millis(200),
@@ -23,13 +24,15 @@ const PAUSES: [Duration; 4] = [
 
 enum Forwarded {
     Answered(Answer),
-    /// Celln certainly did not take it, so it may be sent again.
+    /// Celln certainly did not take the start, so it may be sent again.
     NotTaken(Error),
+    /// Celln may have taken the start, so it must not be sent again.
     Unknown(Error),
 }
 
 impl<E: Executor> Admission<E> {
-    /// For a start whose claim has been committed. `recorded` is its status then, `Uncertain`.
+    /// Forwards a start whose claim has been committed. `recorded` is its status after the claim, which is
+    /// `Uncertain`.
     pub(crate) async fn forward_start(
         &self,
         celln: &Celln,
@@ -53,12 +56,13 @@ impl<E: Executor> Admission<E> {
         let refusal = answer.refusal();
         match answer.status_of(&operation) {
             Some(status) => {
-                let (own, told) = (operation.clone(), status.clone());
+                let own = operation.clone();
+                let reported = status.clone();
                 self.change(operation, move |entry, rows| {
-                    if told.phase == Phase::Refused && told.cleanup_confirmed {
+                    if reported.phase == Phase::Refused && reported.cleanup_confirmed {
                         give_turn_back(&entry, rows);
                     }
-                    acknowledged(entry, &told, &own, rows, now)
+                    acknowledged(entry, &reported, &own, rows, now)
                 })
                 .await?;
                 if answer.code.is_success() || refusal.cause.is_some() {
@@ -68,7 +72,7 @@ impl<E: Executor> Admission<E> {
                 }
             }
             None if refusal.cause.is_none() || answer.code.is_client_error() => {
-                // Celln would answer a read of it with AUTH_CONTEXT_LOST, so the refusal is kept here.
+                // Celln would answer a later read with AUTH_CONTEXT_LOST, so the refusal is recorded here.
                 let reason = refusal.kind.reason();
                 self.change(operation, move |entry, rows| {
                     give_turn_back(&entry, rows);
@@ -88,7 +92,8 @@ impl Celln {
         let model = start.model_permit.map(|permit| ("model", permit));
         let permits =
             Vec::from_iter([("execution", start.execution_permit)].into_iter().chain(model));
-        let (deadline, mut pauses) = (Instant::now() + PATIENCE, PAUSES.into_iter());
+        let deadline = Instant::now() + CELLN_TIMEOUT;
+        let mut pauses = PAUSES.into_iter();
         loop {
             let error = match self
                 .post("start", body.clone().into(), &permits, deadline - Instant::now())
@@ -106,7 +111,10 @@ impl Celln {
                 Err(unknown) => return Forwarded::Unknown(unknown.into()),
             };
             // A try with little time left would only end as unknown.
-            match pauses.next().filter(|pause| Instant::now() + *pause + PATIENCE / 2 < deadline) {
+            match pauses
+                .next()
+                .filter(|pause| Instant::now() + *pause + CELLN_TIMEOUT / 2 < deadline)
+            {
                 Some(pause) => sleep(pause).await,
                 None => return Forwarded::NotTaken(error),
             }
@@ -115,15 +123,15 @@ impl Celln {
 }
 
 /// Gives up the claim, so that the same start may be sent again unless it was cleaned up meanwhile.
-fn released(entry: Entry, rows: &mut Rows, now: i64) -> Entry {
+fn released(entry: JournalEntry, rows: &mut Rows, now: i64) -> JournalEntry {
     give_turn_back(&entry, rows);
     match entry.fenced_at {
         Some(_) => entry.never_run(Phase::Cancelled, None, now),
-        None => Entry { progress: Phase::Prepared, ..entry },
+        None => JournalEntry { progress: Phase::Prepared, ..entry },
     }
 }
 
-fn give_turn_back(turn: &Entry, rows: &mut Rows) {
+fn give_turn_back(turn: &JournalEntry, rows: &mut Rows) {
     if turn.identity.is_turn() {
         rows.journal.change(&turn.identity.start_key(), |parent| parent.turns -= 1);
     }

@@ -3,39 +3,46 @@
 use ed25519_dalek::{Signer, SigningKey};
 use serde_json::{Value, json};
 
+use super::at;
+
+/// A key that signs closure descriptors.
 pub struct Publisher {
     key: SigningKey,
 }
 
 impl Publisher {
+    /// Returns a publisher that signs with this key.
     pub fn new(key: SigningKey) -> Self {
         Self { key }
     }
 
-    /// A closure policy that allows this publisher alone.
+    /// Returns a closure policy that allows only this publisher.
     pub fn policy(&self) -> Value {
         json!({"apiVersion": "celln.dev/closure-policy-v1", "publishers": [self.public_key()], "revoked": []})
     }
 
-    /// The descriptor of a profile with these tools in this order. Each is a `spec`, whose
-    /// `publisherKey` and `closure` are set to match.
+    /// Returns the descriptor of a profile with these tools in this order. The profile and each tool are given as a
+    /// `spec`, whose `publisherKey` and `closure` are set to match.
     pub fn compose(&self, profile: &mut Value, tools: &mut [Value]) -> String {
         let texts: Vec<_> =
             [&*profile].into_iter().chain(&*tools).map(|spec| self.descriptor(spec, &[])).collect();
         let whole = self.descriptor(profile, &texts);
         let specs = [profile].into_iter().chain(tools);
-        for (spec, text) in specs.zip([&whole].into_iter().chain(&texts[1..])) {
-            (spec["publisherKey"], spec["closure"]) =
-                (self.public_key().into(), json!({"hash": blake3(text)}));
+        for (spec, text) in specs.zip([&whole].into_iter().chain(texts.iter().skip(1))) {
+            if let Some(fields) = spec.as_object_mut() {
+                fields.insert("publisherKey".into(), self.public_key().into());
+                fields.insert("closure".into(), json!({"hash": blake3(text)}));
+            }
         }
         whole
     }
 
-    /// The descriptor of a spec's executable: composed of `sources`, if there are any.
+    /// Returns the descriptor of a spec's executable, which is composed of `sources` if there are any.
     pub fn descriptor(&self, spec: &Value, sources: &[String]) -> String {
         let version =
             if sources.is_empty() { "celln.dev/closure-v1" } else { "celln.dev/closure-v2" };
-        let (path, hash) = (&spec["entryPoint"], &spec["executable"]["hash"]);
+        let path = at(spec, "/entryPoint");
+        let hash = at(spec, "/executable/hash");
         let sources: Vec<_> = sources
             .iter()
             .map(|text| format!(r#"{{"hash":"{}","descriptor":{}}}"#, blake3(text), json!(text)))
@@ -63,11 +70,12 @@ impl Publisher {
     }
 }
 
+/// Returns `blake3:` and the hex digest of the text.
 pub fn blake3(text: &str) -> String {
     format!("blake3:{}", blake3::hash(text.as_bytes()))
 }
 
-/// Where in its folder the example executor looks for a descriptor.
+/// Returns the name of the file in which the example executor looks for the descriptor with this hash.
 pub fn file_name(hash: &str) -> String {
     format!("{}.json", hash.trim_start_matches("blake3:"))
 }

@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
+use serde_json::Value;
 use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 
@@ -21,14 +22,15 @@ use crate::{
 pub use closures::{Publisher, blake3, file_name};
 pub use relay::Relay;
 
-/// It forgets nothing until it is restarted.
+/// The most operations that the executor takes. It needs a limit because it forgets none until it is restarted.
 const MAX_OPERATIONS: usize = 100_000;
 
+/// An executor that answers each task with one call to the model gateway.
 pub struct ExampleExecutor {
     owner: String,
-    /// Holds each descriptor as the hex of its hash and `.json`.
+    /// The folder of descriptors. Each is named by the hex digits of its hash and `.json`.
     closures: PathBuf,
-    /// Holds a file for each owner that has run here, which is locked while its process lives.
+    /// The folder that has a file for each owner that has run here. A file is locked while its owner's process lives.
     owners: PathBuf,
     _lock: File,
     relay: Relay,
@@ -40,7 +42,7 @@ struct Operations(Arc<Mutex<HashMap<String, Operation>>>);
 
 #[derive(Default)]
 struct Operation {
-    /// None if it was stopped before it came.
+    /// The task that runs the work. There is none if the operation was stopped before its hand-off arrived.
     task: Option<AbortHandle>,
     is_stopped: bool,
     outcome: Option<Outcome>,
@@ -48,6 +50,11 @@ struct Operation {
 }
 
 impl ExampleExecutor {
+    /// Returns an executor with a new owner. It reads descriptors from the folder `closures`, and records its owner
+    /// in the folder `owners`.
+    ///
+    /// # Errors
+    /// The owner's file cannot be created or locked, or the operating system gives no random bytes.
     pub fn new(closures: PathBuf, owners: PathBuf, relay: Relay) -> Result<Self> {
         let owner = random_id()?;
         std::fs::create_dir_all(&owners)?;
@@ -56,7 +63,8 @@ impl ExampleExecutor {
         Ok(Self { owner, closures, owners, _lock: lock, relay, operations: Operations::default() })
     }
 
-    /// An owner's work is tasks of its process, so a free lock shows that all of it is gone.
+    /// Returns whether an earlier owner's process has ended. All of an owner's work runs in its process, so a free
+    /// lock shows that the work is gone.
     fn has_ended(&self, owner: &str) -> bool {
         is_hash("sha256:", owner)
             && File::open(self.owners.join(owner.replace(':', "-")))
@@ -65,7 +73,7 @@ impl ExampleExecutor {
 }
 
 impl Executor for ExampleExecutor {
-    /// It has no brokers, so it lists none.
+    /// Lists no contracts, because this executor has no brokers.
     async fn describe(&self) -> Result<Description> {
         Ok(Description { owner: self.owner.clone(), contracts: Vec::new() })
     }
@@ -81,7 +89,8 @@ impl Executor for ExampleExecutor {
     }
 
     async fn start(&self, work: Work) -> Result<Option<Declined>> {
-        let (name, mut operations) = (work.name.clone(), self.operations.lock());
+        let name = work.name.clone();
+        let mut operations = self.operations.lock();
         let parent = name.parent.as_ref().map(|id| operations.get(id));
         let declined = match (operations.get(&name.id), parent) {
             _ if name.owner != self.owner => Declined::ContextLost,
@@ -155,11 +164,17 @@ async fn run(work: Work, relay: Relay, operations: Operations) {
     let answer = timeout(until(work.deadline), relay.answer(&work))
         .await
         .unwrap_or_else(|_| Err("AUTH_WORK_DEADLINE_EXPIRED".into()));
-    let (stays, outcome) = (answer.is_ok() && work.is_parent(), relay::outcome(&work, answer));
+    let stays = answer.is_ok() && work.is_parent();
+    let outcome = relay::outcome(&work, answer);
     operations.lock().entry(work.name.id.clone()).or_default().outcome = Some(outcome);
     if let Some(deadline) = work.parent_deadline.filter(|_| stays) {
         sleep(until(deadline)).await;
     }
+}
+
+/// Returns the value at a JSON Pointer, or null if there is none.
+fn at<'a>(value: &'a Value, pointer: &str) -> &'a Value {
+    value.pointer(pointer).unwrap_or(&Value::Null)
 }
 
 fn until(deadline: i64) -> Duration {

@@ -1,9 +1,10 @@
-//! One call to the model gateway, as Celln's relay makes it.
+//! Makes one call to the model gateway, as Celln's relay would.
 
 use reqwest::header::CONTENT_TYPE;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
+use super::at;
 use super::closures::blake3;
 use crate::{Evidence, Outcome, Work};
 
@@ -16,26 +17,32 @@ enum Protocol {
     AnthropicMessages,
 }
 
+/// The example executor's connection to the model gateway.
 #[derive(Clone)]
 pub struct Relay {
-    /// It must not retry or follow redirects.
+    /// The HTTP client, which must not retry or follow redirects.
     pub client: reqwest::Client,
+    /// The gateway's URL, with no slash at its end.
     pub gateway_url: String,
 }
 
 impl Relay {
-    /// The model's text, or a reason.
+    /// Returns the model's answer to the task, or the reason why there is none.
     pub(super) async fn answer(&self, work: &Work) -> Result<String, String> {
         let Some(permit) = &work.model_permit else {
             return Ok("The example executor ran no tool.".into());
         };
         let prepared: Value = serde_json::from_str(work.prepared.get()).unwrap_or_default();
-        let (decision, execution) =
-            (&prepared["decision"], &prepared["operation"]["resolution"]["execution"]);
+        let decision = at(&prepared, "/decision");
+        let execution = at(&prepared, "/operation/resolution/execution");
         let failed = || "MODEL_CALL_FAILED".to_owned();
         let protocol =
-            Protocol::deserialize(&decision["route"]["protocol"]).map_err(|_| failed())?;
-        let body = json!({"decision": decision, "requestId": format!("celln:{}:1", work.decision_digest), "request": request(decision, execution, protocol)});
+            Protocol::deserialize(at(decision, "/route/protocol")).map_err(|_| failed())?;
+        let body = json!({
+            "decision": decision,
+            "requestId": format!("celln:{}:1", work.decision_digest),
+            "request": request(decision, execution, protocol),
+        });
 
         let call = self
             .client
@@ -54,28 +61,35 @@ impl Relay {
         let answer: Value = serde_json::from_slice(&response.bytes().await.map_err(|_| failed())?)
             .map_err(|_| failed())?;
         let text = match protocol {
-            Protocol::OpenaiChat => &answer["choices"][0]["message"]["content"],
-            Protocol::AnthropicMessages => &answer["content"][0]["text"],
+            Protocol::OpenaiChat => at(&answer, "/choices/0/message/content"),
+            Protocol::AnthropicMessages => at(&answer, "/content/0/text"),
         };
         text.as_str().map(Into::into).ok_or_else(failed)
     }
 }
 
-/// It keeps no history: each turn is a conversation of one message.
+/// Builds the model request. The relay keeps no history, so each turn is a conversation of one message.
 fn request(decision: &Value, execution: &Value, protocol: Protocol) -> Value {
     let mut messages = vec![json!({"role": "user", "content": execution["payload"]})];
-    let mut request = json!({"model": decision["route"]["model"], "max_tokens": execution["requestOutputTokens"].as_u64().unwrap_or(512), "stream": false});
+    let max_tokens = execution["requestOutputTokens"].as_u64().unwrap_or(512);
+    let mut request = Map::from_iter([
+        ("model".into(), at(decision, "/route/model").clone()),
+        ("max_tokens".into(), max_tokens.into()),
+        ("stream".into(), false.into()),
+    ]);
     if let Some(persona) = execution["systemPrompt"].as_str().filter(|persona| !persona.is_empty())
     {
         match protocol {
             Protocol::OpenaiChat => {
-                messages.insert(0, json!({"role": "system", "content": persona}))
+                messages.insert(0, json!({"role": "system", "content": persona}));
             }
-            Protocol::AnthropicMessages => request["system"] = persona.into(),
+            Protocol::AnthropicMessages => {
+                request.insert("system".into(), persona.into());
+            }
         }
     }
-    request["messages"] = messages.into();
-    request
+    request.insert("messages".into(), messages.into());
+    request.into()
 }
 
 pub fn outcome(work: &Work, answer: Result<String, String>) -> Outcome {
