@@ -14,9 +14,11 @@ use serde_json::Value;
 use crate::cluster::Context;
 use crate::review::{Edit, Note, Verdict};
 
+/// The code of the note about a field that has the wrong type.
+pub const MALFORMED: &str = "malformed";
 const MAX_CHANGES_NAMED: usize = 3;
 
-/// Finds what is wrong with an object whatever else the cluster holds.
+/// Finds the errors and warnings that an object has regardless of what else the cluster holds.
 pub fn lint_alone(component: &Component, key: &ObjectKey, object: &Value) -> Result<Verdict> {
     if let Err(Error::Mistake(mistake)) = component.survey(&[object.to_string().into()]) {
         return Ok(Verdict { errors: vec![malformed(mistake, key)], warnings: Vec::new() });
@@ -24,16 +26,17 @@ pub fn lint_alone(component: &Component, key: &ObjectKey, object: &Value) -> Res
     with_folder(component, &[], Some(object), |folder| lint_one(folder, key))
 }
 
-/// The value is left out, because in a run it could be part of a prompt.
+/// Describes a field of the wrong type. The note leaves the value out, because in a run it could be part of a prompt.
 pub fn malformed(mistake: Mistake, key: &ObjectKey) -> Note {
     let message = Mistake { found: None, ..mistake }.message_about(&key.to_string());
     Note::new(
-        "malformed",
+        MALFORMED,
         &format!("{message}. Fix: give the field that type, as `celln-authz schema` describes"),
     )
 }
 
-/// Replaces the verdict with `lint`'s in the cluster. For a policy that passes, it then adds what the edit changes.
+/// Replaces the verdict with what `lint` finds when it also sees the cluster. For a policy that has no error, it then
+/// adds what the edit changes.
 pub fn lint_and_compare(
     component: &Component,
     edit: &Edit,
@@ -66,7 +69,7 @@ pub fn compare(
 fn lint_one(folder: &Folder<'_>, key: &ObjectKey) -> Result<Verdict> {
     let mut verdict = Verdict::default();
     for explained in lint(folder, None, &mut |_, _| {})? {
-        // An error elsewhere is not this edit's, but a warning that this object causes is.
+        // This edit is not to blame for an error in another object, but a warning that it causes there is shown.
         let is_cause = !is_error(&explained)
             && explained.related.as_ref().is_some_and(|place| place.object == *key);
         if explained.at.object == *key || is_cause {

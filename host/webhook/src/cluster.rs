@@ -23,10 +23,10 @@ pub struct Context {
 }
 
 /// The namespaces that an edit is about.
-enum Reach {
-    /// Those that any of a policy's old and new selectors match.
+enum AffectedNamespaces {
+    /// The namespaces that a policy's old or new selector matches.
     Selectors(Vec<Vec<Requirement>>),
-    /// One namespace, with each set of labels that it has before or after.
+    /// A single namespace, given as its labels before and after the edit.
     Namespace(Vec<Vec<Label>>),
 }
 
@@ -65,17 +65,19 @@ impl Webhook {
             let labels_of = |namespaces: &[Vec<u8>]| {
                 namespaces.iter().map(|json| Summary::of(json).labels()).collect()
             };
-            let reach = match kind {
-                Kind::CellnExecutionPolicy => Reach::Selectors(self.selectors_of(&versions)),
-                Kind::Namespace => Reach::Namespace(labels_of(&versions)),
-                _ => Reach::Namespace(labels_of(&namespaces)),
+            let scope = match kind {
+                Kind::CellnExecutionPolicy => {
+                    AffectedNamespaces::Selectors(self.selectors_of(&versions))
+                }
+                Kind::Namespace => AffectedNamespaces::Namespace(labels_of(&versions)),
+                _ => AffectedNamespaces::Namespace(labels_of(&namespaces)),
             };
             let others = policies.selections(&self.component)?.filter(|(selection, _)| {
                 let is_edited = *kind == Kind::CellnExecutionPolicy && selection.policy == *name;
-                !is_edited && reach.may_share_a_namespace_with(&selection.requirements)
+                !is_edited && scope.may_share_a_namespace_with(&selection.requirements)
             });
             rules.extend(others.map(|(_, json)| json.clone()));
-            namespaces.retain(|json| reach.covers(json));
+            namespaces.retain(|json| scope.covers(json));
             anyhow::Ok(())
         };
         self.compute(choose).await?;
@@ -87,7 +89,8 @@ impl Webhook {
         Ok(Context { rules, conversations: conversations(&reader, &runs, &affected).await? })
     }
 
-    /// A version whose selector cannot be read refuses every run, so it counts as selecting every namespace.
+    /// Returns the selector of each version of a policy. A version whose selector cannot be read refuses every run,
+    /// so it counts as selecting every namespace.
     fn selectors_of(&self, versions: &[Vec<u8>]) -> Vec<Vec<Requirement>> {
         let selector =
             |policy| self.component.survey(std::slice::from_ref(policy)).ok()?.selections.pop();
@@ -98,7 +101,7 @@ impl Webhook {
     }
 }
 
-impl Reach {
+impl AffectedNamespaces {
     fn may_share_a_namespace_with(&self, other: &[Requirement]) -> bool {
         match self {
             Self::Selectors(selectors) => selectors.iter().any(|own| can_overlap(own, other)),

@@ -1,4 +1,4 @@
-//! `/v1/validate`: chooses the checks for an edit, and answers the API server.
+//! The endpoint `/v1/validate`, which chooses the checks for an edit and answers the API server.
 
 use anyhow::Result;
 use axum::http::StatusCode;
@@ -20,8 +20,11 @@ impl Webhook {
             let audit = &mut exchange.audit;
             if let Err(cause) = self.judge(&edit, &mut verdict).await {
                 // The cause could name another namespace's object, so only the log has it.
-                tracing::warn!(event = "cannot-check", object = %Escaped(&edit.key.to_string()), cause = %Escaped(&format!("{cause:#}")));
-                let text = "celln-authz could not compare this with the rest of the cluster; the webhook's log says why";
+                let object = edit.key.to_string();
+                let cause = format!("{cause:#}");
+                tracing::warn!(event = "cannot-check", object = %Escaped(&object), cause = %Escaped(&cause));
+                let text = "celln-authz could not compare this with the rest of the cluster; \
+                            the webhook's log says why";
                 verdict.warnings.push(Note::new("not-checked", text));
             }
             let notes = || verdict.errors.iter().chain(&verdict.warnings);
@@ -40,7 +43,8 @@ impl Webhook {
         Ok(json_reply(StatusCode::OK, request.response(&verdict, self.mode).to_string()))
     }
 
-    /// After an error, the verdict still has whatever could be found without the cluster.
+    /// Runs the checks that suit the edit. After an error, the verdict still holds whatever could be found without
+    /// the cluster.
     async fn judge(&self, edit: &Edit, verdict: &mut Verdict) -> Result<()> {
         use Kind::*;
         match (edit.key.kind, &edit.old, &edit.new) {
@@ -56,7 +60,10 @@ impl Webhook {
             ) => {
                 *verdict =
                     self.compute(|| checks::lint_alone(&self.component, &edit.key, object)).await?;
-                if verdict.denies(self.mode)
+                // `lint` cannot read a malformed object, and its error would put the field's value in the log.
+                let is_malformed = verdict.errors.iter().any(|note| note.code == checks::MALFORMED);
+                if is_malformed
+                    || verdict.denies(self.mode)
                     || matches!(edit.key.kind, CellnRuntimeProfile | ClusterCellnTool)
                 {
                     return Ok(());

@@ -36,7 +36,8 @@ struct Status {
 }
 
 impl Summary {
-    /// An object that cannot be read gets an empty summary, and so is never chosen.
+    /// Reads the summary from JSON. An object that cannot be read gets an empty summary, with no name and no
+    /// namespace.
     pub fn of(json: &[u8]) -> Self {
         serde_json::from_slice(json).unwrap_or_default()
     }
@@ -48,7 +49,7 @@ impl Summary {
         labels.into_iter().map(|(key, value)| Label { key, value }).collect()
     }
 
-    /// Whether an AgentRun may still get another turn.
+    /// Returns whether an AgentRun may still get another turn.
     pub fn is_live_conversation(&self) -> bool {
         self.spec.execution_lifecycle == "enduring"
             && self.metadata.deletion_timestamp.is_none()

@@ -3,11 +3,11 @@
 use celln_authz::{Escaped, Kind, ObjectKey, field_name};
 use celln_authz_authoring::ExplainedFinding;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::settings::Mode;
 
-/// The API server cuts warnings short once they pass 4,096 characters in all.
+/// The most warnings in one answer. The API server cuts warnings short once they pass 4,096 characters in all.
 const MAX_WARNINGS: usize = 10;
 const MAX_ERRORS: usize = 20;
 
@@ -27,10 +27,10 @@ pub struct Request {
     namespace: String,
     #[serde(default)]
     sub_resource: String,
-    /// It is null for a deletion.
+    /// The object after the edit, which is null for a deletion.
     #[serde(default)]
     object: Value,
-    /// It is null for a creation.
+    /// The object before the edit, which is null for a creation.
     #[serde(default)]
     old_object: Value,
 }
@@ -43,7 +43,7 @@ struct GroupVersionKind {
     kind: String,
 }
 
-/// One object before and after. A creation has no `old`, and a deletion has no `new`.
+/// One object before and after an edit. A creation has no `old`, and a deletion has no `new`.
 pub struct Edit {
     pub key: ObjectKey,
     pub old: Option<Value>,
@@ -51,8 +51,8 @@ pub struct Edit {
 }
 
 impl Request {
-    /// Returns None if nothing changes that we have a rule for. A controller that only writes a status or removes
-    /// a finalizer must never be held up, even on an object that has an error.
+    /// Returns the edit, or `None` if it changes nothing that the webhook checks. A controller that only writes a
+    /// status or removes a finalizer must never be held up, even on an object that has an error.
     pub fn edit(&self) -> Option<Edit> {
         let GroupVersionKind { group, version, kind } = &self.kind;
         let api_version =
@@ -67,7 +67,7 @@ impl Request {
         }
         let written = [&self.object, &self.old_object]
             .into_iter()
-            .find_map(|object| object["metadata"]["name"].as_str());
+            .find_map(|object| object.pointer("/metadata/name")?.as_str());
         let name = written
             .into_iter()
             .chain([&*self.name])
@@ -82,7 +82,10 @@ impl Request {
     }
 
     pub fn response(&self, verdict: &Verdict, mode: Mode) -> Value {
-        let mut response = json!({"uid": self.uid, "allowed": true});
+        let mut response = Map::from_iter([
+            ("uid".into(), json!(self.uid)),
+            ("allowed".into(), (!verdict.denies(mode)).into()),
+        ]);
         let mut warnings = Vec::from_iter(verdict.warnings.iter().map(|note| note.text.clone()));
         if verdict.denies(mode) {
             let errors = first_few(
@@ -90,8 +93,9 @@ impl Request {
                 MAX_ERRORS,
             );
             let separator = if errors.len() == 1 { "" } else { "\n- " };
-            response["allowed"] = false.into();
-            response["status"] = json!({"code": 403, "reason": "Forbidden", "message": format!("{separator}{}", errors.join(separator))});
+            let message = format!("{separator}{}", errors.join(separator));
+            let status = json!({"code": 403, "reason": "Forbidden", "message": message});
+            response.insert("status".into(), status);
         } else {
             warnings.splice(
                 ..0,
@@ -99,7 +103,7 @@ impl Request {
             );
         }
         if !warnings.is_empty() {
-            response["warnings"] = first_few(warnings, MAX_WARNINGS).into();
+            response.insert("warnings".into(), first_few(warnings, MAX_WARNINGS).into());
         }
         json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
     }
@@ -136,7 +140,7 @@ pub struct Verdict {
 pub struct Note {
     pub code: &'static str,
     pub text: String,
-    /// The policy that it is about, for the log.
+    /// The policy that the note is about, for the log.
     pub policy: Option<String>,
 }
 
@@ -151,7 +155,7 @@ impl Note {
         Self { code, text: format!("[{code}] {}", Escaped(text)), policy: None }
     }
 
-    /// Names the field of the reviewed object that the remark is about, what is wrong, and the fix.
+    /// Names the field of the reviewed object that the finding is about, what is wrong, and the fix.
     pub fn of(
         ExplainedFinding { code, words, at, related, .. }: &ExplainedFinding,
         reviewed: &ObjectKey,

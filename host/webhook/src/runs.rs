@@ -51,15 +51,15 @@ impl Webhook {
     ) -> Result<Verdict> {
         let reader = self.objects.reader().await?;
         let namespace = reader.get(Kind::Namespace, "", &key.namespace).await?;
-        let reading =
-            Reading { webhook: self, reader, policies, namespace, agent: OnceLock::new() };
+        let run_reader =
+            RunReader { webhook: self, reader, policies, namespace, agent: OnceLock::new() };
         let mut verdict = Verdict::default();
         let request = Request {
             replacements: vec![run.to_string().into()],
             ..Request::start(&key.namespace, &key.name, "webhook", now())
         };
         let (findings, warnings, consulted) =
-            match self.component.resolve_live_once(&reading, &request).await {
+            match self.component.resolve_live_once(&run_reader, &request).await {
                 Ok(accepted) => (
                     Vec::new(),
                     accepted.warnings,
@@ -81,11 +81,12 @@ impl Webhook {
                 && !consulted.contains(&finding.at.object)
         };
         if findings.iter().any(is_foreign) {
-            let text = "a policy in the cluster has an invalid selector, so every run is refused until an operator mends it";
+            let text = "a policy in the cluster has an invalid selector, \
+                        so every run is refused until an operator mends it";
             verdict.warnings.push(Note::new(FindingCode::SelectorInvalid.name(), text));
         }
         for finding in findings.iter().chain(&warnings).filter(|finding| !is_foreign(finding)) {
-            let is_denied = is_forbidden(finding, &run["spec"], reading.agent.get());
+            let is_denied = is_forbidden(finding, &run["spec"], run_reader.agent.get());
             let list = if is_denied { &mut verdict.errors } else { &mut verdict.warnings };
             list.push(Note::of(&ExplainedFinding::from(finding), key));
         }
@@ -93,15 +94,16 @@ impl Webhook {
     }
 }
 
-/// Whether a policy forbids what the run asks for, whatever is applied or filled in later.
+/// Returns whether a policy forbids what the run asks for, whatever is applied or filled in later.
 fn is_forbidden(finding: &Finding, spec: &Value, agent: Option<&Value>) -> bool {
     use FindingCode::*;
     // An Agent that is not there yet may turn out to have any default.
     let may_inherit = |word: &str| {
         let is_about = |name: &String| name.to_lowercase().contains(word);
         agent.is_none_or(|agent| {
-            agent["spec"]["execution"]
-                .as_object()
+            agent
+                .pointer("/spec/execution")
+                .and_then(Value::as_object)
                 .is_some_and(|defaults| defaults.keys().any(is_about))
         })
     };
@@ -125,7 +127,8 @@ fn is_forbidden(finding: &Finding, spec: &Value, agent: Option<&Value>) -> bool 
         }
 }
 
-struct Reading<'a> {
+/// The source of objects for resolving one run.
+struct RunReader<'a> {
     webhook: &'a Webhook,
     reader: Reader<'a>,
     policies: Arc<Outlined>,
@@ -134,7 +137,7 @@ struct Reading<'a> {
     agent: OnceLock<Value>,
 }
 
-impl ClusterReader for Reading<'_> {
+impl ClusterReader for RunReader<'_> {
     type Error = anyhow::Error;
 
     async fn read(&self, lookups: &[Lookup]) -> Result<Vec<Vec<u8>>> {
@@ -160,7 +163,7 @@ impl ClusterReader for Reading<'_> {
         }
         for json in self.reader.fetch(&others).await? {
             if let Ok(object) = serde_json::from_slice::<Value>(&json)
-                && object["kind"] == Kind::Agent.name()
+                && object.get("kind").is_some_and(|kind| kind == Kind::Agent.name())
             {
                 self.agent.get_or_init(|| object);
             }

@@ -52,7 +52,8 @@ pub struct Webhook {
 }
 
 impl Webhook {
-    /// Returns the policies as the watch has them, which may be a moment old, or else as a list gives them.
+    /// Returns the policies from the watch, which may be a moment old. If the watch has no list, it lists them
+    /// itself.
     pub async fn recent_policies(&self, reader: &Reader<'_>) -> Result<Arc<Outlined>> {
         match self.watched_policies.get() {
             Some(list) => Ok(self.policies.outline(list, &self.component).await),
@@ -60,7 +61,7 @@ impl Webhook {
         }
     }
 
-    /// Runs work that may take a while. More at once than there are processors would only need more memory.
+    /// Runs slow work, at most one piece for each processor. Running more at once would only need more memory.
     pub async fn compute<T>(&self, work: impl FnOnce() -> T) -> T {
         let _processor = self.processors.acquire().await;
         block_in_place(work)
