@@ -17,12 +17,13 @@ package authz
 import (
 	"context"
 	"crypto/sha256"
-	_ "embed" // for the component
+	_ "embed" // The go:embed directive needs this import.
 	"fmt"
 	"slices"
 )
 
-// The most that each document may have. Whoever reads one from a stream can stop a byte later.
+// These are the largest sizes of each document. Code that reads one from a stream can stop one byte
+// past its limit.
 const (
 	MaxCredentialBytes = 32768
 	MaxDocumentBytes   = 262144
@@ -59,7 +60,10 @@ func WithBytes(wasm []byte) Option {
 // WithPins refuses a component that has none of these digests, each "sha256:" and 64 hex digits.
 // Give two during a rollout. Giving none refuses every component.
 func WithPins(digests ...string) Option {
-	return func(s *settings) { s.isPinned, s.pins = true, append(s.pins, digests...) }
+	return func(s *settings) {
+		s.isPinned = true
+		s.pins = append(s.pins, digests...)
+	}
 }
 
 // WithMaxMemory sets the most memory of one instance. The default, 2 GiB, covers the largest
@@ -120,7 +124,8 @@ func (c *Component) Bytes() []byte { return slices.Clone(c.wasm) }
 // Close waits for the calls that are running, and frees the component. Later calls are faults.
 func (c *Component) Close() error { return c.pool.close() }
 
-// One byte past the limit is enough for the component to refuse the size.
+// clip cuts a document to one byte past the limit, which is enough for the component to refuse its
+// size.
 func clip(document []byte, limit int) []byte {
 	return document[:min(len(document), limit+1)]
 }

@@ -55,7 +55,8 @@ func denseJSON() []byte { return []byte("[" + strings.Repeat("0,", 131000) + "0]
 
 func TestATrapIsAFaultAndTheNextCallWorks(t *testing.T) {
 	small := must(authz.Load(ctx, authz.WithMaxMemory(4<<20)))
-	verifier, huge := must(small.NewVerifier(ctx, jwks)), make([]byte, 16<<20)
+	verifier := must(small.NewVerifier(ctx, jwks))
+	huge := make([]byte, 16<<20)
 	got := []string{
 		verdict(small.Canonicalize(ctx, denseJSON())),
 		verdict(verifier.Verify(ctx, credential, decision, expected)),
@@ -70,8 +71,12 @@ func TestATrapIsAFaultAndTheNextCallWorks(t *testing.T) {
 
 func TestValuesThatTheInterfaceCannotHoldAreMistakes(t *testing.T) {
 	verifier := must(component.NewVerifier(ctx, jwks))
-	notUTF8, unbound, twice := expected, expected, expected
-	notUTF8.ClusterID, unbound.Binding, twice.Binding.AsSigned = "\xff", authz.Binding{}, true
+	notUTF8 := expected
+	unbound := expected
+	twice := expected
+	notUTF8.ClusterID = "\xff"
+	unbound.Binding = authz.Binding{}
+	twice.Binding.AsSigned = true
 	removal := authz.StartRequest("a", "b", "c", now)
 	removal.Removals = []authz.ObjectKey{{Kind: "Pod"}}
 	ecdsaKey := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))

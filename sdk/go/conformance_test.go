@@ -58,7 +58,7 @@ func runCases(t *testing.T, file string, jwks []byte, atLeast int) {
 		if v.Expect.Outcome == "recover" {
 			want = "recover"
 		}
-		// The second time, the instance may remember it.
+		// Each vector runs twice, because the second answer may come from the instance's cache.
 		for range 2 {
 			if got := v.run(verifier, []byte(cases.Decisions[v.DecisionRef].Canonical)); got != want {
 				t.Errorf("%s: got %s, want %s", v.Name, got, want)
@@ -90,7 +90,8 @@ func (v vector) run(verifier *authz.Verifier, decision []byte) string {
 
 func (s sequence) run(t *testing.T) {
 	var run authz.Amount
-	turns, digests := map[string]authz.Amount{}, map[[2]string]*string{}
+	turns := map[string]authz.Amount{}
+	digests := map[[2]string]*string{}
 	for i, action := range s.Actions {
 		pair := [2]string{action.TurnID, action.ID}
 		charge, err := component.Reserve(ctx, authz.Reservation{
@@ -98,7 +99,9 @@ func (s sequence) run(t *testing.T) {
 			KnownDigest: digests[pair], Digest: action.Digest, OutputTokens: action.ReserveOutput,
 		})
 		if err == nil {
-			run, turns[action.TurnID], digests[pair] = charge.Run, charge.Turn, &action.Digest
+			run = charge.Run
+			turns[action.TurnID] = charge.Turn
+			digests[pair] = &action.Digest
 		}
 		if got := verdict(charge, err); got != action.Expect {
 			t.Errorf("%s, action %d: got %s, want %s", s.Name, i+1, got, action.Expect)

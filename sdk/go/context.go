@@ -17,8 +17,8 @@ func (o Operation) Audience() string {
 	return "celln-execution"
 }
 
-// NewContext is for an endpoint that knows, from its own records, which run it is acting on. If
-// that start or turn was admitted before, also set AdmittedBefore.
+// NewContext returns the context for an endpoint that knows, from its own records, which run it is
+// acting on. If that start or turn was admitted before, also set AdmittedBefore.
 func NewContext(operation Operation, clusterID string, now time.Time, run ExpectedRun) Context {
 	expected := ContextAsSigned(operation, clusterID, now)
 	expected.Binding = Binding{Expected: &run}
@@ -37,8 +37,9 @@ func ContextAsSigned(operation Operation, clusterID string, now time.Time) Conte
 	}
 }
 
-// ExpectedRun is for a decision that the receiver stored or verified earlier. Made from the
-// decision that came with the credential, it would compare that decision with itself.
+// ExpectedRun returns the run that a decision names. Call it only on a decision that the receiver
+// stored or verified earlier: the decision that came with the credential would only be compared
+// with itself.
 func (d Decision) ExpectedRun() ExpectedRun {
 	return ExpectedRun{
 		Namespace:     d.Run.Namespace,
@@ -83,7 +84,8 @@ func ParseContext(text []byte) (Context, error) {
 	}, nil
 }
 
-// repeatsAName reads one valid value. Of names that differ only in case, encoding/json keeps the last.
+// repeatsAName reads one valid JSON value, and reports whether an object in it repeats a name. It
+// ignores case, because encoding/json keeps only the last of names that differ only in case.
 func repeatsAName(decoder *json.Decoder) bool {
 	opening, _ := decoder.Token()
 	if _, isCollection := opening.(json.Delim); !isCollection {

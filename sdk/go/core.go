@@ -24,7 +24,8 @@ func coreModule(component []byte) ([]byte, error) {
 		if width <= 0 || size > uint64(len(sections)-1-width) {
 			return nil, errors.New("it is cut short")
 		}
-		id, rest := sections[0], sections[1+width:]
+		id := sections[0]
+		rest := sections[1+width:]
 		switch id {
 		case importSection:
 			return nil, errors.New("it has an import")

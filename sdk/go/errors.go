@@ -15,8 +15,8 @@ const AdmissionReplay = "AUTH_ADMISSION_REPLAY"
 // ErrNotPinned is why [Load] refuses a component under [WithPins].
 var ErrNotPinned = errors.New("authz: the component is not pinned")
 
-// Fault is a failure of the host, such as a trap or a signer that failed. It is no verdict, and the
-// next call starts afresh.
+// Fault means that the host failed, as with a trap or an error from a signer. It is no verdict, and
+// the next call starts afresh.
 type Fault struct{ Cause error }
 
 func (f *Fault) Error() string { return "authz: fault: " + f.Cause.Error() }
@@ -54,7 +54,7 @@ func (m *Mistake) Error() string {
 	return fmt.Sprintf("authz: mistake in %s%s%s", m.Argument, index, describe(m.Path, m.Found, m.Expected))
 }
 
-// String completes "expected …".
+// String describes the expectation in words that can follow "expected".
 func (e Expectation) String() string {
 	switch {
 	case e.OneOf != nil:

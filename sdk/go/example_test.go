@@ -20,7 +20,7 @@ func Example() {
 	credential, _ := os.ReadFile("testdata/credential.jws")
 	decision, _ := os.ReadFile("testdata/decision.json")
 
-	// Once, at start-up.
+	// Load the component and the keys once, at start-up.
 	component, err := authz.Load(ctx)
 	if err != nil {
 		log.Fatal(err)
@@ -31,7 +31,7 @@ func Example() {
 		log.Fatal(err)
 	}
 
-	// For each request. A real receiver takes the run from its own records.
+	// Verify each request. A real receiver takes the run from its own records.
 	stored, _ := component.CheckDecision(ctx, decision)
 	for _, now := range []int64{1790000010, 1790000100} {
 		expected := authz.NewContext(authz.OperationStart, "example-cluster", time.Unix(now, 0), stored.ExpectedRun())
@@ -41,7 +41,7 @@ func Example() {
 		case errors.As(err, &refusal):
 			fmt.Println(refusal)
 		case err != nil:
-			log.Fatal(err) // A recovery, or no verdict.
+			log.Fatal(err) // The call was granted before, or there is no verdict.
 		default:
 			fmt.Println("admitted", permit.Decision.Run.Name)
 		}

@@ -19,7 +19,7 @@ type instance struct {
 	linear  api.Memory
 	realloc api.Function
 	exports [len(exportNames)]api.Function
-	// What frees each export's result.
+	// cleanups holds the function that frees each export's result.
 	cleanups      [len(exportNames)]api.Function
 	arguments     [16]uint64
 	scratch       [4]uint64
@@ -36,7 +36,7 @@ func newInstance(engine wazero.Runtime, compiled wazero.CompiledModule) (*instan
 }
 
 func (in *instance) close() {
-	_ = in.module.Close(context.Background()) // It holds no file that could fail to close.
+	_ = in.module.Close(context.Background()) // The module holds no file that could fail to close.
 }
 
 func (in *instance) memory() memory {
@@ -44,7 +44,8 @@ func (in *instance) memory() memory {
 	return all
 }
 
-// invoke looks a function up on first use, since each has a stack of its own in wazero.
+// invoke calls a function of the module. It looks the function up only on first use, because wazero
+// gives each lookup a stack of its own.
 func (in *instance) invoke(function *api.Function, prefix, name string, stack []uint64) {
 	if *function == nil {
 		if *function = in.module.ExportedFunction(prefix + name); *function == nil {
@@ -75,14 +76,15 @@ func (in *instance) forgoCaches() {
 	in.forgoesCaches = true
 }
 
-// pushFlat takes arguments of 8 bytes each.
+// pushFlat passes arguments directly. Each takes 8 bytes of b.
 func (in *instance) pushFlat(b []byte) {
 	for i := range len(b) / 8 {
 		in.arguments[i] = binary.LittleEndian.Uint64(b[8*i:])
 	}
 }
 
-// pushPlaced takes arguments that are too many to be flat, and passes their address.
+// pushPlaced copies arguments that are too many to pass directly into the instance's memory, and
+// passes their address.
 func (in *instance) pushPlaced(b []byte, align uint32) {
 	in.arguments[0] = uint64(in.place(b, align).at)
 }

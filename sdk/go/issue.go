@@ -12,14 +12,16 @@ import (
 
 // Issue says which credential to issue for a decision.
 type Issue struct {
-	// The ID under which verifiers know the signing key.
+	// KID is the ID under which verifiers know the signing key.
 	KID string
-	// The decision's own, or [OperationModelInvoke] for a start or turn that has a model.
+	// Operation is the decision's own operation, or [OperationModelInvoke] for a start or turn that
+	// has a model.
 	Operation Operation
 	Now       time.Time
-	// Zero for the latest that the contract allows.
+	// ExpiresAt is when the credential expires. The zero time means the latest that the contract
+	// allows.
 	ExpiresAt time.Time
-	// Empty for a random one.
+	// JTI is the credential's ID. If it is empty, a random ID is used.
 	JTI string
 }
 
@@ -42,7 +44,7 @@ func (c *Component) Issue(ctx context.Context, decision []byte, issue Issue, key
 	}
 	if issue.JTI == "" {
 		var random [24]byte
-		rand.Read(random[:]) // It never returns an error.
+		rand.Read(random[:]) // rand.Read never returns an error.
 		request.JTI = base64.RawURLEncoding.EncodeToString(random[:])
 	}
 	text, err := c.SigningInput(ctx, decision, request)

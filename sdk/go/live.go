@@ -76,9 +76,10 @@ func (c *Component) readAndResolve(ctx context.Context, reader Reader, cluster *
 	}
 }
 
-// readAll makes the reads at once. One run needs about 30 at the most.
+// readAll makes all the reads concurrently. One run needs about 30 at the most.
 func readAll(ctx context.Context, reader Reader, lookups []Lookup) ([][]byte, error) {
-	found, failures := make([][][]byte, len(lookups)), make([]error, len(lookups))
+	found := make([][][]byte, len(lookups))
+	failures := make([]error, len(lookups))
 	var reads sync.WaitGroup
 	for i, lookup := range lookups {
 		reads.Add(1)

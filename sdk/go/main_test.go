@@ -19,7 +19,7 @@ var (
 	credential = must(os.ReadFile("testdata/credential.jws"))
 	decision   = must(os.ReadFile("testdata/decision.json"))
 	now        = time.Unix(1790000000, 0)
-	// In which the credential is accepted.
+	// expected is a context in which the credential is accepted.
 	expected = authz.NewContext(authz.OperationStart, "example-cluster", now, must(component.CheckDecision(ctx, decision)).ExpectedRun())
 )
 
@@ -43,7 +43,8 @@ func withoutFirstKey() []byte {
 	return must(json.Marshal(set))
 }
 
-// verdict is an error as the bundle would expect it of a ledger action.
+// verdict names the result of a call in the words that the conformance bundle uses for a ledger
+// action.
 func verdict[T any](_ T, err error) string {
 	var (
 		refusal *authz.Refusal

@@ -22,7 +22,8 @@ type pool struct {
 	compiled wazero.CompiledModule
 	running  chan struct{}
 	closing  sync.Mutex
-	// The caches are filled inside whichever call comes next, which must not fail for their sake.
+	// forgoesCaches is set when memory is tight. The component fills its caches inside whichever
+	// call comes next, and that call must not run out of memory because of them.
 	forgoesCaches bool
 
 	mu   sync.Mutex
@@ -85,7 +86,8 @@ func (p *pool) take() (*instance, error) {
 	if last := len(p.idle) - 1; last >= 0 {
 		defer p.mu.Unlock()
 		in := p.idle[last]
-		p.idle[last], p.idle = nil, p.idle[:last]
+		p.idle[last] = nil
+		p.idle = p.idle[:last]
 		return in, nil
 	}
 	p.mu.Unlock()

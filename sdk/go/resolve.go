@@ -72,12 +72,14 @@ func (c *Component) ResolveEach(ctx context.Context, cluster Cluster, requests [
 	return results
 }
 
-// fitting returns the requests that one call can take, since what they bring counts toward its limits.
+// fitting returns the first requests that one call can take. The objects and read sets in each
+// request count toward the limits of the call.
 func fitting(cluster Cluster, requests []Request) []Request {
 	requests = requests[:min(len(requests), maxRequestsPerCall)]
-	bytes, records := totalBytes(cluster.Objects), len(cluster.Objects)
+	bytes := totalBytes(cluster.Objects)
+	records := len(cluster.Objects)
 	isWithin := func() bool { return bytes <= maxClusterBytes && records <= maxRecords }
-	// With too large a cluster they all get the same mistake, so one call will do.
+	// If the cluster alone is too large, every request gets the same mistake, so one call will do.
 	if !isWithin() {
 		return requests
 	}
@@ -116,8 +118,8 @@ func (a Answer) result() Result {
 	return Result{Err: a.Mistake}
 }
 
-// Objects over the limit are cut to a byte over it, so that the component reports their size and
-// does not run out of memory.
+// clipObjects cuts the objects to one byte over the limit, so that the component reports their size
+// and does not run out of memory.
 func clipObjects(objects [][]byte) [][]byte {
 	room := maxClusterBytes
 	for i, object := range objects {

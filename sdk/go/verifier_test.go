@@ -18,7 +18,7 @@ func TestAReloadCountsFromTheVeryNextCall(t *testing.T) {
 	}
 	must(verifier.Verify(ctx, credential, decision, expected))
 
-	// Others keep every instance busy, and warm with this very credential.
+	// Other goroutines keep every instance busy, and keep this same credential in its cache.
 	var others sync.WaitGroup
 	stop := make(chan struct{})
 	for range 64 {
@@ -47,15 +47,17 @@ func TestAReloadCountsFromTheVeryNextCall(t *testing.T) {
 	others.Wait()
 }
 
-// wazero keeps an instance's memory on Go's heap.
+// The test measures Go's heap, because wazero keeps an instance's memory there.
 func TestMemoryIsFlatOverAMillionCalls(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it takes seconds")
 	}
 	small := must(authz.Load(ctx, authz.WithMaxMemory(16<<20)))
 	defer small.Close()
-	verifier, key := must(small.NewVerifier(ctx, jwks)), signingKey()
-	late, tooMuch := expected, authz.CompleteCluster([][]byte{make([]byte, 17<<20)}, nil)
+	verifier := must(small.NewVerifier(ctx, jwks))
+	key := signingKey()
+	late := expected
+	tooMuch := authz.CompleteCluster([][]byte{make([]byte, 17<<20)}, nil)
 	late.Now += 999
 	heapAfter := func(rounds int) uint64 {
 		for round := range rounds {

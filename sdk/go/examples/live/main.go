@@ -47,7 +47,9 @@ func main() {
 		log.Fatal(err)
 	}
 	// A run with a whole toolbox takes some 60 reads, which client-go would spread over ten seconds.
-	config.QPS, config.Burst, config.Timeout = 100, 100, 10*time.Second
+	config.QPS = 100
+	config.Burst = 100
+	config.Timeout = 10 * time.Second
 	cluster := reader{dynamic.NewForConfigOrDie(config), metadata.NewForConfigOrDie(config)}
 
 	resolution, err := component.ResolveLive(ctx, cluster, authz.StartRequest(namespace, run, *clusterID, time.Now()))

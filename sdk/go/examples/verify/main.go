@@ -56,7 +56,8 @@ func run(ctx context.Context, jwksFile string) (status int, err error) {
 		return 0, err
 	}
 
-	lines, out := bufio.NewScanner(os.Stdin), json.NewEncoder(os.Stdout)
+	lines := bufio.NewScanner(os.Stdin)
+	out := json.NewEncoder(os.Stdout)
 	lines.Buffer(make([]byte, 256<<10), maxLineBytes)
 	for number := 1; lines.Scan(); number++ {
 		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff")))
@@ -67,11 +68,14 @@ func run(ctx context.Context, jwksFile string) (status int, err error) {
 		result := answer{Outcome: "accept"}
 		switch err := verifyLine(ctx, verifier, line); {
 		case errors.As(err, &refusal):
-			result, status = answer{Outcome: "reject", Reason: string(refusal.Reason)}, max(status, 1)
+			result = answer{Outcome: "reject", Reason: string(refusal.Reason)}
+			status = max(status, 1)
 		case errors.Is(err, authz.ErrRecovered):
-			result, status = answer{Outcome: "recover", Reason: authz.AdmissionReplay}, max(status, 1)
+			result = answer{Outcome: "recover", Reason: authz.AdmissionReplay}
+			status = max(status, 1)
 		case err != nil:
-			result, status = answer{Error: err.Error(), Line: number}, 2
+			result = answer{Error: err.Error(), Line: number}
+			status = 2
 		}
 		if err := out.Encode(result); err != nil {
 			return 0, err

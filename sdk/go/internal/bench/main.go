@@ -65,7 +65,7 @@ func readCalls() (calls []call) {
 	return calls
 }
 
-// timed returns the seconds for one call.
+// timed returns the mean time of one call, in seconds.
 func timed(calls []call, work func(*call)) float64 {
 	start := time.Now()
 	for i := range calls {

@@ -43,14 +43,20 @@ func main() {
 }
 
 func calls(c *authz.Component, given documents) []call {
-	ctx, now := context.Background(), time.Unix(1_790_000_000, 0)
-	start, turn, chat := []byte(given.Start), []byte(given.Turn), []byte(given.Chat)
-	startBody, namespace, connection := []byte(given.StartBody), []byte(given.Namespace), []byte(given.Connection)
+	ctx := context.Background()
+	now := time.Unix(1_790_000_000, 0)
+	start := []byte(given.Start)
+	turn := []byte(given.Turn)
+	chat := []byte(given.Chat)
+	startBody := []byte(given.StartBody)
+	namespace := []byte(given.Namespace)
+	connection := []byte(given.Connection)
 	secret := func(namespace string) authz.Secret {
 		return authz.Secret{Namespace: namespace, Name: "key", UID: "key-uid"}
 	}
 	cluster := authz.CompleteCluster(asBytes(given.Objects), []authz.Secret{secret("team")})
-	request, platform := authz.StartRequest("team", "run", "c", now), authz.CompleteCluster(asBytes(given.Platform), nil)
+	request := authz.StartRequest("team", "run", "c", now)
+	platform := authz.CompleteCluster(asBytes(given.Platform), nil)
 	var requests []authz.Request
 	var scopes []authz.Scope
 	for i := range 100 * given.Scale {
@@ -61,7 +67,8 @@ func calls(c *authz.Component, given documents) []call {
 	}
 
 	resolution := must(c.Resolve(ctx, cluster, request))
-	decision, saved := resolution.Decision, authz.Saved{Decision: start, ReadSet: resolution.ReadSet}
+	decision := resolution.Decision
+	saved := authz.Saved{Decision: start, ReadSet: resolution.ReadSet}
 	var signed struct{ Policy struct{ Digest string } }
 	must(0, json.Unmarshal(start, &signed))
 	livePolicy := authz.LivePolicy{PolicyDigest: &signed.Policy.Digest, Tools: resolution.Tools}
@@ -73,10 +80,13 @@ func calls(c *authz.Component, given documents) []call {
 	pin := authz.PinRequest{ConnectionSpecSHA256: decision.Route.ModelConnectionSpecSHA256, SecretName: "key", SecretKey: "OPENAI_API_KEY"}
 	rules := authz.BodyRules{Protocol: "openai-chat", Model: "m", TurnTokens: 512, Connection: must(c.CheckRoute(ctx, decision, live))}
 	reservation := authz.Reservation{RunCap: decision.Budget.RunCap, TurnCap: decision.Budget.RunCap, OutputTokens: 10}
-	descriptor, contracts := []byte(given.Descriptor), []string{"celln.scoped-artifacts/v2", "celln.scoped-https/v1"}
+	descriptor := []byte(given.Descriptor)
+	contracts := []string{"celln.scoped-artifacts/v2", "celln.scoped-https/v1"}
 	host := authz.Host{Now: now.Unix(), Contracts: contracts, ClosurePolicy: []byte(given.ClosurePolicy), Descriptor: &descriptor}
-	verifier, expected := must(c.NewVerifier(ctx, []byte(given.JWKS))), authz.ContextAsSigned(authz.OperationStart, "c", now)
-	issue, key := authz.Issue{KID: "k", Operation: authz.OperationStart, Now: now}, ed25519.NewKeyFromSeed(make([]byte, 32))
+	verifier := must(c.NewVerifier(ctx, []byte(given.JWKS)))
+	expected := authz.ContextAsSigned(authz.OperationStart, "c", now)
+	issue := authz.Issue{KID: "k", Operation: authz.OperationStart, Now: now}
+	key := ed25519.NewKeyFromSeed(make([]byte, 32))
 	unsigned := authz.CredentialRequest{KID: "k", Operation: "execution.start", Audience: authz.OperationStart.Audience(), Now: now.Unix(), JTI: strings.Repeat("j", 32)}
 	task := strings.Repeat("Sort them ", 20*given.Scale)
 

@@ -30,7 +30,8 @@ type call struct {
 func main() {
 	ctx := context.Background()
 	components := map[authz.Dialect]*authz.Component{}
-	in, out := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
+	in := json.NewDecoder(os.Stdin)
+	out := json.NewEncoder(os.Stdout)
 	for {
 		next := call{Dialect: authz.DialectContractV1}
 		if err := in.Decode(&next); errors.Is(err, io.EOF) {
