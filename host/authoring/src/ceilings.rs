@@ -1,4 +1,4 @@
-//! How each of a policy's ceilings reaches a run. `diff`, invariants and histories all read this one table.
+//! Says how each of a policy's ceilings applies to a run. `diff`, invariants and histories all read this one table.
 
 use celln_authz::{AllowedProfile, CeilingKind, Granted, Limit, Permissions, RunClass};
 
@@ -30,7 +30,7 @@ pub fn whole_ceilings(class: RunClass) -> impl Iterator<Item = CeilingKind> {
     CeilingKind::ALL.iter().copied().filter(move |kind| reach(*kind, class) == Reach::Whole)
 }
 
-/// Returns the most of a ceiling that a run can be granted, or None if the ceiling does not apply to it.
+/// Returns the most that a run can be granted under a ceiling, or `None` if the ceiling does not apply to it.
 pub fn largest_grant(
     kind: CeilingKind,
     permissions: &Permissions,
@@ -41,7 +41,7 @@ pub fn largest_grant(
         Reach::None => None,
         Reach::Fixed(amount) => Some(amount),
         Reach::Whole => value(&permissions.ceilings, kind.limit()),
-        // A turn ends with its lease.
+        // A turn cannot outlast its run's lease.
         Reach::ThroughProfile if class == RunClass::Enduring => {
             value(&profile.limits, kind.limit())
                 .min(value(&permissions.ceilings, Limit::ParentDeadline))

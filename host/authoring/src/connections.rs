@@ -1,4 +1,4 @@
-//! Connections whose `maxOutputTokens` makes one turn cost more than any run of their namespace may.
+//! Finds connections whose `maxOutputTokens` makes one turn cost more than any run of their namespace may spend.
 
 use std::collections::HashMap;
 
@@ -15,8 +15,12 @@ use crate::{AssumedSecrets, Folder};
 pub const SIZE_PATH: &str = "/spec/maxOutputTokens";
 const TRIAL: &str = "trial";
 
-/// Each with the resolver's reason. A connection is listed only if a run is refused with every profile that
-/// its namespace may use for a model.
+/// Returns each unusable connection with the resolver's finding. A connection is listed only if a run is refused with
+/// every profile that its namespace may use for a model.
+#[expect(
+    clippy::indexing_slicing,
+    reason = "There is one cause for each request, and each range holds positions of requests."
+)]
 pub fn unusable<'f>(
     folder: &Folder<'f>,
     namespaces: &[&ObjectKey],
@@ -24,7 +28,8 @@ pub fn unusable<'f>(
 ) -> Result<Vec<(&'f ObjectKey, Finding)>> {
     let allowed =
         HashMap::<_, _>::from_iter(namespaces.iter().map(|key| &key.name).zip(permissions));
-    let (mut tried, mut requests) = (Vec::new(), Vec::new());
+    let mut tried = Vec::new();
+    let mut requests = Vec::new();
     for connection in folder.manifests.keys(Kind::ModelConnection) {
         let is_sized = !folder.manifests.value(connection, SIZE_PATH).is_null();
         let Some(allowed) = allowed.get(&connection.namespace).filter(|_| is_sized) else {
@@ -33,8 +38,8 @@ pub fn unusable<'f>(
         let for_models = allowed.profiles.iter().filter(|profile| {
             profile.classes.iter().any(|class| *class != RunClass::DirectOneShot)
         });
-        let (model, before) =
-            (folder.manifests.value(connection, "/spec/models/0"), requests.len());
+        let model = folder.manifests.value(connection, "/spec/models/0");
+        let before = requests.len();
         requests.extend(for_models.map(|profile| trial(connection, &model, &profile.profile)));
         tried.push((connection, before..requests.len()));
     }
@@ -54,7 +59,8 @@ pub fn unusable<'f>(
     Ok(always_refused.collect())
 }
 
-/// A one-shot run gets its namespace's ceilings, which is also the most that an enduring one may ask for.
+/// Builds a one-shot run on this connection. Such a run gets its namespace's ceilings, which are also the most that
+/// an enduring run may ask for, so no other run needs to be tried.
 fn trial(connection: &ObjectKey, model: &Value, profile: &Reference) -> Request {
     let model = json!({"connectionRef": connection.name, "model": model});
     let selection = json!({"toolRefs": [], "clusterToolRefs": []});
@@ -103,7 +109,7 @@ pub fn remove_unusable_routes(
             kind: EntryKind::Route,
             subject: format!("any model through connection {}", connection.name),
             entry: Place { object: connection.clone(), path: SIZE_PATH.into() },
-            causes: vec![unusable[connection].clone()],
+            causes: Vec::from_iter(unusable.get(connection).cloned()),
         }));
     }
     Ok(())

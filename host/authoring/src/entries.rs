@@ -8,26 +8,30 @@ use serde_json::Value;
 
 use crate::policy_key;
 
-/// Reads each policy's lists once, however often it is asked about them.
+/// A finder of policy entries. It reads each policy's lists once, however often it is asked about them.
 pub struct Entries<'a> {
     manifests: &'a Manifests<'a>,
     lists: HashMap<&'static str, HashMap<String, Value>>,
 }
 
 impl<'a> Entries<'a> {
+    /// Prepares to search the policies among these manifests.
     pub fn new(manifests: &'a Manifests<'a>) -> Self {
         Self { manifests, lists: HashMap::new() }
     }
 
+    /// Returns the place of the policy's entry for a tool, or of the whole policy if it has none.
     pub fn tool(&mut self, policy: &str, tool: &Reference) -> Place {
         self.find(policy, "/spec/tools", |entry| refers_to(entry, tool))
     }
 
+    /// Returns the place of the policy's entry for a runtime profile, or of the whole policy if it has none.
     pub fn profile(&mut self, policy: &str, profile: &Reference) -> Place {
         self.find(policy, "/spec/runtimeProfiles", |entry| refers_to(entry, profile))
     }
 
-    /// A policy that allows a route by leaving `routes` out has no entry, so the whole policy is the place.
+    /// Returns the place of the policy's entry for a route. A policy that allows a route by leaving `routes` out has
+    /// no entry, so the place is then the whole policy.
     pub fn route(&mut self, policy: &str, route: &AllowedRoute) -> Place {
         self.find(policy, "/spec/routes", |entry| covers(entry, route))
     }
@@ -47,12 +51,13 @@ impl<'a> Entries<'a> {
     }
 }
 
-/// Whether an item of a policy's `tools` or `runtimeProfiles` names this revision.
+/// Returns whether an item of a policy's `tools` or `runtimeProfiles` names this revision.
 pub fn refers_to(entry: &Value, wanted: &Reference) -> bool {
-    entry["ref"]["name"] == wanted.name && entry["ref"]["revision"] == wanted.revision
+    let text = |path| entry.pointer(path).and_then(Value::as_str);
+    text("/ref/name") == Some(&wanted.name) && text("/ref/revision") == Some(&wanted.revision)
 }
 
-/// Whether an item of a policy's `routes` lists this route.
+/// Returns whether an item of a policy's `routes` lists this route.
 pub fn covers(entry: &Value, route: &AllowedRoute) -> bool {
     let lists = |list: &str, item: &str| {
         entry[list].as_array().is_some_and(|list| list.iter().any(|own| own == item || own == "*"))

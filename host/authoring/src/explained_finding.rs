@@ -1,17 +1,24 @@
+//! A finding in the form in which the commands print it.
+
 use celln_authz::{Expectation, Explanation, Finding, FindingCode, Form, Place};
 
-/// Something said about a field: one of the component's findings, or one of lint's own.
+/// A finding with its explanation. It comes either from the component or from this crate's own checks.
 #[derive(Clone)]
 pub struct ExplainedFinding {
+    /// The stable name of the finding, such as `tool-not-in-policy`.
     pub code: &'static str,
+    /// The message, the labels and the suggested fix.
     pub words: Explanation,
+    /// The field that the finding is about.
     pub at: Place,
+    /// Another field that helps to explain the finding.
     pub related: Option<Place>,
-    /// The value at `at` may hold a password, and must not be shown.
+    /// Whether the value at `at` may be a malformed URL. Such a value may hold a password, and must not be shown.
     pub is_bad_url: bool,
 }
 
 impl ExplainedFinding {
+    /// Builds a finding whose field is safe to show.
     pub fn new(code: &'static str, words: Explanation, at: Place, related: Option<Place>) -> Self {
         Self { code, words, at, related, is_bad_url: false }
     }

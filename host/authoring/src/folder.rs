@@ -13,17 +13,21 @@ use crate::connections::remove_unusable_routes;
 
 /// Some manifests, ready for the component.
 pub struct Folder<'a> {
+    /// The component that answers every question.
     pub component: &'a Component,
+    /// The objects, with the places where they were written.
     pub manifests: &'a Manifests<'a>,
+    /// The same objects, in the form that the component takes.
     pub cluster: Cluster,
     policies_and_catalogue: OnceLock<Vec<Vec<u8>>>,
     has_whole_catalogue: bool,
 }
 
 impl<'a> Folder<'a> {
-    /// What is worked on between two reports of progress. It also bounds memory.
+    /// The number of items to work on between two reports of progress. It also bounds memory.
     pub const BATCH: usize = 4096;
 
+    /// Prepares some manifests for the component.
     pub fn new(component: &'a Component, manifests: &'a Manifests<'a>) -> Self {
         Self {
             component,
@@ -39,7 +43,12 @@ impl<'a> Folder<'a> {
         Self { has_whole_catalogue: true, ..self }
     }
 
-    /// It parses only the kinds that have a say, so a survey must find the objects well formed first.
+    /// Returns what the policies of each scope allow, in order. Only policies, profiles and tools are parsed, so run
+    /// a survey first to find any other object that is malformed.
+    ///
+    /// # Errors
+    /// Fails if one of those objects is malformed, a scope is over the component's limits, or the host cannot finish
+    /// the call.
     pub fn effective(&self, scopes: &[Scope], detail: Detail) -> Result<Vec<Permissions>> {
         let objects = self.policies_and_catalogue.get_or_init(|| {
             self.catalogue_and(self.manifests.keys(Kind::CellnExecutionPolicy).map(|key| &key.name))
@@ -53,7 +62,7 @@ impl<'a> Folder<'a> {
         scopes: &[Scope],
         detail: Detail,
     ) -> Result<Vec<Permissions>> {
-        self.component.effective(objects, scopes, detail).map_err(|error| self.placed(error))
+        self.component.effective(objects, scopes, detail).map_err(|error| self.locate_error(error))
     }
 
     /// Returns the JSON of every profile and tool, and of the named policies.
@@ -71,10 +80,15 @@ impl<'a> Folder<'a> {
         self.manifests.keys(Kind::ClusterCellnTool).any(|tool| tool.name == name)
     }
 
-    /// With every detail. A Namespace that is itself at fault may do nothing.
+    /// Returns what each of these namespaces may do, with the source of each limit and the reason for each removal. A
+    /// Namespace that has a finding of its own, such as being deleted, may do nothing.
+    ///
+    /// # Errors
+    /// Fails if an object is malformed, the policies are over the component's limits, or the host cannot finish a
+    /// call.
     pub fn effective_in(&self, namespaces: &[&ObjectKey]) -> Result<Vec<Permissions>> {
-        /// A survey lists no more.
-        const MAX_FAULTS: usize = 2000;
+        /// The most findings that one survey lists.
+        const MAX_FINDINGS: usize = 2000;
         let scopes = Vec::from_iter(
             namespaces.iter().map(|namespace| Scope::Labels(self.labels(namespace))),
         );
@@ -83,17 +97,18 @@ impl<'a> Folder<'a> {
             &scopes,
             Detail { sources: true, removals: true },
         );
-        let mut all = all.map_err(|error| self.placed(error))?;
-        for (namespaces, all) in namespaces.chunks(MAX_FAULTS).zip(all.chunks_mut(MAX_FAULTS)) {
+        let mut all = all.map_err(|error| self.locate_error(error))?;
+        for (namespaces, all) in namespaces.chunks(MAX_FINDINGS).zip(all.chunks_mut(MAX_FINDINGS)) {
             let alone = Vec::from_iter(
                 namespaces.iter().filter_map(|namespace| self.manifests.json(namespace)),
             );
-            for fault in self.component.survey(&alone)?.faults {
-                if let Some(index) =
-                    namespaces.iter().position(|namespace| **namespace == fault.at.object)
+            for finding in self.component.survey(&alone)?.faults {
+                let mut both = namespaces.iter().zip(all.iter_mut());
+                if let Some((_, permissions)) =
+                    both.find(|(namespace, _)| ***namespace == finding.at.object)
                 {
-                    all[index].blockers.insert(0, fault);
-                    allow_nothing(&mut all[index]);
+                    permissions.blockers.insert(0, finding);
+                    allow_nothing(permissions);
                 }
             }
         }
@@ -101,6 +116,7 @@ impl<'a> Folder<'a> {
         Ok(all)
     }
 
+    /// Returns the labels of a Namespace, or none if it is not among the manifests.
     pub fn labels(&self, namespace: &ObjectKey) -> Vec<Label> {
         let labels = self.manifests.value(namespace, "/metadata/labels");
         let label = |(key, value): (&String, &serde_json::Value)| Label {
@@ -110,7 +126,12 @@ impl<'a> Folder<'a> {
         labels.as_object().into_iter().flatten().map(label).collect()
     }
 
-    /// What is unpublished is never allowed, so without the catalogue all policies would look alike.
+    /// Checks that this folder or `or_in` holds the catalogue of profiles and tools. Nothing unpublished is ever
+    /// allowed, so without the catalogue all policies would look alike.
+    ///
+    /// # Errors
+    /// Fails if a policy lists a profile or a tool and neither folder has any object of that kind, unless the objects
+    /// came from a cluster.
     pub fn check_catalogue_is_there(&self, or_in: &Folder<'_>) -> Result<()> {
         let sides = [self.manifests, or_in.manifests];
         for (kind, list) in [
@@ -131,17 +152,21 @@ impl<'a> Folder<'a> {
     }
 
     pub(crate) fn survey(&self) -> Result<Survey> {
-        self.component.survey(&self.cluster.objects).map_err(|error| self.placed(error))
+        self.component.survey(&self.cluster.objects).map_err(|error| self.locate_error(error))
     }
 
-    fn placed(&self, error: Error) -> anyhow::Error {
+    /// Makes a mistake point at the place in the files that caused it.
+    fn locate_error(&self, error: Error) -> anyhow::Error {
         match error {
             Error::Mistake(mistake) => self.manifests.explain(&mistake).into(),
             other => other.into(),
         }
     }
 
-    /// Only an accept or a refusal is a verdict.
+    /// Separates the verdicts, which are an accept and a denial, from the resolver's other results.
+    ///
+    /// # Errors
+    /// Fails if the result is a mistake, a fault, or a request for more reads.
     pub fn verdict<T>(
         &self,
         result: Result<T, ResolveError>,
@@ -149,7 +174,7 @@ impl<'a> Folder<'a> {
         match result {
             Ok(resolution) => Ok(Ok(resolution)),
             Err(ResolveError::Refused(denial)) => Ok(Err(denial)),
-            Err(ResolveError::Mistake(mistake)) => Err(self.placed(Error::Mistake(mistake))),
+            Err(ResolveError::Mistake(mistake)) => Err(self.locate_error(Error::Mistake(mistake))),
             Err(other) => Err(other.into()),
         }
     }

@@ -1,5 +1,8 @@
-//! What policy authors do before a change reaches a cluster. Every intersection here is the
-//! component's: this crate chooses what to ask it, and compares the answers.
+//! The checks that policy authors run before a change reaches a cluster. This crate never intersects policies itself:
+//! it chooses what to ask the component, and compares the answers.
+
+#![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
+#![deny(missing_docs, clippy::missing_errors_doc)]
 
 pub mod cases;
 mod ceilings;
@@ -23,10 +26,10 @@ pub use folder::Folder;
 pub use secrets::AssumedSecrets;
 pub use selections::NAME_LABEL;
 
-/// Is told how much of some long work is done, and how much there is.
+/// A callback that is told how much of some long work is done, and how much there is in all.
 pub type Progress<'a> = &'a mut dyn FnMut(usize, usize);
 
-/// As `eval` prints them.
+/// Returns a runtime's limits as the JSON that `eval` prints.
 pub fn runtime_limits_json(limits: &celln_authz::RuntimeLimits) -> serde_json::Value {
     serde_json::json!({
         "timeoutMillis": limits.timeout_millis,

@@ -1,3 +1,5 @@
+//! Resolves runs as if the Secrets that they need existed.
+
 use std::collections::BTreeSet;
 
 use celln_authz::{
@@ -7,7 +9,8 @@ use celln_authz_manifests::stand_in_uid;
 
 use crate::threads::resolve_on_threads;
 
-/// Secrets are rarely kept beside policies, so one that a route needs is assumed to exist.
+/// The Secrets that have been assumed to exist. Secrets are rarely kept beside policies, so any that a route needs is
+/// given a stand-in.
 #[derive(Default)]
 pub struct AssumedSecrets(BTreeSet<ObjectKey>);
 
@@ -17,22 +20,29 @@ impl AssumedSecrets {
         cluster.searched.retain(|lookup| *lookup != Lookup::All(Kind::Secret));
     }
 
+    /// Returns whether this Secret was assumed to exist.
     pub fn has(&self, secret: &ObjectKey) -> bool {
         self.0.contains(secret)
     }
 
-    /// For a cluster in which every Secret is to be assumed.
+    /// Resolves requests while ignoring the cluster's own Secrets, and assuming every one that a run needs.
     pub fn resolve_all(
         component: &Component,
         cluster: &Cluster,
         requests: &[Request],
     ) -> Vec<Result<Resolution, ResolveError>> {
-        let (mut cluster, mut assumed) =
-            (Cluster { secrets: Vec::new(), ..cluster.clone() }, Self::default());
+        let mut cluster = Cluster { secrets: Vec::new(), ..cluster.clone() };
+        let mut assumed = Self::default();
         assumed.allow(&mut cluster);
         assumed.resolve(component, &mut cluster, requests)
     }
 
+    /// Resolves requests, adds a stand-in to the cluster for each Secret that the resolver asks for, and resolves
+    /// those requests again. Call [`Self::allow`] on the cluster first.
+    #[expect(
+        clippy::indexing_slicing,
+        reason = "`waiting` holds positions in `results`, which has one item for each request."
+    )]
     pub fn resolve(
         &mut self,
         component: &Component,

@@ -7,6 +7,7 @@ use celln_authz::{Label, Requirement, Selection};
 /// Every namespace has this label, and its value is the namespace's name.
 pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
+/// Returns whether a label's value meets a requirement. `None` means that the namespace lacks the label.
 pub fn admits(requirement: &Requirement, value: Option<&str>) -> bool {
     value.map_or(requirement.admits_absent, |value| {
         requirement.admits_others
@@ -14,15 +15,18 @@ pub fn admits(requirement: &Requirement, value: Option<&str>) -> bool {
     })
 }
 
+/// Returns whether a namespace with these labels meets every requirement.
 pub fn selects(requirements: &[Requirement], labels: &[Label]) -> bool {
     requirements.iter().all(|requirement| admits(requirement, value_of(labels, &requirement.key)))
 }
 
+/// Returns the value of the label with this key.
 pub fn value_of<'l>(labels: &'l [Label], key: &str) -> Option<&'l str> {
     labels.iter().find(|label| label.key == key).map(|label| label.value.as_str())
 }
 
-/// A valid selector's values are valid label values already.
+/// Returns whether a namespace could have this value for a label. Only the name label needs checking, because a valid
+/// selector's values are valid label values already.
 pub fn is_possible(key: &str, value: Option<&str>) -> bool {
     key != NAME_LABEL
         || value.is_some_and(|name| {
@@ -31,12 +35,13 @@ pub fn is_possible(key: &str, value: Option<&str>) -> bool {
         })
 }
 
-/// A valid value, name or model that `is_taken` does not know.
+/// Returns the first of `stem`, `stem-2`, `stem-3` and so on that is not taken.
 pub fn unmentioned(stem: &str, is_taken: impl Fn(&str) -> bool) -> String {
     let names = [stem.to_owned()].into_iter().chain((2..).map(|number| format!("{stem}-{number}")));
     names.into_iter().find(|name| !is_taken(name)).unwrap_or_default()
 }
 
+/// Returns whether any namespace that could exist meets this requirement.
 pub fn is_satisfiable(requirement: &Requirement) -> bool {
     let mut values =
         [None].into_iter().chain(requirement.exceptions.iter().map(|value| Some(value.as_str())));
@@ -44,7 +49,7 @@ pub fn is_satisfiable(requirement: &Requirement) -> bool {
         || values.any(|value| admits(requirement, value) && is_possible(&requirement.key, value))
 }
 
-/// Whether some namespace could be selected by both.
+/// Returns whether some namespace could be selected by both selectors.
 pub fn can_overlap(one: &[Requirement], other: &[Requirement]) -> bool {
     one.iter().all(|own| {
         other.iter().filter(|theirs| theirs.key == own.key).all(|theirs| {
@@ -56,7 +61,7 @@ pub fn can_overlap(one: &[Requirement], other: &[Requirement]) -> bool {
     })
 }
 
-/// Whether `wider` selects every namespace that `own` does.
+/// Returns whether `wider` selects every namespace that `own` does.
 pub fn implies(own: &[Requirement], wider: &[Requirement]) -> bool {
     wider.iter().all(|demand| {
         let own = own.iter().find(|own| own.key == demand.key);
@@ -81,6 +86,7 @@ pub struct SelectionIndex<'s> {
 }
 
 impl<'s> SelectionIndex<'s> {
+    /// Indexes these selections by the labels that they require.
     pub fn new(selections: &'s [Selection]) -> Self {
         let mut index = Self { selections, by_label: HashMap::new(), others: Vec::new() };
         for (position, Selection { requirements, .. }) in (0..).zip(selections) {
@@ -95,7 +101,8 @@ impl<'s> SelectionIndex<'s> {
         index
     }
 
-    /// Returns sorted positions among the selections.
+    /// Returns the sorted positions of the selections that match a namespace with these labels.
+    #[expect(clippy::indexing_slicing, reason = "The index holds only positions in `selections`.")]
     pub fn selecting(&self, labels: &[Label]) -> Vec<u32> {
         let listed =
             labels.iter().filter_map(|label| self.by_label.get(&(&*label.key, &*label.value)));

@@ -4,7 +4,7 @@ macro_rules! files {
     ($($path:literal),* $(,)?) => { [$(($path, include_str!(concat!("../starter/", $path)))),*] };
 }
 
-/// Each path and its text.
+/// The path and the text of each file in the folder.
 pub const FILES: [(&str, &str); 9] = files![
     "platform/baseline.yaml",
     "platform/catalogue.yaml",

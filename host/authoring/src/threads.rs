@@ -8,10 +8,11 @@ use celln_authz::{Cluster, Component, Request, Resolution, ResolveError};
 /// Each thread holds a parsed cluster of its own, so more threads need more memory.
 const MAX_THREADS: usize = 4;
 
-/// A request takes longer than parsing this much of a cluster.
+/// The number of bytes of a cluster that can be parsed in less time than one request takes to resolve.
 const BYTES_FOR_A_REQUEST: usize = 4096;
 
-/// Each thread parses the cluster again, so it must have enough requests to pay for that.
+/// Resolves requests on several threads. Each thread parses the cluster again, so another thread is used only if it
+/// gets enough requests to pay for that.
 pub fn resolve_on_threads(
     component: &Component,
     cluster: &Cluster,

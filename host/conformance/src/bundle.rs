@@ -1,4 +1,4 @@
-//! A bundle's files, and the checks that they are whole.
+//! Reads a bundle's files, and checks that they are complete and unchanged.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -16,7 +16,7 @@ const SUMS: &str = "bundle/SHA256SUMS";
 const PIN: &str = "bundle/BUNDLE.sha256";
 const KEYS: &str = "signing/test-jwks.json";
 const SCHEMAS: [&str; 2] = ["schema/credential.schema.json", "schema/decision.schema.json"];
-/// The contract fixes the names in `cases.json.gz`, so further cases have a folder of their own.
+/// The folder for further cases. They cannot go in `cases.json.gz`, because the contract fixes the names there.
 const EXTRA: &str = "extra/";
 const MAX_ENTRIES: usize = 1024;
 
@@ -24,11 +24,11 @@ macro_rules! embed {
     ($($path:literal),* $(,)?) => { [$(($path, include_bytes!(concat!("../bundle/", $path)).as_slice())),*] };
 }
 
-/// Every file, by its path from the bundle's folder.
+/// A conformance bundle: the content of every file, by its path within the bundle's folder.
 pub struct Bundle(BTreeMap<String, Vec<u8>>);
 
 impl Bundle {
-    /// This project's own bundle.
+    /// Returns this project's own bundle, which is built into the crate.
     pub fn own() -> Self {
         let files = embed![
             "README.md",
@@ -46,10 +46,17 @@ impl Bundle {
         Self(files.map(|(path, bytes)| (path.into(), bytes.into())).into())
     }
 
+    /// Reads every file at any depth under a folder. Their content is not checked until [`Self::run`].
+    ///
+    /// # Errors
+    /// Fails if a file cannot be read or is not a regular file, or if there are more than 1024 files and folders or
+    /// more than [`MAX_FILE_BYTES`] in all.
     pub fn read(folder: &Path) -> Result<Self> {
         let root = Dir::open_ambient_dir(folder, cap_std::ambient_authority())?;
-        let (mut files, mut pending) = (BTreeMap::new(), vec![String::new()]);
-        let (mut room, mut entries) = (MAX_FILE_BYTES, 0);
+        let mut files = BTreeMap::new();
+        let mut pending = vec![String::new()];
+        let mut room = MAX_FILE_BYTES;
+        let mut entries = 0;
         while let Some(prefix) = pending.pop() {
             for entry in root.read_dir(format!("./{prefix}"))? {
                 let path = format!("{prefix}{}", entry?.file_name().to_string_lossy());
@@ -76,37 +83,41 @@ impl Bundle {
         Ok(Self(files))
     }
 
-    /// The digest of the list of checksums, which identifies the bundle.
+    /// Returns the digest of the list of checksums, which identifies the bundle, or `None` if that list is missing.
     pub fn pin(&self) -> Option<String> {
         self.0.get(SUMS).map(sha256)
     }
 
-    /// Checks that the bundle is whole and then runs every case. A bundle that is not whole gives
-    /// one failed report for each fault, and none of its cases runs.
+    /// Checks that the bundle is intact and has the given pin, and then runs every case. A bundle that is not intact
+    /// gives one failed report for each error in it, and none of its cases runs.
+    ///
+    /// # Errors
+    /// Returns a [`Fault`] if the host cannot finish a call of the component. A case that fails is a report, not an
+    /// error.
     pub fn run(&self, component: &Component, pin: Option<&str>) -> Result<Vec<Report>, Fault> {
-        let mut faults = self.checksum_faults(pin);
-        if !faults.is_empty() {
-            return Ok(faults);
+        let mut errors = self.checksum_errors(pin);
+        if !errors.is_empty() {
+            return Ok(errors);
         }
-        let required = self.cases("", &mut faults);
+        let required = self.cases("", &mut errors);
         let has_extra = self.0.keys().any(|path| path.starts_with(EXTRA));
-        let extra = if has_extra { self.cases(EXTRA, &mut faults) } else { None };
+        let extra = if has_extra { self.cases(EXTRA, &mut errors) } else { None };
         for schema in SCHEMAS {
             self.parse(
                 schema,
                 |json| Ok(serde_json::from_slice::<serde_json::Value>(json)?),
-                &mut faults,
+                &mut errors,
             );
         }
-        let verifier = match self.parse(KEYS, |jwks| Ok(component.verifier(jwks)), &mut faults) {
+        let verifier = match self.parse(KEYS, |jwks| Ok(component.verifier(jwks)), &mut errors) {
             Some(Err(celln_authz::Error::Fault(fault))) => return Err(fault),
             Some(verifier) => {
-                verifier.map_err(|error| faults.push(Report::fault(KEYS, error))).ok()
+                verifier.map_err(|error| errors.push(Report::failed(KEYS, error))).ok()
             }
             None => None,
         };
-        let (Some(verifier), Some(required), []) = (verifier, required, &faults[..]) else {
-            return Ok(faults);
+        let (Some(verifier), Some(required), []) = (verifier, required, &errors[..]) else {
+            return Ok(errors);
         };
 
         let mut reports = required.reproduce_digests(component)?;
@@ -116,16 +127,16 @@ impl Bundle {
         Ok(reports)
     }
 
-    fn checksum_faults(&self, pin: Option<&str>) -> Vec<Report> {
+    fn checksum_errors(&self, pin: Option<&str>) -> Vec<Report> {
         let Some((sums, actual)) = self.0.get(SUMS).zip(self.pin()) else {
-            return vec![Report::fault(SUMS, "it is missing")];
+            return vec![Report::failed(SUMS, "it is missing")];
         };
-        let mut faults = Vec::new();
+        let mut errors = Vec::new();
         if let Some(pin) = pin.filter(|pin| *pin != actual) {
-            faults.push(Report::fault(SUMS, format!("the bundle's pin is {actual}, not {pin}")));
+            errors.push(Report::failed(SUMS, format!("the bundle's pin is {actual}, not {pin}")));
         }
         if self.0.get(PIN).map(Vec::as_slice) != Some(format!("{actual}\n").as_bytes()) {
-            faults.push(Report::fault(
+            errors.push(Report::failed(
                 PIN,
                 format!("it does not hold {actual}, the digest of {SUMS}"),
             ));
@@ -138,13 +149,13 @@ impl Bundle {
             .collect();
         let sorted: String = listed.iter().map(|(path, hex)| format!("{hex}  {path}\n")).collect();
         if sorted.as_bytes() != sums {
-            faults.push(Report::fault(SUMS, "it is not one line for each file, sorted by path"));
+            errors.push(Report::failed(SUMS, "it is not one line for each file, sorted by path"));
         }
         for (path, bytes) in self.0.iter().filter(|(path, _)| *path != SUMS && *path != PIN) {
             match listed.remove(path.as_str()) {
-                None => faults.push(Report::fault(path, format!("it is not listed in {SUMS}"))),
+                None => errors.push(Report::failed(path, format!("it is not listed in {SUMS}"))),
                 Some(hex) if sha256(bytes) != format!("sha256:{hex}") => {
-                    faults.push(Report::fault(
+                    errors.push(Report::failed(
                         path,
                         format!("it does not match its checksum in {SUMS}"),
                     ));
@@ -152,25 +163,26 @@ impl Bundle {
                 Some(_) => {}
             }
         }
-        faults.extend(
-            listed
-                .keys()
-                .map(|path| Report::fault(path, format!("it is listed in {SUMS}, but is missing"))),
+        errors.extend(
+            listed.keys().map(|path| {
+                Report::failed(path, format!("it is listed in {SUMS}, but is missing"))
+            }),
         );
-        faults
+        errors
     }
 
-    fn cases(&self, folder: &str, faults: &mut Vec<Report>) -> Option<Cases> {
+    fn cases(&self, folder: &str, errors: &mut Vec<Report>) -> Option<Cases> {
         let [manifest_path, cases_path] =
             ["manifest.json", "cases.json.gz"].map(|name| format!("{folder}{name}"));
-        let manifest = self.parse(&manifest_path, Manifest::parse, faults)?;
+        let manifest = self.parse(&manifest_path, Manifest::parse, errors)?;
         if folder != EXTRA {
-            faults
-                .extend(manifest.faults().iter().map(|fault| Report::fault(&manifest_path, fault)));
+            errors.extend(
+                manifest.errors().iter().map(|error| Report::failed(&manifest_path, error)),
+            );
         }
-        let cases = self.parse(&cases_path, Cases::parse, faults)?;
-        faults.extend(
-            manifest.faults_of(&cases).iter().map(|fault| Report::fault(&cases_path, fault)),
+        let cases = self.parse(&cases_path, Cases::parse, errors)?;
+        errors.extend(
+            manifest.errors_in(&cases).iter().map(|error| Report::failed(&cases_path, error)),
         );
         Some(cases)
     }
@@ -179,9 +191,9 @@ impl Bundle {
         &self,
         path: &str,
         parse: impl FnOnce(&[u8]) -> Result<T>,
-        faults: &mut Vec<Report>,
+        errors: &mut Vec<Report>,
     ) -> Option<T> {
         let parsed = self.0.get(path).context("it is missing").and_then(|bytes| parse(bytes));
-        parsed.map_err(|error| faults.push(Report::fault(path, format!("{error:#}")))).ok()
+        parsed.map_err(|error| errors.push(Report::failed(path, format!("{error:#}")))).ok()
     }
 }

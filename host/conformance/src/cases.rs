@@ -11,8 +11,10 @@ use serde::Deserialize;
 use crate::WireContext;
 
 const API_VERSION: &str = "celln.sympozium.ai/conformance-cases-v2";
+/// The largest size of an unpacked file of cases, and of a whole bundle, in bytes.
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
 
+/// The decisions, vectors and ledger sequences of one file of cases.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Cases {
@@ -23,7 +25,11 @@ pub struct Cases {
 }
 
 impl Cases {
-    /// Reads `cases.json` or `cases.json.gz`.
+    /// Parses the content of `cases.json` or `cases.json.gz`.
+    ///
+    /// # Errors
+    /// Fails if the file cannot be unpacked, is over [`MAX_FILE_BYTES`], is not a file of cases with the known
+    /// `apiVersion`, or has no cases.
     pub fn parse(file: &[u8]) -> Result<Self> {
         let reader: Box<dyn Read> = if file.starts_with(b"\x1f\x8b") {
             Box::new(MultiGzDecoder::new(file))
@@ -77,7 +83,7 @@ pub enum Evaluator {
     Resolver {
         resolver: Live,
     },
-    /// Not in the contract's own bundle, which has no way to test an issuer.
+    /// Tests an issuer. This is our extension: the contract's own bundle has no way to test one.
     Issue {
         issue: Issuing,
     },
@@ -124,7 +130,8 @@ pub struct Action {
     pub expect: String,
 }
 
-/// What a resolver vector says is live. Go writes an empty list as null.
+/// The live policy and tools that a resolver vector gives. The lists are optional because Go writes an empty list as
+/// null.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Live {

@@ -3,7 +3,8 @@
 use celln_authz::{Binding, Context, CredentialSource, ExpectedRun, Operation, Parent, Route};
 use serde::{Deserialize, Serialize};
 
-/// `seenAdmissionJti` has no default, since leaving it out would let a replay through.
+/// A verifier's context in the contract's JSON form. `seenAdmissionJti` has no default, because leaving it out would
+/// let a replay through.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct WireContext {
@@ -24,6 +25,7 @@ pub struct WireContext {
 }
 
 impl WireContext {
+    /// Builds the context for a run that has not been admitted before. `now` is in Unix seconds.
     pub fn new(operation: Operation, cluster_id: String, now: i64, run: ExpectedRun) -> Self {
         Self {
             now,

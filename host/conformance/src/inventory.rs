@@ -1,5 +1,5 @@
-//! Which cases a bundle must have. The checker carries the list, so that editing a bundle's
-//! manifest cannot drop a case.
+//! Lists the cases that a bundle must have. The list is kept here, so that editing a bundle's manifest cannot drop a
+//! case.
 
 use std::collections::BTreeSet;
 
@@ -58,34 +58,34 @@ impl Manifest {
         Ok(manifest)
     }
 
-    /// How it departs from the contract's list.
-    pub fn faults(&self) -> Vec<String> {
-        let mut faults = differences("vector", &self.vector_names, &REQUIRED_VECTORS);
-        faults.extend(differences("sequence", &self.sequence_names, &REQUIRED_SEQUENCES));
-        faults
+    /// Describes each way in which the manifest differs from the contract's list of cases.
+    pub fn errors(&self) -> Vec<String> {
+        let mut errors = differences("vector", &self.vector_names, &REQUIRED_VECTORS);
+        errors.extend(differences("sequence", &self.sequence_names, &REQUIRED_SEQUENCES));
+        errors
     }
 
-    /// How the cases depart from it.
-    pub fn faults_of(&self, cases: &Cases) -> Vec<String> {
+    /// Describes each way in which the cases differ from this manifest.
+    pub fn errors_in(&self, cases: &Cases) -> Vec<String> {
         let vectors: Vec<_> = cases.vectors.iter().map(|vector| &vector.name).collect();
         let sequences: Vec<_> = cases.sequences().iter().map(|sequence| &sequence.name).collect();
-        let mut faults = differences("vector", &vectors, &self.vector_names);
-        faults.extend(differences("sequence", &sequences, &self.sequence_names));
-        faults
+        let mut errors = differences("vector", &vectors, &self.vector_names);
+        errors.extend(differences("sequence", &sequences, &self.sequence_names));
+        errors
     }
 }
 
 fn differences(noun: &str, names: &[impl AsRef<str>], wanted: &[impl AsRef<str>]) -> Vec<String> {
     let wanted: BTreeSet<_> = wanted.iter().map(AsRef::as_ref).collect();
     let mut seen = BTreeSet::new();
-    let mut faults = Vec::new();
+    let mut errors = Vec::new();
     for name in names.iter().map(AsRef::as_ref) {
         if !seen.insert(name) {
-            faults.push(format!("the {noun} `{name}` is repeated"));
+            errors.push(format!("the {noun} `{name}` is repeated"));
         } else if name.is_empty() || !wanted.contains(name) {
-            faults.push(format!("the {noun} `{name}` does not belong"));
+            errors.push(format!("the {noun} `{name}` does not belong"));
         }
     }
-    faults.extend(wanted.difference(&seen).map(|name| format!("the {noun} `{name}` is missing")));
-    faults
+    errors.extend(wanted.difference(&seen).map(|name| format!("the {noun} `{name}` is missing")));
+    errors
 }

@@ -12,13 +12,18 @@ use crate::cases::{Decision, Evaluator, Sequence, Vector};
 /// A verdict as the contract writes it.
 #[derive(Debug, Serialize)]
 pub struct Answer {
+    /// The verdict, which is `accept`, `reject` or `recover`.
     pub outcome: &'static str,
+    /// The contract's code for a refusal or a recovery.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<&'static str>,
 }
 
 impl Answer {
-    /// A mistake or a fault is no verdict, and comes back as it is.
+    /// Converts the result of a call into the contract's form.
+    ///
+    /// # Errors
+    /// Returns the error itself if it is a mistake or a fault, because those are no verdict.
     pub fn of<T>(result: &Result<T, Error>) -> Result<Self, &Error> {
         match result {
             Ok(_) => Ok(Self { outcome: "accept", reason: None }),
@@ -33,15 +38,17 @@ impl Answer {
     }
 }
 
-/// One case, or one fault of the bundle.
+/// The result of one case, or one error in the bundle itself.
 #[derive(Debug, Serialize)]
 pub struct Report {
+    /// The name of the case, or of the file or decision that is wrong.
     pub name: String,
     /// The component's answer to a vector.
     #[serde(flatten)]
     pub answer: Option<Answer>,
+    /// Whether the component gave the expected answer.
     pub passed: bool,
-    /// Why it failed.
+    /// The reason why the case failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
 }
@@ -51,12 +58,16 @@ impl Report {
         Self { name: name.into(), answer, passed: failure.is_none(), message: failure }
     }
 
-    pub(crate) fn fault(name: &str, message: impl Display) -> Self {
+    pub(crate) fn failed(name: &str, message: impl Display) -> Self {
         Self::new(name, None, Some(message.to_string()))
     }
 }
 
 impl Cases {
+    /// Runs every vector and then every ledger sequence, and returns a report for each.
+    ///
+    /// # Errors
+    /// Returns a [`Fault`] if the host cannot finish a call of the component.
     pub fn run(&self, verifier: &Verifier) -> Result<Vec<Report>, Fault> {
         let vectors = self.vectors.iter().map(|vector| self.run_vector(vector, verifier));
         let sequences =
@@ -64,12 +75,15 @@ impl Cases {
         vectors.chain(sequences).collect()
     }
 
-    /// A failed report for each decision whose bytes or digests the component does not reproduce.
+    /// Returns a failed report for each decision whose bytes or digests the component does not reproduce.
     pub(crate) fn reproduce_digests(&self, component: &Component) -> Result<Vec<Report>, Fault> {
         let mut reports = Vec::new();
         for (reference, Decision { canonical, request_canonical }) in &self.decisions {
             let decision = serde_json::from_str::<serde_json::Value>(canonical).unwrap_or_default();
-            let request_digest = decision["requestDigest"].as_str().unwrap_or_default();
+            let request_digest = decision
+                .get("requestDigest")
+                .and_then(serde_json::Value::as_str)
+                .unwrap_or_default();
             for (member, text, digest) in [
                 ("canonical", canonical, reference.as_str()),
                 ("requestCanonical", request_canonical, request_digest),
@@ -77,7 +91,7 @@ impl Cases {
                 if !unless_fault(component.canonicalize(text))?
                     .is_ok_and(|again| again.text == *text && again.digest == digest)
                 {
-                    reports.push(Report::fault(
+                    reports.push(Report::failed(
                         reference,
                         format!("its `{member}` is not the canonical text of {digest}"),
                     ));
@@ -91,7 +105,7 @@ impl Cases {
         let Vector { name, decision_ref, expect, .. } = vector;
         let decision = self.decisions.get(decision_ref).map(|decision| &decision.canonical);
         let Some(decision) = decision.filter(|text| sha256(text) == *decision_ref) else {
-            return Ok(Report::fault(name, format!("no decision has the digest {decision_ref}")));
+            return Ok(Report::failed(name, format!("no decision has the digest {decision_ref}")));
         };
         let result = unless_fault(match &vector.evaluator {
             Evaluator::Verify { credential, verify } => {
@@ -108,12 +122,12 @@ impl Cases {
                     };
                     verifier.component().check_issue(decision, issue)
                 }
-                Err(unknown) => return Ok(Report::fault(name, unknown)),
+                Err(unknown) => return Ok(Report::failed(name, unknown)),
             },
         })?;
         let answer = match Answer::of(&result) {
             Ok(answer) => answer,
-            Err(mistake) => return Ok(Report::fault(name, mistake)),
+            Err(mistake) => return Ok(Report::failed(name, mistake)),
         };
         let reason = expect.reason.as_deref().filter(|reason| !reason.is_empty());
         let failure = ((answer.outcome, answer.reason) != (&expect.outcome, reason)).then(|| {
@@ -126,7 +140,9 @@ impl Cases {
 
 fn run_sequence(sequence: &Sequence, component: &Component) -> Result<Report, Fault> {
     const NOTHING: Amount = Amount { requests: 0, output_tokens: 0 };
-    let (mut run, mut turns, mut digests) = (NOTHING, HashMap::new(), HashMap::new());
+    let mut run = NOTHING;
+    let mut turns = HashMap::new();
+    let mut digests = HashMap::new();
     for (number, action) in (1..).zip(&sequence.actions) {
         let pair = (&action.turn_id, &action.id);
         let result = component.reserve(&Reservation {
@@ -150,7 +166,7 @@ fn run_sequence(sequence: &Sequence, component: &Component) -> Result<Report, Fa
             Err(Error::Mistake(_) | Error::Fault(_)) => "error",
         };
         if got != action.expect {
-            return Ok(Report::fault(
+            return Ok(Report::failed(
                 &sequence.name,
                 format!("action {number}: expected {}, but got {got}", action.expect),
             ));
@@ -163,7 +179,7 @@ fn run_sequence(sequence: &Sequence, component: &Component) -> Result<Report, Fa
     ))
 }
 
-/// A fault of the host says nothing about a case, so it ends the whole run.
+/// Separates a fault of the host from the other results. A fault says nothing about a case, so it ends the whole run.
 fn unless_fault<T>(result: Result<T, Error>) -> Result<Result<T, Error>, Fault> {
     match result {
         Err(Error::Fault(fault)) => Err(fault),

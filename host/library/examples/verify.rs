@@ -12,9 +12,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let component = Component::new()?;
     let verifier = component.verifier(jwks)?;
 
-    // A real receiver takes these from its own records and its own clock.
+    // A real receiver takes the run from its own records, and the time from its own clock.
     let known = component.check_decision(decision)?;
-    let (run, now) = (ExpectedRun::from(&known), known.windows.issued_at + 10);
+    let run = ExpectedRun::from(&known);
+    let now = known.windows.issued_at + 10;
 
     let context = Context::new(Operation::Start, &known.cluster_id, now, run);
     println!("admitted {}", verifier.verify(credential, decision, &context)?.decision.run.name);

@@ -1,13 +1,19 @@
-//! What tools for policy authors build on. Confirm what they claim with [`Component::resolve`].
+//! Calls for tools that help policy authors. Their answers grant nothing, so confirm them with
+//! [`Component::resolve`].
 
 use crate::resolve::{MAX_REQUESTS_PER_CALL, clip_objects, no_answer, total_bytes};
 use crate::{Component, Detail, Error, OpenRoute, OriginVerdicts, Permissions, Scope, Survey};
 
-/// What the most steps of one scope count for, when fuel is measured out.
+/// The work of one scope at its limit, counted as bytes of input so that the call gets enough fuel.
 const SCOPE_BYTES: usize = 16 << 20;
 
 impl Component {
-    /// Each policy's selection, and what is wrong with any object taken alone.
+    /// Returns what each policy's selector demands, and the findings that any object has by itself, with no run in
+    /// mind. Each of `objects` is the JSON of one Kubernetes object.
+    ///
+    /// # Errors
+    /// - [`Error::Mistake`]: an object is malformed, or the objects are over the limits of one cluster.
+    /// - [`Error::Fault`]: the host could not finish the call.
     pub fn survey(&self, objects: &[Vec<u8>]) -> Result<Survey, Error> {
         let objects = clip_objects(objects);
         self.pool()
@@ -17,24 +23,31 @@ impl Component {
             .map_err(Error::Mistake)
     }
 
-    /// What each scope's policies leave, in order. The objects are parsed once for thousands of them.
+    /// Intersects the policies of each scope, and returns what they allow, in the order of `scopes`. The objects are
+    /// parsed once for thousands of scopes, so ask about many in one call.
+    ///
+    /// # Errors
+    /// - [`Error::Mistake`]: an object is malformed, or the objects or the policies of a scope are over the limits.
+    /// - [`Error::Fault`]: the host could not finish the call.
     pub fn effective(
         &self,
         objects: &[Vec<u8>],
         scopes: &[Scope],
         detail: Detail,
     ) -> Result<Vec<Permissions>, Error> {
-        let (objects, mut answers) = (clip_objects(objects), Vec::with_capacity(scopes.len()));
-        while let Some(rest @ [_, ..]) = scopes.get(answers.len()..) {
-            let some = &rest[..rest.len().min(MAX_REQUESTS_PER_CALL)];
-            let work = (total_bytes(&objects) + SCOPE_BYTES).saturating_mul(some.len());
+        let objects = clip_objects(objects);
+        let mut answers = Vec::with_capacity(scopes.len());
+        while let Some(batch) =
+            scopes.get(answers.len()..).and_then(|rest| rest.chunks(MAX_REQUESTS_PER_CALL).next())
+        {
+            let work = (total_bytes(&objects) + SCOPE_BYTES).saturating_mul(batch.len());
             let more = self
                 .pool()
                 .call(work, |rules, store| {
-                    rules.call_effective(store, &objects, some, detail, self.dialect())
+                    rules.call_effective(store, &objects, batch, detail, self.dialect())
                 })?
                 .map_err(Error::Mistake)?;
-            if !(1..=some.len()).contains(&more.len()) {
+            if !(1..=batch.len()).contains(&more.len()) {
                 return Err(no_answer().into());
             }
             answers.extend(more);
@@ -42,7 +55,13 @@ impl Component {
         Ok(answers)
     }
 
-    /// Compares open routes exactly: on these origins, and on classes that stand for every origin.
+    /// Works out which open routes admit each of `origins`. An open route allows any model at any origin that its
+    /// lists leave. The answer also sorts every possible origin into classes that the routes do not tell apart, so
+    /// two routes can be compared exactly.
+    ///
+    /// # Errors
+    /// - [`Error::Mistake`]: there are more than 8 routes, or too many patterns and origins to compare.
+    /// - [`Error::Fault`]: the host could not finish the call.
     pub fn classify_origins(
         &self,
         routes: &[OpenRoute],

@@ -1,4 +1,4 @@
-//! Choosing, checking and compiling the component's bytes.
+//! Chooses, checks and compiles the component's bytes.
 
 use std::borrow::Cow;
 use std::path::PathBuf;
@@ -45,7 +45,8 @@ impl Builder {
         Self { bytes: bytes.into(), ..self }
     }
 
-    /// Refuses any component that has none of the pinned digests. Pin two during a rollout.
+    /// Allows the component with this digest, which is `sha256:` and 64 lower-case hex digits. Once any digest is
+    /// pinned, [`Self::build`] loads no other component. Pin both the old and the new digest during a rollout.
     pub fn pin(mut self, digest: impl Into<String>) -> Self {
         self.pins.push(digest.into());
         self
@@ -57,26 +58,35 @@ impl Builder {
         Self { dialect, ..self }
     }
 
-    /// Keeps compiled code in this folder, on Unix. It is used only if this user owns it and nobody
-    /// else can write to it. A cache that is missing or damaged only costs time.
+    /// Keeps compiled code in this folder, so that later loads are quick. This works only on Unix.
+    ///
+    /// The folder is used only if the current user owns it and nobody else can write to it. If the cache is missing
+    /// or damaged, the component is compiled again.
     pub fn cache_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self { cache_dir: Some(folder.into()), ..self }
     }
 
-    /// Lowers the fuel of one call, which is roughly its WebAssembly instructions. The default
-    /// grows with the input, and covers the worst input within the interface's limits.
+    /// Limits the fuel of one call. One unit of fuel is roughly one WebAssembly instruction. By default the fuel
+    /// grows with the size of the input, and is enough for the worst input within the interface's limits.
     pub fn max_fuel(mut self, fuel: u64) -> Self {
         self.limits.fuel = fuel;
         self
     }
 
-    /// Sets the most memory of one instance. The default, 2 GiB, covers the largest cluster; a
-    /// service that only verifies is safe with 64 MiB.
+    /// Limits the memory of one instance, in bytes. The default of 2 GiB is enough for the largest cluster. A service
+    /// that only verifies is safe with 64 MiB.
     pub fn max_memory(mut self, bytes: usize) -> Self {
         self.limits.memory = bytes;
         self
     }
 
+    /// Checks the component against the pins, compiles it, and starts one instance.
+    ///
+    /// # Errors
+    /// - [`LoadError::MalformedPin`]: a pin is not a SHA-256 digest.
+    /// - [`LoadError::NotPinned`]: there are pins, and the component's digest is not among them.
+    /// - [`LoadError::Imports`]: the component imports something.
+    /// - [`LoadError::Invalid`]: the bytes do not compile, have another interface, or cannot start within the limits.
     pub fn build(self) -> Result<Component, LoadError> {
         let digest = sha256(&self.bytes);
         self.check_pins(&digest)?;

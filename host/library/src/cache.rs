@@ -1,4 +1,5 @@
-//! Compiled code on disk. It runs unsandboxed, so it is trusted only from a private folder.
+//! Caches compiled code on disk. Whoever can write that code escapes the sandbox, so only a private folder is
+//! trusted.
 
 use std::fs::DirBuilder;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -11,7 +12,7 @@ use sha2::{Digest, Sha256};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-const MAX_ENTRY_BYTES: u64 = 256 << 20;
+const MAX_FILE_BYTES: u64 = 256 << 20;
 
 pub fn load_or_compile(
     folder: &Path,
@@ -19,23 +20,23 @@ pub fn load_or_compile(
     digest: &str,
     compile: impl FnOnce() -> wasmtime::Result<Component>,
 ) -> wasmtime::Result<Component> {
-    let Some(entry) = Entry::open(folder, engine, digest) else { return compile() };
-    if let Some(cached) = entry.load(engine) {
+    let Some(cache_file) = CacheFile::open(folder, engine, digest) else { return compile() };
+    if let Some(cached) = cache_file.load(engine) {
         return Ok(cached);
     }
     let compiled = compile()?;
     // A cache that cannot be written only costs time.
-    let _ = entry.store(&compiled.serialize()?);
+    let _ = cache_file.store(&compiled.serialize()?);
     Ok(compiled)
 }
 
-/// A file of compiled code followed by its checksum.
-struct Entry {
+/// A file in the cache, which holds compiled code followed by its checksum.
+struct CacheFile {
     folder: Dir,
     name: String,
 }
 
-impl Entry {
+impl CacheFile {
     fn open(folder: &Path, engine: &Engine, digest: &str) -> Option<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(folder).ok()?;
         // The handle is checked and then used, so the folder cannot be swapped in between.
@@ -48,7 +49,7 @@ impl Entry {
 
     fn load(&self, engine: &Engine) -> Option<Component> {
         let metadata = self.folder.symlink_metadata(&self.name).ok()?;
-        if !metadata.is_file() || !is_private(&metadata) || metadata.len() > MAX_ENTRY_BYTES {
+        if !metadata.is_file() || !is_private(&metadata) || metadata.len() > MAX_FILE_BYTES {
             return None;
         }
         let mut bytes = Vec::with_capacity(metadata.len().try_into().ok()?);
@@ -59,13 +60,13 @@ impl Entry {
         }
         #[allow(
             unsafe_code,
-            reason = "only this user could write it, and the checksum shows it whole"
+            reason = "Only this user could have written the file, and its checksum shows that it is whole."
         )]
         unsafe { Component::deserialize(engine, code) }.ok()
     }
 
     fn store(&self, code: &[u8]) -> io::Result<()> {
-        // A reader sees the old file or the new one, never half of one.
+        // The file is written under another name and then renamed, so that a reader never sees half of it.
         let draft = format!("{}.{:x}", self.name, getrandom::u64().map_err(io::Error::other)?);
         let mut file = self
             .folder
@@ -76,7 +77,8 @@ impl Entry {
             .or_else(|_| self.folder.remove_file(&draft))
     }
 
-    /// Covers the name too, so that one component's code cannot answer for another's digest.
+    /// Hashes the code together with the file's name, so that one component's code cannot be loaded under another
+    /// component's digest.
     fn checksum(&self, code: &[u8]) -> [u8; 32] {
         Sha256::new().chain_update(&self.name).chain_update(code).finalize().into()
     }

@@ -2,7 +2,7 @@
 
 use crate::{Budget, CeilingKind, Limit};
 
-/// Writes the list of all ceilings and the limit of each from the same rows, so that neither can leave one out.
+/// Generates the list of all ceilings and the limit of each from the same rows, so that neither can leave one out.
 macro_rules! ceilings {
     ($($kind:ident: $limit:ident,)*) => {
         impl CeilingKind {
@@ -28,7 +28,7 @@ ceilings! {
 }
 
 impl CeilingKind {
-    /// Returns how much of it a budget grants. A deadline is given as the seconds after `issued_at`.
+    /// Returns how much a budget grants under this ceiling. A deadline is returned as the seconds after `issued_at`.
     pub fn granted_in(self, budget: &Budget, issued_at: i64) -> i64 {
         match self {
             Self::Requests => budget.run_cap.requests.cast_signed(),

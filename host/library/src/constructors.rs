@@ -1,4 +1,4 @@
-//! Typed ways to build the interface's records, whose members cross as strings.
+//! Constructors for the interface's records. They take typed values where a record has plain strings.
 
 use crate::{
     Binding, Cluster, Context, Decision, ExpectedRun, Kind, Lookup, ObjectKey, Operation, Request,
@@ -6,8 +6,8 @@ use crate::{
 };
 
 impl Context {
-    /// For an endpoint that knows, from its own records, which run it is acting on. If that start
-    /// or turn was admitted before, also set `admitted_before`.
+    /// Builds the context of an endpoint that knows, from its own records, which run it is acting on. `now` is in
+    /// Unix seconds. If that start or turn was admitted before, also set `admitted_before`.
     pub fn new(
         operation: Operation,
         cluster_id: impl Into<String>,
@@ -17,8 +17,9 @@ impl Context {
         Self { binding: Binding::Expected(run), ..Self::as_signed(operation, cluster_id, now) }
     }
 
-    /// Takes the run, request and route from the signed decision. The caller must then compare the
-    /// permit's decision with its own records and the live route, as a model gateway does.
+    /// Builds a context that takes the run, the request and the route from the signed decision, and so does not check
+    /// them. The caller must then compare the permit's decision with its own records and with the live route, as a
+    /// model gateway does.
     pub fn as_signed(operation: Operation, cluster_id: impl Into<String>, now: i64) -> Self {
         Self {
             now,
@@ -31,8 +32,9 @@ impl Context {
     }
 }
 
-/// For a decision that the receiver stored or verified earlier. Made from the decision that came
-/// with the credential, it would compare that decision with itself.
+/// Expects the run of a decision that the receiver stored or verified earlier.
+///
+/// Do not convert the decision that came with the credential: the verifier would compare that decision with itself.
 impl From<&Decision> for ExpectedRun {
     fn from(decision: &Decision) -> Self {
         Self {
@@ -49,7 +51,8 @@ impl From<&Decision> for ExpectedRun {
 }
 
 impl Request {
-    /// Asks to start a run, with the full admission window of 60 seconds.
+    /// Builds a request to start the named AgentRun, with the full admission window of 60 seconds. `now` is in Unix
+    /// seconds.
     pub fn start(
         namespace: impl Into<String>,
         run: impl Into<String>,
@@ -72,7 +75,8 @@ impl Request {
         }
     }
 
-    /// Asks instead for the follow-up turn in this AgentRunTurn, given what was kept of the start.
+    /// Changes this into a request for the follow-up turn in the named AgentRunTurn. `original` is what was saved
+    /// when the run started.
     pub fn turn(self, name: impl Into<String>, original: Option<Saved>) -> Self {
         Self {
             operation: Operation::Turn.name().into(),
@@ -92,13 +96,13 @@ impl From<&Resolution> for Saved {
 }
 
 impl Cluster {
-    /// A whole cluster: what is not among these does not exist.
+    /// Builds a whole cluster, in which any object or Secret that is not given does not exist.
     pub fn complete(objects: Vec<Vec<u8>>, secrets: Vec<Secret>) -> Self {
         Self { objects, secrets, searched: Kind::ALL.map(Lookup::All).into() }
     }
 }
 
-/// Nothing has been read yet, so resolving answers with what it needs.
+/// The default is a cluster of which nothing has been read, so resolving answers with the reads that it needs.
 impl Default for Cluster {
     fn default() -> Self {
         Self { objects: Vec::new(), secrets: Vec::new(), searched: Vec::new() }
@@ -106,7 +110,7 @@ impl Default for Cluster {
 }
 
 impl ObjectKey {
-    /// A cluster-scoped kind has no namespace, whatever is given.
+    /// Builds the key of an object. `namespace` is ignored for a cluster-scoped kind.
     pub fn new(kind: Kind, namespace: &str, name: &str) -> Self {
         Self {
             kind,

@@ -22,8 +22,9 @@
 //! # }
 //! ```
 //!
-//! Only an accept is `Ok`, so `?` is safe. An [`Error`] is a refusal with the contract's reason, a
-//! recovery, your own mistake, or a fault of the host, which is no verdict at all.
+//! Only an accept is `Ok`, so `?` is safe. An [`Error`] is a refusal with the contract's reason, a repeat of a
+//! request that was granted before, a mistake of the caller, or a fault of the host. The last two are no verdict at
+//! all.
 //!
 //! | To | Call |
 //! |---|---|
@@ -35,7 +36,7 @@
 //! | Sign a decision | [`Component::issue`] |
 //! | Charge a model request to a budget | [`Component::reserve`] |
 //!
-//! The types are those of `wit/authz.wit`, which states every limit.
+//! Most types are generated from `wit/authz.wit`, which states every limit. All times are in Unix seconds.
 //!
 //! # Debug builds
 //!
@@ -47,6 +48,9 @@
 //! cranelift-codegen.opt-level = 1
 //! regalloc2.opt-level = 1
 //! ```
+
+#![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
+#![deny(missing_docs, clippy::missing_errors_doc)]
 
 mod admission;
 mod authoring;
@@ -82,7 +86,7 @@ pub use bindings::exports::celln::authz::rules::{
 };
 pub use builder::Builder;
 pub use component::{Component, sha256};
-/// What [`Component::issue`] signs with. `ed25519_dalek::SigningKey` is one.
+/// The types with which [`Component::issue`] signs. `ed25519_dalek::SigningKey` implements `Signer<Signature>`.
 pub use ed25519::{Signature, signature::Signer};
 pub use error::{Error, Fault, LoadError, ResolveError};
 pub use issue::Issue;
@@ -91,19 +95,20 @@ pub use messages::{Escaped, Explanation, Measure, decimal, field_name};
 pub use quotas::Quotas;
 pub use verifier::Verifier;
 
-/// The most that a provider's answer may have.
+/// The largest size of a provider's answer, in bytes.
 pub const MAX_ANSWER_BYTES: usize = 32 << 20;
-/// The most that a credential may have. Whoever reads one from a stream can stop a byte later.
+/// The largest size of a credential, in bytes. A caller that reads one from a stream can stop one byte past this
+/// limit, and gets the same refusal.
 pub const MAX_CREDENTIAL_BYTES: usize = 32_768;
-/// Likewise for a decision, and any other strict JSON.
+/// The largest size of a decision, or of any other strict JSON document, in bytes.
 pub const MAX_DOCUMENT_BYTES: usize = 262_144;
-/// Likewise for a key set.
+/// The largest size of a public key set (JWKS), in bytes.
 pub const MAX_KEY_SET_BYTES: usize = 65_536;
-/// How far a verifier lets two clocks disagree.
+/// The number of seconds by which a verifier lets its clock differ from the issuer's.
 pub const CLOCK_SKEW_SECONDS: i64 = 5;
-/// The longest that a decision may wait to be admitted.
+/// The longest time that a decision may wait to be admitted, in seconds.
 pub const MAX_ADMISSION_WINDOW_SECONDS: i64 = 60;
-/// The output that one model request may ask for, unless its connection says otherwise.
+/// The number of output tokens that one model request may ask for, unless its connection sets another.
 pub const DEFAULT_REQUEST_TOKENS: i64 = 512;
 
 mod bindings {

@@ -1,53 +1,68 @@
-//! Resolving a run on a live cluster. The component says what to read, and the caller's reader reads it.
+//! Resolves a run on a live cluster. The component says what to read, and the caller's reader reads it.
 
 use crate::{
     Cluster, Component, Denial, Fault, Kind, Lookup, Mistake, Need, ObjectKey, Request, Resolution,
     ResolveError, Secret, SecretPin,
 };
 
-/// Reads a cluster as it is now. An answer from a cache or a watch could miss a new restriction.
+/// A client that reads a cluster as it is at this moment, for [`Component::resolve_live`].
+///
+/// Do not answer from a cache or a watch, which could miss a new restriction.
 pub trait ClusterReader: Sync {
-    /// Any failure but "not found".
+    /// The error of a read that failed. An object that is not found is not an error.
     type Error;
 
-    /// Makes these reads, in any order or all at once, and returns the JSON of each object that
-    /// exists. None of them is for a Secret.
+    /// Makes these reads, in any order or all at once, and returns the JSON of each object that exists. No lookup is
+    /// for a Secret.
+    ///
+    /// # Errors
+    /// Returns an error if any read fails. Leaving out an object that could not be read might drop a restriction.
     fn read(
         &self,
         lookups: &[Lookup],
     ) -> impl Future<Output = Result<Vec<Vec<u8>>, Self::Error>> + Send;
 
-    /// None if the Secret does not exist. A caller that may not read Secrets sends `pin` to the
-    /// model gateway, which answers with the UID.
+    /// Returns the identity of a Secret, or `None` if it does not exist. A caller that may not read Secrets sends
+    /// `pin` to the model gateway, which answers with the UID.
+    ///
+    /// # Errors
+    /// Returns an error if the reader cannot find out whether the Secret exists.
     fn secret(
         &self,
         key: &ObjectKey,
         pin: &SecretPin,
     ) -> impl Future<Output = Result<Option<Secret>, Self::Error>> + Send;
 
-    /// Runs one call of the component. With a thousand policies that takes milliseconds, so an
-    /// async runtime may want to be told here that its thread will block.
+    /// Runs one call of the component, on a cluster with the given number of objects. With a thousand policies a call
+    /// takes milliseconds, so override this to tell an async runtime that its thread will block.
     fn compute<T>(&self, _objects: usize, call: impl FnOnce() -> T) -> T {
         call()
     }
 
-    /// What to call an object that turns out to be malformed.
+    /// Returns the name by which an error should refer to an object that turned out to be malformed.
     fn name_of(&self, _json: &[u8]) -> Option<String> {
         None
     }
 }
 
-/// Why a live request has no decision. Only [`Self::Refused`] is a verdict.
+/// The reason why a live request has no decision. Only [`Self::Refused`] is a verdict.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum LiveError<E> {
     /// The policies say no, or an object changed between the two reads.
     #[error("{}: {}", .0.reason, .0.message())]
     Refused(Denial),
+    /// The reader failed.
     #[error("the cluster cannot be read: {0}")]
     Unreadable(E),
-    /// The request or an object is malformed. It holds no value, which could be part of a prompt.
+    /// The request or an object is malformed.
     #[error("{}", .object.as_ref().map_or_else(|| .mistake.message(), |name| .mistake.message_about(name)))]
-    Mistake { mistake: Mistake, object: Option<String> },
+    Mistake {
+        /// What is wrong. The value that was found is left out, because it could be part of a prompt.
+        mistake: Mistake,
+        /// The name that [`ClusterReader::name_of`] gave to the malformed object.
+        object: Option<String>,
+    },
+    /// The host could not finish a call of the component.
     #[error(transparent)]
     Fault(Fault),
 }
@@ -55,6 +70,12 @@ pub enum LiveError<E> {
 impl Component {
     /// Resolves a run from the objects that it needs, and then reads them all a second time. If any
     /// has changed in between, the run is refused, so a decision never mixes two states of the cluster.
+    ///
+    /// # Errors
+    /// - [`LiveError::Refused`]: the policies do not allow the run, or an object changed between the two reads.
+    /// - [`LiveError::Unreadable`]: the reader failed.
+    /// - [`LiveError::Mistake`]: the request or an object is malformed.
+    /// - [`LiveError::Fault`]: the host could not finish a call.
     pub async fn resolve_live<R: ClusterReader>(
         &self,
         reader: &R,
@@ -63,7 +84,7 @@ impl Component {
         let mut cluster = Cluster::default();
         let first = self.read_and_resolve(reader, &mut cluster, request).await?;
 
-        // The Secret is pinned once: the gateway checks its UID on every call.
+        // The Secret is not read again, because the gateway checks its UID on every call.
         let lookups =
             Vec::from_iter(cluster.searched.iter().filter(|lookup| !is_secret(lookup)).cloned());
         let mut again = reader.read(&lookups).await.map_err(LiveError::Unreadable)?;
@@ -78,8 +99,13 @@ impl Component {
         self.read_and_resolve(reader, &mut cluster, &second).await
     }
 
-    /// Resolves from one read of each object. That is enough to give to [`Self::revalidate`], where
-    /// the saved decision is the other read, but not to sign.
+    /// Resolves a run from a single read of each object.
+    ///
+    /// Do not sign the result, which could mix two states of the cluster. It is meant for [`Self::revalidate`], where
+    /// the saved decision serves as the other read.
+    ///
+    /// # Errors
+    /// Returns the same errors as [`Self::resolve_live`], except that it cannot notice a change between reads.
     pub async fn resolve_live_once<R: ClusterReader>(
         &self,
         reader: &R,
@@ -121,7 +147,7 @@ async fn read_into<R: ClusterReader>(
     mut needs: Vec<Need>,
     reader: &R,
 ) -> Result<(), R::Error> {
-    // Every round parses all that has been read so far, so a long list is left to the last.
+    // Every round parses all that has been read so far, so single objects are read first and long lists last.
     let is_one = |need: &Need| matches!(need.lookup, Lookup::One(_));
     if needs.iter().any(is_one) {
         needs.retain(is_one);

@@ -1,5 +1,5 @@
-//! Warm instances, each metered by fuel and memory. Wall time plays no part, so a busy machine
-//! cannot change a verdict.
+//! A pool of reusable instances, each limited in fuel and memory. There is no limit on time, so a busy machine cannot
+//! change a verdict.
 
 use std::array;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -11,10 +11,12 @@ use crate::Fault;
 use crate::bindings::exports::celln::authz::rules::Guest;
 use crate::bindings::{Authz, AuthzPre};
 
-/// A call's fuel is a base and so much for each byte that it may have to work through.
+/// The fuel that every call gets, whatever the size of its input.
 const BASE_FUEL: u64 = 500_000_000;
+/// The further fuel for each byte that a call may have to work through.
 const FUEL_PER_BYTE: u64 = 10_000;
-/// Threads that keep to their own shards share no lock, and find their own instance still warm.
+/// The number of lists of idle instances. Each thread prefers one of them, so threads rarely share a lock, and a
+/// thread usually gets back the instance that it used last.
 const SHARDS: usize = 64;
 const MAX_IDLE_PER_SHARD: usize = 4;
 /// WebAssembly memory never shrinks, so an instance that a large call has grown is not kept.
@@ -40,7 +42,7 @@ pub struct Pool {
     shards: [Shard; SHARDS],
 }
 
-/// Idle instances, on cache lines of their own.
+/// A list of idle instances. It is aligned so that no two shards share a cache line.
 #[derive(Default)]
 #[repr(align(128))]
 struct Shard(Mutex<Vec<Instance>>);
@@ -101,13 +103,18 @@ impl Pool {
         store.set_fuel(BASE_FUEL)?;
         store.set_hostcall_fuel(self.limits.memory);
         let exports = self.linked.instantiate(&mut store)?;
-        // The caches are filled inside whichever call comes next, which must not fail for their sake.
+        // An instance fills its caches during an ordinary call. Under tight limits that work could make a valid call
+        // fail, so the caches are turned off.
         if self.limits.fuel < BASE_FUEL || self.limits.memory < MAX_IDLE_MEMORY {
             let _ = exports.celln_authz_rules().call_set_caching(&mut store, false)?;
         }
         Ok(Instance { store, exports })
     }
 
+    #[expect(
+        clippy::indexing_slicing,
+        reason = "The index is a remainder of division by the array's length."
+    )]
     fn own_shard(&self) -> &Shard {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         thread_local!(static NUMBER: usize = THREADS.fetch_add(1, Ordering::Relaxed));
@@ -123,7 +130,7 @@ fn fault(error: wasmtime::Error) -> Fault {
     }
 }
 
-/// What an instance has taken, over all its memories and tables.
+/// The bytes that an instance has allocated in all its memories and tables, and the most that it may.
 pub struct Memory {
     used: usize,
     max: usize,

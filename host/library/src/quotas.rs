@@ -1,4 +1,4 @@
-//! Quotas and prices. The caller keeps the accounts, and writes them back in one transaction.
+//! Calls for quotas and prices. The caller stores the accounts, and must read and write them in one transaction.
 
 use std::collections::HashMap;
 
@@ -9,35 +9,40 @@ use crate::{
 
 /// The most namespaces that the component takes in one call.
 const MAX_NAMESPACES: usize = 4096;
-/// Roughly the work for one quota or one pool, counted as bytes.
+/// The rough amount of work for one quota or one pool, counted as bytes of input so that the call gets enough fuel.
 const QUOTA_BYTES: usize = 256;
 
 /// The quotas and prices of some ModelQuota and ModelPrices documents.
 #[derive(Clone, Debug)]
 pub struct Quotas {
-    /// If it has faults, these quotas must not be enforced, and [`Self::select`] fails.
+    /// The parsed quotas and prices. If its `faults` is not empty, these quotas must not be enforced, and
+    /// [`Self::select`] fails.
     pub book: QuotaBook,
     component: Component,
     documents: Vec<Vec<u8>>,
-    /// Positions in the book, by origin and then by model.
+    /// The position of each price in the book, by origin and then by model.
     prices: HashMap<String, HashMap<String, usize>>,
 }
 
 impl Quotas {
-    /// For each set of a namespace's labels, the quotas that apply.
+    /// Takes the labels of each of some namespaces, and returns the quotas that apply to each, in the same order.
+    ///
+    /// # Errors
+    /// - [`Error::Mistake`]: a document is invalid, which means that the book's `faults` is not empty.
+    /// - [`Error::Fault`]: the host could not finish the call.
     pub fn select(&self, namespaces: &[Vec<Label>]) -> Result<Vec<Vec<Quota>>, Error> {
-        let (bytes, mut selected) =
-            (self.documents.iter().map(Vec::len).sum::<usize>(), Vec::new());
-        for some in namespaces.chunks(MAX_NAMESPACES) {
-            let labels = some
+        let bytes = self.documents.iter().map(Vec::len).sum::<usize>();
+        let mut selected = Vec::new();
+        for batch in namespaces.chunks(MAX_NAMESPACES) {
+            let labels = batch
                 .iter()
                 .flatten()
                 .map(|label| label.key.len() + label.value.len())
                 .sum::<usize>();
             let positions = self
                 .component
-                .call(bytes.saturating_mul(1 + some.len()) + labels, |rules, store| {
-                    rules.call_select_quotas(store, &self.documents, some)
+                .call(bytes.saturating_mul(1 + batch.len()) + labels, |rules, store| {
+                    rules.call_select_quotas(store, &self.documents, batch)
                 })?;
             let quotas = |positions: Vec<u32>| {
                 let entries = positions
@@ -50,14 +55,19 @@ impl Quotas {
         Ok(selected)
     }
 
-    /// The price of a model at an origin, as a decision's route names them.
+    /// Returns the price of a model at an origin, if there is one. Give both as a decision's route names them.
     pub fn price(&self, origin: &str, model: &str) -> Option<&Price> {
         self.book.prices.get(*self.prices.get(origin)?.get(model)?)
     }
 }
 
 impl Component {
-    /// Reads the JSON of ModelQuota and ModelPrices documents. Look at the book's `faults` before using it.
+    /// Reads the JSON of ModelQuota and ModelPrices documents. An invalid field does not fail the call but is listed
+    /// in the book's `faults`, so check that list before using the result.
+    ///
+    /// # Errors
+    /// - [`Error::Mistake`]: the documents are over the limits of a cluster's objects.
+    /// - [`Error::Fault`]: the host could not finish the call.
     pub fn read_quotas(&self, documents: Vec<Vec<u8>>) -> Result<Quotas, Error> {
         let bytes = documents.iter().map(Vec::len).sum();
         let book = self.call(bytes, |rules, store| rules.call_read_quotas(store, &documents))?;
@@ -68,7 +78,12 @@ impl Component {
         Ok(Quotas { book, component: self.clone(), documents, prices })
     }
 
-    /// The most that a call can use. It is refused if a quota caps something for which it has no bound.
+    /// Returns the most that a model call can use, which is what to hold before it is sent.
+    ///
+    /// # Errors
+    /// - [`Error::Refused`]: a quota caps something for which the call has no bound: money when the model has no
+    ///   price, or the input of media when the price has no `max_input_tokens`.
+    /// - [`Error::Fault`]: the host could not finish the call.
     pub fn worst_case(
         &self,
         call: CallSize,
@@ -80,7 +95,12 @@ impl Component {
         })
     }
 
-    /// Adds a worst case to what is held, and refuses if that would pass a limit.
+    /// Adds a call's worst case to what the accounts hold. Store the returned accounts before calling the provider.
+    ///
+    /// # Errors
+    /// - [`Error::Refused`]: what is spent and held, with this call, would pass a quota's limit.
+    /// - [`Error::Mistake`]: a time is out of range, or the accounts do not match the quotas.
+    /// - [`Error::Fault`]: the host could not finish the call.
     pub fn hold_quotas(
         &self,
         quotas: &[Quota],
@@ -93,7 +113,11 @@ impl Component {
         })
     }
 
-    /// What a call is charged. Any part of its usage that is unknown is charged at its worst case.
+    /// Returns what to charge for a call, given the usage that its provider reported. Any part of the usage that is
+    /// unknown is charged at its worst case.
+    ///
+    /// # Errors
+    /// - [`Error::Fault`]: the host could not finish the call.
     pub fn price_usage(
         &self,
         worst_case: Quantities,
@@ -103,7 +127,12 @@ impl Component {
         self.call(0, |rules, store| rules.call_price_usage(store, worst_case, price, usage))
     }
 
-    /// Replaces a hold with its charge, in the periods in which it was held.
+    /// Replaces a call's hold with its charge, and returns the new accounts. The charge counts in the periods that
+    /// were current at `held_at`, which is the `at` of the [`Hold`].
+    ///
+    /// # Errors
+    /// - [`Error::Mistake`]: a time is out of range.
+    /// - [`Error::Fault`]: the host could not finish the call.
     pub fn settle_quotas(
         &self,
         accounts: &Accounts,
@@ -116,7 +145,11 @@ impl Component {
         })
     }
 
-    /// What is spent and held under each quota now, and when that resets.
+    /// Returns what is spent and held under each quota at `now`, and when each quota resets.
+    ///
+    /// # Errors
+    /// - [`Error::Mistake`]: a time is out of range, or the accounts do not match the quotas.
+    /// - [`Error::Fault`]: the host could not finish the call.
     pub fn quota_states(
         &self,
         quotas: &[Quota],

@@ -1,4 +1,4 @@
-//! Resolving runs against a cluster's objects.
+//! Resolves runs against a cluster's objects.
 
 use std::borrow::Cow;
 use std::{iter, slice};
@@ -12,13 +12,21 @@ use crate::{
 
 pub const MAX_REQUESTS_PER_CALL: usize = 4096;
 const MAX_CLUSTER_BYTES: usize = 32 << 20;
-/// The component allows this many objects and as many saved reads. Counting them together is safe.
+/// The component allows this many objects, and as many saved reads again. Counting both against one limit is simpler,
+/// and never exceeds either.
 const MAX_RECORDS: usize = 200_000;
-/// What a record in a list counts for, when fuel is measured out.
+/// The work of one record in a list, counted as bytes of input so that the call gets enough fuel.
 const RECORD_BYTES: usize = 256;
 
 impl Component {
     /// Intersects the policies that select a run's namespace into a decision for that run.
+    ///
+    /// # Errors
+    /// - [`ResolveError::Refused`]: the policies or the objects do not allow the run.
+    /// - [`ResolveError::Needs`]: the cluster lacks reads that the resolver needs. This cannot happen with
+    ///   [`Cluster::complete`].
+    /// - [`ResolveError::Mistake`]: the request or an object is malformed, or they are over the limits.
+    /// - [`ResolveError::Fault`]: the host could not finish the call.
     pub fn resolve(
         &self,
         cluster: &Cluster,
@@ -28,7 +36,8 @@ impl Component {
         answers.pop().unwrap_or_else(|| Err(no_answer().into()))
     }
 
-    /// One result for each request, in order. The cluster is parsed once for thousands of them.
+    /// Resolves each request as [`Self::resolve`] does, and returns the results in order. The cluster is parsed once
+    /// for thousands of requests, so this is much quicker than a call for each.
     pub fn resolve_each(
         &self,
         cluster: &Cluster,
@@ -37,22 +46,32 @@ impl Component {
         let cluster = clip_cluster(cluster);
         let mut results = Vec::with_capacity(requests.len());
         while let Some(rest @ [_, ..]) = requests.get(results.len()..) {
-            let some = &rest[..fitting(&cluster, rest)];
-            match self.answer_some(&cluster, some) {
+            let batch = first_batch(&cluster, rest);
+            match self.answer_batch(&cluster, batch) {
                 Ok(answers) => results.extend(answers.into_iter().map(result)),
-                Err(error) => results.extend(iter::repeat_n(Err(error), some.len())),
+                Err(error) => results.extend(iter::repeat_n(Err(error), batch.len())),
             }
         }
         results
     }
 
-    /// A policy with only what says whom it applies to, for [`Self::relevant_policies`].
+    /// Reduces a policy's JSON to the part that says which namespaces it applies to, for [`Self::relevant_policies`].
+    /// The outline can be kept for as long as the policy is unchanged.
+    ///
+    /// # Errors
+    /// - [`Error::Mistake`]: the JSON is not a well-formed CellnExecutionPolicy.
+    /// - [`Error::Fault`]: the host could not finish the call.
     pub fn outline_policy(&self, policy: &[u8]) -> Result<Vec<u8>, Error> {
         self.call(policy.len(), |rules, store| rules.call_outline_policy(store, policy))
     }
 
-    /// The positions of the outlines whose policies matter to a run in this Namespace. Giving
-    /// [`Self::resolve`] only those policies gets the same answer as giving it all of them.
+    /// Returns the positions of the outlines whose policies matter to a run in a namespace, given that Namespace's
+    /// JSON. [`Self::resolve`] gives the same answer with only those policies as with all of them.
+    ///
+    /// # Errors
+    /// - [`Error::Mistake`]: the Namespace or an outline is malformed, or the outlines are over the limits of a
+    ///   cluster's objects.
+    /// - [`Error::Fault`]: the host could not finish the call.
     pub fn relevant_policies(
         &self,
         namespace: &[u8],
@@ -62,15 +81,26 @@ impl Component {
         self.call(bytes, |rules, store| rules.call_relevant_policies(store, namespace, outlines))
     }
 
-    /// Confirms that a run, resolved again with its saved decision's time, gives that decision from
-    /// the same objects.
+    /// Checks that a run still resolves to its saved decision, from the same objects. To get `fresh`, resolve the run
+    /// again with the time of the saved decision.
+    ///
+    /// # Errors
+    /// - [`Error::Refused`]: either decision is invalid, the two differ, or an object that was read has changed.
+    /// - [`Error::Mistake`]: a read set has more than 200,000 items.
+    /// - [`Error::Fault`]: the host could not finish the call.
     pub fn revalidate(&self, saved: &Saved, fresh: &Saved) -> Result<(), Error> {
         self.call(saved_bytes(saved) + saved_bytes(fresh), |rules, store| {
             rules.call_revalidate(store, saved, fresh)
         })
     }
 
-    /// The decision to read or clean up a start or turn. No policy has a say.
+    /// Derives, from the decision of a start or turn, the decision to read or clean up that work, and returns its
+    /// canonical JSON. No policy is consulted, so a run can be cleaned up after its policies are withdrawn.
+    ///
+    /// # Errors
+    /// - [`Error::Refused`]: the decision is invalid, or would be with an admission window that opens at `now`.
+    /// - [`Error::Mistake`]: the operation is not a read or a cleanup, or `now` is too large for strict JSON.
+    /// - [`Error::Fault`]: the host could not finish the call.
     pub fn access_decision(
         &self,
         decision: impl AsRef<[u8]>,
@@ -83,7 +113,7 @@ impl Component {
         })
     }
 
-    fn answer_some(
+    fn answer_batch(
         &self,
         cluster: &Cluster,
         requests: &[Request],
@@ -107,18 +137,21 @@ impl Component {
     }
 }
 
-/// How many of the requests one call can take, since what they bring counts toward its limits.
-fn fitting(cluster: &Cluster, requests: &[Request]) -> usize {
-    let (mut bytes, mut records) = (total_bytes(&cluster.objects), cluster.objects.len());
+/// Returns as many of the first requests as one call can take, and at least one if there are any. A request's
+/// replacements and saved reads count toward the limits of the call.
+fn first_batch<'r>(cluster: &Cluster, requests: &'r [Request]) -> &'r [Request] {
+    let mut bytes = total_bytes(&cluster.objects);
+    let mut records = cluster.objects.len();
     let is_within = |bytes, records| bytes <= MAX_CLUSTER_BYTES && records <= MAX_RECORDS;
-    // With too large a cluster they all get the same mistake, so one call will do.
-    let is_hopeless = !is_within(bytes, records);
+    // If the cluster is too large by itself, every request gets the same mistake, so one call will do.
+    let is_cluster_too_large = !is_within(bytes, records);
     let fits = |request: &&Request| {
         bytes += total_bytes(&request.replacements);
         records += request.replacements.len() + saved_reads(request);
-        is_hopeless || is_within(bytes, records)
+        is_cluster_too_large || is_within(bytes, records)
     };
-    requests.iter().take(MAX_REQUESTS_PER_CALL).take_while(fits).count().max(1)
+    let count = requests.iter().take(MAX_REQUESTS_PER_CALL).take_while(fits).count();
+    requests.get(..count.max(1)).unwrap_or(requests)
 }
 
 fn result(answer: Answer) -> Result<Resolution, ResolveError> {
@@ -164,8 +197,8 @@ fn clip_cluster(cluster: &Cluster) -> Cow<'_, Cluster> {
     }
 }
 
-/// Objects over the limit are cut to a byte over it, so that the component reports their size and
-/// does not run out of memory.
+/// Cuts the objects to one byte over the limit of a cluster, so that the component reports their size and does not
+/// run out of memory.
 pub fn clip_objects(objects: &[Vec<u8>]) -> Cow<'_, [Vec<u8>]> {
     if total_bytes(objects) <= MAX_CLUSTER_BYTES {
         return Cow::Borrowed(objects);

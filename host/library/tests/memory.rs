@@ -1,4 +1,4 @@
-//! This test measures its whole process, so it has one to itself.
+//! Tests that memory stays flat. The test measures its whole process, so it is a binary of its own.
 #![cfg(target_os = "linux")]
 
 use std::fs;
@@ -49,6 +49,7 @@ fn memory_is_flat_over_a_million_calls() {
         }
         resident_kib()
     };
-    let (warm, after) = (resident_after(2000), resident_after(10_000));
+    let warm = resident_after(2000);
+    let after = resident_after(10_000);
     assert!(after < warm + 2048, "from {warm} KiB to {after} KiB");
 }

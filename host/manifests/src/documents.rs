@@ -1,9 +1,9 @@
-//! Picks our objects out of a file's documents.
+//! Picks the objects of the kinds that this project reads out of a file's documents.
 
 use celln_authz::{Escaped, Kind};
 
 use crate::kinds::{Match, classify, is_our_group, is_quota_kind};
-use crate::node::{Entry, Node, Value};
+use crate::node::{MapEntry, Node, Value};
 use crate::source::{Role, Source, Span};
 use crate::{InputError, mentions};
 
@@ -11,15 +11,15 @@ use crate::{InputError, mentions};
 pub struct FileObjects<'s> {
     pub source: &'s Source,
     pub objects: Vec<(Kind, Node<'s>)>,
-    /// Documents for `test`, which nothing else looks into.
+    /// The PolicyTest documents, which only the `test` command reads.
     pub tests: Vec<Node<'s>>,
-    /// ModelQuota and ModelPrices documents, and near misses that the component will report.
+    /// The ModelQuota and ModelPrices documents, and misspelt ones, which the component will report.
     pub quotas: Vec<Node<'s>>,
     /// The first document of a kind that nothing here reads.
     pub unrelated: Option<Span>,
-    /// The file is empty, or has content but no Kubernetes object, like a chart's values.
+    /// Whether the file is empty, or has content but no Kubernetes object, as a chart's values do.
     pub is_foreign: bool,
-    /// The text that Secrets cover, in order and with no overlaps.
+    /// The spans of the text that belong to Secrets, in order and with no overlaps.
     pub secrets: Vec<Span>,
 }
 
@@ -29,7 +29,7 @@ impl<'s> FileObjects<'s> {
         mut documents: Vec<Node<'s>>,
     ) -> Result<Self, InputError> {
         documents.retain(|document| !is_empty(document));
-        // A failed export leaves an empty file, and may have lost a policy.
+        // An empty file is reported as passed over, because a failed export leaves one and may have lost a policy.
         let is_foreign =
             source.text.is_empty() || (!documents.is_empty() && documents.iter().all(is_foreign));
         let mut picked = Self {
@@ -53,6 +53,7 @@ impl<'s> FileObjects<'s> {
         Ok(picked)
     }
 
+    /// Returns the position of a span. It has no excerpt if that would show part of a Secret.
     pub fn position(&self, span: &Span) -> crate::Position {
         let overlaps = |shown: &Span| {
             let passed = self.secrets.partition_point(|secret| secret.end <= shown.start);
@@ -84,7 +85,7 @@ impl<'s> FileObjects<'s> {
         if let Some(item_kind) = list_of(api_version, kind, &document) {
             return self.add_items(&document, api_version, item_kind);
         }
-        // Whatever it is called, nothing but a policy has these.
+        // Only a policy has these keys, so a document with them is a policy whatever its `kind` says.
         let has_in_spec = |key| document.get("spec").is_some_and(|spec| spec.get(key).is_some());
         let reads_as_policy = has_in_spec("namespaceSelector")
             && (has_in_spec("ceilings") || has_in_spec("runtimeProfiles"));
@@ -112,7 +113,7 @@ impl<'s> FileObjects<'s> {
                 let help = format!("write `apiVersion: {}` and `kind: {ours}`", ours.api_version());
                 Err(self.input_error(&message, &help, &document, path))
             }
-            // Whatever else has our own group and a spec is a quota or a price list, misspelt.
+            // Any other document in our own group that has a spec is taken for a misspelt quota or price list.
             Match::Unrelated if api_version.to_lowercase().starts_with("celln-authz") => {
                 self.quotas.push(document);
                 Ok(())
@@ -133,7 +134,8 @@ impl<'s> FileObjects<'s> {
         }
     }
 
-    /// Flux and Argo CD can hold patches of their own. One that an overlay lists is for another folder.
+    /// Returns whether a Flux or Argo CD object holds patches for our kinds. Such an object does not count in the
+    /// input or output of Kustomize, where it describes another folder.
     fn patches_ours(&self, api_version: &str, document: &Node<'_>) -> bool {
         let path = match api_version.split('/').next() {
             Some("kustomize.toolkit.fluxcd.io") => "/spec/patches",
@@ -169,10 +171,8 @@ impl<'s> FileObjects<'s> {
             _ => None,
         };
         let Some(items) = items else {
-            let (message, help) = (
-                "a list has its objects under `items`, and no other key",
-                "correct the spelling or indentation of `items`",
-            );
+            let message = "a list has its objects under `items`, and no other key";
+            let help = "correct the spelling or indentation of `items`";
             return Err(self.input_error(message, help, list, "/kind"));
         };
         for mut item in items.iter().cloned() {
@@ -186,7 +186,8 @@ impl<'s> FileObjects<'s> {
         Ok(())
     }
 
-    /// A merge or an alias can put a Secret's values outside its own span.
+    /// Records the text of a Secret, so that no excerpt shows it. A merge or an alias can put a Secret's values
+    /// outside its own span, so those are recorded too.
     fn hide(&mut self, secret: &Node<'s>) {
         self.secrets.push(secret.span.clone());
         let outside =
@@ -209,8 +210,9 @@ impl<'s> FileObjects<'s> {
     }
 }
 
-/// Even one whose `apiVersion` or `kind` is wrong, so that `test` reports it and does not pass over it.
-/// One with a `spec` may be a policy under the wrong header, and is judged as that.
+/// Returns whether a document is meant to be a PolicyTest. That includes one whose `apiVersion` or `kind` is wrong,
+/// so that `test` reports it and does not pass over it. A document with a `spec` is excluded, because it may be a
+/// policy under the wrong header and must be judged as one.
 fn is_test(document: &Node<'_>) -> bool {
     let text = |key| document.get(key).and_then(Node::text).unwrap_or_default().to_lowercase();
     let has_expectation = || {
@@ -228,7 +230,8 @@ fn is_empty(document: &Node<'_>) -> bool {
     matches!(document.value, Value::Null | Value::Map(_)) && document.entries().is_empty()
 }
 
-/// For a list, the kind of its items, which is empty unless the list's own kind names it.
+/// Returns the kind of a list's items, or `None` if the document is not a list. The kind is empty unless the list's
+/// own kind names it, as `NamespaceList` does.
 fn list_of<'k>(api_version: &str, kind: &'k str, document: &Node<'_>) -> Option<&'k str> {
     let item_kind = kind.strip_suffix("List").or(kind.strip_suffix("list"));
     let is_ours =
@@ -242,9 +245,9 @@ fn list_of<'k>(api_version: &str, kind: &'k str, document: &Node<'_>) -> Option<
     item_kind.filter(|kind| is_ours(kind)).or_else(|| holds_objects().then_some(""))
 }
 
-/// A map, or a list of them, with nothing of a Kubernetes object about it.
+/// Returns whether a document is a map, or a list of maps, with no sign of being a Kubernetes object.
 fn is_foreign(document: &Node<'_>) -> bool {
-    let is_telltale = |Entry { key, node, .. }: &Entry<'_>| {
+    let suggests_an_object = |MapEntry { key, node, .. }: &MapEntry<'_>| {
         let has_identity =
             || ["name", "generateName", "labels"].iter().any(|key| node.get(key).is_some());
         ["kind", "spec", "items"].iter().any(|known| key.eq_ignore_ascii_case(known))
@@ -254,7 +257,7 @@ fn is_foreign(document: &Node<'_>) -> bool {
     match &document.value {
         Value::List(items) => items.iter().all(is_foreign),
         Value::Map(entries) => {
-            !entries.iter().any(is_telltale)
+            !entries.iter().any(suggests_an_object)
                 && !is_test(document)
                 && !document.get("apiVersion").and_then(Node::text).is_some_and(is_our_group)
         }

@@ -1,20 +1,24 @@
-//! The line that a message quotes. It may end in a CI log, so it holds no prompt, password or key.
+//! The line of a file that a message quotes. A message may end up in a CI log, so the excerpt must hold no prompt,
+//! password or key.
 
-/// Their values may run to the end of the line, and on to the next.
+/// The keys whose values are private. Such a value may run to the end of the line, and on to the next.
 const PRIVATE_KEYS: [&str; 8] =
     ["task", "message", "systemPrompt", "env", "providerHeaders", "baseURL", "data", "stringData"];
 const URL_KEYS: [&str; 2] = ["endpoint", "endpointOrigins"];
 
-/// The line around a position, as it was written, up to where it may be private.
+/// The line around a position, as it was written. It is cut off where private text may begin.
 #[derive(Clone, Debug)]
 pub struct Excerpt {
+    /// The text before the position.
     pub before: String,
+    /// The text that the position points at.
     pub marked: String,
+    /// The rest of the line.
     pub after: String,
 }
 
 impl Excerpt {
-    /// None if the mark itself is in the private part.
+    /// Builds an excerpt, or returns `None` if the marked text itself is in the private part of the line.
     pub(crate) fn new(before: &str, marked: &str, after: &str) -> Option<Self> {
         let whole = Self { before: before.into(), marked: marked.into(), after: after.into() };
         let line = whole.line();
@@ -28,8 +32,9 @@ impl Excerpt {
         }
     }
 
-    /// For a URL that is at fault, since the fault may be a key in it. An item of a list has no key
-    /// on its line.
+    /// Cuts a malformed URL off the line, because the URL may be malformed by holding a key. The cut is made after
+    /// the URL's field name, or at the marked text for a list item, whose line has no field name. Returns `None` if
+    /// the marked text is cut off too.
     pub fn without_url(self) -> Option<Self> {
         self.cut_at(key_end(&self.line(), &URL_KEYS).unwrap_or(self.before.len()))
     }
@@ -48,8 +53,8 @@ impl Excerpt {
     }
 }
 
-/// Until a file is parsed, any of its lines could then be part of a private value. A Secret whose
-/// `kind` is misspelt or cut off still has its `data` or `stringData`.
+/// Returns whether any line of a file that has not been parsed could be part of a private value. The test looks for
+/// `data` and `stringData` too, because a Secret whose `kind` is misspelt or cut off still has those.
 pub fn may_hold_private_values(text: &str) -> bool {
     let mut data = text.match_indices("data");
     data.any(|(at, _)| !text[..at].ends_with("meta"))
@@ -57,7 +62,7 @@ pub fn may_hold_private_values(text: &str) -> bool {
         || key_end(text, &PRIVATE_KEYS).is_some()
 }
 
-/// Just past the colon of the first of these keys, however it is quoted, spaced or capitalised.
+/// Returns the offset just past the colon of the first of these keys, however it is quoted, spaced or capitalised.
 fn key_end(text: &str, keys: &[&str]) -> Option<usize> {
     let has_key_before = |colon: &usize| {
         let before = text[..*colon].trim_end_matches([' ', '\t', '"', '\'']);

@@ -21,18 +21,26 @@ pub struct Sources {
     total_bytes: u64,
 }
 
-/// The files of one folder, by their paths.
-pub(crate) type Found = Vec<(PathBuf, Source)>;
+/// The files under one folder, each with its path. They are sorted by their parent folders.
+pub(crate) type FolderFiles = Vec<(PathBuf, Source)>;
 
-/// The files at any depth under a folder.
-pub(crate) fn under<'f>(found: &'f Found, folder: &Path) -> &'f [(PathBuf, Source)] {
+/// Returns the files at any depth under a folder.
+#[expect(
+    clippy::indexing_slicing,
+    reason = "`partition_point` never returns more than the length of its slice."
+)]
+pub(crate) fn under<'f>(found: &'f FolderFiles, folder: &Path) -> &'f [(PathBuf, Source)] {
     let rest = &found[found.partition_point(|(path, _)| path.parent() < Some(folder))..];
     &rest[..rest.partition_point(|(path, _)| path.starts_with(folder))]
 }
 
 impl Sources {
-    /// Reads files, folders (to any depth) and `-`, which is standard input. It runs no program and
-    /// passes over no manifest, unlike [`Repository`](crate::Repository).
+    /// Reads files, folders (to any depth) and `-`, which is standard input. Unlike
+    /// [`Repository`](crate::Repository), this runs no program and passes over no manifest.
+    ///
+    /// # Errors
+    /// Fails if a file cannot be read or decoded, the files are over 64 MiB in all, or a kustomization is named as a
+    /// file or could change the objects of a folder.
     pub fn read(paths: &[impl AsRef<Path>]) -> Result<Self, InputError> {
         Self::read_each(paths, |sources, folder| {
             let found = sources.find(folder, |_, _| Ok(false))?;
@@ -68,6 +76,9 @@ impl Sources {
     }
 
     /// Adds one file's content, in UTF-8 or, after a byte order mark, UTF-16.
+    ///
+    /// # Errors
+    /// Fails if the content cannot be read or decoded, or takes the files over 64 MiB in all.
     pub fn add(&mut self, name: &Path, content: impl Read) -> Result<(), InputError> {
         self.decode(name, content).map(|source| self.files.push(source))
     }
@@ -76,7 +87,7 @@ impl Sources {
         self.decode(path, File::open(path).map_err(|error| unreadable(path, &error))?)
     }
 
-    /// It counts towards the limit, but is not added.
+    /// Reads and decodes one file's content. The file counts towards the size limit, but is not added to `files`.
     pub(crate) fn decode(&mut self, name: &Path, content: impl Read) -> Result<Source, InputError> {
         let mut bytes = Vec::new();
         let room = MAX_TOTAL_BYTES.saturating_sub(self.total_bytes);
@@ -112,24 +123,31 @@ impl Sources {
         &mut self,
         folder: &Path,
         is_ignored: impl FnMut(&Path, bool) -> Result<bool, InputError>,
-    ) -> Result<Found, InputError> {
+    ) -> Result<FolderFiles, InputError> {
         let mut found = Vec::new();
         walk(folder, is_ignored, |name, _, open| {
             let file = open().map_err(|error| unreadable(name, &error))?;
             found.push((name.into(), self.decode(name, file)?));
             Ok(())
         })?;
-        // The files under one folder are then next to each other.
+        // This order keeps the files under one folder next to each other, which `under` relies on.
         found.sort_by(|(one, _): &(PathBuf, _), (other, _)| one.parent().cmp(&other.parent()));
         Ok(found)
     }
 
-    /// The one document of the one file, such as a service's configuration.
+    /// Parses a file that holds a single document, such as a service's configuration.
+    ///
+    /// # Errors
+    /// Fails if the text is not valid YAML or JSON, or does not hold exactly one document.
+    #[expect(
+        clippy::expect_used,
+        reason = "The JSON comes from `to_json`, and is nested less deeply than the parser's limit."
+    )]
     pub fn document(&self) -> Result<serde_json::Value, InputError> {
         let documents = self
             .files
             .iter()
-            .map(|source| yaml::parse(source, &mut yaml::Spent::default()))
+            .map(|source| yaml::parse(source, &mut yaml::LimitUsage::default()))
             .collect::<Result<Vec<_>, _>>()?
             .concat();
         let mut written =
@@ -146,7 +164,8 @@ impl Sources {
     }
 }
 
-/// Files that were saved with byte order marks keep them when they are joined with `---`.
+/// Removes a byte order mark that follows a `---` line. Files that were saved with such marks keep them when they are
+/// joined.
 fn without_inner_marks(text: Cow<'_, str>) -> String {
     if !text.contains(BYTE_ORDER_MARK) {
         return text.into_owned();

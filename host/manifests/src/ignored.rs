@@ -1,5 +1,6 @@
 //! The files that a user asks to leave out, in the syntax of `.gitignore`.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,14 +15,14 @@ use crate::{InputError, Sources, mentions};
 
 const FILE_NAME: &str = ".celln-authzignore";
 
-pub struct Rules<'r> {
+pub struct IgnoreRules<'r> {
     root: &'r Path,
     excluded: Gitignore,
-    /// Each folder's own file, once it has been looked for.
+    /// The patterns in each folder's own ignore file, for the folders that have been looked at.
     of_folders: HashMap<PathBuf, Gitignore>,
 }
 
-impl<'r> Rules<'r> {
+impl<'r> IgnoreRules<'r> {
     pub fn new(root: &'r Path, exclude: &[String]) -> Result<Self, InputError> {
         Ok(Self {
             root,
@@ -30,23 +31,26 @@ impl<'r> Rules<'r> {
         })
     }
 
-    /// The nearest folder with a pattern that matches decides, as in Git.
+    /// Returns whether to leave out a file or folder. As in Git, the nearest folder with a matching pattern decides.
     pub fn ignore(&mut self, entry: &Path, is_folder: bool) -> Result<bool, InputError> {
         if self.excluded.matched(entry, is_folder).is_ignore() {
             return Ok(true);
         }
         for folder in entry.ancestors().skip(1) {
-            if !self.of_folders.contains_key(folder) {
-                let file = self.root.join(folder).join(FILE_NAME);
-                let text = if file.is_file() {
-                    Sources::default().open(&file)?.text
-                } else {
-                    String::new()
-                };
-                self.of_folders.insert(folder.into(), patterns(&shown(&file), text.lines())?);
-            }
-            let verdict = self.of_folders[folder]
-                .matched(entry.strip_prefix(folder).unwrap_or(entry), is_folder);
+            let folder_patterns = match self.of_folders.entry(folder.into()) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(unknown) => {
+                    let file = self.root.join(folder).join(FILE_NAME);
+                    let text = if file.is_file() {
+                        Sources::default().open(&file)?.text
+                    } else {
+                        String::new()
+                    };
+                    unknown.insert(patterns(&shown(&file), text.lines())?)
+                }
+            };
+            let verdict =
+                folder_patterns.matched(entry.strip_prefix(folder).unwrap_or(entry), is_folder);
             if !verdict.is_none() {
                 return Ok(verdict.is_ignore());
             }
@@ -69,14 +73,19 @@ fn patterns<'l>(
     })
 }
 
-/// What was left out of the folders that were read: each folder, and a path within it.
+/// The files and folders that were left out. Each is given as the folder that was read and a path within it.
 #[derive(Default)]
 pub struct Ignored(pub(crate) Vec<(PathBuf, PathBuf)>);
 
 impl Ignored {
-    /// An edit could otherwise hide a widening by ignoring it.
+    /// Checks that both sides of a comparison ignore the same files, among those that could hold our kinds. An edit
+    /// could otherwise hide a widening by ignoring the file that has it.
+    ///
+    /// # Errors
+    /// Fails if such a file is ignored on one side only, differs between the sides, or cannot be read.
     pub fn check_same_as(&self, other: &Self) -> Result<(), InputError> {
-        let (own, others) = (self.digests()?, other.digests()?);
+        let own = self.digests()?;
+        let others = other.digests()?;
         let differs = |path: &&PathBuf| own.get(*path) != others.get(*path);
         own.keys().chain(others.keys()).find(differs).map_or(Ok(()), |path| {
             Err(InputError::new(
@@ -86,9 +95,10 @@ impl Ignored {
         })
     }
 
-    /// Of each ignored file that could hold our kinds, by its path within its folder.
+    /// Returns the digest of each ignored file that could hold our kinds, by its path within its folder.
     fn digests(&self) -> Result<BTreeMap<PathBuf, Vec<Vec<u8>>>, InputError> {
-        let (mut digests, mut pending) = (BTreeMap::<_, Vec<_>>::new(), self.0.clone());
+        let mut digests = BTreeMap::<_, Vec<_>>::new();
+        let mut pending = self.0.clone();
         while let Some((root, entry)) = pending.pop() {
             let path = root.join(&entry);
             let failed = |error| unreadable(&path, &error);
@@ -100,7 +110,7 @@ impl Ignored {
                 }
                 continue;
             } else if path.is_file() && is_read(&path) {
-                // What cannot be read as text cannot be ruled out.
+                // A file that cannot be read as text cannot be ruled out, so it counts.
                 let text = Sources::default().open(&path).map(|source| source.text);
                 let could_count =
                     |text: &String| mentions::objects(text) || mentions::own_documents(text);

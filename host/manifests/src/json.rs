@@ -1,4 +1,5 @@
-//! Splits JSON into tokens with their positions. A YAML parser refuses some JSON, such as a string with U+0080.
+//! Splits JSON into tokens with their positions. The YAML parser is not used for this, because it refuses some valid
+//! JSON, such as a string with U+0080.
 
 use std::borrow::Cow;
 
@@ -15,7 +16,8 @@ pub struct Tokens<'s> {
 }
 
 impl<'s> Tokens<'s> {
-    /// None unless the text is one valid object or list. After that check, commas and colons say nothing.
+    /// Returns `None` unless the text is one valid JSON object or list. That check is why the iterator can skip
+    /// commas and colons like white space.
     pub fn of(text: &'s str) -> Option<Self> {
         let is_json = text.trim_start().starts_with(['{', '['])
             && serde_json::from_str::<IgnoredAny>(text).is_ok();
@@ -51,7 +53,7 @@ impl<'s> Iterator for Tokens<'s> {
     }
 }
 
-/// Half of a surrogate pair is no text.
+/// Decodes a quoted string. One with half of a surrogate pair is not text, and becomes `Value::NotJson`.
 fn string(quoted: &str) -> Value<'_> {
     let text = if quoted.contains('\\') {
         serde_json::from_str(quoted).map(Cow::Owned)

@@ -1,4 +1,4 @@
-//! Tells our kinds from unrelated ones, and from near misses that would drop an object in silence.
+//! Tells our kinds from unrelated ones, and from misspellings that would silently drop an object.
 
 use celln_authz::Kind;
 use strsim::damerau_levenshtein;
@@ -30,12 +30,12 @@ pub fn classify(api_version: &str, kind: &str) -> Match {
         Kind::ALL.into_iter().filter(|ours| !has_other_group || ours.name().contains("Celln"));
     let distances =
         candidates.map(|ours| (damerau_levenshtein(&ours.name().to_lowercase(), &kind), ours));
-    let near = distances.filter(|(distance, ours)| *distance <= slack(*ours));
+    let near = distances.filter(|(distance, ours)| *distance <= max_typos(*ours));
     near.min().map_or(Match::Unrelated, |(_, ours)| Match::Nearly(ours))
 }
 
-/// How many edits still count as a slip.
-fn slack(kind: Kind) -> usize {
+/// Returns how many characters may differ in a name that is still taken for a misspelling of this kind.
+fn max_typos(kind: Kind) -> usize {
     let quarter = kind.name().len() / 4;
     if kind.name().contains("Celln") { quarter } else { quarter.min(2) }
 }
@@ -50,7 +50,8 @@ pub fn is_our_group(api_version: &str) -> bool {
     group.contains("sympozium") || damerau_levenshtein(&group, GROUP) <= 3
 }
 
-/// Whether it is a ModelQuota or a ModelPrices, or was meant to be. Another project may have such kinds too.
+/// Returns whether a document is a ModelQuota or a ModelPrices, or was meant to be one. The group is checked too,
+/// because another project may have kinds with these names.
 pub fn is_quota_kind(api_version: &str, kind: &str) -> bool {
     let is_near = |ours: &str, written: &str| {
         written.len() <= 64 && damerau_levenshtein(ours, &written.to_lowercase()) <= 2

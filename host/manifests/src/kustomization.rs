@@ -1,16 +1,18 @@
-//! What a kustomization reads. That is found without running Kustomize, which would fetch what is remote.
+//! Finds the files that a kustomization reads. Kustomize is not run for this, because it would fetch remote
+//! resources.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::files::{Found, under};
+use crate::files::{FolderFiles, under};
 use crate::walk::{shown, unreadable};
 use crate::{InputError, Sources};
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
-/// In lower case, as Kustomize reads a key in any case.
+/// The keys that list files and folders of objects. All keys here are in lower case, because Kustomize reads a key in
+/// any case.
 const RESOURCE_KEYS: [&str; 3] = ["resources", "bases", "components"];
 const GENERATOR_KEYS: [&str; 3] = ["generators", "helmcharts", "helmchartinflationgenerator"];
 /// The other keys, at any depth, whose values name files.
@@ -35,15 +37,17 @@ pub fn is_kustomization(path: &Path) -> bool {
 pub struct Inputs {
     /// The files of objects and the kustomizations, relative to the first one's folder.
     pub files: Vec<PathBuf>,
-    /// A kustomization that names something that is not on this machine. The name may hold a password.
+    /// The path of a kustomization that names a resource that is not on this machine. The resource's name is not
+    /// kept, because it may hold a password.
     pub names_remote: Option<PathBuf>,
     generates_objects: bool,
 }
 
 impl Inputs {
     pub fn of(root: &Path) -> Result<Self, InputError> {
-        let (mut inputs, mut pending, mut visited) =
-            (Self::default(), vec![PathBuf::new()], HashSet::new());
+        let mut inputs = Self::default();
+        let mut pending = vec![PathBuf::new()];
+        let mut visited = HashSet::new();
         while let Some(folder) = pending.pop() {
             let mut names = FILE_NAMES.into_iter().map(|name| folder.join(name));
             let Some(file) = names.find(|file| root.join(file).is_file()) else { continue };
@@ -89,8 +93,9 @@ fn names_url(value: &Value, is_file_name: bool) -> bool {
     }
 }
 
-/// For files that are read as they are. A kustomization among them could patch, add or drop an object.
-pub fn refuse_any(found: &Found, matters: impl Fn(&str) -> bool) -> Result<(), InputError> {
+/// Fails if a kustomization among these files could affect a file whose text `matters`. Call it before reading the
+/// files as they are, because a kustomization could patch, add or drop an object.
+pub fn refuse_any(found: &FolderFiles, matters: impl Fn(&str) -> bool) -> Result<(), InputError> {
     for (file, _) in found.iter().filter(|(file, _)| is_kustomization(file)) {
         let folder = file.parent().unwrap_or(file);
         let input_matters = |file: &PathBuf| {
@@ -115,7 +120,7 @@ pub fn refuse_any(found: &Found, matters: impl Fn(&str) -> bool) -> Result<(), I
     Ok(())
 }
 
-/// The command that renders a folder, for a message.
+/// Returns the command that renders a folder, to quote in a message.
 pub fn command(folder: &Path) -> String {
     crate::walk::shown_command("kubectl kustomize", folder)
 }

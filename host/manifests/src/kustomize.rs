@@ -7,15 +7,16 @@ use std::{fs, io};
 
 use serde_json::json;
 
-use crate::files::Found;
+use crate::files::FolderFiles;
 use crate::kustomization::{Inputs, command, is_kustomization};
 use crate::source::{Role, Source};
 use crate::walk::{is_manifest, shown, unreadable};
 use crate::{InputError, Sources, mentions};
 
-/// Nothing can listen on port 0.
+/// A proxy that refuses every connection, because nothing can listen on port 0.
 const CLOSED_PROXY: &str = "http://127.0.0.1:0";
-/// A plugin's configuration can name a URL too, where [`Inputs`] does not look.
+/// The environment that keeps Kustomize off the network. It is needed because a plugin's configuration can name a URL
+/// too, where [`Inputs`] does not look.
 const OFFLINE: [(&str, &str); 5] = [
     ("GIT_ALLOW_PROTOCOL", "none"),
     ("HTTP_PROXY", CLOSED_PROXY),
@@ -28,9 +29,9 @@ const OFFLINE: [(&str, &str); 5] = [
 pub fn add_rendered(
     sources: &mut Sources,
     folder: &Path,
-    found: Found,
+    found: FolderFiles,
     allows_remote: bool,
-    mut find: impl FnMut(&mut Sources, &Path) -> Result<Found, InputError>,
+    mut find: impl FnMut(&mut Sources, &Path) -> Result<FolderFiles, InputError>,
 ) -> Result<(), InputError> {
     let inputs = Inputs::of(folder)?;
     if let Some(file) = inputs.names_remote.filter(|_| !allows_remote) {
@@ -46,15 +47,17 @@ pub fn add_rendered(
     let rendered = render(sources, folder, &root, allows_remote)?;
 
     let mut originals = BTreeMap::new();
-    let mut add_own_documents = |found: Found| {
+    let mut add_own_documents = |found: FolderFiles| {
         for (path, mut source) in found {
             if is_manifest(&path)
                 && !is_kustomization(&path)
                 && mentions::own_documents(&source.text)
             {
-                source.name = tidy(&path).display().to_string();
-                originals
-                    .insert(tidy(&root.join(path.strip_prefix(folder).unwrap_or(&path))), source);
+                source.name = normalize(&path).display().to_string();
+                originals.insert(
+                    normalize(&root.join(path.strip_prefix(folder).unwrap_or(&path))),
+                    source,
+                );
             }
         }
     };
@@ -63,12 +66,12 @@ pub fn add_rendered(
     for base in
         inputs.files.iter().filter(|file| is_kustomization(file)).filter_map(|file| file.parent())
     {
-        if !tidy(&root.join(base)).starts_with(&root) {
+        if !normalize(&root.join(base)).starts_with(&root) {
             add_own_documents(find(sources, &folder.join(base))?);
         }
     }
     for file in inputs.files {
-        let absolute = tidy(&root.join(&file));
+        let absolute = normalize(&root.join(&file));
         if is_kustomization(&file) || originals.contains_key(&absolute) {
             continue;
         }
@@ -76,20 +79,20 @@ pub fn add_rendered(
         if mentions::anything(&source.text) {
             originals.insert(
                 absolute,
-                sources.decode(&tidy(&folder.join(file)), source.text.as_bytes())?,
+                sources.decode(&normalize(&folder.join(file)), source.text.as_bytes())?,
             );
         }
     }
     for (absolute, mut source) in originals {
-        source.role = Role::Original(names_of(&absolute));
+        source.role = Role::Original(relative_to_root(&absolute));
         sources.files.push(source);
     }
     sources.files.push(rendered);
     Ok(())
 }
 
-/// Kustomize says which file each object came from only if the outermost kustomization asks, so the
-/// folder is wrapped in one that does.
+/// Runs Kustomize on a folder. Kustomize says which file each object came from only if the outermost kustomization
+/// asks for that, so the folder is wrapped in one that does.
 fn render(
     sources: &mut Sources,
     folder: &Path,
@@ -107,7 +110,7 @@ fn render(
         io::ErrorKind::NotFound => failed(&"neither `kustomize` nor `kubectl` is installed"),
         _ => failed(&error),
     })?;
-    let output = child.stdout.take().expect("it is piped");
+    let output = child.stdout.take().ok_or_else(|| failed(&"its output cannot be read"))?;
     let rendered = sources.decode(&folder.join("<rendered>"), output);
     let status = child.wait().map_err(|error| failed(&error))?;
     let mut rendered = rendered?;
@@ -118,15 +121,17 @@ fn render(
 fn wrap(root: &Path) -> io::Result<tempfile::TempDir> {
     let wrapper = tempfile::tempdir()?;
     // Kustomize takes no absolute path to a folder.
-    let to_top = PathBuf::from_iter(names_of(&wrapper.path().canonicalize()?).iter().map(|_| ".."));
-    let resource = to_top.join(names_of(root));
+    let to_top =
+        PathBuf::from_iter(relative_to_root(&wrapper.path().canonicalize()?).iter().map(|_| ".."));
+    let resource = to_top.join(relative_to_root(root));
     let kustomization =
         json!({"resources": [resource.to_string_lossy()], "buildMetadata": ["originAnnotations"]});
     fs::write(wrapper.path().join("kustomization.yaml"), kustomization.to_string())?;
     Ok(wrapper)
 }
 
-/// Plugins and Helm are off unless a flag turns them on. Errors are not shown, as they can quote a Secret.
+/// Starts `kustomize`, or else `kubectl kustomize`. No flag is passed, so plugins and Helm stay off. Their error
+/// output is discarded, because it can quote a Secret.
 fn start(folder: &Path, allows_remote: bool) -> io::Result<Child> {
     let spawn = |program, verb| {
         let mut command = Command::new(program);
@@ -139,20 +144,21 @@ fn start(folder: &Path, allows_remote: bool) -> io::Result<Child> {
     }
 }
 
-/// Without its root or its leading `..`, so that the wrapper's path to a file equals the absolute one.
-pub fn names_of(path: &Path) -> PathBuf {
+/// Strips the root and any `.` or `..` from a path, so that the wrapper's relative path to a file equals the absolute
+/// one.
+pub fn relative_to_root(path: &Path) -> PathBuf {
     path.components().filter(|part| matches!(part, Component::Normal(_))).collect()
 }
 
 /// Resolves each `..` by name, as Kustomize does when it says where an object came from.
-fn tidy(path: &Path) -> PathBuf {
-    let mut tidy = PathBuf::new();
+fn normalize(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
     for part in path.components() {
-        if part == Component::ParentDir && tidy.file_name().is_some() {
-            tidy.pop();
+        if part == Component::ParentDir && normal.file_name().is_some() {
+            normal.pop();
         } else {
-            tidy.push(part);
+            normal.push(part);
         }
     }
-    tidy
+    normal
 }

@@ -6,6 +6,9 @@
 //! [`Sources`] holds the text of the files. [`Manifests`] turns it into the objects that the
 //! component takes, and finds the line of any field that the component points at.
 
+#![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
+#![deny(missing_docs, clippy::missing_errors_doc)]
+
 mod documents;
 mod excerpt;
 mod files;

@@ -1,7 +1,7 @@
-//! Judges from its text alone whether a file could hold something of ours. It is for files that are not
-//! parsed, such as templates, and errs towards yes.
+//! Judges from its text alone whether a file could hold something that this project reads. This is for files that are
+//! not parsed, such as templates. When in doubt, the answer is yes.
 
-/// A Namespace, or one of Sympozium's kinds.
+/// Returns whether the text could hold a Namespace, or an object of one of Sympozium's kinds.
 pub fn objects(text: &str) -> bool {
     has_any(text, &["sympozium", "cellnexecution", "cellntool", "runtimeprofile", "ceilings"])
         || has_value(text, "Namespace")
@@ -12,7 +12,7 @@ pub fn secrets(text: &str) -> bool {
     has_value(text, "Secret") || text.contains("secretGenerator")
 }
 
-/// Tests, quotas or prices.
+/// Returns whether the text could hold tests, quotas or prices.
 pub fn own_documents(text: &str) -> bool {
     has_any(text, &["celln-authz", "policytest", "modelquota", "modelprices"])
 }
@@ -21,7 +21,8 @@ pub fn anything(text: &str) -> bool {
     objects(text) || secrets(text) || own_documents(text)
 }
 
-/// For a file that does not parse. One with no sign of what it is for may be the wreck of a policy.
+/// Returns whether a file that does not parse clearly belongs to another tool. A file with no sign of what it is for
+/// does not, because it may be a badly damaged policy.
 pub fn only_other_tools(text: &str) -> bool {
     let has_comment = || {
         text.lines().any(|line| {
@@ -36,7 +37,7 @@ fn has_any(text: &str, words: &[&str]) -> bool {
     words.iter().any(|word| text.contains(word))
 }
 
-/// Whether the word starts a scalar, unlike in a sentence or in `.Release.Namespace`.
+/// Returns whether the word starts a scalar somewhere, as it does not in a sentence or in `.Release.Namespace`.
 fn has_value(text: &str, word: &str) -> bool {
     text.match_indices(word).any(|(start, _)| {
         let before = text[..start].trim_end_matches([' ', '\t', '"', '\'']);
@@ -50,7 +51,8 @@ fn has_value(text: &str, word: &str) -> bool {
     })
 }
 
-/// A template can choose a kind, and escapes can spell one.
+/// Returns whether the text could have a kind that a search would miss, because a template chooses it or escapes
+/// spell it.
 fn hides_its_kind(text: &str) -> bool {
     let is_template = |(start, key): (usize, &str)| {
         let value = text[start + key.len()..].trim_start_matches([' ', '"', '\'']);

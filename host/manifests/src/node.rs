@@ -7,7 +7,7 @@ use serde::ser::{Serialize, Serializer};
 
 use crate::source::Span;
 
-/// Cheap to clone, so that an alias shares its anchor's children.
+/// A value and the span where it was written. It is cheap to clone, so that an alias shares its anchor's children.
 #[derive(Clone)]
 pub struct Node<'s> {
     pub value: Value<'s>,
@@ -21,24 +21,24 @@ pub enum Value<'s> {
     Integer(i64),
     Real(f64),
     Text(Cow<'s, str>),
-    /// Infinity, not-a-number or binary data, which JSON has no way to write.
+    /// A value that JSON cannot write: infinity, not-a-number or binary data.
     NotJson,
     List(Arc<[Node<'s>]>),
-    /// Sorted by key, with none repeated.
-    Map(Arc<[Entry<'s>]>),
+    /// A map's entries, sorted by key and with no key repeated.
+    Map(Arc<[MapEntry<'s>]>),
 }
 
 #[derive(Clone)]
-pub struct Entry<'s> {
+pub struct MapEntry<'s> {
     pub key: Cow<'s, str>,
     pub key_span: Span,
-    /// kubectl would read the key as a boolean or a number, and respell it.
+    /// Whether kubectl would read the key as a boolean or a number, and write it back with another spelling.
     pub is_respelt: bool,
     pub node: Node<'s>,
 }
 
 impl<'s> Node<'s> {
-    pub fn entries(&self) -> &[Entry<'s>] {
+    pub fn entries(&self) -> &[MapEntry<'s>] {
         if let Value::Map(entries) = &self.value { entries } else { &[] }
     }
 
@@ -46,12 +46,15 @@ impl<'s> Node<'s> {
         if let Value::List(items) = &self.value { items } else { &[] }
     }
 
-    pub fn entry(&self, key: &str) -> Option<&Entry<'s>> {
+    pub fn entry(&self, key: &str) -> Option<&MapEntry<'s>> {
         let entries = self.entries();
-        entries.binary_search_by(|entry| (*entry.key).cmp(key)).ok().map(|index| &entries[index])
+        entries
+            .binary_search_by(|entry| (*entry.key).cmp(key))
+            .ok()
+            .and_then(|index| entries.get(index))
     }
 
-    /// A null counts as absent, as it does for the API server.
+    /// Returns a member of a map. A null counts as absent, as it does for the API server.
     pub fn get(&self, key: &str) -> Option<&Self> {
         self.entry(key).map(|entry| &entry.node).filter(|node| !matches!(node.value, Value::Null))
     }
@@ -64,7 +67,11 @@ impl<'s> Node<'s> {
         matches!(self.value, Value::Map(_))
     }
 
-    /// Sets a member of a map. One that was not written has an empty span.
+    /// Sets a member of a map. A new member gets an empty span, because it was not written in the file.
+    #[expect(
+        clippy::indexing_slicing,
+        reason = "A successful binary search returns the index of an entry."
+    )]
     pub fn set(&mut self, key: &'static str, value: Value<'s>) {
         let mut entries = self.entries().to_vec();
         match entries.binary_search_by(|entry| (*entry.key).cmp(key)) {
@@ -73,7 +80,7 @@ impl<'s> Node<'s> {
                 let node = Self { value, span: 0..0 };
                 entries.insert(
                     index,
-                    Entry { key: key.into(), key_span: 0..0, is_respelt: false, node },
+                    MapEntry { key: key.into(), key_span: 0..0, is_respelt: false, node },
                 );
             }
         }
@@ -88,10 +95,11 @@ impl<'s> Node<'s> {
         }
     }
 
-    /// Where to point for a JSON Pointer: at a scalar's value, at a collection's key, or at the
-    /// nearest parent that was written.
+    /// Returns the span to point at for a JSON Pointer: a scalar's value, a collection's key, or else the nearest
+    /// parent that was written.
     pub fn locate(&self, path: &str, text: &str) -> Span {
-        let (mut node, mut span) = (self, self.span.start..self.span.start + 1);
+        let mut node = self;
+        let mut span = self.span.start..self.span.start + 1;
         for step in path.split('/').skip(1) {
             let (child, key_span) = match &node.value {
                 Value::List(items) => {
@@ -115,7 +123,7 @@ impl<'s> Node<'s> {
         span
     }
 
-    /// The node at a JSON Pointer, if it was written.
+    /// Returns the node at a JSON Pointer, if it was written.
     pub fn at(&self, path: &str) -> Option<&Self> {
         path.split('/').skip(1).try_fold(self, |node, step| match &node.value {
             Value::List(items) => items.get(step.parse::<usize>().ok()?),
@@ -123,17 +131,26 @@ impl<'s> Node<'s> {
         })
     }
 
-    /// With its nulls.
+    /// Converts the node to a JSON value, and keeps its null members.
+    #[expect(
+        clippy::expect_used,
+        reason = "Serialising fails only for a map key that is not a string, and every key here is one."
+    )]
     pub fn to_value(&self) -> serde_json::Value {
         serde_json::to_value(Json { node: self, keeps_nulls: true }).expect("every key is a string")
     }
 
+    /// Writes the node as the JSON that the API server would store, which has most null members dropped.
+    #[expect(
+        clippy::expect_used,
+        reason = "Serialising fails only for a map key that is not a string, and every key here is one."
+    )]
     pub fn to_json(&self) -> Vec<u8> {
         serde_json::to_vec(&Json { node: self, keeps_nulls: false }).expect("every key is a string")
     }
 }
 
-/// Drops null members, as the API server does, except where the keys are the user's own.
+/// A serialiser that drops null members, as the API server does, except in maps whose keys the user chooses.
 struct Json<'n, 's> {
     node: &'n Node<'s>,
     keeps_nulls: bool,
@@ -155,7 +172,7 @@ impl Serialize for Json<'_, '_> {
                 let kept = entries
                     .iter()
                     .filter(|entry| keeps_nulls || !matches!(entry.node.value, Value::Null));
-                out.collect_map(kept.map(|Entry { key, node, .. }| {
+                out.collect_map(kept.map(|MapEntry { key, node, .. }| {
                     let is_free_form = matches!(&**key, "labels" | "matchLabels" | "parameters");
                     (key, Json { node, keeps_nulls: keeps_nulls || is_free_form })
                 }))

@@ -32,12 +32,13 @@ const OTHER_METADATA: [&str; 7] = [
 /// A value that only the cluster could give, made up so that a draft can be evaluated.
 #[derive(Clone, Debug)]
 pub struct StandIn {
-    /// A member of `metadata`.
+    /// The name of the member of `metadata` that was made up.
     pub field: &'static str,
+    /// The value that it was given.
     pub value: String,
 }
 
-/// A UUID that depends only on the object's kind, namespace and name.
+/// Returns a UUID that depends only on the object's kind, namespace and name.
 pub fn stand_in_uid(key: &ObjectKey) -> String {
     let hash =
         hex::encode(Sha256::digest(format!("{}\0{}\0{}", key.kind, key.namespace, key.name)));
@@ -78,7 +79,7 @@ impl<'s> Object<'s> {
         let generate_name = reader.metadata_text("generateName")?;
         let name = match (reader.metadata_text("name")?, generate_name) {
             (Some(name), _) => name.to_owned(),
-            // From the content, so that two drafts with one prefix are two objects in any order.
+            // The suffix comes from the content, so that two drafts with one prefix get two names, in any order.
             (None, Some(prefix)) => make_up(
                 "name",
                 format!("{prefix}{}", &hex::encode(Sha256::digest(node.to_json()))[..5]),
@@ -121,11 +122,12 @@ impl<'s> Object<'s> {
         Ok(object)
     }
 
-    /// What the API server sets in every object of the kind. These are no assumptions.
+    /// Sets what the API server sets in every object of the kind. These values are certain, so they are not
+    /// stand-ins.
     fn fill_defaults(&mut self, mut metadata: Node<'s>) {
         let map_at = |node: &Node<'s>, key| match node.get(key) {
             None => Some(Node { value: Value::Null, span: 0..0 }),
-            // One of another type is left for the component to report.
+            // A value that is not a map is left as it is, for the component to report.
             Some(other) => other.is_map().then(|| other.clone()),
         };
         if let (Kind::Namespace, Some(mut labels)) = (self.key.kind, map_at(&metadata, "labels")) {
@@ -149,7 +151,7 @@ impl<'s> Object<'s> {
         self.node.set("metadata", metadata.value);
     }
 
-    /// All that the resolver may know of a Secret.
+    /// Returns the identity of a Secret, which is all that the resolver may know of it.
     pub fn as_secret(&self) -> Secret {
         let field = |name| self.node.get("metadata").and_then(|metadata| metadata.get(name));
         Secret {
@@ -184,7 +186,7 @@ impl<'r> Reader<'r, '_> {
         if self.kind == Kind::Secret {
             return Ok(());
         }
-        // A restriction or a label that slipped out of its place would be lost.
+        // An unknown key is an error, because a restriction or a label with the wrong indentation would be lost.
         let top = self.node.entries().iter().filter(|entry| !TOP_LEVEL_KEYS.contains(&&*entry.key));
         let metadata = self.node.get("metadata").map(Node::entries).unwrap_or_default().iter();
         let metadata = metadata.filter(|entry| {

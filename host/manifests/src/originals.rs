@@ -5,30 +5,32 @@ use std::path::{Path, PathBuf};
 
 use celln_authz::Kind;
 
-use crate::kustomize::names_of;
-use crate::node::{Entry, Node, Value};
+use crate::kustomize::relative_to_root;
+use crate::node::{MapEntry, Node, Value};
 use crate::source::{Source, Span};
 use crate::yaml;
 
 const ORIGIN: &str = "config.kubernetes.io/origin";
 
-/// For each file and kind, the file's number and its objects by name.
+/// The objects as they were written before Kustomize read them. For each path and kind, this holds the file's
+/// position among the sources and its objects.
 #[derive(Default)]
 pub struct Originals<'s>(HashMap<(PathBuf, Kind), (usize, ByName<'s>)>);
 
-/// Each name's objects, by namespace.
+/// Objects by name, and then by namespace.
 type ByName<'s> = HashMap<String, std::collections::BTreeMap<String, Node<'s>>>;
 
 impl<'s> Originals<'s> {
     pub fn add(&mut self, path: &Path, file: usize, kind: Kind, object: Node<'s>) {
         let (_, objects) =
             self.0.entry((path.into(), kind)).or_insert_with(|| (file, ByName::new()));
-        let (name, namespace) =
-            (metadata(&object, "name").into(), metadata(&object, "namespace").into());
+        let name = metadata(&object, "name").into();
+        let namespace = metadata(&object, "namespace").into();
         objects.entry(name).or_default().insert(namespace, object);
     }
 
-    /// Returns the file that the object's positions are now in. A generated or remote object has none.
+    /// Gives a rendered object the positions of its original, and returns the file that they are in. Returns `None`
+    /// for a generated or remote object, which has no original.
     pub fn place(&self, kind: Kind, object: &mut Node<'s>) -> Option<usize> {
         let (file, objects) = self.0.get(&(take_origin(object)?, kind))?;
         let name = metadata(object, "name");
@@ -48,7 +50,8 @@ fn metadata<'n>(object: &'n Node<'_>, field: &str) -> &'n str {
     object.get("metadata").and_then(|metadata| metadata.get(field)?.text()).unwrap_or_default()
 }
 
-/// Removes the annotation, which the cluster would never see.
+/// Removes the annotation that says which file an object came from, and returns that file's path. The annotation is
+/// there only because the wrapper asked for it, and the cluster would never see it.
 fn take_origin(object: &mut Node<'_>) -> Option<PathBuf> {
     let mut metadata = object.get("metadata")?.clone();
     let mut annotations = metadata.get("annotations")?.clone();
@@ -60,11 +63,12 @@ fn take_origin(object: &mut Node<'_>) -> Option<PathBuf> {
         metadata.set("annotations", annotations.value);
     }
     object.set("metadata", metadata.value);
-    let origin = yaml::parse(&origin, &mut yaml::Spent::default()).ok()?.pop()?;
-    Some(names_of(Path::new(origin.get("path")?.text()?)))
+    let origin = yaml::parse(&origin, &mut yaml::LimitUsage::default()).ok()?.pop()?;
+    Some(relative_to_root(Path::new(origin.get("path")?.text()?)))
 }
 
-/// A value that a patch added or changed counts as not written, so a finding points at its parent.
+/// Copies a rendered node with the spans of the written one. A value that a patch added or changed counts as not
+/// written, so a finding points at its parent.
 fn with_positions<'s>(rendered: &Node<'s>, written: Option<&Node<'s>>, parent: &Span) -> Node<'s> {
     let span = written.map_or(parent.start..parent.start + 1, |written| written.span.clone());
     let value = match &rendered.value {
@@ -75,13 +79,13 @@ fn with_positions<'s>(rendered: &Node<'s>, written: Option<&Node<'s>>, parent: &
             Value::List(items.iter().enumerate().map(item).collect())
         }
         Value::Map(entries) => {
-            let entry = |entry: &Entry<'s>| {
-                let is_kept = |written: &&Entry<'s>| {
+            let entry = |entry: &MapEntry<'s>| {
+                let is_kept = |written: &&MapEntry<'s>| {
                     matches!(entry.node.value, Value::List(_) | Value::Map(_))
                         || entry.node.to_json() == written.node.to_json()
                 };
                 let written = written.and_then(|map| map.entry(&entry.key)).filter(is_kept);
-                Entry {
+                MapEntry {
                     key_span: written.map_or(0..0, |written| written.key_span.clone()),
                     node: with_positions(&entry.node, written.map(|written| &written.node), &span),
                     ..entry.clone()

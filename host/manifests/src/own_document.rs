@@ -1,4 +1,4 @@
-//! A document of one of our own kinds, such as test cases or a quota. It is kept as it was written.
+//! Documents of this project's own kinds, which are not Kubernetes objects.
 
 use celln_authz::ObjectKey;
 
@@ -7,6 +7,7 @@ use crate::node::Node;
 use crate::object::Object;
 use crate::{InputError, Options, Position};
 
+/// A PolicyTest, ModelQuota or ModelPrices document, kept as it was written.
 #[derive(Clone, Copy)]
 pub struct OwnDocument<'m> {
     pub(crate) file: &'m FileObjects<'m>,
@@ -14,20 +15,25 @@ pub struct OwnDocument<'m> {
 }
 
 impl OwnDocument<'_> {
+    /// Returns the document as JSON, with its null members kept.
     pub fn to_value(self) -> serde_json::Value {
         self.node.to_value()
     }
 
-    /// Where the value at a JSON Pointer was written, or else its nearest parent.
+    /// Returns the position of the value at a JSON Pointer, or of its nearest parent if the value was not written.
     pub fn position(self, path: &str) -> Position {
         self.file.position(&self.node.locate(path, &self.file.source.text))
     }
 
+    /// Returns whether a value was written at a JSON Pointer.
     pub fn has(self, path: &str) -> bool {
         self.node.at(path).is_some()
     }
 
-    /// Reads the manifest at a JSON Pointer as any other is read, and returns its JSON.
+    /// Reads the manifest that is embedded at a JSON Pointer, and returns its key and JSON.
+    ///
+    /// # Errors
+    /// Fails if the value is not exactly one well-formed object of a kind that the resolver reads.
     pub fn object(self, path: &str, options: &Options) -> Result<(ObjectKey, Vec<u8>), InputError> {
         let mut picked = FileObjects::from_documents(
             self.file.source,

@@ -7,18 +7,24 @@ use celln_authz::{Component, Escaped, Kind, Mistake, Quotas};
 
 use crate::{InputError, Manifests, Options, OwnDocument, Position, Sources};
 
+/// The quotas and prices among some manifests, together with the documents that they were written in.
 pub struct QuotaDocuments<'m> {
-    /// Its book may have faults.
+    /// The parsed quotas, which may be invalid until [`Self::checked`] has passed them.
     pub quotas: Quotas,
     documents: Vec<OwnDocument<'m>>,
 }
 
 impl Manifests<'_> {
+    /// Returns whether any file holds a ModelQuota or ModelPrices document.
     pub fn has_quotas(&self) -> bool {
         self.files.iter().any(|file| !file.quotas.is_empty())
     }
 
-    /// A document that stands twice, alike, counts once.
+    /// Has the component read the ModelQuota and ModelPrices documents. Identical documents count once.
+    ///
+    /// # Errors
+    /// Fails if the documents are over the component's limits, or the host cannot finish the call. An invalid field
+    /// does not fail here: see [`QuotaDocuments::checked`].
     pub fn quota_documents(&self, component: &Component) -> Result<QuotaDocuments<'_>, InputError> {
         let all = self
             .files
@@ -38,35 +44,51 @@ impl Manifests<'_> {
 }
 
 impl QuotaDocuments<'_> {
+    /// Returns the number of distinct documents.
     pub fn count(&self) -> usize {
         self.documents.len()
     }
 
-    /// Where a field of the document at this position was written.
+    /// Returns the position of a field in a document.
+    ///
+    /// # Panics
+    ///
+    /// Panics unless `document` is a number that the book of these quotas gave.
+    #[expect(
+        clippy::indexing_slicing,
+        reason = "The component numbers the same documents that this list holds."
+    )]
     pub fn position(&self, document: u32, path: &str) -> Position {
         self.documents[document as usize].position(path)
     }
 
-    /// Each fault, placed in its file.
+    /// Returns an error for each invalid field, which points into the field's file.
     pub fn input_errors(&self) -> impl Iterator<Item = InputError> {
-        self.quotas.book.faults.iter().map(|fault: &Mistake| {
-            let position = fault.index.unwrap_or(0);
-            let text = |path| self.documents[position as usize].node.at(path)?.text().map(Escaped);
+        self.quotas.book.faults.iter().map(|mistake: &Mistake| {
+            let position = mistake.index.unwrap_or(0);
+            let text = |path| self.documents.get(position as usize)?.node.at(path)?.text().map(Escaped);
             let name = text("/kind").zip(text("/metadata/name")).map(|(kind, name)| format!("{kind} `{name}`"));
             let help = "`celln-authz schema ModelQuota` and `celln-authz schema ModelPrices` show what each may hold";
-            InputError::new(fault.message_about(name.as_deref().unwrap_or("this document")), help)
-                .at(self.position(position, &fault.path), "")
+            InputError::new(mistake.message_about(name.as_deref().unwrap_or("this document")), help)
+                .at(self.position(position, &mistake.path), "")
         })
     }
 
-    /// Fails with the first fault, if there is one.
+    /// Returns these documents if all of them are valid.
+    ///
+    /// # Errors
+    /// Returns the first of [`Self::input_errors`], if there is one.
     pub fn checked(self) -> Result<Self, InputError> {
         let first = self.input_errors().next();
         first.map_or(Ok(self), Err)
     }
 }
 
-/// Anything else in the file is a problem, because passing over a quota would lift its limits.
+/// Reads the gateway's file of quotas and prices.
+///
+/// # Errors
+/// Fails if the file is empty, does not parse, or has an invalid quota or price. Any other kind of document is an
+/// error too, because it may be a misspelt quota, and passing over a quota would lift its limits.
 pub fn read_quotas_file(
     name: &Path,
     content: &[u8],

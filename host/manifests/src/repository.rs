@@ -3,28 +3,34 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use crate::files::{Found, under};
-use crate::ignored::{Ignored, Rules};
+use crate::files::{FolderFiles, under};
+use crate::ignored::{IgnoreRules, Ignored};
 use crate::kustomization::{self, is_kustomization};
 use crate::source::Role;
 use crate::walk::{is_manifest, shown, shown_command};
 use crate::{InputError, Sources, kustomize, mentions};
 
+/// The settings for reading a folder that may hold more than plain manifests.
 #[derive(Default)]
 pub struct Repository {
-    /// Patterns as in `.gitignore`, relative to each folder that is read.
+    /// The files to leave out, as `.gitignore` patterns that are relative to each folder that is read.
     pub exclude: Vec<String>,
     /// Whether Kustomize may fetch resources.
     pub allows_remote: bool,
 }
 
 impl Repository {
-    /// Like [`Sources::read`], but it renders a folder that has a kustomization, honours `.celln-authzignore`,
-    /// and passes over what cannot hold our kinds.
+    /// Reads like [`Sources::read`], but renders a folder that has a kustomization, honours `.celln-authzignore`, and
+    /// passes over what cannot hold our kinds. Returns the sources and what was ignored.
+    ///
+    /// # Errors
+    /// Fails if a file cannot be read or decoded, the files are over the size limit, or an ignore pattern is bad.
+    /// Also fails if Kustomize cannot render a folder or would need a remote resource that is not allowed, or if a
+    /// Helm chart or a nested kustomization could change our objects.
     pub fn read(&self, paths: &[impl AsRef<Path>]) -> Result<(Sources, Ignored), InputError> {
         let mut ignored = Ignored::default();
         let mut find = |sources: &mut Sources, folder: &Path| {
-            let mut rules = Rules::new(folder, &self.exclude)?;
+            let mut rules = IgnoreRules::new(folder, &self.exclude)?;
             sources.find(folder, |entry, is_folder| {
                 let is_ignored = rules.ignore(entry, is_folder)?;
                 ignored.0.extend(is_ignored.then(|| (folder.into(), entry.into())));
@@ -57,8 +63,8 @@ impl Repository {
     }
 }
 
-/// The templates of every Helm chart. It fails if one could produce our kinds.
-fn harmless_templates(found: &Found) -> Result<HashSet<PathBuf>, InputError> {
+/// Returns the paths of the templates of every Helm chart. Fails if a chart could produce our kinds.
+fn harmless_templates(found: &FolderFiles) -> Result<HashSet<PathBuf>, InputError> {
     let mut harmless = HashSet::new();
     for (file, _) in found.iter().filter(|(file, _)| file.ends_with("Chart.yaml")) {
         let chart = file.parent().unwrap_or(file);

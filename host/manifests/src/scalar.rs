@@ -1,4 +1,5 @@
-//! What kubectl makes of a scalar without quotes. It follows YAML 1.1: `yes` is true, `010` is 8.
+//! Reads a scalar that has no quotes as kubectl does. kubectl follows YAML 1.1, in which `yes` is true and `010` is
+//! 8.
 
 use std::borrow::Cow;
 
@@ -8,7 +9,7 @@ pub fn resolve(text: Cow<'_, str>) -> Value<'_> {
     typed(&text).unwrap_or(Value::Text(text))
 }
 
-/// None if it is a string.
+/// Returns the scalar as a null, a boolean or a number, or `None` if it is a string.
 pub fn typed(text: &str) -> Option<Value<'static>> {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Some(Value::Null),

@@ -9,13 +9,13 @@ use celln_authz::Escaped;
 
 use crate::excerpt::{Excerpt, may_hold_private_values};
 
-/// How much of a long line is kept on each side of a position, in bytes.
+/// The number of bytes of a long line that an excerpt keeps on each side of a position.
 const EXCERPT_REACH: usize = 200;
-/// Lines and columns are counted from the nearest mark, so that neither a long line nor many short
-/// ones cost much.
+/// The number of bytes between marks. Lines and columns are counted from the nearest mark, so finding a position is
+/// cheap both in a long line and among many short ones.
 const MARK_EVERY: usize = 128;
 
-/// Byte offsets in a source.
+/// A range of byte offsets in a source.
 pub type Span = Range<usize>;
 
 pub struct Source {
@@ -27,12 +27,14 @@ pub struct Source {
 
 #[derive(PartialEq)]
 pub enum Role {
+    /// The file is a plain manifest, which must parse.
     Manifest,
-    /// It was found in a repository, so it may be another tool's file.
+    /// The file was read as part of a repository, so it may belong to another tool.
     Found,
-    /// A file that Kustomize may have read, with its absolute path. Only its `celln-authz/v1` documents count.
+    /// Kustomize may have read the file, which has this absolute path. Only its `celln-authz/v1` documents count; its
+    /// objects just give positions to the rendered ones.
     Original(PathBuf),
-    /// What Kustomize made. It comes after its originals.
+    /// The text is the output of Kustomize. It comes after its originals among the sources.
     Rendered,
 }
 
@@ -44,14 +46,16 @@ struct Mark {
     column: usize,
 }
 
+/// A place in a file, for a message to point at.
 #[derive(Clone, Debug)]
 pub struct Position {
+    /// The file's name as the user gave it. It is not escaped.
     pub file: String,
-    /// From 1.
+    /// The line, counted from 1.
     pub line: usize,
-    /// From 1, in characters.
+    /// The column, counted from 1 in characters.
     pub column: usize,
-    /// None where the line could hold a Secret's data or a prompt.
+    /// The text of the line. It is `None` if the line could hold a Secret's data or a prompt.
     pub excerpt: Option<Excerpt>,
 }
 
@@ -60,7 +64,8 @@ impl Source {
         Self { name, text, role: Role::Manifest, marks: OnceLock::new() }
     }
 
-    /// For a fault found before the file's objects are known, when any line could be private.
+    /// Returns the position of an error that is found before the file's objects are known. Any line could then be
+    /// private, so there is an excerpt only if the whole file looks free of private values.
     pub fn cautious_position(&self, span: &Span) -> Position {
         self.position(span, |_| !may_hold_private_values(&self.text))
     }
@@ -69,13 +74,17 @@ impl Source {
         self.mark(offset).line
     }
 
+    #[expect(
+        clippy::indexing_slicing,
+        reason = "There is a mark for every `MARK_EVERY` bytes up to the text's length, which bounds the offset."
+    )]
     fn mark(&self, offset: usize) -> Mark {
         let offset = offset.min(self.text.len());
         let marks = self.marks.get_or_init(|| marks(&self.text));
         marks[offset / MARK_EVERY].advanced(&self.text, offset)
     }
 
-    /// `may_show` judges the bytes that the excerpt would hold.
+    /// Returns the position of a span. `may_show` gets the span of the excerpt, and decides whether to include it.
     pub fn position(&self, span: &Span, may_show: impl FnOnce(&Span) -> bool) -> Position {
         let text = &self.text;
         let start = text.floor_char_boundary(span.start);
@@ -104,10 +113,15 @@ fn marks(text: &str) -> Vec<Mark> {
 }
 
 impl Mark {
+    #[expect(
+        clippy::indexing_slicing,
+        reason = "Callers pass an offset between this mark and the end of the text."
+    )]
     fn advanced(mut self, text: &str, offset: usize) -> Self {
         for (index, &byte) in (self.offset..).zip(&text.as_bytes()[self.offset..offset]) {
             if byte == b'\n' || (byte == b'\r' && text.as_bytes().get(index + 1) != Some(&b'\n')) {
-                (self.line, self.column) = (self.line + 1, 1);
+                self.line += 1;
+                self.column = 1;
             } else if text.is_char_boundary(index) {
                 self.column += 1;
             }

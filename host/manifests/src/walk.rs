@@ -1,4 +1,4 @@
-//! Finds the files of a folder. It is opened once, as a capability, so that no name inside it can reach
+//! Finds the files of a folder. The folder is opened once, as a capability, so that no name inside it can reach
 //! outside it.
 
 use std::collections::HashSet;
@@ -81,7 +81,7 @@ pub fn walk(
     Ok(())
 }
 
-/// Whether a file of this name can have a say in what is applied.
+/// Returns whether a file of this name can affect what is applied.
 pub fn is_read(path: &Path) -> bool {
     is_manifest(path)
         || is_kustomization(path)
@@ -98,7 +98,7 @@ pub fn shown(path: &Path) -> String {
     format!("`{}`", Escaped(&path.to_string_lossy()))
 }
 
-/// A command that a user can paste into a shell.
+/// Formats a command that a user can paste into a shell.
 pub fn shown_command(program: &str, path: &Path) -> String {
     let path = path.to_string_lossy();
     format!("`{program} {}`", Escaped(&shlex::try_quote(&path).unwrap_or_default()))

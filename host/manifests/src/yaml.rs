@@ -1,4 +1,4 @@
-//! Builds documents from the parser's events: anchors, merge keys and repeated keys.
+//! Builds documents from the parser's events. It expands anchors and merge keys, and reports repeated keys.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -7,33 +7,34 @@ use celln_authz::Escaped;
 use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag, options};
 use serde::de::IgnoredAny;
 
-use crate::node::{Entry, Node, Value};
+use crate::node::{MapEntry, Node, Value};
 use crate::source::{Source, Span};
 use crate::{InputError, json, scalar};
 
 const MAX_DEPTH: usize = 64;
-/// What all the aliases of all the files may expand to, roughly in bytes of JSON.
+/// The most that the aliases of all the files may expand to, roughly in bytes of JSON.
 const MAX_ALIAS_BYTES: usize = 32 << 20;
-/// A node takes some fifty bytes of memory, and can be written in two.
+/// The most nodes in all the files. The size limit alone would not bound memory, because a node takes about fifty
+/// bytes of memory and can be written in two.
 const MAX_NODES: usize = 4_000_000;
 const MAX_ITEMS: usize = 1_000_000;
 
-/// What all the files so far have used of the limits.
+/// The amounts that the files parsed so far count towards the limits.
 #[derive(Default)]
-pub struct Spent {
+pub struct LimitUsage {
     alias_bytes: usize,
     nodes: usize,
 }
 
-/// Every document of a file, in YAML or JSON.
-pub fn parse<'s>(source: &'s Source, spent: &mut Spent) -> Result<Vec<Node<'s>>, InputError> {
+/// Parses every document of a file, in YAML or JSON.
+pub fn parse<'s>(source: &'s Source, usage: &mut LimitUsage) -> Result<Vec<Node<'s>>, InputError> {
     let mut documents = Vec::new();
     for part in parts(&source.text) {
         let options = options! {
-            // This matches the YAML library inside kubectl. That is given a line break after every line, even
-            // the last, which the parser here assumes by default.
+            // This matches the YAML library inside kubectl. kubectl gives that library a line break after every line,
+            // even the last, and this parser assumes the same by default.
             block_scalar_indent_at_least_one: true,
-            // Its default is true whenever another crate in the build wants comments.
+            // This option defaults to true whenever another crate in the build turns on the feature for comments.
             emit_comments: false,
         };
         let text = &source.text[part.clone()];
@@ -43,7 +44,7 @@ pub fn parse<'s>(source: &'s Source, spent: &mut Spent) -> Result<Vec<Node<'s>>,
             json: json::Tokens::of(text),
             events: Parser::new_from_str_with_options(text, options),
             anchors: HashMap::new(),
-            spent,
+            usage,
             entries: Vec::new(),
             private_depth: 0,
         };
@@ -55,7 +56,7 @@ pub fn parse<'s>(source: &'s Source, spent: &mut Spent) -> Result<Vec<Node<'s>>,
     Ok(documents)
 }
 
-/// The start of a node, or the end of a collection. An anchor of 0 is none.
+/// The start of a node, or the end of a collection. An anchor of 0 means that the node has none.
 pub enum Token<'s> {
     Scalar { value: Value<'s>, is_merge_key: bool, anchor: usize },
     List { anchor: usize },
@@ -81,7 +82,8 @@ impl<'s> Token<'s> {
     }
 }
 
-/// kubectl takes JSON objects one after another, as `jq` prints them; YAML has no such stream.
+/// Splits a stream of JSON objects into one span for each. kubectl accepts such a stream, as `jq` prints it, but a
+/// YAML parser does not. Any other text is a single span.
 fn parts(text: &str) -> Vec<Span> {
     let mut parts = Vec::new();
     let mut end = 0;
@@ -98,9 +100,9 @@ fn parts(text: &str) -> Vec<Span> {
     parts
 }
 
-/// A node, with what it would cost to write out.
+/// A node, with its rough size in bytes and its depth once all its aliases are expanded.
 #[derive(Clone)]
-struct Built<'s> {
+struct MeasuredNode<'s> {
     node: Node<'s>,
     bytes: usize,
     height: usize,
@@ -109,14 +111,15 @@ struct Built<'s> {
 struct Builder<'s, 'b> {
     source: &'s Source,
     offset: usize,
-    /// It is read in place of the events, if the text is JSON.
+    /// The tokens of the text if it is JSON. They are then read in place of `events`.
     json: Option<json::Tokens<'s>>,
     events: Parser<'s, StrInput<'s>>,
-    anchors: HashMap<usize, Built<'s>>,
-    spent: &'b mut Spent,
+    anchors: HashMap<usize, MeasuredNode<'s>>,
+    usage: &'b mut LimitUsage,
     /// The entries of the maps that are still open.
-    entries: Vec<Entry<'s>>,
-    /// Above 0 inside what may be a Secret's data, where a line of a value can read as a key.
+    entries: Vec<MapEntry<'s>>,
+    /// The number of enclosing keys that may hold a Secret's data. Inside those, a line of a private value can be
+    /// read as a key, so errors do not quote keys.
     private_depth: usize,
 }
 
@@ -172,7 +175,7 @@ impl<'s> Builder<'s, '_> {
         }
     }
 
-    /// The next token inside a collection, or else the offset at which it ends.
+    /// Returns the next token inside a collection, or, as the inner `Err`, the offset at which the collection ends.
     fn child(&mut self) -> Result<Result<(Token<'s>, Span), usize>, InputError> {
         Ok(match self.next()? {
             Some((Token::End, span)) => Err(span.end),
@@ -186,15 +189,15 @@ impl<'s> Builder<'s, '_> {
         token: Token<'s>,
         span: Span,
         depth: usize,
-    ) -> Result<Built<'s>, InputError> {
+    ) -> Result<MeasuredNode<'s>, InputError> {
         self.check_depth(depth, &span)?;
-        self.spent.nodes += 1;
-        self.check_count(self.spent.nodes, MAX_NODES, "keys and values in all the files", &span)?;
-        let (built, anchor) = match token {
+        self.usage.nodes += 1;
+        self.check_count(self.usage.nodes, MAX_NODES, "keys and values in all the files", &span)?;
+        let (measured, anchor) = match token {
             Token::Scalar { value, anchor, .. } => {
                 let bytes =
                     3 + if let Value::Text(text) = &value { text.len() } else { span.len() };
-                (Built { node: Node { value, span }, bytes, height: 0 }, anchor)
+                (MeasuredNode { node: Node { value, span }, bytes, height: 0 }, anchor)
             }
             Token::List { anchor } => (self.list(span.start, depth)?, anchor),
             Token::Map { anchor } => (self.map(span.start, depth)?, anchor),
@@ -208,51 +211,65 @@ impl<'s> Builder<'s, '_> {
             }
         };
         if anchor != 0 {
-            self.anchors.insert(anchor, built.clone());
+            self.anchors.insert(anchor, measured.clone());
         }
-        Ok(built)
+        Ok(measured)
     }
 
-    fn alias(&mut self, anchor: usize, span: Span, depth: usize) -> Result<Built<'s>, InputError> {
-        let Some(built) = self.anchors.get(&anchor) else {
+    fn alias(
+        &mut self,
+        anchor: usize,
+        span: Span,
+        depth: usize,
+    ) -> Result<MeasuredNode<'s>, InputError> {
+        let Some(measured) = self.anchors.get(&anchor) else {
             return Err(self.input_error(
                 "this alias is inside its own anchor",
                 "write the value out",
                 &span,
             ));
         };
-        self.check_depth(depth + built.height, &span)?;
-        self.spent.alias_bytes += built.bytes;
-        if self.spent.alias_bytes > MAX_ALIAS_BYTES {
+        self.check_depth(depth + measured.height, &span)?;
+        self.usage.alias_bytes += measured.bytes;
+        if self.usage.alias_bytes > MAX_ALIAS_BYTES {
             let message =
                 format!("aliases expand to more than the limit of {} MiB", MAX_ALIAS_BYTES >> 20);
             return Err(self.input_error(message, "use fewer nested aliases", &span));
         }
-        Ok(Built { node: Node { value: built.node.value.clone(), span }, ..*built })
+        Ok(MeasuredNode { node: Node { value: measured.node.value.clone(), span }, ..*measured })
     }
 
-    fn list(&mut self, start: usize, depth: usize) -> Result<Built<'s>, InputError> {
-        let (mut items, mut bytes, mut height) = (Vec::new(), 2, 0);
+    fn list(&mut self, start: usize, depth: usize) -> Result<MeasuredNode<'s>, InputError> {
+        let mut items = Vec::new();
+        let mut bytes = 2;
+        let mut height = 0;
         let end = loop {
             match self.child()? {
                 Ok((token, span)) => {
                     self.check_count(items.len() + 1, MAX_ITEMS, "items in one list", &span)?;
                     let item = self.node(token, span, depth + 1)?;
-                    (bytes, height) = (bytes + item.bytes, height.max(item.height + 1));
+                    bytes += item.bytes;
+                    height = height.max(item.height + 1);
                     items.push(item.node);
                 }
                 Err(end) => break end,
             }
         };
-        Ok(Built {
+        Ok(MeasuredNode {
             node: Node { value: Value::List(items.into()), span: start..end },
             bytes,
             height,
         })
     }
 
-    fn map(&mut self, start: usize, depth: usize) -> Result<Built<'s>, InputError> {
-        let (first, mut bytes, mut height) = (self.entries.len(), 2, 0);
+    #[expect(
+        clippy::indexing_slicing,
+        reason = "`first` was the length of `entries`, and a nested map removes only the entries that it added."
+    )]
+    fn map(&mut self, start: usize, depth: usize) -> Result<MeasuredNode<'s>, InputError> {
+        let first = self.entries.len();
+        let mut bytes = 2;
+        let mut height = 0;
         let mut merge = None;
         let end = loop {
             let (token, key_span) = match self.child()? {
@@ -267,8 +284,9 @@ impl<'s> Builder<'s, '_> {
             self.private_depth += is_private;
             let value = self.node(token, span, depth + 1)?;
             self.private_depth -= is_private;
-            (bytes, height) = (bytes + key.len() + value.bytes, height.max(value.height + 1));
-            let entry = Entry { key, key_span, is_respelt, node: value.node };
+            bytes += key.len() + value.bytes;
+            height = height.max(value.height + 1);
+            let entry = MapEntry { key, key_span, is_respelt, node: value.node };
             match (is_merge, &merge) {
                 (false, _) => self.entries.push(entry),
                 (true, None) => merge = Some(entry),
@@ -286,7 +304,7 @@ impl<'s> Builder<'s, '_> {
         if let Some(merge) = merge {
             node.value = self.merged(&node, &merge)?;
         }
-        Ok(Built { node, bytes, height })
+        Ok(MeasuredNode { node, bytes, height })
     }
 
     fn key(&mut self, token: Token<'s>, span: &Span) -> Result<(Cow<'s, str>, bool), InputError> {
@@ -307,8 +325,8 @@ impl<'s> Builder<'s, '_> {
         }
     }
 
-    /// A map's own keys win, and then the earlier of the merged maps.
-    fn merged(&self, own: &Node<'s>, merge: &Entry<'s>) -> Result<Value<'s>, InputError> {
+    /// Applies a `<<` merge key. The map's own keys win, and after them the earlier of the merged maps.
+    fn merged(&self, own: &Node<'s>, merge: &MapEntry<'s>) -> Result<Value<'s>, InputError> {
         let maps = if let Value::List(maps) = &merge.node.value {
             maps
         } else {
@@ -322,7 +340,7 @@ impl<'s> Builder<'s, '_> {
             ));
         }
         let inherited = || maps.iter().flat_map(Node::entries);
-        let is_overridden = |entry: &Entry<'s>| {
+        let is_overridden = |entry: &MapEntry<'s>| {
             let earlier =
                 own.entry(&entry.key).filter(|own| own.key_span.start < merge.key_span.start);
             earlier
@@ -370,7 +388,7 @@ impl<'s> Builder<'s, '_> {
         ))
     }
 
-    fn repeated(&self, earlier: &Entry<'_>, later: &Entry<'_>, depth: usize) -> InputError {
+    fn repeated(&self, earlier: &MapEntry<'_>, later: &MapEntry<'_>, depth: usize) -> InputError {
         let key = if self.private_depth == 0 {
             format!("the key `{}`", Escaped(&later.key))
         } else {

@@ -1,4 +1,5 @@
-//! The entries of a policy that a test can depend on, and how each is broken to find out.
+//! The entries of a policy that a test can depend on, and the edits that break each one to see whether a test
+//! notices.
 
 use celln_authz::{Escaped, Explanation, Kind, ObjectKey, Place};
 use serde_json::Value;
@@ -6,9 +7,9 @@ use serde_json::Value;
 use crate::ExplainedFinding;
 
 /// A tool, route, profile or ceiling of a policy.
-pub struct Entry {
+pub struct PolicyEntry {
     pub at: Place,
-    /// Such as `tool fetch`. It is not escaped.
+    /// The entry's name in a message, such as `tool fetch`. It is not escaped.
     name: String,
     pub content: Content,
 }
@@ -30,7 +31,7 @@ pub enum Breakage {
     Widen,
 }
 
-impl Entry {
+impl PolicyEntry {
     pub fn all_of(policy: &ObjectKey, spec: &Value) -> Vec<Self> {
         let entry = |path, name, content| Self {
             at: Place { object: policy.clone(), path },
@@ -57,7 +58,7 @@ impl Entry {
             }
         }
         for (name, value) in spec["ceilings"].as_object().into_iter().flatten() {
-            let path = format!("/spec/ceilings{}", crate::schema::step(name));
+            let path = format!("/spec/ceilings{}", crate::schema::pointer_step(name));
             let content = Content::Ceiling(value.as_i64().unwrap_or_default());
             entries.push(entry(path, format!("ceiling {name}"), content));
         }
@@ -68,7 +69,7 @@ impl Entry {
         matches!(self.content, Content::Ceiling(_))
     }
 
-    /// Edits the entry's policy. Removing an item moves those after it, so break the last entry first.
+    /// Breaks this entry in its policy's JSON. Removing an item moves those after it, so break the last entry first.
     pub fn break_in(&self, policy: &mut Value, breakage: Breakage) {
         if let Content::Ceiling(value) = self.content {
             let moved = value.saturating_add(if breakage == Breakage::Narrow { -1 } else { 1 });

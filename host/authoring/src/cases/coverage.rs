@@ -1,8 +1,9 @@
 //! Finds the policy entries that no case depends on, by breaking each and running the cases again.
 //!
-//! Most entries do not matter to most cases, so those that probably do not are broken together. All of them move
-//! in one direction, and a verdict moves with them, so a case that survives the group survives each member.
-//! A group that fails its case is tried again one entry at a time.
+//! Most entries do not matter to most cases, so those that probably do not are broken together. The entries of a
+//! group are all narrowed or all widened, and a verdict can only move the same way, so a case that still passes with
+//! the whole group broken would pass with any one member broken. A group that fails its case is tried again one entry
+//! at a time.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -10,13 +11,13 @@ use anyhow::Result;
 use celln_authz::{Cluster, Denial, Kind, ObjectKey, Resolution, ResolveError, Secret};
 use serde_json::Value;
 
-use super::breakage::{Breakage, Content, Entry};
+use super::breakage::{Breakage, Content, PolicyEntry};
 use super::{Case, Runner};
 use crate::threads::map_on_threads;
 use crate::{AssumedSecrets, ExplainedFinding, Folder, Progress};
 
 const MAX_TRIALS_PER_CALL: usize = 120;
-/// Each trial carries copies of its policies.
+/// The most policy JSON in one call. This limit is needed because each trial carries copies of its policies.
 const MAX_POLICY_BYTES_PER_CALL: usize = 2 << 20;
 
 /// The cases that pass with nothing broken.
@@ -27,13 +28,14 @@ pub struct Coverage<'c> {
 
 struct Passed<'c> {
     case: &'c Case<'c>,
-    /// The objects that had a part in its verdict.
+    /// The objects that had a part in the case's verdict.
     objects: BTreeSet<ObjectKey>,
-    /// The provider in its decision, if it was accepted.
+    /// The provider in the case's decision, if its run was accepted.
     provider: Option<String>,
 }
 
-/// One case, run with some entries broken. Both are given by position.
+/// One case, to be run with some entries broken. The case and the entries are given by their positions in their
+/// lists.
 struct Trial {
     case: usize,
     entries: Vec<usize>,
@@ -41,6 +43,7 @@ struct Trial {
 }
 
 impl<'c> Coverage<'c> {
+    /// Records a case that passed, together with its verdict.
     pub fn add(&mut self, case: &'c Case<'c>, verdict: &Result<Resolution, Denial>) {
         let (mut objects, findings): (BTreeSet<_>, _) = match verdict {
             Ok(accepted) => (
@@ -52,24 +55,33 @@ impl<'c> Coverage<'c> {
                 [&denial.warnings[..], &denial.findings],
             ),
         };
-        // A policy that is being deleted, or whose selector is invalid, shows only here.
+        // A policy that is being deleted, or whose selector is invalid, appears only in the findings.
         objects.extend(findings.into_iter().flatten().map(|finding| finding.at.object.clone()));
         let provider =
             verdict.as_ref().ok().map(|accepted| accepted.decision.route.provider.clone());
         self.passed.push(Passed { case, objects, provider });
     }
 
-    /// Returns how many entries there are, and those that can be broken with no case failing.
+    /// Returns the number of policy entries, and a finding for each one that can be broken with no case failing.
+    ///
+    /// # Errors
+    /// Fails if the component gives no verdict for a trial.
+    #[expect(
+        clippy::indexing_slicing,
+        reason = "Trials hold positions in `entries`, and the other lists have the same length."
+    )]
     pub fn uncovered(
         &self,
         runner: &Runner<'_>,
         progress: Progress<'_>,
     ) -> Result<(usize, Vec<ExplainedFinding>)> {
         let manifests = runner.folder.manifests;
-        let (mut entries, mut of_policy, mut largest) = (Vec::new(), HashMap::new(), 1);
+        let mut entries = Vec::new();
+        let mut of_policy = HashMap::new();
+        let mut largest = 1;
         for policy in manifests.keys(Kind::CellnExecutionPolicy) {
             let start = entries.len();
-            entries.extend(Entry::all_of(policy, &manifests.value(policy, "/spec")));
+            entries.extend(PolicyEntry::all_of(policy, &manifests.value(policy, "/spec")));
             of_policy.insert(policy, start..entries.len());
             largest = largest.max(manifests.json(policy).map_or(0, |json| json.len()));
         }
@@ -77,8 +89,8 @@ impl<'c> Coverage<'c> {
         for secret in &runner.cluster.secrets {
             secrets.entry(&*secret.namespace).or_default().push(secret);
         }
-        let bench =
-            Trials { passed: &self.passed, entries: &entries, folder: runner.folder, secrets };
+        let trial_runner =
+            TrialRunner { passed: &self.passed, entries: &entries, folder: runner.folder, secrets };
         let mut waiting = Vec::new();
         for (position, passed) in self.passed.iter().enumerate() {
             let own = passed.objects.iter().filter_map(|object| of_policy.get(object).cloned());
@@ -99,7 +111,7 @@ impl<'c> Coverage<'c> {
                 });
             now.sort_by_key(|trial| trial.case);
             waiting = later;
-            let failures = map_on_threads(now.chunks(per_call), |trials| bench.run(trials))?;
+            let failures = map_on_threads(now.chunks(per_call), |trials| trial_runner.run(trials))?;
             for (Trial { case, entries: broken, breakage }, has_failed) in
                 now.into_iter().zip(failures)
             {
@@ -124,17 +136,21 @@ impl<'c> Coverage<'c> {
 }
 
 impl Passed<'_> {
-    /// Breaks by itself each entry that the case probably depends on, and all the others together.
+    /// Plans the first trials of this case. Each entry that the case probably depends on is broken by itself, and all
+    /// the others are broken together.
+    #[expect(clippy::indexing_slicing, reason = "`own` yields positions in `entries`.")]
     fn first_trials(
         &self,
         case: usize,
         own: impl Iterator<Item = usize>,
-        entries: &[Entry],
+        entries: &[PolicyEntry],
     ) -> Vec<Trial> {
         let numbers = self.case.expect.numbers();
-        // A warning can come from two ceilings that are moved in step, so it does not follow one direction.
+        // A warning can depend on two ceilings, and may not change if both move together. A case that expects
+        // warnings therefore has each entry broken by itself.
         let can_group = self.case.expect.warnings.is_none();
-        let (mut groups, mut others) = (Vec::new(), Vec::new());
+        let mut groups = Vec::new();
+        let mut others = Vec::new();
         for entry in own {
             let is_suspect = match &entries[entry].content {
                 Content::Listed(object) if !self.objects.contains(object) => continue,
@@ -159,17 +175,21 @@ impl Passed<'_> {
     }
 }
 
-/// What running a trial needs.
-struct Trials<'t> {
+/// The data that running trials needs.
+struct TrialRunner<'t> {
     passed: &'t [Passed<'t>],
-    entries: &'t [Entry],
+    entries: &'t [PolicyEntry],
     folder: &'t Folder<'t>,
-    /// By namespace. Those that the cases assumed are among them.
+    /// The Secrets by namespace, including those that the cases assumed to exist.
     secrets: HashMap<&'t str, Vec<&'t Secret>>,
 }
 
-impl Trials<'_> {
+impl TrialRunner<'_> {
     /// Returns whether each trial failed its case.
+    #[expect(
+        clippy::indexing_slicing,
+        reason = "Trials are built from positions in `passed` and `entries`."
+    )]
     fn run(&self, trials: &[Trial]) -> Result<Vec<bool>> {
         let manifests = self.folder.manifests;
         let mut originals = HashMap::<_, Value>::new();

@@ -5,18 +5,20 @@ use serde_json::{Value, json};
 
 use super::Case;
 use super::format::{Expect, Outcome};
-use crate::schema::step;
+use crate::schema::pointer_step;
 
+/// One difference between a verdict and what its case expects.
 pub struct Mismatch {
-    /// A JSON Pointer in `expect`.
+    /// The JSON Pointer of the value within the case's `expect`.
     pub path: String,
+    /// The value that the case expects.
     pub expected: Value,
-    /// None if there is no such value.
+    /// The value in the verdict, or `None` if the verdict has no such value.
     pub actual: Option<Value>,
 }
 
 impl Expect {
-    /// Every number that it expects in the decision.
+    /// Returns the numbers that the case expects in the decision, outside its lists.
     pub fn numbers(&self) -> Vec<i64> {
         let mut parts = Vec::from_iter(self.decision.iter().flat_map(|decision| decision.values()));
         let mut numbers = Vec::new();
@@ -44,9 +46,11 @@ impl Expect {
 }
 
 impl Case<'_> {
+    /// Returns each way in which a verdict differs from what this case expects. The case passes if there is none.
     pub fn mismatches(&self, verdict: &Result<Resolution, Denial>) -> Vec<Mismatch> {
-        let (expect, accepted, denial) =
-            (&self.expect, verdict.as_ref().ok(), verdict.as_ref().err());
+        let expect = &self.expect;
+        let accepted = verdict.as_ref().ok();
+        let denial = verdict.as_ref().err();
         let outcome = |is_accept| json!(if is_accept { "accept" } else { "reject" });
         let sorted = |mut codes: Vec<&str>| {
             codes.sort_unstable();
@@ -64,7 +68,7 @@ impl Case<'_> {
                     compare(path.into(), &expected, actual().as_ref(), &mut mismatches)
                 });
             };
-        // A case that names no refusal is about an accept.
+        // A case that names no outcome, reason or finding expects an accept.
         let implied =
             (expect.reason.is_none() && expect.findings.is_none()).then_some(Outcome::Accept);
         check(
@@ -91,7 +95,8 @@ impl Case<'_> {
         check("/runtimeLimits", expect.runtime_limits.clone().map(Into::into), &|| {
             Some(crate::runtime_limits_json(&accepted?.runtime_limits))
         });
-        // A misspelt name is refused too, whatever the policies say.
+        // A run with a misspelt name is refused whatever the policies say, so such a case could pass and test
+        // nothing.
         let misnamed = denial
             .iter()
             .flat_map(|denial| &denial.findings)
@@ -113,7 +118,12 @@ fn compare(path: String, expected: &Value, actual: Option<&Value>, mismatches: &
     match (expected, actual) {
         (Value::Object(members), Some(actual @ Value::Object(_))) => {
             members.iter().for_each(|(name, member)| {
-                compare(format!("{path}{}", step(name)), member, actual.get(name), mismatches)
+                compare(
+                    format!("{path}{}", pointer_step(name)),
+                    member,
+                    actual.get(name),
+                    mismatches,
+                )
             });
         }
         (Value::Array(items), Some(Value::Array(actual))) if items.len() == actual.len() => {

@@ -1,4 +1,4 @@
-//! A file of test cases. Its comments become the descriptions in its schema.
+//! The format of a file of test cases. The doc comments here become the descriptions in its schema.
 
 use std::collections::BTreeMap;
 
@@ -39,7 +39,7 @@ pub enum TestKind {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a map")]
 pub struct Case {
-    /// Unique in its file.
+    /// A name that is unique in its file.
     pub name: String,
     /// The AgentRun to evaluate, as `namespace/name`.
     pub run: String,
@@ -63,7 +63,7 @@ pub struct Case {
 pub struct Expect {
     /// Whether the run is accepted or refused.
     pub outcome: Option<Outcome>,
-    /// Such as `AUTH_TOOL_UNKNOWN`.
+    /// The reason for the refusal, such as `AUTH_TOOL_UNKNOWN`.
     pub reason: Option<String>,
     /// The code of every blocker, in any order.
     pub findings: Option<Vec<String>>,
@@ -83,11 +83,11 @@ pub enum Outcome {
     Reject,
 }
 
-/// It needs `never`, `atMost` or both.
+/// A rule for every namespace that could exist. It needs `never`, `atMost` or both.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a map")]
 pub struct Invariant {
-    /// Unique in its file.
+    /// A name that is unique in its file.
     pub name: String,
     /// A label selector, as in a policy. Without it, the invariant covers every namespace.
     #[serde(default)]

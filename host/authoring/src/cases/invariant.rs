@@ -1,4 +1,4 @@
-//! Reads an invariant. Whatever would let one hold without saying anything is an error.
+//! Reads an invariant. Anything that would let an invariant hold without testing anything is an error.
 
 use anyhow::Result;
 use celln_authz::{CeilingKind, Escaped, FindingCode, Kind, RunClass, Selection};
@@ -13,7 +13,9 @@ use crate::selections::is_satisfiable;
 
 /// A rule that must hold for every namespace that could exist.
 pub struct Invariant<'m> {
+    /// The invariant's name, which is unique in its file.
     pub name: String,
+    /// The namespaces that it covers, and what it forbids there.
     pub claim: Claim,
     source: Source<'m>,
 }
@@ -41,12 +43,12 @@ impl<'m> Invariant<'m> {
         Ok(Self { name: written.name, claim: Claim { namespaces, forbidden }, source })
     }
 
-    /// Where the value at a JSON Pointer in the invariant was written.
+    /// Returns the position of the value at a JSON Pointer in the invariant.
     pub fn position(&self, path: &str) -> Position {
         self.source.position(path)
     }
 
-    /// Where the invariant forbids this capability.
+    /// Returns the position at which the invariant forbids this capability.
     pub fn position_of(&self, capability: &Capability) -> Position {
         self.position(&match capability {
             Capability::Tool(_) => "/never/tool".into(),
@@ -61,7 +63,7 @@ impl<'m> Invariant<'m> {
 }
 
 impl Source<'_> {
-    /// The component reads the selector as a policy's, so that it means exactly the same.
+    /// Has the component read the selector as if it were a policy's, so that it means exactly the same.
     fn selection(&self, selector: &format::Selector, folder: &Folder<'_>) -> Result<Selection> {
         let policy = object(
             Kind::CellnExecutionPolicy,
@@ -70,11 +72,11 @@ impl Source<'_> {
             json!({"namespaceSelector": selector}),
         );
         let mut survey = folder.component.survey(&[policy.to_string().into()])?;
-        if let Some(fault) =
-            survey.faults.iter().find(|fault| fault.code == FindingCode::SelectorInvalid)
+        if let Some(finding) =
+            survey.faults.iter().find(|finding| finding.code == FindingCode::SelectorInvalid)
         {
-            let path = fault.at.path.replace("/spec/namespaceSelector", "/namespaces");
-            let message = format!("this selector is invalid: {}", fault.explain().label);
+            let path = finding.at.path.replace("/spec/namespaceSelector", "/namespaces");
+            let message = format!("this selector is invalid: {}", finding.explain().label);
             return Err(self
                 .input_error(&path, &message, "write it as a policy's `namespaceSelector`")
                 .into());

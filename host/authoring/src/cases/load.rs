@@ -1,4 +1,4 @@
-//! Reads the cases. Whatever would let one pass without testing what it says is an error.
+//! Reads the test files. Anything that would let a case pass without testing what it says is an error.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,17 +10,25 @@ use serde_path_to_error::Segment;
 use super::format::{self, PolicyTest};
 use super::{Case, Invariant};
 use crate::Folder;
-use crate::schema::{SCHEMAS, step, unknown_key};
+use crate::schema::{pointer_step, schema_of, unknown_key};
 
+/// Objects from a test file, each with its JSON Pointer in that file and its JSON.
 type Objects = BTreeMap<ObjectKey, (String, Vec<u8>)>;
 
 /// Everything that the test files hold.
 #[derive(Default)]
 pub struct Suite<'m> {
+    /// The example runs, each with the verdict that it must get.
     pub cases: Vec<Case<'m>>,
+    /// The rules that must hold for every namespace.
     pub invariants: Vec<Invariant<'m>>,
 }
 
+/// Reads the cases and invariants of every test file among the manifests.
+///
+/// # Errors
+/// Fails if a test file is malformed or empty, repeats a name, names an object or a key that does not exist, or has a
+/// case or an invariant that tests nothing. Also fails if the host cannot finish a call.
 pub fn load<'m>(folder: &Folder<'m>, options: &Options) -> anyhow::Result<Suite<'m>> {
     let Folder { component, manifests, .. } = *folder;
     let mut suite = Suite::default();
@@ -73,7 +81,7 @@ impl<'m> Reader<'m, '_> {
         serde_path_to_error::deserialize(self.file.to_value()).map_err(|error| {
             let step = |segment: &Segment| match segment {
                 Segment::Seq { index } => format!("/{index}"),
-                Segment::Map { key } | Segment::Enum { variant: key } => step(key),
+                Segment::Map { key } | Segment::Enum { variant: key } => pointer_step(key),
                 Segment::Unknown => String::new(),
             };
             let path: String = error.path().iter().map(step).collect();
@@ -88,8 +96,8 @@ impl<'m> Reader<'m, '_> {
     fn objects(&self, base: &str, count: usize) -> Result<Objects, InputError> {
         let mut objects = Objects::new();
         for path in (0..count).map(|index| format!("{base}/objects/{index}")) {
-            let ((key, json), at) =
-                (self.file.object(&path, self.options)?, format!("{path}/kind"));
+            let (key, json) = self.file.object(&path, self.options)?;
+            let at = format!("{path}/kind");
             self.require(
                 key.kind != Kind::Secret,
                 &at,
@@ -106,7 +114,8 @@ impl<'m> Reader<'m, '_> {
         Ok(objects)
     }
 
-    /// A case brings only those that it can read, so a fault in another is found here.
+    /// Checks that the file's shared objects are well formed. A case sends the component only those that its run can
+    /// read, so a malformed one might otherwise never be noticed.
     fn check_shared(&self, component: &Component, shared: &Objects) -> anyhow::Result<()> {
         let mistake = match component
             .survey(&Vec::from_iter(shared.values().map(|(_, json)| json.clone())))
@@ -126,7 +135,8 @@ impl<'m> Reader<'m, '_> {
             .into())
     }
 
-    /// An invariant that passed over these objects would seem to be about them.
+    /// Checks that a file with invariants has no policy, profile or tool of its own. Invariants do not see those
+    /// objects, but a reader would think that they do.
     fn check_no_shared_rules(&self, shared: &Objects) -> Result<(), InputError> {
         shared.iter().try_for_each(|(key, (path, _))| {
             self.require(
@@ -174,7 +184,8 @@ impl<'m> Reader<'m, '_> {
         }
         let mut patches = BTreeMap::new();
         for (name, patch) in case.patch {
-            let (at, patch) = (format!("{path}/patch{}", step(&name)), Value::Object(patch));
+            let at = format!("{path}/patch{}", pointer_step(&name));
+            let patch = Value::Object(patch);
             let key = if name == "run" { run.clone() } else { self.key(&name, &at)? };
             self.check_patch(&key, &patch, &existing(&key, &at)?, &at)?;
             let is_new =
@@ -205,7 +216,8 @@ impl<'m> Reader<'m, '_> {
         })
     }
 
-    /// A misspelt key would change nothing, and the case would test the object as it was.
+    /// Checks that a patch keeps the object's identity and has only known keys. A misspelt key would change nothing,
+    /// and the case would test the object as it was.
     fn check_patch(
         &self,
         key: &ObjectKey,
@@ -222,7 +234,7 @@ impl<'m> Reader<'m, '_> {
             )?;
         }
         let original = serde_json::from_slice(original).unwrap_or_default();
-        match unknown_key(patch, &original, &SCHEMAS[key.kind.name()]) {
+        match unknown_key(patch, &original, schema_of(key.kind)) {
             Some(path) => Err(self.input_error(
                 &format!("{at}{path}"),
                 &format!("the kind {} has no `{}`", key.kind, celln_authz::field_name(&path)),
@@ -233,8 +245,9 @@ impl<'m> Reader<'m, '_> {
     }
 
     fn key(&self, text: &str, at: &str) -> Result<ObjectKey, InputError> {
-        let parts: Vec<_> = text.split('/').collect();
-        match (Kind::named(parts[0]), &parts[1..]) {
+        let mut parts = text.split('/');
+        let kind = parts.next().and_then(Kind::named);
+        match (kind, Vec::from_iter(parts).as_slice()) {
             (Some(kind), [name]) => Ok(ObjectKey::new(kind, &self.options.namespace, name)),
             (Some(kind), [namespace, name]) if kind.is_namespaced() => {
                 Ok(ObjectKey::new(kind, namespace, name))
@@ -264,7 +277,7 @@ impl<'m> Reader<'m, '_> {
     }
 }
 
-/// A run reads no other run, and nothing of another namespace.
+/// Returns the objects that a run can read. A run reads no other run, and nothing in another namespace.
 fn readable<'o>(objects: &'o Objects, run: &ObjectKey) -> Vec<&'o ObjectKey> {
     let of_kind = |kind| {
         let name = match kind {

@@ -20,14 +20,17 @@ pub use expect::Mismatch;
 pub use invariant::Invariant;
 pub use load::{Suite, load};
 
-/// A round number, so that a deadline in a case reads as a length.
+/// The time at which every case runs. It is a round number, so that a duration is easy to read off a deadline.
 const NOW: i64 = 1_000_000_000;
 
+/// One test case: a run, the edits to make before resolving it, and the verdict that it must get.
 pub struct Case<'m> {
+    /// The case's name, which is unique in its file.
     pub name: String,
+    /// The AgentRun to resolve.
     pub run: ObjectKey,
     file: OwnDocument<'m>,
-    /// In its file, as are the other paths here.
+    /// The JSON Pointer of the case in its file. The paths in `objects` and `patches` point into that file too.
     path: String,
     /// The objects that the file gives, each with its path and JSON.
     objects: BTreeMap<ObjectKey, (String, Vec<u8>)>,
@@ -37,12 +40,12 @@ pub struct Case<'m> {
 }
 
 impl Case<'_> {
-    /// Of the value at a JSON Pointer in the case.
+    /// Returns the position of the value at a JSON Pointer in the case.
     pub fn position(&self, path: &str) -> Position {
         self.file.position(&format!("{}{path}", self.path))
     }
 
-    /// Where a field of an object was written, if that is in the case's file.
+    /// Returns the position of an object's field, if the case's own file wrote or patched it.
     pub fn locate(&self, Place { object, path }: &Place) -> Option<Position> {
         let patched = self
             .patches
@@ -54,7 +57,8 @@ impl Case<'_> {
             .map(|path| self.file.position(&path))
     }
 
-    /// Each of `edits` stands for one of the manifests, under the case's own patch.
+    /// Builds the case's request. Each of `edits` replaces one of the manifests, and the case's own objects and
+    /// patches are applied on top.
     fn request<'k>(
         &'k self,
         folder: &Folder<'_>,
@@ -86,17 +90,24 @@ impl Case<'_> {
 /// Resolves cases, a batch at a time.
 pub struct Runner<'a> {
     folder: &'a Folder<'a>,
+    /// The Secrets that have been assumed to exist so far.
     pub assumed: AssumedSecrets,
     cluster: Cluster,
 }
 
 impl<'a> Runner<'a> {
+    /// Prepares to run cases against these manifests.
     pub fn new(folder: &'a Folder<'a>) -> Self {
-        let (assumed, mut cluster) = (AssumedSecrets::default(), folder.cluster.clone());
+        let assumed = AssumedSecrets::default();
+        let mut cluster = folder.cluster.clone();
         assumed.allow(&mut cluster);
         Self { folder, assumed, cluster }
     }
 
+    /// Resolves the run of each case, and returns the verdicts in order.
+    ///
+    /// # Errors
+    /// Fails if an object of a case or of the manifests is malformed, or the host cannot finish a call.
     pub fn run(&mut self, cases: &[Case<'_>]) -> Result<Vec<Result<Resolution, Denial>>> {
         let requests: Vec<_> =
             cases.iter().map(|case| case.request(self.folder, BTreeMap::new())).collect();

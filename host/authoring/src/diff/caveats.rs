@@ -1,10 +1,11 @@
-//! What a reader could wrongly take a verdict to cover.
+//! Notes the changes that a diff's verdict does not cover, though a reader might think that it does.
 
 use celln_authz::{FindingCode, Kind, Survey};
 
 use super::Change;
 use crate::Folder;
 
+/// The fields of a tool or a profile that say which code it runs.
 const CODE: [&str; 5] =
     ["/spec/executable", "/spec/closure", "/spec/mote", "/spec/entryPoint", "/spec/publisherKey"];
 
@@ -27,7 +28,7 @@ pub fn of(
         .filter_map(|change| change.after.as_ref().err())
         .flat_map(|denial| &denial.findings);
     [
-        (after.faults.iter().any(|fault| !before.faults.contains(fault)), "the new side has a new fault, for which runs are refused; `lint` shows it"),
+        (after.faults.iter().any(|finding| !before.faults.contains(finding)), "the new side has a new fault, for which runs are refused; `lint` shows it"),
         (
             refusals.any(|finding| finding.code == FindingCode::NoPolicySelects),
             "some namespaces lose their last policy in these files. If the cluster has another that selects them, it now applies alone, which widens",

@@ -8,15 +8,15 @@ use celln_authz::{Label, Requirement, Selection};
 use crate::selections::{admits, is_possible, unmentioned};
 
 const MAX_CLASSES: usize = 100_000;
-/// In policies looked at, which bounds the memory too.
+/// The most work, counted in policies looked at. This bounds the memory too.
 const MAX_STEPS: usize = 50_000_000;
 
-/// The policies that the labels so far do not rule out, sorted, and those labels.
+/// Maps each sorted set of policies that the labels chosen so far do not rule out to one choice of those labels.
 type Classes = BTreeMap<Vec<u32>, Vec<Label>>;
 
 /// All the namespaces that one set of policies selects.
 pub struct Class {
-    /// Sorted positions among the `edited` selections followed by the `kept` ones.
+    /// The selecting policies, as sorted positions in the list of `edited` selections followed by `kept` ones.
     pub policies: Vec<u32>,
     /// The labels of one such namespace.
     pub labels: Vec<Label>,
@@ -38,8 +38,9 @@ pub fn classes(edited: &[&Selection], kept: &[&Selection]) -> Result<Vec<Class>>
         (!demands.keys().next().is_some_and(is_edited), usize::MAX - demands.len())
     });
 
-    let (mut classes, mut steps) =
-        (Classes::from([((0..).take(edited.len() + kept.len()).collect(), Vec::new())]), 0);
+    let mut classes =
+        Classes::from([((0..).take(edited.len() + kept.len()).collect(), Vec::new())]);
+    let mut steps = 0;
     for (key, demands) in keys {
         for (policies, labels) in std::mem::take(&mut classes) {
             steps += policies.len();
@@ -67,7 +68,8 @@ pub fn classes(edited: &[&Selection], kept: &[&Selection]) -> Result<Vec<Class>>
         .collect())
 }
 
-/// Visits the policies that are left for each value of one label that any of them tells apart.
+/// Splits a class on one label. For each value that the policies tell apart, including the label's absence, `visit`
+/// gets the policies that still select the namespace.
 fn split(
     policies: &[u32],
     key: &str,

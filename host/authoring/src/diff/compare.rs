@@ -1,4 +1,4 @@
-//! The differences between two sets of permissions that some request could show.
+//! Finds the differences between two sets of permissions that some request could show.
 //!
 //! A request is a lifecycle with a profile, some tools, a route and a budget. Given the first two, the
 //! rest are allowed independently of each other, so they are compared one at a time.
@@ -16,34 +16,46 @@ use super::witness::Probe;
 use crate::ceilings::{value, whole_ceilings};
 use crate::selections::unmentioned;
 
+/// The way in which an edit changes what is allowed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Direction {
+    /// The new side allows something that the old side did not.
     Wider,
+    /// The old side allowed something that the new side does not.
     Narrower,
 }
 
 impl Direction {
+    /// Returns `wider` or `narrower`.
     pub fn name(self) -> &'static str {
         if self == Self::Wider { "wider" } else { "narrower" }
     }
 }
 
+/// The extent of a difference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Amount {
     /// The subject is allowed on one side only.
     Whole,
+    /// Both sides allow the subject, but one of its limits differs.
     Limit {
+        /// The limit that differs.
         limit: Limit,
+        /// The limit's value on the old side.
         before: i64,
+        /// The limit's value on the new side.
         after: i64,
     },
 }
 
+/// One thing that an edit allows more or less of.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Difference {
+    /// Whether the edit widens or narrows it.
     pub direction: Direction,
-    /// Such as `tool fetch@r1`. It is not escaped.
+    /// The thing that changed, such as `tool fetch@r1`. It is not escaped.
     pub subject: String,
+    /// Whether the whole subject changed, or one of its limits.
     pub amount: Amount,
 }
 
@@ -61,7 +73,8 @@ impl Difference {
     }
 }
 
-/// The probe is made only if it is wanted.
+/// A callback that gets each difference, and a function that builds a request to show it. The request is built only
+/// if the callback needs it.
 pub type Report<'a> = &'a mut dyn FnMut(Difference, &dyn Fn() -> Probe);
 
 pub fn compare(
@@ -79,7 +92,8 @@ pub fn compare(
     {
         for profile in &more.all.profiles {
             let namesake = less.all.profiles.iter().find(|other| other.profile == profile.profile);
-            // Through a connection's `maxOutputTokens`, a smaller turn can allow what a larger one refuses.
+            // A change of turn size is neither wider nor narrower: through a connection's `maxOutputTokens`, a
+            // smaller turn can allow what a larger one refuses.
             let turn_cap = |profile: &AllowedProfile| {
                 [Limit::TurnRequests, Limit::TurnOutputTokens]
                     .map(|limit| value(&profile.limits, limit))
@@ -131,7 +145,7 @@ impl<'a> Side<'a> {
             && tools.iter().all(|tool| self.tool(tool).is_some())
     }
 
-    /// Lists of tools that stand for every list that it accepts.
+    /// Returns a few lists of tools that between them represent every list that this side accepts.
     fn tool_lists(self, other: Option<Self>) -> Vec<&'a [Reference]> {
         let toolboxes = [Some(self), other]
             .into_iter()
@@ -169,7 +183,8 @@ struct Excess<'a, 'r> {
 
 impl<'a> Excess<'a, '_> {
     fn find(mut self, other: Option<Side<'a>>) {
-        let (own, lists) = (self.own, self.own.tool_lists(other));
+        let own = self.own;
+        let lists = self.own.tool_lists(other);
         let shared_tools =
             other.and_then(|other| lists.iter().copied().find(|tools| other.accepts_tools(tools)));
         let shared_route = other.and_then(|other| {
@@ -177,10 +192,8 @@ impl<'a> Excess<'a, '_> {
                 .chain(other.routes())
                 .find(|route| own.accepts_route(route) && other.accepts_route(route))
         });
-        let (tools, route) = (
-            shared_tools.or(lists.first().copied()).unwrap_or_default(),
-            shared_route.or(own.routes().next()),
-        );
+        let tools = shared_tools.or(lists.first().copied()).unwrap_or_default();
+        let route = shared_route.or(own.routes().next());
         let probe = |tools: &[Reference], route: Option<&AllowedRoute>, asks: &[(Limit, i64)]| {
             let named = |route: &AllowedRoute| AllowedRoute {
                 model: model_name(route, other),
@@ -260,7 +273,7 @@ impl<'a> Excess<'a, '_> {
                 probe(&[(limit, most)])
             });
         }
-        // A turn ends with its lease, so only a lease that both sides give can show a longer turn.
+        // A turn cannot outlast its lease, so a longer turn shows only within a lease that both sides allow.
         let lease = ceiling(own, Limit::ParentDeadline)
             .min(ceiling(other, Limit::ParentDeadline))
             .filter(|_| own.class == RunClass::Enduring);
@@ -313,7 +326,7 @@ pub fn is_usable(tool: &AllowedTool, class: RunClass) -> bool {
     class != RunClass::DirectOneShot || !tool.needs_model
 }
 
-/// For `*`, one that the other side does not name.
+/// Returns a model to ask for on this route. For `*`, that is a name that the other side does not list.
 fn model_name(route: &AllowedRoute, other: Option<Side<'_>>) -> String {
     if route.model != "*" {
         return route.model.clone();

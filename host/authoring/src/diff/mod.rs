@@ -1,4 +1,4 @@
-//! Whether an edit allows anything more, or anything less, in any namespace that could exist.
+//! Decides whether an edit allows anything more, or anything less, in any namespace that could exist.
 //!
 //! Selectors mention finitely many labels and values, so namespaces fall into finitely many classes.
 //! The component intersects each class's policies on both sides. Each difference gives a request, and
@@ -26,39 +26,49 @@ pub use compare::{Amount, Difference, Direction};
 pub use quotas::{ChangedLimit, QuotaChange};
 pub use witness::Witness;
 
-/// Past this many edited policies, comparing every namespace costs less than finding theirs.
+/// With more edited policies than this, comparing every namespace costs less than finding the ones that they select.
 const MAX_SELECTORS_TRIED: usize = 256;
 
+/// Everything that an edit changes in what runs may do and spend.
 pub struct Diff {
-    /// Those that widen come first.
+    /// The changes to permissions, with those that widen first.
     pub changes: Vec<Change>,
+    /// The changes to quotas and prices.
     pub quota_changes: Vec<QuotaChange>,
     /// The enduring runs of the old side whose next turn the new side would refuse.
     pub ends_turns_of: Vec<(ObjectKey, Denial)>,
-    /// What the verdict does not say. None holds a user's text.
+    /// Notes on what the verdict does not cover. None of them holds a user's text.
     pub caveats: Vec<&'static str>,
 }
 
+/// A difference in permissions, with the request that proves it.
 pub struct Change {
+    /// What the edit allows more or less of.
     pub difference: Difference,
-    /// Of those in the files.
+    /// The namespaces in the files that the difference applies to.
     pub namespaces: BTreeSet<String>,
+    /// A request that the two sides judge differently.
     pub witness: Witness,
+    /// The old side's verdict on the witness.
     pub before: Result<Resolution, Denial>,
+    /// The new side's verdict on the witness.
     pub after: Result<Resolution, Denial>,
 }
 
 impl Diff {
+    /// Counts the changes in one direction, to both permissions and quotas.
     pub fn count(&self, direction: Direction) -> usize {
         let of_policies = self.changes.iter().map(|change| change.difference.direction);
         let all = of_policies.chain(self.quota_changes.iter().map(|change| change.limit.direction));
         all.filter(|own| *own == direction).count()
     }
 
+    /// Returns whether anything changes in this direction.
     pub fn has(&self, direction: Direction) -> bool {
         self.count(direction) > 0
     }
 
+    /// Returns `equal`, `narrower`, `wider` or `mixed`.
     pub fn verdict(&self) -> &'static str {
         match (self.has(Direction::Wider), self.has(Direction::Narrower)) {
             (false, false) => "equal",
@@ -69,16 +79,21 @@ impl Diff {
     }
 }
 
-/// A class of namespaces, or one in the files.
-struct Place {
+/// A namespace to compare on both sides. It is either one in the files, which has a name, or an example of a class.
+struct ComparedNamespace {
     name: Option<String>,
-    /// They differ only for a namespace that the edit relabels.
+    /// The labels before and after. They differ only for a namespace that the edit relabels.
     labels: [Vec<Label>; 2],
-    /// A Namespace that the edit adds or removes may do nothing on the other side.
+    /// Whether the namespace exists before and after. It may do nothing on a side where it does not exist.
     exists: [bool; 2],
 }
 
-/// An error means that it cannot decide.
+/// Compares the permissions and the quotas of two sets of manifests.
+///
+/// # Errors
+/// Fails if the comparison cannot be decided: for example, an object or a quota is malformed, neither side has a
+/// policy or a quota, the catalogue is missing, a profile changed without a new revision, there are too many classes
+/// of namespace, or the resolver does not confirm a difference. An error never means that the sides are equal.
 pub fn diff(old: &Folder<'_>, new: &Folder<'_>, progress: Progress<'_>) -> Result<Diff> {
     let sides = [old, new];
     let has_policy =
@@ -97,27 +112,37 @@ pub fn diff(old: &Folder<'_>, new: &Folder<'_>, progress: Progress<'_>) -> Resul
         );
     }
     let surveys = [old.survey()?, new.survey()?];
-    let places = places(sides, &surveys)?;
-    let (mut found, mut comparer) = (BTreeMap::new(), routes::RouteComparer::new(new.component));
-    for (batch, some) in places.chunks(Folder::BATCH).enumerate() {
+    let compared = namespaces_to_compare(sides, &surveys)?;
+    let mut found = BTreeMap::new();
+    let mut comparer = routes::RouteComparer::new(new.component);
+    for (number, batch) in compared.chunks(Folder::BATCH).enumerate() {
+        #[expect(
+            clippy::indexing_slicing,
+            reason = "`side` is 0 or 1, and each array has two items."
+        )]
         let [before, after] = [0, 1].map(|side| {
-            let scopes: Vec<_> =
-                some.iter().map(|place| Scope::Labels(place.labels[side].clone())).collect();
+            let scopes: Vec<_> = batch
+                .iter()
+                .map(|namespace| Scope::Labels(namespace.labels[side].clone()))
+                .collect();
             let mut all =
                 sides[side].effective(&scopes, Detail { sources: false, removals: false })?;
-            let absent = all.iter_mut().zip(some).filter(|(_, place)| !place.exists[side]);
+            let absent = all.iter_mut().zip(batch).filter(|(_, namespace)| !namespace.exists[side]);
             absent.for_each(|(permissions, _)| allow_nothing(permissions));
             anyhow::Ok(all)
         });
-        for (place, (before, after)) in some.iter().zip(before?.iter().zip(&after?)) {
+        for (namespace, (before, after)) in batch.iter().zip(before?.iter().zip(&after?)) {
             compare::compare([before, after], &mut comparer, &mut |difference, probe| {
                 let (_, namespaces) = found.entry(difference).or_insert_with(|| {
-                    (Witness::new(place.labels.clone(), place.exists, probe()), BTreeSet::new())
+                    (
+                        Witness::new(namespace.labels.clone(), namespace.exists, probe()),
+                        BTreeSet::new(),
+                    )
                 });
-                namespaces.extend(place.name.clone());
+                namespaces.extend(namespace.name.clone());
             })?;
         }
-        progress(batch * Folder::BATCH, places.len());
+        progress(number * Folder::BATCH, compared.len());
     }
     let changes = witness::confirm(sides, found)?;
     Ok(Diff {
@@ -128,8 +153,12 @@ pub fn diff(old: &Folder<'_>, new: &Folder<'_>, progress: Progress<'_>) -> Resul
     })
 }
 
-/// Every class that the edit can touch, and then every such namespace in the files.
-fn places(sides @ [old, new]: [&Folder<'_>; 2], surveys: &[Survey; 2]) -> Result<Vec<Place>> {
+/// Returns an example of every class of namespace that the edit can affect, and then every such namespace in the
+/// files.
+fn namespaces_to_compare(
+    sides @ [old, new]: [&Folder<'_>; 2],
+    surveys: &[Survey; 2],
+) -> Result<Vec<ComparedNamespace>> {
     let keys = |kind| BTreeSet::from_iter(sides.iter().flat_map(|side| side.manifests.keys(kind)));
     let changed = |kind| {
         BTreeSet::from_iter(
@@ -145,7 +174,7 @@ fn places(sides @ [old, new]: [&Folder<'_>; 2], surveys: &[Survey; 2]) -> Result
     let has_invalid_selector = surveys
         .iter()
         .flat_map(|survey| &survey.faults)
-        .any(|fault| fault.code == FindingCode::SelectorInvalid);
+        .any(|finding| finding.code == FindingCode::SelectorInvalid);
     let touches_all = has_invalid_selector
         || [Kind::CellnRuntimeProfile, Kind::ClusterCellnTool]
             .into_iter()
@@ -160,9 +189,9 @@ fn places(sides @ [old, new]: [&Folder<'_>; 2], surveys: &[Survey; 2]) -> Result
             .iter()
             .filter(|selection| policies.contains(selection.policy.as_str())),
     );
-    let mut places: Vec<_> = classes::classes(&edited, &kept)?
+    let mut compared: Vec<_> = classes::classes(&edited, &kept)?
         .into_iter()
-        .map(|classes::Class { labels, .. }| Place {
+        .map(|classes::Class { labels, .. }| ComparedNamespace {
             name: None,
             labels: [labels.clone(), labels],
             exists: [true; 2],
@@ -177,13 +206,13 @@ fn places(sides @ [old, new]: [&Folder<'_>; 2], surveys: &[Survey; 2]) -> Result
             || edited.len() > MAX_SELECTORS_TRIED
             || edited.iter().any(|selection| selects(&selection.requirements, &labels[0]))
         {
-            places.push(Place { name: Some(namespace.name.clone()), labels, exists });
+            compared.push(ComparedNamespace { name: Some(namespace.name.clone()), labels, exists });
         }
     }
-    Ok(places)
+    Ok(compared)
 }
 
-/// A namespace that is on a single side is given the same labels on the other.
+/// Returns a namespace's labels before and after. If it exists on one side only, both sides get the same labels.
 pub(crate) fn labels_on_each_side(
     sides: [&Folder<'_>; 2],
     namespace: &ObjectKey,

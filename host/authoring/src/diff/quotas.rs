@@ -1,4 +1,4 @@
-//! Whether an edit lets any namespace spend more, or less.
+//! Decides whether an edit lets any namespace spend more, or less.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -11,22 +11,29 @@ use super::Direction;
 use super::classes::classes;
 use crate::Folder;
 
+/// A change to a quota or a price, and the namespaces that it applies to.
 pub struct QuotaChange {
+    /// The limit or the price that changed.
     pub limit: ChangedLimit,
-    /// Of those in the files.
+    /// The namespaces in the files that the change applies to.
     pub namespaces: BTreeSet<String>,
-    /// Of one namespace that it applies to. None for a price, which applies under every limit on money.
+    /// The labels of one namespace that the change applies to. A price has `None`, because it applies under every
+    /// limit on money.
     pub labels: Option<Vec<Label>>,
 }
 
+/// One number of a quota or a price, before and after an edit.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct ChangedLimit {
+    /// Whether the edit lets a namespace spend more or less.
     pub direction: Direction,
-    /// Such as `quota standard-monthly`.
+    /// The quota or price that changed, such as `quota standard-monthly`.
     pub subject: String,
+    /// The number's key in its document, such as `cost`.
     pub name: &'static str,
-    /// As a document writes it. None where that side has nothing in its place.
+    /// The old value as a document writes it, or `None` if the old side has nothing in its place.
     pub before: Option<String>,
+    /// The new value as a document writes it, or `None` if the new side has nothing in its place.
     pub after: Option<String>,
 }
 
@@ -41,12 +48,16 @@ pub fn compare(sides: [&Folder<'_>; 2]) -> Result<Vec<QuotaChange>> {
     );
 
     let mut found = BTreeMap::new();
-    for places in places(sides, &books)?.chunks(Folder::BATCH) {
+    for batch in namespaces_to_compare(sides, &books)?.chunks(Folder::BATCH) {
+        #[expect(
+            clippy::indexing_slicing,
+            reason = "`side` is 0 or 1, and each array has two items."
+        )]
         let [before, after] = [0, 1].map(|side| {
             books[side]
-                .select(&Vec::from_iter(places.iter().map(|(_, labels)| labels[side].clone())))
+                .select(&Vec::from_iter(batch.iter().map(|(_, labels)| labels[side].clone())))
         });
-        for ((name, [labels, _]), (before, after)) in places.iter().zip(before?.iter().zip(&after?))
+        for ((name, [labels, _]), (before, after)) in batch.iter().zip(before?.iter().zip(&after?))
         {
             for limit in unmatched(before, after, Direction::Wider).chain(unmatched(
                 after,
@@ -72,10 +83,15 @@ pub fn compare(sides: [&Folder<'_>; 2]) -> Result<Vec<QuotaChange>> {
     Ok(changes.chain(prices).collect())
 }
 
-type Place = (Option<String>, [Vec<Label>; 2]);
+/// A namespace's name if it is in the files, and its labels before and after.
+type ComparedNamespace = (Option<String>, [Vec<Label>; 2]);
 
-/// Every class of namespace that an edited quota selects, and then every namespace in the files.
-fn places(sides: [&Folder<'_>; 2], books: &[Quotas; 2]) -> Result<Vec<Place>> {
+/// Returns an example of every class of namespace that an edited quota selects, and then every namespace in the
+/// files.
+fn namespaces_to_compare(
+    sides: [&Folder<'_>; 2],
+    books: &[Quotas; 2],
+) -> Result<Vec<ComparedNamespace>> {
     let [before, after] = books.each_ref().map(|quotas| &quotas.book.quotas);
     if before.is_empty() && after.is_empty() {
         return Ok(Vec::new());
@@ -103,7 +119,7 @@ fn places(sides: [&Folder<'_>; 2], books: &[Quotas; 2]) -> Result<Vec<Place>> {
     Ok(possible.chain(named).collect())
 }
 
-/// The limits of `these` that nothing among `others` keeps a namespace within.
+/// Returns the limits in `these` that no quota in `others` enforces at least as tightly.
 fn unmatched<'q>(
     these: &'q [Quota],
     others: &'q [Quota],
@@ -118,8 +134,8 @@ fn unmatched<'q>(
             .filter(|other| covers(other, quota))
             .filter_map(|other| measure.limit(other.limits))
             .min();
-        // A renamed shared pool starts empty, so it is only wider: the new name takes nothing away.
-        let is_former_self = |other: &Quota| {
+        // A renamed shared pool starts empty, so a rename only widens. Its new name is not reported as a narrowing.
+        let is_old_name = |other: &Quota| {
             direction == Direction::Narrower
                 && (other.per, other.period) == (quota.per, quota.period)
                 && these.iter().all(|own| own.name != other.name)
@@ -131,12 +147,12 @@ fn unmatched<'q>(
         };
         if nearest.is_some_and(|nearest| nearest <= limit)
             || these.iter().any(is_lower)
-            || others.iter().any(is_former_self)
+            || others.iter().any(is_old_name)
         {
             return None;
         }
-        let (own, other) =
-            (Some(measure.show(limit)), nearest.map(|nearest| measure.show(nearest)));
+        let own = Some(measure.show(limit));
+        let other = nearest.map(|nearest| measure.show(nearest));
         let (before, after) =
             if direction == Direction::Wider { (own, other) } else { (other, own) };
         Some(ChangedLimit {
@@ -149,14 +165,16 @@ fn unmatched<'q>(
     })
 }
 
-/// Whether `wide` counts all that `narrow` does, in the same pool. A shared pool is known by its quota's name.
+/// Returns whether `wide` counts all that `narrow` does, in the same pool. A shared pool is identified by its quota's
+/// name.
 fn covers(wide: &Quota, narrow: &Quota) -> bool {
     wide.per == narrow.per
         && (wide.per != QuotaScope::All || wide.name == narrow.name)
         && (wide.period == narrow.period || narrow.period == Some(Period::Day))
 }
 
-/// A lower price buys more under a limit on money, and a model with no price is refused under one.
+/// Returns the changes to prices that affect a quota. A lower price widens, because it buys more under a limit on
+/// money. Removing a price narrows, because a model with no price is refused under such a limit.
 fn price_changes(books: &[Quotas; 2]) -> Vec<ChangedLimit> {
     let is_capped = |measure: Measure| {
         books
@@ -164,21 +182,19 @@ fn price_changes(books: &[Quotas; 2]) -> Vec<ChangedLimit> {
             .flat_map(|quotas| &quotas.book.quotas)
             .any(|entry| measure.limit(entry.quota.limits).is_some())
     };
-    let (caps_money, caps_input) = (is_capped(Measure::Cost), is_capped(Measure::InputTokens));
+    let caps_money = is_capped(Measure::Cost);
+    let caps_input = is_capped(Measure::InputTokens);
     let models = books
         .iter()
         .flat_map(|quotas| &quotas.book.prices)
         .map(|price| (&price.origin, &price.model));
     let mut changes = Vec::new();
     for (origin, model) in BTreeSet::from_iter(models) {
-        let numbers =
+        let [old, new] =
             books.each_ref().map(|quotas| quotas.price(origin, model).map_or([None; 5], numbers));
-        for (index, name) in ["input", "cachedInput", "cacheWrite", "output", "maxInputTokens"]
-            .into_iter()
-            .enumerate()
-        {
-            let ([before, after], is_tokens) =
-                (numbers.map(|side| side[index]), name == "maxInputTokens");
+        let names = ["input", "cachedInput", "cacheWrite", "output", "maxInputTokens"];
+        for (name, (before, after)) in names.into_iter().zip(old.into_iter().zip(new)) {
+            let is_tokens = name == "maxInputTokens";
             if before != after && (caps_money || (caps_input && is_tokens)) {
                 let is_wider = after.unwrap_or(u64::MAX) < before.unwrap_or(u64::MAX);
                 let show =

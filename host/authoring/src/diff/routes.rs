@@ -1,4 +1,4 @@
-//! Both sides' model routes as finite lists that can be compared item by item.
+//! Turns both sides' model routes into finite lists that can be compared item by item.
 //!
 //! An open route allows infinitely many origins. The component sorts them into classes that neither
 //! side tells apart, and one origin stands for each class.
@@ -17,9 +17,10 @@ use crate::selections::unmentioned;
 pub struct Routes<'a> {
     listed: &'a [AllowedRoute],
     keys: HashSet<[&'a str; 5]>,
-    /// Requests that stand for an open route, each with the words for what it stands for.
+    /// Example routes that represent this side's open route, each with a description of the origins that it
+    /// represents.
     examples: Vec<(AllowedRoute, String)>,
-    /// The origins of both sides' routes and examples that an open route admits.
+    /// The origins that this side's open route admits, among those of both sides' routes and of the examples.
     admitted: HashSet<String>,
 }
 
@@ -33,7 +34,7 @@ impl Routes<'_> {
         has(&route.model) || has("*") || self.admitted.contains(&route.origin)
     }
 
-    /// Those that `other` refuses, each with its words.
+    /// Returns the routes that this side allows and `other` refuses, each with a description.
     pub fn beyond(&self, other: &Self) -> impl Iterator<Item = (&AllowedRoute, String)> {
         let listed = self.listed.iter().filter(|route| !other.accepts(route)).map(|route| {
             let AllowedRoute { model, provider, protocol, origin, auth } = route;
@@ -57,6 +58,10 @@ impl<'c> RouteComparer<'c> {
         Self { component, known: HashMap::new() }
     }
 
+    #[expect(
+        clippy::indexing_slicing,
+        reason = "The component gives one verdict for each open route, in the order in which they were sent."
+    )]
     pub fn both<'a>(&mut self, sides: [&'a Permissions; 2]) -> Result<[Routes<'a>; 2]> {
         let mut both = sides.map(|side| Routes {
             listed: &side.routes,

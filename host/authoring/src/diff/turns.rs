@@ -1,4 +1,4 @@
-//! The conversations that an edit would end.
+//! Finds the conversations that an edit would end.
 
 use anyhow::Result;
 use celln_authz::{Denial, Kind, ObjectKey, Request, Saved};
@@ -18,7 +18,8 @@ pub fn ended(old: &Folder<'_>, new: &Folder<'_>) -> Result<Vec<(ObjectKey, Denia
         .collect();
     let starts: Vec<_> =
         runs.iter().map(|run| Request::start(&run.namespace, &run.name, "local", NOW)).collect();
-    let (mut live, mut turns) = (Vec::new(), Vec::new());
+    let mut live = Vec::new();
+    let mut turns = Vec::new();
     for ((run, start), result) in runs.into_iter().zip(&starts).zip(AssumedSecrets::resolve_all(
         old.component,
         &old.cluster,

@@ -13,7 +13,7 @@ use super::{Change, Difference, Direction};
 use crate::selections::{NAME_LABEL, value_of};
 use crate::{AssumedSecrets, Folder};
 
-/// Of each of its objects, and of its namespace unless a selector cares.
+/// The name of each of a witness's objects. Its namespace has this name too, unless a selector needs another.
 const NAME: &str = "witness";
 pub const NOW: i64 = 1_000_000_000;
 
@@ -24,14 +24,15 @@ pub struct Probe {
     pub profile: Reference,
     pub tools: Vec<Reference>,
     pub route: Option<AllowedRoute>,
-    /// What an enduring run asks for, where that is more than 1.
+    /// The budget that an enduring run asks for. It asks for 1 of any limit that is not listed.
     pub asks: Vec<(Limit, i64)>,
 }
 
-/// A request, in a namespace with these labels before and after.
+/// A made-up run that shows what policies allow, together with the namespace that it runs in.
 pub struct Witness {
+    /// The namespace's labels before and after the edit.
     pub labels: [Vec<Label>; 2],
-    /// Whether that namespace is there before and after.
+    /// Whether the namespace exists before and after the edit.
     pub exists: [bool; 2],
     pub(crate) probe: Probe,
 }
@@ -46,7 +47,7 @@ impl Witness {
         Self::new([labels.into(), labels.into()], [true; 2], probe)
     }
 
-    /// In a few words, not escaped.
+    /// Describes the run in a few words. The text is not escaped.
     pub fn summary(&self) -> String {
         let Probe { class, profile, tools, route, asks } = &self.probe;
         let mut parts = vec![format!("{class} with profile {profile}")];
@@ -60,7 +61,12 @@ impl Witness {
         parts.join(", ")
     }
 
-    /// The Namespace of one side, 0 for the old and 1 for the new.
+    /// Returns the Namespace object of one side, which is 0 for the old and 1 for the new.
+    ///
+    /// # Panics
+    ///
+    /// Panics if `side` is neither.
+    #[expect(clippy::indexing_slicing, reason = "`side` is 0 or 1, as the documentation demands.")]
     pub fn namespace(&self, side: usize) -> Value {
         let mut labels: Map<_, _> = self.labels[side]
             .iter()
@@ -70,7 +76,11 @@ impl Witness {
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace_name(), "uid": NAME, "labels": labels}})
     }
 
-    /// The run, and the other objects of its namespace.
+    /// Returns the AgentRun, and the other objects that it needs in its namespace.
+    #[expect(
+        clippy::indexing_slicing,
+        reason = "Assigning to a member panics only outside a JSON object, and these are all objects."
+    )]
     pub fn objects(&self) -> Vec<Value> {
         let Probe { class, profile, tools, route, asks } = &self.probe;
         let reference = |reference: &celln_authz::Reference| json!({"name": reference.name, "revision": reference.revision});
@@ -78,10 +88,8 @@ impl Witness {
             json!({"toolRefs": [], "clusterToolRefs": Vec::from_iter(tools.iter().map(reference))});
         let mut run = json!({"agentRef": NAME, "backend": "celln", "task": "?", "cellnSelection": selection, "model": {"model": ""}});
         if *class == RunClass::Enduring {
-            (run["executionLifecycle"], run["enduring"]) = (
-                "enduring".into(),
-                json!({"leaseSeconds": 1, "maxTurns": 1, "maxModelRequests": 1, "maxOutputTokens": 1}),
-            );
+            run["executionLifecycle"] = "enduring".into();
+            run["enduring"] = json!({"leaseSeconds": 1, "maxTurns": 1, "maxModelRequests": 1, "maxOutputTokens": 1});
             asks.iter().for_each(|(limit, value)| run["enduring"][asked_as(*limit)] = json!(value));
         }
         let connection = route.as_ref().map(|route| {
@@ -109,6 +117,7 @@ impl Witness {
         value_of(&self.labels[1], NAME_LABEL).unwrap_or(NAME)
     }
 
+    #[expect(clippy::indexing_slicing, reason = "`side` is 0 or 1, and the array has two items.")]
     pub(crate) fn request(&self, side: usize) -> Request {
         let replacements = self
             .objects()
@@ -148,10 +157,12 @@ fn asked_as(limit: Limit) -> &'static str {
     if limit == Limit::ParentDeadline { "leaseSeconds" } else { limit.name() }
 }
 
+/// Has the resolver judge each difference's witness on both sides, and fails unless the verdicts show the difference.
 pub fn confirm(
     sides: [&Folder<'_>; 2],
     found: BTreeMap<Difference, (Witness, BTreeSet<String>)>,
 ) -> Result<Vec<Change>> {
+    #[expect(clippy::indexing_slicing, reason = "`side` is 0 or 1, and the array has two items.")]
     let [before, after] = [0, 1].map(|side| {
         let requests: Vec<_> = found.values().map(|(witness, _)| witness.request(side)).collect();
         AssumedSecrets::resolve_all(sides[side].component, &sides[side].cluster, &requests)
@@ -178,15 +189,16 @@ fn exceeds(more: &Result<Resolution, Denial>, less: &Result<Resolution, Denial>)
     let [more, less] = [more, less].map(|resolution| {
         let decision: Value = resolution.canonical.parse().unwrap_or_default();
         json!([
-            decision["budget"],
-            decision["tools"],
+            decision.get("budget"),
+            decision.get("tools"),
             crate::runtime_limits_json(&resolution.runtime_limits)
         ])
     });
     has_more(&more, &less)
 }
 
-/// Both are of one request, so any other text that differs is a permission that only `more` has.
+/// Returns whether `more` grants anything that `less` does not. Both come from the same request, so apart from a
+/// hash, any text that differs is a permission that only `more` has.
 fn has_more(more: &Value, less: &Value) -> bool {
     match (more, less) {
         (Value::Number(more), Value::Number(less)) => more.as_i64() > less.as_i64(),

@@ -16,6 +16,7 @@ const MAX_LINE_BYTES: usize = 4 * MAX_DOCUMENT_BYTES;
 pub struct History<'a> {
     /// The file's name, for messages.
     pub name: String,
+    /// The output of `ledger export`, which has one run on each line.
     pub input: Box<dyn BufRead + 'a>,
 }
 
@@ -25,7 +26,7 @@ struct Line<'a> {
     decision: Record<'a>,
 }
 
-/// The parts of a start's decision that policies had a say in.
+/// The parts of a start's decision that depend on the policies.
 #[derive(Deserialize)]
 pub(super) struct Record<'a> {
     #[serde(borrow)]

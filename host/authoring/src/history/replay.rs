@@ -13,19 +13,22 @@ use crate::Folder;
 use crate::ceilings::value;
 use crate::diff::Witness;
 use crate::diff::witness::{NOW, Probe, resolve_all};
-use crate::schema::step;
+use crate::schema::pointer_step;
 use crate::threads::map_on_threads;
 
 const REQUESTS_PER_CALL: usize = 256;
 
+/// The way in which an edit would have affected a recorded run.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effect {
+    /// The run would have been refused.
     Refused,
-    /// The run is still accepted, but with less than it was granted.
+    /// The run would still have been accepted, but with less than it was granted.
     Reduced,
 }
 
 impl Effect {
+    /// Returns `refused` or `reduced`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Refused => "refused",
@@ -34,35 +37,38 @@ impl Effect {
     }
 }
 
+/// An effect on a recorded run, with its reason.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cause {
+    /// What would have happened to the run.
     pub effect: Effect,
-    /// Such as `maxOutputTokens is cut to 8000`. It is not escaped.
+    /// The reason, such as `maxOutputTokens is cut to 8000`. It is not escaped.
     pub why: String,
 }
 
-/// What some namespaces are allowed before and after the edit.
-pub struct Setting {
+/// The namespaces that the same policies select, described by one's labels and by their permissions before and after
+/// the edit.
+pub struct NamespaceGroup {
     pub labels: [Vec<Label>; 2],
     pub exists: [bool; 2],
     pub permissions: [Permissions; 2],
 }
 
-impl Setting {
-    /// The largest amount that both sides judge as they judge `asked`. Runs that differ only in how much they
-    /// ask for then need one replay between them.
-    pub fn stand_in(&self, limit: Limit, asked: i64) -> i64 {
+impl NamespaceGroup {
+    /// Returns one amount to represent all those that both sides judge as they judge `asked`. Runs that differ only
+    /// in how much they ask for can then share one replay.
+    pub fn representative(&self, limit: Limit, asked: i64) -> i64 {
         let ceilings = self.permissions.iter().filter_map(|side| value(&side.ceilings, limit));
         let above_both = ceilings.clone().max().unwrap_or_default().saturating_add(1);
         ceilings.filter(|ceiling| asked <= *ceiling).min().unwrap_or(above_both)
     }
 }
 
-/// What a recorded run asked for.
+/// The choices of a recorded run that policies judge.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Request {
-    /// A position among the settings.
-    pub setting: usize,
+    /// The position of the group of the run's namespace.
+    pub group: usize,
     pub class: RunClass,
     pub profile_revision: String,
     pub tools: Vec<Reference>,
@@ -70,14 +76,14 @@ pub struct Request {
     pub asks: Vec<(Limit, i64)>,
 }
 
-/// What a recorded run was granted.
+/// The budget and the tools that a recorded run was granted.
 pub struct Granted<'g> {
     /// One amount for each of [`CeilingKind::ALL`].
     pub budget: &'g [i64],
     pub tools: &'g Value,
 }
 
-/// One change for each profile with which the old side accepts the request.
+/// The result of replaying a request, which is one change for each profile with which the old side accepts it.
 pub struct Replay(Vec<Change>);
 
 enum Change {
@@ -93,7 +99,7 @@ enum Cut {
 }
 
 impl Replay {
-    /// For each profile that the run may have used, what the edit would have done to it.
+    /// Returns what the edit would have done to the run, for each profile that the run may have used.
     pub fn causes<'r>(&'r self, granted: &Granted<'_>) -> impl Iterator<Item = Option<&'r Cause>> {
         self.0.iter().map(|change| match change {
             Change::Refusal(cause) => Some(cause),
@@ -119,18 +125,22 @@ impl Cut {
     }
 }
 
+#[expect(
+    clippy::indexing_slicing,
+    reason = "Each request holds a position in `groups`, and `side` is 0 or 1."
+)]
 pub fn replay(
     sides: [&Folder<'_>; 2],
-    settings: &[Setting],
+    groups: &[NamespaceGroup],
     requests: &[Request],
 ) -> Result<Vec<Replay>> {
     map_on_threads(requests.chunks(REQUESTS_PER_CALL), |requests| {
         let witnesses = Vec::from_iter(
-            requests.iter().map(|request| witnesses(request, &settings[request.setting])),
+            requests.iter().map(|request| witnesses(request, &groups[request.group])),
         );
         let [before, after] = [0, 1].map(|side| {
             let permissions =
-                requests.iter().map(|request| &settings[request.setting].permissions[side]);
+                requests.iter().map(|request| &groups[request.group].permissions[side]);
             let objects = sides[side]
                 .catalogue_and(BTreeSet::from_iter(permissions.flat_map(policies_of)).into_iter());
             resolve_all(sides[side].component, objects, witnesses.iter().flatten(), side)
@@ -151,22 +161,24 @@ pub fn replay(
     })
 }
 
-/// A policy with an invalid selector selects nothing, but it still refuses every run.
+/// Returns the policies that affect these permissions. They include any with an invalid selector, which selects
+/// nothing but still refuses every run.
 fn policies_of(permissions: &Permissions) -> impl Iterator<Item = &String> {
     let blocking = permissions.blockers.iter().map(|blocker| &blocker.at.object);
     let blocking = blocking.filter(|object| object.kind == Kind::CellnExecutionPolicy);
     permissions.policies.iter().chain(blocking.map(|object| &object.name))
 }
 
-/// One for each of the old side's profiles with the recorded revision, or for all of them if none has it.
-fn witnesses(request: &Request, setting: &Setting) -> Vec<Witness> {
-    let profiles = setting.permissions[0].profiles.iter().map(|allowed| &allowed.profile);
+/// Builds one witness for each of the old side's profiles with the recorded revision, or for every profile if none
+/// has that revision.
+fn witnesses(request: &Request, group: &NamespaceGroup) -> Vec<Witness> {
+    let profiles = group.permissions[0].profiles.iter().map(|allowed| &allowed.profile);
     let has_revision = |profile: &Reference| profile.revision == request.profile_revision;
     let is_known = profiles.clone().any(has_revision);
     Vec::from_iter(profiles.filter(|profile| !is_known || has_revision(profile)).map(|profile| {
         let Request { class, tools, route, asks, .. } = request.clone();
         let probe = Probe { class, profile: profile.clone(), tools, route, asks };
-        Witness::new(setting.labels.clone(), setting.exists, probe)
+        Witness::new(group.labels.clone(), group.exists, probe)
     }))
 }
 
@@ -202,13 +214,11 @@ fn cuts(before: &Resolution, after: &Resolution) -> Vec<(Cut, Cause)> {
         let [old, new] =
             [before, after].map(|accepted| accepted.canonical.parse::<Value>().unwrap_or_default());
         for (index, tool) in after.tools.iter().enumerate() {
+            let pointer = format!("/tools/{index}/limits");
+            let [old, new] =
+                [&old, &new].map(|decision| decision.pointer(&pointer).unwrap_or(&Value::Null));
             let limits = ToolLimits { name: &tool.name, base: format!("/{index}/limits") };
-            limits.add_cuts(
-                "",
-                &old["tools"][index]["limits"],
-                &new["tools"][index]["limits"],
-                &mut cuts,
-            );
+            limits.add_cuts("", old, new, &mut cuts);
         }
     }
     cuts
@@ -216,7 +226,7 @@ fn cuts(before: &Resolution, after: &Resolution) -> Vec<(Cut, Cause)> {
 
 struct ToolLimits<'t> {
     name: &'t str,
-    /// A JSON Pointer in a decision's `tools`.
+    /// The JSON Pointer of this tool's limits within a decision's `tools`.
     base: String,
 }
 
@@ -227,7 +237,7 @@ impl ToolLimits<'_> {
             || reduction(format!("{} of tool {} is cut to {new}", field_name(field), self.name));
         match (old, new, new.as_i64()) {
             (_, Value::Object(members), _) => members.iter().for_each(|(name, new)| {
-                self.add_cuts(&format!("{field}{}", step(name)), &old[name], new, cuts)
+                self.add_cuts(&format!("{field}{}", pointer_step(name)), &old[name], new, cuts)
             }),
             (Value::Array(had), Value::Array(hosts), _) if loses_a_host(had, hosts) => {
                 cuts.push((Cut::ToolHosts { path, hosts: hosts.clone() }, cause()))

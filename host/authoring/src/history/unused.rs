@@ -1,4 +1,4 @@
-//! The tools and routes that policies grant and that no recorded run used.
+//! Finds the tools and routes that policies grant and that no recorded run used.
 
 use std::collections::{HashMap, HashSet};
 
@@ -15,14 +15,19 @@ use crate::entries::covers;
 use crate::selections::SelectionIndex;
 use crate::{Entries, ExplainedFinding, Folder, policy_key};
 
-/// What the runs under one policy, or in one namespace, have used.
+/// The tools and routes that the runs under one policy, or in one namespace, have used.
 #[derive(Default)]
 struct Used {
     tools: HashSet<Reference>,
     routes: HashSet<AllowedRoute>,
 }
 
-/// A run counts for the policies that select its namespace now, and for those that its decision names.
+/// Returns a finding for each tool and route that a policy grants and no recorded run used. A run counts for the
+/// policies that select its namespace in these manifests, and for those that its decision names.
+///
+/// # Errors
+/// Fails if the history cannot be read, is malformed or has no run, or if the component gives no answer about the
+/// manifests.
 pub fn unused_grants(folder: &Folder<'_>, history: History<'_>) -> Result<Vec<ExplainedFinding>> {
     let mut by_source = HashMap::<(String, String), Used>::new();
     let runs = history.read(|record| {
@@ -39,6 +44,10 @@ pub fn unused_grants(folder: &Folder<'_>, history: History<'_>) -> Result<Vec<Ex
     for ((namespace, recorded), Used { tools, routes }) in &by_source {
         let labels = folder.labels(&celln_authz::ObjectKey::new(Kind::Namespace, "", namespace));
         let selecting = if labels.is_empty() { Vec::new() } else { index.selecting(&labels) };
+        #[expect(
+            clippy::indexing_slicing,
+            reason = "The index was built from `selections`, and returns positions in it."
+        )]
         let selecting =
             selecting.into_iter().map(|position| &*selections[position as usize].policy);
         for policy in selecting.chain(recorded.split('+')) {
@@ -48,7 +57,7 @@ pub fn unused_grants(folder: &Folder<'_>, history: History<'_>) -> Result<Vec<Ex
         }
     }
 
-    let mut explained_findings = Vec::new();
+    let mut findings = Vec::new();
     for selections in selections.chunks(Folder::BATCH) {
         let scopes =
             Vec::from_iter(selections.iter().map(|own| Scope::Policies(vec![own.policy.clone()])));
@@ -56,11 +65,11 @@ pub fn unused_grants(folder: &Folder<'_>, history: History<'_>) -> Result<Vec<Ex
         for (selection, alone) in selections.iter().zip(allowed) {
             let used = by_policy.remove(&*selection.policy).unwrap_or_default();
             let report = Report { folder, policy: &selection.policy, used, runs };
-            explained_findings.extend(report.tools(&alone));
-            explained_findings.extend(report.routes());
+            findings.extend(report.tools(&alone));
+            findings.extend(report.routes());
         }
     }
-    Ok(explained_findings)
+    Ok(findings)
 }
 
 struct Report<'r> {
@@ -87,18 +96,18 @@ impl Report<'_> {
         }))
     }
 
-    /// Reports a whole entry that is unused, or else each of its models and origins that is.
+    /// Reports each route entry that is wholly unused, and each unused model and origin of the other entries.
     fn routes(&self) -> Vec<ExplainedFinding> {
         let policy = policy_key(self.policy);
         let place = |path| Place { object: policy.clone(), path };
         let entries = self.folder.manifests.value(&policy, "/spec/routes");
-        let mut explained_findings = Vec::new();
+        let mut findings = Vec::new();
         for (index, entry) in entries.as_array().into_iter().flatten().enumerate() {
             let used = Vec::from_iter(self.used.routes.iter().filter(|route| covers(entry, route)));
             if used.is_empty() {
                 let subject =
                     format!("the route to {}", entry["provider"].as_str().unwrap_or_default());
-                explained_findings.push(self.explained(
+                findings.push(self.explained(
                     "route-unused",
                     &subject,
                     place(format!("/spec/routes/{index}")),
@@ -118,11 +127,11 @@ impl Report<'_> {
                         "this origin".into()
                     };
                     let at = place(format!("/spec/routes/{index}/{list}/{position}"));
-                    explained_findings.push(self.explained("route-unused", &subject, at));
+                    findings.push(self.explained("route-unused", &subject, at));
                 }
             }
         }
-        explained_findings
+        findings
     }
 
     fn explained(&self, code: &'static str, subject: &str, at: Place) -> ExplainedFinding {

@@ -43,6 +43,10 @@ impl Lint<'_> {
         self.folder.manifests.value(policy, "/spec/routes").is_null()
     }
 
+    #[expect(
+        clippy::indexing_slicing,
+        reason = "Each group that is checked has at least one policy."
+    )]
     fn check_reach(&mut self, together: &Permissions) {
         let policy = policy_key(&together.policies[0]);
         if let Some(route) = together.open_route.as_ref().filter(|route| route.allowed.is_empty()) {
@@ -69,14 +73,15 @@ impl Lint<'_> {
     }
 }
 
-/// The smallest sets of policies that can select a namespace. Any other set holds one of these and
-/// allows no more, so a warning is given once and not for each team.
+/// Returns the smallest sets of policies that can select a namespace. Any other set contains one of these and allows
+/// no more, so a warning is given once and not for each team.
 fn widest_groups(selections: &[Selection]) -> Vec<Vec<String>> {
     let possible = Vec::from_iter(
         selections.iter().filter(|selection| selection.requirements.iter().all(is_satisfiable)),
     );
     let groups = always_together(&possible);
-    let groups = HashMap::<_, _>::from_iter(groups.iter().map(|group| (&group[0], group)));
+    let groups =
+        HashMap::<_, _>::from_iter(groups.iter().filter_map(|group| Some((group.first()?, group))));
     let size = |name| groups.get(name).map_or(1, |group| group.len());
     let widest = |Selection { policy, .. }: &Selection| {
         let Some(group) = groups.get(policy) else { return Some(vec![policy.clone()]) };

@@ -1,4 +1,4 @@
-//! Warnings about single values that are valid, and unwise.
+//! Warnings about single values that are valid but unwise.
 
 use std::net::IpAddr;
 
@@ -6,7 +6,7 @@ use celln_authz::{DEFAULT_REQUEST_TOKENS, Escaped, Kind, ObjectKey, field_name};
 use serde_json::Value;
 
 use super::{Lint, place};
-use crate::schema::{SCHEMAS, unknown_key};
+use crate::schema::{schema_of, unknown_key};
 
 const INTERNAL_SUFFIXES: [&str; 6] =
     [".svc", ".local", ".internal", ".localhost", ".localdomain", ".home.arpa"];
@@ -45,9 +45,10 @@ impl Lint<'_> {
         }
     }
 
-    /// The resolver ignores an unknown key outside a policy, so a misspelt limit would be lost.
+    /// Warns of an unknown key among some limits. The resolver ignores an unknown key outside a policy, so a misspelt
+    /// limit would be lost.
     fn check_keys(&mut self, object: &ObjectKey, path: &str) {
-        let schema = SCHEMAS[object.kind.name()]
+        let schema = schema_of(object.kind)
             .pointer(&path.replace('/', "/properties/"))
             .unwrap_or(&Value::Null);
         if let Some(key) =
@@ -107,16 +108,17 @@ impl Lint<'_> {
     fn check_budget(&mut self, policy: &ObjectKey) {
         let [lifecycles, ceilings] = ["/spec/lifecycles", "/spec/ceilings"]
             .map(|path| self.folder.manifests.value(policy, path));
+        let ceiling_of = |name: &str| ceilings.get(name).and_then(Value::as_i64).unwrap_or(0);
         let allows = |name| items(&lifecycles).any(|(_, listed)| listed == name);
         let turns = if allows("enduring") {
-            ceilings["maxTurns"].as_i64().unwrap_or(0)
+            ceiling_of("maxTurns")
         } else {
             allows("harness-one-shot").into()
         };
         for (name, each) in [("maxModelRequests", 1), ("maxOutputTokens", DEFAULT_REQUEST_TOKENS)] {
-            let ceiling = ceilings[name].as_i64().unwrap_or(0);
+            let ceiling = ceiling_of(name);
             let paid_for = ceiling / each;
-            // One below 1 is an error already.
+            // A ceiling below 1 is already reported as an error.
             if ceiling >= 1 && paid_for < turns {
                 let message = format!(
                     "{policy} allows {turns} turns, but its `{name}` pays for {paid_for}, at one request of {DEFAULT_REQUEST_TOKENS} tokens each"
@@ -135,7 +137,8 @@ impl Lint<'_> {
     }
 }
 
-/// URL parsers also read `10.1` and `0x7f.1` as addresses, by their last label.
+/// Returns whether a host is an IP address. URL parsers also read `10.1` and `0x7f.1` as addresses, because their
+/// last label is a number.
 fn is_address(host: &str) -> bool {
     let last = host.rsplit('.').next().unwrap_or_default();
     host.parse::<IpAddr>().is_ok()

@@ -1,7 +1,7 @@
 //! Finds what is wrong with policies, with no run to try them on.
 //!
-//! An error is a fault for which the resolver refuses every run that uses the object or the entry. A
-//! warning is about something that works, but probably not as it was meant to.
+//! An error is a finding for which the resolver refuses every run that uses the object or the entry. A warning is
+//! about something that works, but probably not as it was meant to.
 
 mod dialect;
 mod hazards;
@@ -23,6 +23,7 @@ pub use quotas::{QuotaFinding, lint_quotas};
 /// An annotation whose value lists the warnings that its object should not get.
 const ALLOW_PATH: &str = "/metadata/annotations/celln-authz~1allow";
 
+/// The codes that are warnings. Every other code is an error.
 pub const WARNINGS: [&str; 23] = [
     "selector-matches-nothing",
     "reference-unpublished",
@@ -51,11 +52,17 @@ pub const WARNINGS: [&str; 23] = [
 
 const REMOVALS: Detail = Detail { sources: false, removals: true };
 
+/// Returns whether a finding is an error, and not just a warning.
 pub fn is_error(explained: &ExplainedFinding) -> bool {
     !WARNINGS.contains(&explained.code)
 }
 
-/// With a history, it also warns of each grant that no recorded run used.
+/// Returns the errors and warnings of some manifests, with the errors first. Given a history, it also warns of each
+/// grant that no recorded run used.
+///
+/// # Errors
+/// Fails if an object is malformed, the policies are over the component's limits, the history is unreadable or empty,
+/// or the host cannot finish a call.
 pub fn lint(
     folder: &Folder<'_>,
     history: Option<History<'_>>,
@@ -65,7 +72,7 @@ pub fn lint(
     let publishes = |kind| folder.manifests.keys(kind).next().is_some();
     let mut lint = Lint {
         folder,
-        explained_findings: Vec::new(),
+        findings: Vec::new(),
         seen: BTreeSet::new(),
         has_profiles: publishes(Kind::CellnRuntimeProfile),
         has_tools: publishes(Kind::ClusterCellnTool),
@@ -99,9 +106,10 @@ pub fn lint(
 
 struct Lint<'a> {
     folder: &'a Folder<'a>,
-    explained_findings: Vec<ExplainedFinding>,
+    findings: Vec<ExplainedFinding>,
     seen: BTreeSet<(Place, &'static str, String)>,
-    /// A folder with none of a kind holds only part of a cluster, so a reference is no fault.
+    /// Whether the folder has any profile. A folder with none holds only part of a cluster, so a reference to a
+    /// missing profile is not reported. `has_tools` does the same for tools.
     has_profiles: bool,
     has_tools: bool,
 }
@@ -110,7 +118,7 @@ impl Lint<'_> {
     fn add(&mut self, explained: ExplainedFinding) {
         if self.seen.insert((explained.at.clone(), explained.code, explained.words.message.clone()))
         {
-            self.explained_findings.push(explained);
+            self.findings.push(explained);
         }
     }
 
@@ -142,13 +150,14 @@ impl Lint<'_> {
         }
     }
 
-    /// Why a policy taken alone cannot give one of its entries.
+    /// Reports why a policy, taken alone, cannot grant one of its own entries.
     fn add_own_cause(&mut self, removal: &celln_authz::Removal, cause: &Finding) {
         match cause.code {
             code if overlaps::cancels(code) && code != FindingCode::NoCommonHost => {
                 self.add_cancelled(removal, cause)
             }
-            // The survey has these, once, whoever lists the object.
+            // The survey has already reported a finding in a profile or a tool, once for all the policies that list
+            // it.
             _ if cause.at.object.kind != Kind::CellnExecutionPolicy => {}
             _ => self.add_finding(cause),
         }
@@ -178,19 +187,19 @@ impl Lint<'_> {
                 self.warn("allow-unknown", place(object, ALLOW_PATH), words);
             }
         }
-        self.explained_findings.retain(|explained| {
+        self.findings.retain(|explained| {
             is_error(explained)
                 || !allowed(&explained.at.object).iter().any(|code| code == explained.code)
         });
         // An invalid selector refuses every run in the cluster, so it comes first.
-        self.explained_findings.sort_by_cached_key(|explained| {
+        self.findings.sort_by_cached_key(|explained| {
             (
                 explained.code != "selector-invalid",
                 !is_error(explained),
                 manifests.line(&explained.at),
             )
         });
-        self.explained_findings
+        self.findings
     }
 }
 

@@ -18,32 +18,36 @@ use crate::{ExplainedFinding, Folder};
 pub type PolicySets = BTreeSet<Vec<String>>;
 
 impl Lint<'_> {
+    /// Warns of each entry that, in every namespace that its policy selects, another policy withholds.
     pub fn check_void_grants(&mut self, sets: &PolicySets, selections: &[Selection]) -> Result<()> {
         let selectors = HashMap::<_, _>::from_iter(
             selections.iter().map(|selection| (&selection.policy, &selection.requirements)),
         );
-        let is_surprising = |policy: &String, other: &String| {
+        let is_reportable = |policy: &String, other: &String| {
             let both = selectors.get(policy).zip(selectors.get(other));
-            both.is_some_and(|(own, other)| can_surprise(own, other))
+            both.is_some_and(|(own, other)| is_worth_warning(own, other))
         };
         let mut sets_of = BTreeMap::<&String, Vec<&Vec<String>>>::new();
         for set in sets {
             set.iter().for_each(|policy| sets_of.entry(policy).or_default().push(set));
         }
-        // Those that share nothing of some kind have been told so, which says more.
-        let lacking = self
-            .explained_findings
-            .iter()
-            .filter(|explained| explained.code == "nothing-in-common");
+        // Policies that already have a `nothing-in-common` warning are left out, because that warning says more.
+        let lacking =
+            self.findings.iter().filter(|explained| explained.code == "nothing-in-common");
         let lacking = HashSet::<_>::from_iter(lacking.map(|explained| &explained.at.object.name));
         sets_of.retain(|policy, sets| {
             let can_cancel =
-                |set: &&Vec<String>| set.iter().any(|other| is_surprising(policy, other));
-            sets.iter().all(can_cancel) && !sets[0].iter().any(|policy| lacking.contains(policy))
+                |set: &&Vec<String>| set.iter().any(|other| is_reportable(policy, other));
+            sets.iter().all(can_cancel)
+                && !sets
+                    .first()
+                    .into_iter()
+                    .copied()
+                    .flatten()
+                    .any(|policy| lacking.contains(policy))
         });
-        let reported = HashSet::<_>::from_iter(
-            self.explained_findings.iter().map(|explained| explained.at.clone()),
-        );
+        let reported =
+            HashSet::<_>::from_iter(self.findings.iter().map(|explained| explained.at.clone()));
 
         let scopes = Vec::from_iter(
             sets_of.iter().flat_map(|(policy, sets)| sets.iter().map(move |set| (*policy, *set))),
@@ -62,10 +66,10 @@ impl Lint<'_> {
                     *void_hosts.entry((*policy, at, host)).or_default() += 1;
                 }
                 for removal in std::mem::take(&mut together.removed) {
-                    // `*` is meant to be narrowed to another policy's list.
+                    // A route for any model (`*`) is meant to be narrowed to another policy's list.
                     let is_narrowed = removal.subject.starts_with("* ") && has_route(&together);
                     let cause = removal.causes.iter().find(|cause| {
-                        cancels(cause.code) && is_surprising(policy, &cause.at.object.name)
+                        cancels(cause.code) && is_reportable(policy, &cause.at.object.name)
                     });
                     if let Some(cause) = cause
                         .filter(|_| !is_narrowed && !reported.contains(&removal.entry))
@@ -77,14 +81,15 @@ impl Lint<'_> {
                 }
             }
         }
+        let set_count = |policy: &String| sets_of.get(policy).map(Vec::len);
         for ((policy, ..), (times, removal, cause)) in void {
-            if times == sets_of[policy].len() {
+            if Some(times) == set_count(policy) {
                 let grant = format!("{} `{}`", removal.kind, Escaped(&removal.subject));
                 self.add_void_grant(&grant, removal.entry, Some(cause.at));
             }
         }
         for ((policy, at, host), times) in void_hosts {
-            if times == sets_of[policy].len() && !reported.contains(&at) {
+            if Some(times) == set_count(policy) && !reported.contains(&at) {
                 self.add_void_grant(&format!("the host `{}`", Escaped(&host)), at, None);
             }
         }
@@ -134,9 +139,10 @@ impl Lint<'_> {
     }
 }
 
-/// Whether it is news that `other` cancels a grant. A broad policy is meant to be narrowed, and its grant
-/// waits for the next namespace. Where `other` always applies too, `entry-cancelled` says so.
-fn can_surprise(own: &[Requirement], other: &[Requirement]) -> bool {
+/// Returns whether it is worth a warning that the policy with the selector `other` cancels a grant of the one with
+/// `own`. It is not if `own` is the broader, because a broad policy is meant to be narrowed and its grant may serve a
+/// later namespace. Nor is it if `other` applies wherever `own` does, because `entry-cancelled` reports that.
+fn is_worth_warning(own: &[Requirement], other: &[Requirement]) -> bool {
     let names_namespaces = |selector: &[Requirement]| {
         selector.iter().any(|demand| demand.key == NAME_LABEL && !demand.admits_others)
     };

@@ -16,7 +16,7 @@ use crate::{ExplainedFinding, Folder, Progress};
 
 const MAX_NAMED: usize = 4;
 
-/// Whether it says that a policy leaves something out, and not that the policy is at fault.
+/// Returns whether a code means that a policy leaves something out, as opposed to the policy being invalid.
 pub fn cancels(code: FindingCode) -> bool {
     use FindingCode::*;
     matches!(
@@ -49,7 +49,8 @@ impl Lint<'_> {
             .map(|namespace| (Scope::Labels(self.folder.labels(namespace)), Some(namespace)));
         let (scopes, namespaces): (Vec<_>, Vec<_>) = groups.chain(namespaces).unzip();
 
-        let (mut reported, mut sets) = (BTreeSet::new(), PolicySets::new());
+        let mut reported = BTreeSet::new();
+        let mut sets = PolicySets::new();
         for (batch, (some, namespaces)) in
             scopes.chunks(Folder::BATCH).zip(namespaces.chunks(Folder::BATCH)).enumerate()
         {
@@ -68,9 +69,10 @@ impl Lint<'_> {
                     sets.insert(together.policies.clone());
                 }
             }
-            // The Namespaces come after the groups.
+            // The Namespaces come after the groups, so theirs are the last permissions of the batch.
             let namespaces = Vec::from_iter(namespaces.iter().flatten().copied());
-            self.check_connections(&namespaces, &allowed[allowed.len() - namespaces.len()..])?;
+            let (_, of_namespaces) = allowed.split_at(allowed.len() - namespaces.len());
+            self.check_connections(&namespaces, of_namespaces)?;
             progress(scopes.len() + batch * Folder::BATCH, 2 * scopes.len());
         }
         self.check_void_grants(&sets, selections)
@@ -81,26 +83,28 @@ impl Lint<'_> {
         else {
             return true;
         };
-        let (policy, key) = (policy_key(policy), Escaped(&impossible.key));
+        let policy = policy_key(policy);
+        let key = Escaped(&impossible.key);
         let words = [format!("{policy} selects no namespace that could exist, so it restricts nothing"), format!("nothing meets all its demands on `{key}`"), "a namespace must meet every part of a selector: for either of two values, write one `In` with both".into()];
         self.warn("selector-matches-nothing", place(&policy, "/spec/namespaceSelector"), words);
         false
     }
 
-    /// The kinds of which these policies share no entry.
+    /// Returns the kinds of entry of which these policies have none in common.
     fn lacking(
         &self,
         together: &Permissions,
         only_first: bool,
         with_routes: &BTreeSet<&str>,
     ) -> Vec<EntryKind> {
-        if together.policies.len() < 2 || !together.blockers.is_empty() {
+        let [first, _, ..] = together.policies.as_slice() else { return Vec::new() };
+        if !together.blockers.is_empty() {
             return Vec::new();
         }
         let removed = |kind| together.removed.iter().filter(move |removal| removal.kind == kind);
         let is_cancelled =
             |removal: &Removal| removal.causes.iter().any(|cause| cancels(cause.code));
-        let first = policy_key(&together.policies[0]);
+        let first = policy_key(first);
         let is_listed = |removal: &&Removal| only_first || removal.entry.object == first;
         let lifecycles = || {
             self.folder.manifests.value(&first, "/spec/lifecycles").as_array().map_or(0, |names| {
@@ -135,6 +139,10 @@ impl Lint<'_> {
         .collect()
     }
 
+    #[expect(
+        clippy::indexing_slicing,
+        reason = "The caller reports only sets of two or more policies."
+    )]
     fn add_nothing_in_common(
         &mut self,
         kind: EntryKind,
@@ -171,7 +179,7 @@ impl Lint<'_> {
 
     fn check_cancelled(&mut self, together: &Permissions, lacking: &[EntryKind]) {
         for removal in together.removed.iter().filter(|removal| !lacking.contains(&removal.kind)) {
-            // `*` is meant to be narrowed to another policy's list.
+            // A route for any model (`*`) is meant to be narrowed to another policy's list.
             let is_narrowed = removal.subject.starts_with("* ") && !together.routes.is_empty();
             let is_reported = removal.causes.iter().any(|cause| self.is_unpublished(cause));
             let cause = removal
@@ -185,7 +193,11 @@ impl Lint<'_> {
         }
     }
 
-    /// For a policy taken alone.
+    /// Warns if none of the profiles of a policy, taken alone, can run any of its lifecycles.
+    #[expect(
+        clippy::indexing_slicing,
+        reason = "The permissions are those of exactly one named policy."
+    )]
     pub fn check_can_run(&mut self, alone: &Permissions) {
         let is_idle = !alone.profiles.is_empty()
             && alone.profiles.iter().all(|profile| profile.classes.is_empty());
@@ -223,10 +235,15 @@ impl Lint<'_> {
         }
     }
 
-    /// The hosts that the first policy lists, and that its tool or the other policies leave out.
+    /// Returns the hosts that the first policy lists, and that the tool itself or the other policies leave out.
+    #[expect(
+        clippy::indexing_slicing,
+        reason = "The permissions are those of a list of named policies, which is never empty."
+    )]
     pub fn hosts_left_out(&self, together: &Permissions) -> Vec<(Place, String)> {
         let mut left_out = Vec::new();
-        let (manifests, policy) = (self.folder.manifests, policy_key(&together.policies[0]));
+        let manifests = self.folder.manifests;
+        let policy = policy_key(&together.policies[0]);
         let hosts =
             together.tools.iter().filter_map(|tool| Some((&*tool.tool.name, tool.hosts.as_ref()?)));
         let hosts = HashMap::<_, _>::from_iter(hosts);
@@ -274,9 +291,11 @@ impl Lint<'_> {
     }
 }
 
-/// For each policy that never applies alone: its name, and then those that apply wherever it does.
+/// Returns a group for each policy that never applies alone: its name, and then the names of the policies that apply
+/// wherever it does.
 pub fn always_together(selections: &[&Selection]) -> Vec<Vec<String>> {
-    // Under each value that a policy could not do without one of, so that teams are not compared in pairs.
+    // Each policy is indexed under the values of one label that it requires, so that the policies of many teams need
+    // not be compared in pairs.
     let mut by_value = HashMap::<_, Vec<&Selection>>::new();
     for selection in selections {
         let demand = selection

@@ -1,4 +1,4 @@
-//! What is wrong with quotas and prices. These are no Kubernetes objects, so each finding has a position.
+//! Finds what is wrong with quotas and prices.
 
 use std::collections::BTreeSet;
 
@@ -8,18 +8,28 @@ use celln_authz_manifests::{InputError, QuotaDocuments};
 
 use crate::Folder;
 
+/// An error or a warning about a quota or a price. Those documents are not Kubernetes objects, so this points at a
+/// position in a file and not at an object's field.
 pub struct QuotaFinding {
+    /// The stable name of the finding, such as `model-unpriced`.
     pub code: &'static str,
+    /// Whether this is an error, and not just a warning.
     pub is_error: bool,
+    /// The message, the suggested fix and the position.
     pub input_error: InputError,
 }
 
+/// Returns an error for each invalid field of the documents. If there is none, it warns of each model that a
+/// namespace may use under a limit on money, but that has no price.
+///
+/// # Errors
+/// Fails if a policy, profile or tool is malformed or over the component's limits, or the host cannot finish a call.
 pub fn lint_quotas(
     folder: &Folder<'_>,
     documents: &QuotaDocuments<'_>,
 ) -> Result<Vec<QuotaFinding>> {
-    let fault = |input_error| QuotaFinding { code: "quota-invalid", is_error: true, input_error };
-    let mut findings = Vec::from_iter(documents.input_errors().map(fault));
+    let invalid = |input_error| QuotaFinding { code: "quota-invalid", is_error: true, input_error };
+    let mut findings = Vec::from_iter(documents.input_errors().map(invalid));
     let quotas = &documents.quotas;
     if !findings.is_empty()
         || quotas.book.quotas.iter().all(|entry| entry.quota.limits.cost.is_none())

@@ -12,15 +12,18 @@ use crate::diff::compare::is_usable;
 use crate::diff::routes::any_model;
 use crate::diff::witness::{NOW, Probe};
 
-/// What `who-can` asks about, and what an invariant forbids.
+/// Something that a run may be able to do. `who-can` asks about one, and an invariant forbids some.
 #[derive(Clone)]
 pub enum Capability {
+    /// Using the tool with this name, in any revision.
     Tool(String),
+    /// Using the model with this name, from any provider.
     Model(String),
-    /// A model provider's origin, with no path and in lower case.
+    /// Calling a model at this origin, which has no path and is in lower case.
     Origin(String),
-    /// A host that a tool can reach, in lower case.
+    /// Reaching this host through a tool. The name is in lower case.
     Host(String),
+    /// Starting a run of this class.
     Lifecycle(RunClass),
     /// Using any tool that has external side effects.
     SideEffects,
@@ -30,6 +33,9 @@ pub enum Capability {
 
 impl Capability {
     /// Takes a URL as a user typed it, and keeps its origin.
+    ///
+    /// # Errors
+    /// Fails if the URL is not HTTP or HTTPS, has a user, or does not name exactly one host.
     pub fn origin(url: &str) -> Result<Self> {
         let url = url.to_lowercase();
         let parts = url.split_once("://").filter(|(scheme, _)| ["https", "http"].contains(scheme));
@@ -43,6 +49,9 @@ impl Capability {
     }
 
     /// Takes a host's name as a user typed it.
+    ///
+    /// # Errors
+    /// Fails if the name is empty, or has a scheme, a port, a path, a space or `*`.
     pub fn host(name: &str) -> Result<Self> {
         ensure!(
             !name.is_empty() && !name.contains(['/', ':', '*', ' ']),
@@ -52,13 +61,16 @@ impl Capability {
     }
 
     /// Takes a model's name as a user typed it.
+    ///
+    /// # Errors
+    /// Fails if the name is empty or `*`.
     pub fn model(name: &str) -> Result<Self> {
         ensure!(!name.is_empty() && name != "*", "a model must be one name, and not `*`");
         Ok(Self::Model(name.into()))
     }
 
-    /// Whether a policy that allows only `alone` denies this to every namespace that it selects. Policies
-    /// intersect, so no other policy can give it back.
+    /// Returns whether a policy that allows only `alone` withholds this capability from every namespace that it
+    /// selects. Policies intersect, so no other policy can give it back.
     pub(super) fn is_withheld_by(&self, alone: &Permissions) -> bool {
         match self {
             Self::Tool(_) | Self::Host(_) | Self::SideEffects => {
@@ -75,7 +87,7 @@ impl Capability {
         }
     }
 
-    /// A request that uses the capability, if the permissions have room for one.
+    /// Builds a request that uses the capability, if the permissions allow one.
     pub(super) fn probe(&self, permissions: &Permissions) -> Option<Probe> {
         let route = self.route(permissions);
         let mut runs = permissions
@@ -118,7 +130,8 @@ impl Capability {
         })
     }
 
-    /// Whether an accepted probe shows the capability. Only a number can still fall short at that point.
+    /// Returns whether an accepted probe proves the capability. Being accepted is proof enough, except that a granted
+    /// number may still be too low.
     pub(super) fn is_shown_by(&self, accepted: &Resolution) -> bool {
         let Self::Above(kind, most) = self else { return true };
         kind.granted_in(&accepted.decision.budget, NOW) > *most
@@ -159,7 +172,7 @@ impl Capability {
     }
 }
 
-/// The words that follow "can", such as `use the tool fetch`. They are not escaped.
+/// Writes the words that follow "can", such as `use the tool fetch`. They are not escaped.
 impl fmt::Display for Capability {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -12,24 +12,33 @@ use crate::diff::Witness;
 use crate::diff::classes::{Class, classes};
 use crate::selections::SelectionIndex;
 
-/// No namespace that `namespaces` selects has any of the `forbidden` capabilities.
+/// The claim that no namespace that `namespaces` selects has any of the `forbidden` capabilities.
 pub struct Claim {
+    /// The selector of the namespaces that the claim covers.
     pub namespaces: Selection,
+    /// The capabilities that none of those namespaces may have.
     pub forbidden: Vec<Capability>,
 }
 
+/// The result of checking a claim.
 pub enum Proof {
+    /// No namespace that the claim covers has a forbidden capability.
     Holds,
-    /// It holds only because no policy selects any of its namespaces, so they may do nothing at all.
+    /// The claim holds only because no policy selects any of its namespaces, so they may do nothing at all.
     HoldsWithNoPolicy,
+    /// Some namespace that the claim covers has a forbidden capability.
     Violated(Box<Violation>),
 }
 
 /// A run that a claim forbids, and that the resolver accepts.
 pub struct Violation {
+    /// The forbidden capability that the run uses.
     pub capability: Capability,
+    /// The run and its namespace.
     pub witness: Witness,
+    /// The resolver's decision for the run.
     pub accepted: Resolution,
+    /// The names of the policies that select the run's namespace.
     pub policies: Vec<String>,
     /// The namespaces in the files that the claim covers and that the same policies select.
     pub namespaces: Vec<String>,
@@ -42,7 +51,15 @@ struct Search<'s> {
     candidates: std::vec::IntoIter<&'s Class>,
 }
 
-/// Gives one proof for each claim, in order.
+/// Returns one proof for each claim, in order.
+///
+/// # Errors
+/// Fails if the claims cannot be decided: the files have no policy, no catalogue, a malformed object or an invalid
+/// selector, there are too many classes of namespace, or the resolver does not confirm an answer.
+#[expect(
+    clippy::indexing_slicing,
+    reason = "Every claim has its classes and its proof, and `withholds` has an item for every policy."
+)]
 pub fn prove(folder: &Folder<'_>, claims: &[&Claim]) -> Result<Vec<Proof>> {
     let prover = Prover::new(folder)?;
     let mut classes_of = HashMap::new();
@@ -68,7 +85,8 @@ pub fn prove(folder: &Folder<'_>, claims: &[&Claim]) -> Result<Vec<Proof>> {
     // A violation usually shows in the first candidate, so each round tries four times as many.
     let mut batch = 1;
     while !searches.is_empty() {
-        let (mut owners, mut questions) = (Vec::new(), Vec::new());
+        let mut owners = Vec::new();
+        let mut questions = Vec::new();
         for Search { claim, capability, candidates } in &mut searches {
             for Class { policies, labels } in candidates.take(batch) {
                 owners.push(*claim);
@@ -98,7 +116,8 @@ pub fn prove(folder: &Folder<'_>, claims: &[&Claim]) -> Result<Vec<Proof>> {
     Ok(proofs)
 }
 
-/// One class for each distinct set of rules that can apply to the selected namespaces. The simplest come first.
+/// Returns one class for each distinct set of rules that can apply to the selected namespaces. The classes with the
+/// fewest policies come first.
 fn classes_within(namespaces: &Selection, prover: &Prover<'_>) -> Result<Vec<Class>> {
     let mut classes = classes(&[namespaces], &Vec::from_iter(&prover.selections))?;
     for class in &mut classes {

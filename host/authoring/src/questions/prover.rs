@@ -19,7 +19,7 @@ const QUESTIONS_PER_CALL: usize = 512;
 pub struct Question<'q> {
     pub capability: &'q Capability,
     pub labels: &'q [Label],
-    /// Positions in [`Prover::selections`].
+    /// The policies, as positions in [`Prover::selections`].
     pub policies: &'q [u32],
 }
 
@@ -33,9 +33,9 @@ pub struct Evidence {
 pub struct Prover<'a> {
     folder: &'a Folder<'a>,
     pub selections: Vec<Selection>,
-    /// For each policy, a position in `alone`. Policies that differ only in name and selector share one.
+    /// Each policy's position in `alone`. Policies that differ only in name and selector share one position.
     rules: Vec<usize>,
-    /// What each distinct set of rules allows when no other policy applies.
+    /// The permissions of each distinct set of rules when no other policy applies.
     alone: Vec<Permissions>,
 }
 
@@ -48,18 +48,21 @@ impl<'a> Prover<'a> {
         );
         folder.check_catalogue_is_there(folder)?;
         let survey = folder.survey()?;
-        if let Some(fault) =
-            survey.faults.iter().find(|fault| fault.code == FindingCode::SelectorInvalid)
+        if let Some(finding) =
+            survey.faults.iter().find(|finding| finding.code == FindingCode::SelectorInvalid)
         {
             anyhow::bail!(
                 "cannot decide: {} has an invalid selector, which refuses every run; `lint` shows it",
-                fault.at.object
+                finding.at.object
             );
         }
-        let (mut distinct, mut examples) = (HashMap::new(), Vec::new());
+        let mut distinct = HashMap::new();
+        let mut examples = Vec::new();
         let rules = Vec::from_iter(survey.selections.iter().map(|Selection { policy, .. }| {
             let mut spec = manifests.value(&policy_key(policy), "/spec");
-            spec["namespaceSelector"].take();
+            if let Some(members) = spec.as_object_mut() {
+                members.remove("namespaceSelector");
+            }
             *distinct.entry(spec.to_string()).or_insert_with(|| {
                 examples.push(policy);
                 examples.len() - 1
@@ -74,20 +77,26 @@ impl<'a> Prover<'a> {
         Ok(Self { folder, selections: survey.selections, rules, alone })
     }
 
-    /// For each policy, whether it denies the capability to every namespace that it selects.
+    /// Returns, for each policy, whether it withholds the capability from every namespace that it selects.
+    #[expect(clippy::indexing_slicing, reason = "`rules` holds positions in `alone`.")]
     pub fn withholding(&self, capability: &Capability) -> Vec<bool> {
         let of_rules =
             Vec::from_iter(self.alone.iter().map(|alone| capability.is_withheld_by(alone)));
         self.rules.iter().map(|rules| of_rules[*rules]).collect()
     }
 
-    /// Two sets of policies with the same key allow the same runs.
+    /// Returns a key for a set of policies. Two sets with the same key allow the same runs.
+    #[expect(
+        clippy::indexing_slicing,
+        reason = "Callers pass positions in `selections`, and `rules` has the same length."
+    )]
     pub fn key(&self, policies: &[u32]) -> Vec<usize> {
         let mut key = Vec::from_iter(policies.iter().map(|policy| self.rules[*policy as usize]));
         key.sort_unstable();
         key
     }
 
+    #[expect(clippy::indexing_slicing, reason = "Callers pass positions in `selections`.")]
     pub fn name(&self, policy: u32) -> &String {
         &self.selections[policy as usize].policy
     }
@@ -98,12 +107,12 @@ impl<'a> Prover<'a> {
         questions: &[Question<'_>],
         keep: impl Fn(Evidence) -> T + Sync,
     ) -> Result<Vec<Option<T>>> {
-        map_on_threads(questions.chunks(QUESTIONS_PER_CALL), |some| {
-            Ok(self.answer_some(some)?.into_iter().map(|found| found.map(&keep)).collect())
+        map_on_threads(questions.chunks(QUESTIONS_PER_CALL), |batch| {
+            Ok(self.answer_batch(batch)?.into_iter().map(|found| found.map(&keep)).collect())
         })
     }
 
-    fn answer_some(&self, questions: &[Question<'_>]) -> Result<Vec<Option<Evidence>>> {
+    fn answer_batch(&self, questions: &[Question<'_>]) -> Result<Vec<Option<Evidence>>> {
         let folder = self.folder;
         // No other policy selects these namespaces, so the component need not parse any other.
         let policies = BTreeSet::from_iter(questions.iter().flat_map(|question| question.policies));
@@ -155,7 +164,8 @@ impl<'a> Prover<'a> {
     }
 }
 
-/// Where policies allow any model, only the resolver knows whether their lists admit one origin.
+/// Returns whether a denial is because of the route's origin. That is an expected answer where policies allow any
+/// model, because only the resolver knows whether their lists admit a given origin.
 fn bars_origin(denial: &Denial) -> bool {
     use FindingCode::{EndpointInsecure, OriginDenied, OriginNotAllowed};
     denial

@@ -1,4 +1,4 @@
-//! The authoring commands beside brute force: every request of a small universe, put to the resolver.
+//! Compares the authoring commands with brute force, which puts every request of a small universe to the resolver.
 
 mod open_routes;
 mod questions;
@@ -112,7 +112,7 @@ fn effective_agrees_with_the_resolver() {
     });
 }
 
-/// What a reader of `effective` would expect for a request.
+/// Returns the grant that a reader of `effective` would expect for a request.
 fn foresee(permissions: &Permissions, ask: &Ask) -> Option<Grant> {
     let profile = permissions
         .profiles

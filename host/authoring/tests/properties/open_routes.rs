@@ -1,4 +1,4 @@
-//! Policies with no `routes`, under `sympozium-0.12`, beside brute force over a few origins.
+//! Tests policies with no `routes`, under `sympozium-0.12`, against brute force over a few origins.
 
 use celln_authz_authoring::lint::lint;
 use proptest::prelude::*;
@@ -18,7 +18,7 @@ const PATTERNS: [&str; 7] = [
 const HOSTS: [&str; 7] =
     ["a.example", "b.a.example", "z.a.example", "example", "z.example", "c.test", "z.test"];
 
-/// A provider, an origin and whether there is a key. Plain HTTP has none.
+/// Returns the routes to try, each as a provider, an origin and whether it has a key. A plain HTTP route has no key.
 fn routes() -> Vec<(&'static str, String, bool)> {
     let ports = HOSTS
         .iter()

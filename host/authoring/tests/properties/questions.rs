@@ -1,4 +1,4 @@
-//! `who-can`, invariants and `diff --history` beside brute force.
+//! Compares `who-can`, invariants and `diff --history` with brute force.
 
 use celln_authz::{CeilingKind, Requirement, RunClass, Selection};
 use celln_authz_authoring::history::{Effect, History, impact};
@@ -123,7 +123,9 @@ fn history_agrees_with_resolving_each_run_again() {
         with_folder(&old, |old| {
             with_folder(&new, |new| {
                 let before = AssumedSecrets::resolve_all(old.component, &old.cluster, requests);
-                let (mut lines, mut refused, mut reduced) = (String::new(), 0, 0);
+                let mut lines = String::new();
+                let mut refused = 0;
+                let mut reduced = 0;
                 for (before, after) in before.iter().zip(grants(new, requests)) {
                     let Ok(before) = before else { continue };
                     lines += &format!("{{\"decision\":{}}}\n", before.canonical);

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 const CLASSES: [&str; 3] = ["direct-one-shot", "harness-one-shot", "enduring"];
 const ORIGINS: [&str; 2] = ["https://a.example", "https://b.example"];
 
-/// Their labels. No selector mentions `z`.
+/// The labels of each namespace to try. No selector mentions the value `z`.
 pub static NAMESPACES: LazyLock<Vec<Value>> = LazyLock::new(|| {
     let with_a = [json!({}), json!({"a": "x"}), json!({"a": "y"}), json!({"a": "z"})];
     with_a
@@ -24,9 +24,9 @@ pub static NAMESPACES: LazyLock<Vec<Value>> = LazyLock::new(|| {
 pub struct Ask {
     pub class: &'static str,
     pub tool: Option<&'static str>,
-    /// A model and an origin.
+    /// The model and the origin that the run asks for.
     pub route: Option<(&'static str, &'static str)>,
-    /// The lease, turns, requests and tokens.
+    /// The lease, turns, requests and tokens that an enduring run asks for.
     pub enduring: Option<[i64; 4]>,
 }
 
@@ -50,7 +50,7 @@ pub static ASKS: LazyLock<Vec<Ask>> = LazyLock::new(|| {
     asks
 });
 
-/// Every ask in every namespace.
+/// Returns a request for every ask in every namespace.
 pub fn requests() -> &'static [Request] {
     static REQUESTS: LazyLock<Vec<Request>> = LazyLock::new(|| {
         NAMESPACES.iter().flat_map(|labels| ASKS.iter().map(|ask| request(labels, ask))).collect()
@@ -83,7 +83,7 @@ pub fn policies() -> impl Strategy<Value = Vec<Value>> {
     prop::collection::vec(spec(), 1..=3).prop_map(named)
 }
 
-/// Before and after: a policy is added or deleted, or some of its members change.
+/// Generates policies before and after an edit, which adds or deletes a policy, or changes some members of one.
 pub fn edits() -> impl Strategy<Value = (Vec<Value>, Vec<Value>)> {
     let members = subsequence(
         vec![

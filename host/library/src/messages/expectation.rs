@@ -1,4 +1,4 @@
-//! What a value should have been.
+//! Describes in words what a value should have been.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use crate::{Bounds, Expectation, Form};
 const MAX_LISTED: usize = 8;
 
 impl Expectation {
-    /// ``"`a` is `x`, but must be `y`"``, for the field `a` with the value `x`.
+    /// Says that a field does not meet this expectation, as in ``"`a` is `x`, but must be `y`"``.
     pub(super) fn unmet(&self, field: &str, found: Option<&str>) -> String {
         match (self, found) {
             (Self::Form(Form::Present), None) => format!("{field} is missing"),
@@ -52,7 +52,7 @@ impl Expectation {
         }
     }
 
-    /// The allowed values, as in "lists `a` and `b`".
+    /// Lists the allowed values with "and", to complete a sentence such as "it allows `a` and `b`".
     pub(super) fn listing(&self) -> String {
         match self {
             Self::OneOf(values) => join(values, "and"),
@@ -61,7 +61,7 @@ impl Expectation {
     }
 }
 
-/// Completes "it must be …".
+/// Writes the words that complete the sentence "it must be …".
 impl fmt::Display for Expectation {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -1,20 +1,23 @@
-//! Sentences for a finding: what was asked, what is allowed, and the edit that would fix it.
+//! Explains a finding: what was asked, what is allowed, and the edit that would fix it.
 
 use super::{field_name, quoted};
 use crate::{Escaped, Expectation, Finding, FindingCode, Form, Kind};
 
-/// A finding in words. Text from the objects is escaped.
+/// A finding, explained for a person. Any text that comes from the objects is escaped.
 #[derive(Clone, Debug)]
 pub struct Explanation {
+    /// The sentence that says what is wrong.
     pub message: String,
-    /// A few words to set beside the field at `at`.
+    /// A few words to show beside the field at the finding's `at`.
     pub label: String,
-    /// The same for the field at `related`.
+    /// A few words to show beside the field at the finding's `related`.
     pub related_label: &'static str,
+    /// The edit that would fix the finding.
     pub help: String,
 }
 
 impl Finding {
+    /// Explains what is wrong and how to fix it. The wording may change between releases, but the code does not.
     pub fn explain(&self) -> Explanation {
         let explanation = self.explain_code();
         let Some(dialect) = self.allowed_in else { return explanation };
@@ -140,7 +143,8 @@ impl Finding {
             ProfileNotInPolicy | ToolNotInPolicy => {
                 let noun = if self.code == ToolNotInPolicy { "tool" } else { "profile" };
                 let (name, revision) = self.subject.split_once('@').unwrap_or_default();
-                let (name, revision) = (Escaped(name), Escaped(revision));
+                let name = Escaped(name);
+                let revision = Escaped(revision);
                 let prefix = format!("{name}@");
                 let has_other_revision = matches!(expected, Expectation::OneOf(listed) if listed.iter().any(|entry| entry.starts_with(&prefix)));
                 let help = if has_other_revision {
@@ -268,7 +272,7 @@ impl Finding {
         }
     }
 
-    /// For a field that breaks a rule of its own.
+    /// Explains a finding in general terms, from only the field, its value and what was expected.
     fn broken_field(&self) -> Explanation {
         let field = format!("`{}`", field_name(&self.at.path));
         let expected = &self.expected;

@@ -1,4 +1,5 @@
-//! Sentences for what the component reports as data. Rewording one never changes its digest.
+//! Turns what the component reports as data into sentences. They are kept in the host, so that rewording one never
+//! changes the component's digest.
 
 mod expectation;
 mod finding;
@@ -12,12 +13,12 @@ use std::fmt::{self, Write};
 
 pub use finding::Explanation;
 
-/// Shows text with its control and text-direction characters escaped, so that it stays text in a
-/// terminal or a log.
+/// Text that is displayed with its control and text-direction characters escaped, so that it cannot alter a terminal
+/// or forge a line in a log.
 pub struct Escaped<'a>(pub &'a str);
 
 impl Escaped<'_> {
-    /// Whether this character is shown as it is.
+    /// Returns whether this character is displayed as it is, without being escaped.
     pub fn leaves(character: char) -> bool {
         let is_invisible = matches!(
             character,
@@ -39,7 +40,7 @@ impl fmt::Display for Escaped<'_> {
     }
 }
 
-/// A JSON Pointer as people write it: `/spec/tools/0/ref` is `spec.tools[0].ref`.
+/// Rewrites a JSON Pointer as people write a field's name: `/spec/tools/0/ref` becomes `spec.tools[0].ref`.
 pub fn field_name(path: &str) -> String {
     let mut name = String::new();
     for step in path.split('/').skip(1) {
@@ -64,7 +65,7 @@ fn quoted(value: &str) -> String {
     }
 }
 
-/// Leaves out a URL's user and query.
+/// Replaces a URL's user and query with `...`, because either may hold a password.
 fn without_password(value: &str) -> String {
     let Some((scheme, rest)) = value.split_once("://") else { return value.into() };
     let (rest, query) = rest.split_once('?').map_or((rest, ""), |(rest, _)| (rest, "?..."));

@@ -9,7 +9,7 @@ use crate::{
 };
 
 impl Reason {
-    /// The contract's code, such as `AUTH_TIME_EXPIRED`.
+    /// Returns the contract's code, such as `AUTH_TIME_EXPIRED`.
     pub fn name(self) -> &'static str {
         match self {
             Self::CredSizeExceeded => "AUTH_CRED_SIZE_EXCEEDED",
@@ -62,6 +62,7 @@ impl Reason {
 }
 
 impl FindingCode {
+    /// Returns the stable name of the code, such as `tool-not-in-policy`.
     pub fn name(self) -> &'static str {
         match self {
             Self::ClusterIdBlank => "cluster-id-blank",
@@ -160,10 +161,11 @@ impl FindingCode {
 }
 
 impl Operation {
+    /// Every operation that a credential can allow.
     pub const ALL: [Self; 5] =
         [Self::Start, Self::Turn, Self::Read, Self::Cleanup, Self::ModelInvoke];
 
-    /// As on the wire, such as `execution.start`.
+    /// Returns the operation's name on the wire, such as `execution.start`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Start => "execution.start",
@@ -174,7 +176,7 @@ impl Operation {
         }
     }
 
-    /// Who receives a credential for it.
+    /// Returns the audience of a credential for this operation, which names the service that receives it.
     pub fn audience(self) -> &'static str {
         match self {
             Self::ModelInvoke => "sympozium-model-gateway",
@@ -193,9 +195,10 @@ impl FromStr for Operation {
 }
 
 impl Dialect {
+    /// Every dialect that the component knows.
     pub const ALL: [Self; 2] = [Self::ContractV1, Self::Sympozium012];
 
-    /// As in `--dialect` and the setting `dialect`.
+    /// Returns the dialect's name, as `--dialect` and the setting `dialect` take it.
     pub fn name(self) -> &'static str {
         match self {
             Self::ContractV1 => "contract-v1",
@@ -214,6 +217,7 @@ impl FromStr for Dialect {
 }
 
 impl Lifecycle {
+    /// Returns the lifecycle's name in a decision, such as `one-shot`.
     pub fn name(self) -> &'static str {
         match self {
             Self::OneShot => "one-shot",
@@ -224,6 +228,7 @@ impl Lifecycle {
 }
 
 impl Kind {
+    /// Every kind of Kubernetes object that the resolver reads.
     pub const ALL: [Self; 10] = [
         Self::Namespace,
         Self::AgentRun,
@@ -237,7 +242,7 @@ impl Kind {
         Self::Secret,
     ];
 
-    /// As in a manifest's `kind`.
+    /// Returns the name that a manifest has in `kind`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Namespace => "Namespace",
@@ -253,16 +258,17 @@ impl Kind {
         }
     }
 
+    /// Returns the kind with exactly this name, if the resolver reads such a kind.
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.name() == name)
     }
 
-    /// As in the API server's paths.
+    /// Returns the lower-case plural that the API server's paths use, such as `agentruns`.
     pub fn plural(self) -> String {
         format!("{}s", self.name().to_lowercase().replace("policy", "policie"))
     }
 
-    /// What a sentence calls it.
+    /// Returns the word that messages use for this kind, such as `policy`.
     pub fn noun(self) -> &'static str {
         match self {
             Self::CellnExecutionPolicy => "policy",
@@ -272,10 +278,12 @@ impl Kind {
         }
     }
 
+    /// Returns the `apiVersion` that objects of this kind have.
     pub fn api_version(self) -> &'static str {
         if matches!(self, Self::Namespace | Self::Secret) { "v1" } else { "sympozium.ai/v1alpha1" }
     }
 
+    /// Returns whether objects of this kind live in a namespace.
     pub fn is_namespaced(self) -> bool {
         matches!(
             self,
@@ -290,7 +298,7 @@ impl Kind {
 }
 
 impl RunClass {
-    /// As in a policy's `lifecycles`.
+    /// Returns the name that a policy uses for this class in `lifecycles`.
     pub fn name(self) -> &'static str {
         match self {
             Self::DirectOneShot => "direct-one-shot",
@@ -301,6 +309,7 @@ impl RunClass {
 }
 
 impl EntryKind {
+    /// Returns the word that messages use for this kind of policy entry, such as `tool`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Lifecycle => "lifecycle",
@@ -312,7 +321,7 @@ impl EntryKind {
 }
 
 impl Limit {
-    /// Its field in a tool's or a runtime's `limits`, or in a policy's `ceilings`.
+    /// Returns the name of this limit's field in the `limits` of a tool or a runtime, or in a policy's `ceilings`.
     pub fn name(self) -> &'static str {
         match self {
             Self::RuntimeTimeout | Self::ToolTimeout => "timeoutMillis",
@@ -339,7 +348,7 @@ impl Limit {
     }
 }
 
-/// `name@revision`, not escaped.
+/// Writes `name@revision`. The text is not escaped.
 impl fmt::Display for Reference {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}@{}", self.name, self.revision)
@@ -358,7 +367,7 @@ macro_rules! display_name {
 
 display_name!(Dialect, Reason, FindingCode, Operation, Lifecycle, Kind, RunClass, EntryKind, Limit);
 
-/// As a sentence names it, such as ``policy `baseline` ``.
+/// Writes the object as a message names it, such as ``policy `baseline` ``. The names are escaped.
 impl fmt::Display for ObjectKey {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let noun = self.kind.noun();

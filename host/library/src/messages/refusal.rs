@@ -1,10 +1,11 @@
-//! Sentences for a failed check and for a caller's mistake.
+//! Explains a refusal, a denial and a caller's mistake, each in one sentence.
 
 use super::field_name;
 use crate::{Check, Denial, Escaped, Mistake, Refusal};
 
 impl Refusal {
-    /// Which check failed, with the two values. It holds no secret and is safe to log.
+    /// Says which check failed, with the value that was found and the one that was expected. The text holds no secret
+    /// and is safe to log.
     pub fn message(&self) -> String {
         let (summary, document) = describe(self.check);
         if self.check == Check::KeyPins {
@@ -25,7 +26,7 @@ impl Refusal {
 }
 
 impl Denial {
-    /// The blocker that gave the reason, and how many more there are.
+    /// Describes the first finding, which decided the denial's reason, and says how many more there are.
     pub fn message(&self) -> String {
         let Some(finding) = self.findings.first() else { return String::new() };
         let allowed =
@@ -39,12 +40,14 @@ impl Denial {
 }
 
 impl Mistake {
+    /// Says which argument or field is wrong, and what it must be.
     pub fn message(&self) -> String {
         let index = self.index.map(|index| format!("[{index}]")).unwrap_or_default();
         self.message_about(&format!("`{}{index}`", Escaped(&self.argument)))
     }
 
-    /// The same, with the caller's own name for the argument or its item.
+    /// Returns [`Self::message`], with `item` as the name of the argument or list item that is wrong. `item` is not
+    /// escaped.
     pub fn message_about(&self, item: &str) -> String {
         let field = match self.path.as_str() {
             "" => item.into(),
@@ -54,7 +57,7 @@ impl Mistake {
     }
 }
 
-/// What went wrong, and the document that the check's paths are in.
+/// Returns a summary of a failed check, and the name of the document that the check's paths point into.
 fn describe(check: Check) -> (&'static str, &'static str) {
     use Check::*;
     match check {

@@ -1,3 +1,5 @@
+//! Tests the cache of compiled code.
+
 #![cfg(unix)]
 
 use std::fs::{self, Permissions};
@@ -8,7 +10,7 @@ use celln_authz::Component;
 
 use crate::*;
 
-/// Loads through the cache, and returns its entries.
+/// Loads the component with this folder as its cache, and returns the files that the folder then holds.
 fn load(folder: &Path) -> Vec<PathBuf> {
     let verifier = Component::builder().cache_dir(folder).build().unwrap().verifier(JWKS).unwrap();
     verifier.verify(CREDENTIAL, DECISION, &context()).unwrap();
@@ -20,10 +22,8 @@ fn an_entry_is_private_and_reused_until_it_is_damaged_or_exposed() {
     let home = tempfile::tempdir().unwrap();
     let folder = home.path().join("cache");
     let [entry] = &load(&folder)[..] else { panic!("not one entry") };
-    let (mode, inode) = (
-        |path: &Path| fs::metadata(path).unwrap().mode() & 0o777,
-        || fs::metadata(entry).unwrap().ino(),
-    );
+    let mode = |path: &Path| fs::metadata(path).unwrap().mode() & 0o777;
+    let inode = || fs::metadata(entry).unwrap().ino();
     assert_eq!((mode(&folder), mode(entry)), (0o700, 0o600));
 
     let first = inode();

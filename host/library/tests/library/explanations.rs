@@ -1,3 +1,5 @@
+//! Tests the sentences that explain findings.
+
 use std::collections::BTreeMap;
 
 use celln_authz::{Cluster, Denial, Detail, Request, Resolution, ResolveError, Saved, Scope};
@@ -7,7 +9,7 @@ use serde_json::json;
 
 use crate::*;
 
-/// Runs the rule tables through the component, and keeps the words for one finding of each code.
+/// Runs the rule tables through the component, and snapshots the explanation of one finding of each code.
 #[test]
 fn rule_tables_and_their_words() {
     let mut words = BTreeMap::new();
@@ -69,7 +71,7 @@ fn rule_tables_and_their_words() {
     insta::assert_snapshot!(words.into_values().collect::<String>());
 }
 
-/// What a table cannot ask: turns, and a second read.
+/// Returns the requests that a rule table cannot express: follow-up turns, and a second read.
 fn later_requests() -> Vec<(Cluster, Request)> {
     let world = World::default().enduring().with_turn("next", "more");
     let start = Saved::from(&resolve(&world).unwrap());

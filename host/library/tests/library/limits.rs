@@ -1,3 +1,5 @@
+//! Tests the limits on fuel, memory and the size of inputs.
+
 use celln_authz::{
     CLOCK_SKEW_SECONDS, Cluster, DEFAULT_REQUEST_TOKENS, Error, Fault,
     MAX_ADMISSION_WINDOW_SECONDS, Reason, Request, ResolveError,
@@ -34,7 +36,7 @@ fn running_out_of_memory_is_a_fault_and_the_next_call_works() {
 fn tight_limits_never_fail_a_valid_credential_however_many_come() {
     for builder in [builder().max_memory(3 << 20), builder().max_fuel(10_000_000)] {
         let verifier = builder.build().unwrap().verifier(JWKS).unwrap();
-        // A decision that is spaced differently is never found among the recent ones.
+        // Each decision has different white space, so it is never found in the cache of recent credentials.
         for spaces in 0..100 {
             let decision = [&*" ".repeat(spaces).into_bytes(), DECISION.as_ref()].concat();
             verifier.verify(CREDENTIAL, decision, &context()).unwrap();
@@ -45,7 +47,8 @@ fn tight_limits_never_fail_a_valid_credential_however_many_come() {
 #[test]
 fn a_document_larger_than_memory_is_refused_for_its_size() {
     let component = builder().max_memory(8 << 20).build().unwrap();
-    let (verifier, huge) = (component.verifier(JWKS).unwrap(), vec![b' '; 16 << 20]);
+    let verifier = component.verifier(JWKS).unwrap();
+    let huge = vec![b' '; 16 << 20];
     assert_eq!(reason(verifier.verify(&huge, DECISION, &context())), Reason::CredSizeExceeded);
     assert_eq!(reason(verifier.verify(CREDENTIAL, &huge, &context())), Reason::CredSizeExceeded);
     assert_eq!(reason(component.canonicalize(&huge)), Reason::CredSizeExceeded);

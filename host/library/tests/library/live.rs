@@ -1,4 +1,4 @@
-//! Resolving through a reader.
+//! Tests resolving through a `ClusterReader`.
 
 use std::pin::pin;
 use std::sync::Mutex;
@@ -8,7 +8,8 @@ use celln_authz::{ClusterReader, FindingCode, LiveError, Lookup, ObjectKey, Secr
 
 use crate::*;
 
-/// It shows `later` once the policies have been listed twice.
+/// A reader that answers from `first`, and from `later` once the policies are listed for the second time. If there is
+/// no `later`, that read fails.
 struct Changing {
     first: World,
     later: Option<World>,

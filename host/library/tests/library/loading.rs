@@ -1,3 +1,5 @@
+//! Tests which bytes can be loaded as the component.
+
 use celln_authz::{Component, LoadError, sha256};
 
 use crate::*;

@@ -1,4 +1,4 @@
-//! The library, and through it the committed component.
+//! Tests the library, and through it the committed component.
 
 mod cache;
 mod explanations;
@@ -31,7 +31,7 @@ fn builder() -> celln_authz::Builder {
     Component::builder().cache_dir(concat!(env!("CARGO_TARGET_TMPDIR"), "/celln-authz"))
 }
 
-/// In which [`CREDENTIAL`] is accepted.
+/// Returns a context in which [`CREDENTIAL`] is accepted.
 fn context() -> Context {
     let run = ExpectedRun::from(&COMPONENT.check_decision(DECISION).unwrap());
     Context::new(Operation::Start, "example-cluster", NOW, run)

@@ -1,4 +1,4 @@
-//! What an instance remembers changes no verdict.
+//! Tests that an instance's caches change no verdict.
 
 use std::path::PathBuf;
 
@@ -8,8 +8,8 @@ use celln_authz_testing::{NOW, items, outside, vectors};
 
 use crate::*;
 
-/// Each vector's whole answer is the same from a new instance, from one that has a table for every
-/// key, on a repeat, and right after each near twin.
+/// Asserts that each vector gets the same whole answer from a new instance and from one that has a table for every
+/// key, also when it is repeated or comes right after a slightly different request.
 fn assert_same_cold_and_warm(bundle: PathBuf, files: &[PathBuf]) {
     let jwks = std::fs::read(bundle.join("signing/test-jwks.json")).unwrap();
     let warm = builder().build().unwrap().verifier(&jwks).unwrap();
@@ -25,8 +25,8 @@ fn assert_same_cold_and_warm(bundle: PathBuf, files: &[PathBuf]) {
         }
     }
     let trapping = builder().max_memory(16 << 20).build().unwrap();
-    let (cold, too_much) =
-        (trapping.verifier(&jwks).unwrap(), Cluster::complete(vec![vec![0; 17 << 20]], Vec::new()));
+    let cold = trapping.verifier(&jwks).unwrap();
+    let too_much = Cluster::complete(vec![vec![0; 17 << 20]], Vec::new());
 
     for cases in files.iter().map(read_json) {
         for (vector, decision) in
@@ -42,7 +42,7 @@ fn assert_same_cold_and_warm(bundle: PathBuf, files: &[PathBuf]) {
                 )
             };
             let answer_cold = |credential: &str, decision: &str, now| {
-                // A trap costs the pool its only instance.
+                // A trap makes the pool drop its only instance, so the next call gets a new one.
                 let trapped = trapping.resolve(&too_much, &Request::start("a", "b", "c", NOW));
                 assert!(matches!(trapped, Err(ResolveError::Fault(_))));
                 answer(&cold, credential, decision, now)

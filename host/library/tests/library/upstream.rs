@@ -1,4 +1,4 @@
-//! Upstream's published data, which is not in this repository.
+//! Tests against upstream's published data, which is not in this repository.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -26,10 +26,8 @@ fn canonical_encoding_vectors() {
 #[ignore = "needs outside data"]
 fn issuing_reproduces_the_accepted_credentials() {
     let bundle = outside("upstream/celln-authorisation/v1");
-    let (cases, keys) = (
-        read_json(bundle.join("cases.json.gz")),
-        read_json(bundle.join("signing/test-private-keys.json")),
-    );
+    let cases = read_json(bundle.join("cases.json.gz"));
+    let keys = read_json(bundle.join("signing/test-private-keys.json"));
     let accepted: Vec<_> = vectors(&cases)
         .filter(|(vector, _)| {
             vector["evaluator"] == "verify" && vector["expect"]["outcome"] == "accept"

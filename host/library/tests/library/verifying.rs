@@ -1,3 +1,5 @@
+//! Tests issuing, verifying and reloading keys.
+
 use std::thread;
 
 use celln_authz::{Context, Error, Fault, Issue, Operation, Reason, Signature, Signer};
@@ -18,7 +20,8 @@ fn a_permit_carries_the_signed_values() {
         (Operation::Start, KID, NOW + 60)
     );
     assert_eq!(permit.decision.digest, celln_authz::sha256(DECISION));
-    let (budget, route) = (permit.decision.budget, permit.decision.route);
+    let budget = permit.decision.budget;
+    let route = permit.decision.route;
     assert_eq!((budget.run_cap.requests, budget.run_cap.output_tokens), (20, 16_000));
     assert_eq!((budget.turn_cap.requests, budget.turn_cap.output_tokens), (5, 4000));
     assert_eq!((budget.max_turns, budget.parent_deadline, budget.turn_deadline), (1, 0, NOW + 120));
@@ -58,8 +61,8 @@ fn a_reload_reaches_every_clone_at_once_and_a_bad_one_changes_nothing() {
 
 #[test]
 fn verifiers_that_share_a_component_across_threads_keep_their_own_keys() {
-    let (trusting, other) =
-        (COMPONENT.verifier(JWKS).unwrap(), COMPONENT.verifier(without_first_key()).unwrap());
+    let trusting = COMPONENT.verifier(JWKS).unwrap();
+    let other = COMPONENT.verifier(without_first_key()).unwrap();
     let context = context();
     thread::scope(|scope| {
         for _ in 0..8 {

@@ -1,4 +1,4 @@
-//! The costliest inputs that we know within the limits. None may run the component out of fuel or memory.
+//! Tests that the costliest known inputs within the limits do not run the component out of fuel or memory.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -14,7 +14,7 @@ use crate::*;
 const DOCUMENT: usize = 250_000;
 const OBJECT: usize = (2 << 20) - 4096;
 
-/// As many items as fit.
+/// Joins with commas as many items as fit in `bytes`.
 fn fill(bytes: usize, item: impl Fn(usize) -> String) -> String {
     let items = (0..).map(item).scan(0, |length, item| {
         *length += item.len() + 1;
@@ -23,7 +23,7 @@ fn fill(bytes: usize, item: impl Fn(usize) -> String) -> String {
     Vec::from_iter(items).join(",")
 }
 
-/// Values that cost the most to parse, sort or write for their size.
+/// Returns the JSON values that cost the most to parse, sort or write for their size.
 fn dense(bytes: usize) -> [String; 6] {
     let nest = format!("{}{}", "[".repeat(50), "]".repeat(50));
     [
@@ -48,7 +48,7 @@ fn with_text(template: &Value, value: &str) -> Vec<u8> {
 }
 
 #[track_caller]
-fn answers<T>(result: Result<T, Error>) {
+fn assert_no_fault<T>(result: Result<T, Error>) {
     let fault: Option<Fault> = result
         .err()
         .and_then(|error| if let Error::Fault(fault) = error { Some(fault) } else { None });
@@ -63,17 +63,17 @@ fn exports_that_take_a_document() {
     for text in
         dense(DOCUMENT).into_iter().flat_map(|value| [with_text(&tools, &value), value.into()])
     {
-        answers(COMPONENT.canonicalize(&text));
-        answers(COMPONENT.check_decision(&text));
-        answers(COMPONENT.check_keys(&text[..60_000]));
-        answers(verifier.verify(CREDENTIAL, &text, &context()));
-        answers(COMPONENT.check_issue(&text, Issue::new(KID, Operation::Start, NOW)));
-        answers(COMPONENT.recheck(&text, &live));
-        answers(COMPONENT.check_follow_up(DECISION, &text));
-        answers(COMPONENT.access_decision(&text, Operation::Read, NOW));
-        answers(COMPONENT.check_access(DECISION, &text));
-        answers(COMPONENT.check_closure_policy(&text));
-        answers(COMPONENT.request_digest(
+        assert_no_fault(COMPONENT.canonicalize(&text));
+        assert_no_fault(COMPONENT.check_decision(&text));
+        assert_no_fault(COMPONENT.check_keys(&text[..60_000]));
+        assert_no_fault(verifier.verify(CREDENTIAL, &text, &context()));
+        assert_no_fault(COMPONENT.check_issue(&text, Issue::new(KID, Operation::Start, NOW)));
+        assert_no_fault(COMPONENT.recheck(&text, &live));
+        assert_no_fault(COMPONENT.check_follow_up(DECISION, &text));
+        assert_no_fault(COMPONENT.access_decision(&text, Operation::Read, NOW));
+        assert_no_fault(COMPONENT.check_access(DECISION, &text));
+        assert_no_fault(COMPONENT.check_closure_policy(&text));
+        assert_no_fault(COMPONENT.request_digest(
             Operation::Start,
             "run",
             None,
@@ -85,7 +85,7 @@ fn exports_that_take_a_document() {
             .map(|segment| URL_SAFE_NO_PAD.encode(segment));
         match COMPONENT.inspect(segments.join(".")) {
             Ok(shown) => assert!(shown.claims.len() > 20_000),
-            // Some of the dense values are fractions, which only the parser of the claims can have found.
+            // Some dense values hold fractions. A refusal for that shows that the claims were really parsed.
             Err(Error::Refused(refusal)) => {
                 assert_eq!(refusal.check, celln_authz::Check::ClaimsJson)
             }
@@ -102,7 +102,8 @@ fn exports_that_take_a_document() {
 
 #[test]
 fn the_gateways_exports() {
-    let (world, decision) = (World::default(), resolve(&World::default()).unwrap().decision);
+    let world = World::default();
+    let decision = resolve(&World::default()).unwrap().decision;
     let connection =
         Connection { endpoint: String::new(), request_tokens: 512, parameters: "{}".into() };
     let rules = BodyRules {
@@ -141,13 +142,13 @@ fn the_gateways_exports() {
             secret: None,
             require_key_annotations: false,
         };
-        answers(COMPONENT.check_route(&decision, &live));
+        assert_no_fault(COMPONENT.check_route(&decision, &live));
         let pin = PinRequest {
             connection_spec_sha256: String::new(),
             secret_name: "key".into(),
             secret_key: "k".into(),
         };
-        answers(COMPONENT.pin_route(&pin, live.connection.as_deref(), None));
+        assert_no_fault(COMPONENT.pin_route(&pin, live.connection.as_deref(), None));
     }
     let destination = |addresses: usize| Destination {
         origin: "https://a.example".into(),
@@ -161,7 +162,8 @@ fn the_gateways_exports() {
 
 #[test]
 fn admissions_exports() {
-    let (publisher, mut world) = (Publisher::new(signing_key()), World::default());
+    let publisher = Publisher::new(signing_key());
+    let mut world = World::default();
     let descriptor = world.sign_closure(|profile, tools| publisher.compose(profile, tools));
     let (cluster, request) = arguments!(celln_authz, &world);
     let resolution =
@@ -190,13 +192,13 @@ fn admissions_exports() {
     );
     for value in dense(DOCUMENT - 10_000).into_iter().chain([members]) {
         let large = with_text(&body.clone().with("/operation/resolveRequest", "HERE").0, &value);
-        answers(COMPONENT.check_prepared(&large, "c"));
-        answers(COMPONENT.check_turn(&large, &large));
+        assert_no_fault(COMPONENT.check_prepared(&large, "c"));
+        assert_no_fault(COMPONENT.check_turn(&large, &large));
         let descriptor = Some(with_text(
             &World(descriptor.parse().unwrap()).with("/closure/members", "HERE").0,
             &value,
         ));
-        answers(COMPONENT.check_start(&large, &Host { descriptor, ..host.clone() }));
+        assert_no_fault(COMPONENT.check_start(&large, &Host { descriptor, ..host.clone() }));
     }
 }
 
@@ -205,8 +207,8 @@ fn admissions_exports() {
 fn exports_that_take_a_cluster() {
     let list = |item: &dyn Fn(usize) -> String| format!("[{}]", fill(OBJECT, item));
     let halves = |item: &dyn Fn(usize) -> String| fill(OBJECT / 2, item);
-    let (name, origin) =
-        (|index| format!("\"{index:x}\""), |index| format!("\"https://{index:x}\""));
+    let name = |index| format!("\"{index:x}\"");
+    let origin = |index| format!("\"https://{index:x}\"");
     let route = |models: String, origins: String| {
         format!(
             r#"[{{"provider":"p","protocol":"openai-chat","auth":"secret","models":[{models}],"endpointOrigins":[{origins}]}}]"#
@@ -225,8 +227,8 @@ fn exports_that_take_a_cluster() {
                 .join(",")
         )
     };
-    // Each is a policy's field, its value, and how many such policies there are. The first two
-    // take the most memory, and fill the cluster; fuel is given by the byte, so one shows the rest.
+    // Each case is a policy's field, its value, and the number of such policies. The first two take the most memory,
+    // so they fill the cluster. Fuel is given for each byte, so one policy is enough to test most of the rest.
     let cases = [
         ("/spec/unknown", list(&|_| "0".into()), 15),
         ("/spec/tools", list(&|_| "{}".into()), 15),
@@ -266,7 +268,7 @@ fn exports_that_take_a_cluster() {
             verdict.err()
         );
         COMPONENT.survey(&cluster.objects).unwrap();
-        answers(COMPONENT.effective(
+        assert_no_fault(COMPONENT.effective(
             &cluster.objects,
             &[Scope::Labels(Vec::new())],
             Detail { sources: true, removals: true },
@@ -286,7 +288,7 @@ fn exports_that_take_a_cluster() {
 
     let mut saved = Saved::from(&resolve(&World::default()).unwrap());
     saved.read_set = saved.read_set.iter().cycle().take(200_000).cloned().collect();
-    answers(COMPONENT.revalidate(&saved, &saved));
+    assert_no_fault(COMPONENT.revalidate(&saved, &saved));
 }
 
 #[test]
@@ -294,10 +296,8 @@ fn exports_that_take_a_cluster() {
 fn the_most_answers_fit_beside_the_densest_cluster() {
     let world = World::default().with("/base/spec/deniedOrigins", vec!["?"; 2000]);
     let (mut cluster, request) = arguments!(celln_authz, &world);
-    let (idle, tools) = (
-        World(world.0["other"].clone()).with("/spec/tools", "HERE"),
-        format!("[{}]", fill(OBJECT, |_| "{}".into())),
-    );
+    let idle = World(world.0["other"].clone()).with("/spec/tools", "HERE");
+    let tools = format!("[{}]", fill(OBJECT, |_| "{}".into()));
     cluster.objects.extend((0..15).map(|index| {
         with_text(&idle.clone().with("/metadata/name", format!("p{index}")).0, &tools)
     }));

@@ -1,4 +1,4 @@
-//! Random clusters, of which a fair share accept their run.
+//! Generates random clusters, of which a fair share accept their run.
 
 use celln_authz_testing::{World, paths};
 use proptest::prelude::*;
@@ -30,7 +30,7 @@ pub fn world() -> impl Strategy<Value = World> {
     )
 }
 
-/// A policy that selects the namespace, with its numbers moved and now and then an entry dropped.
+/// Generates a policy that selects the namespace. Its numbers vary, and sometimes one of its entries is dropped.
 pub fn policy(name: &'static str) -> impl Strategy<Value = Value> {
     let template = World(World::default().get("/tier").clone()).with("/metadata/name", name);
     let all = paths(&template.0);

@@ -1,3 +1,5 @@
+//! Property tests of canonical JSON, and of the parsers on damaged input.
+
 use celln_authz::{Error, Issue, Operation};
 use celln_authz_testing::NOW;
 use proptest::prelude::*;
@@ -7,7 +9,7 @@ use serde_json::Value;
 use super::check;
 use crate::*;
 
-/// Any value of the strict profile, rich in the characters that escapes and ordering turn on.
+/// Generates any strict JSON value. Its strings favour the characters that matter to escaping and to key order.
 pub fn value() -> impl Strategy<Value = Value> {
     let text = || {
         prop_oneof![
@@ -50,7 +52,8 @@ fn canonical_text_is_a_fixed_point_and_agrees_with_another_implementation() {
 
 #[test]
 fn no_bytes_trap_the_guest_or_pass_for_the_signed_ones() {
-    let (verifier, context) = (COMPONENT.verifier(JWKS).unwrap(), context());
+    let verifier = COMPONENT.verifier(JWKS).unwrap();
+    let context = context();
     let insert = prop_oneof![
         prop::collection::vec(any::<u8>(), 0..4),
         select(vec![
@@ -74,7 +77,8 @@ fn no_bytes_trap_the_guest_or_pass_for_the_signed_ones() {
             let mut inputs = [JWKS, CREDENTIAL.as_bytes(), DECISION.as_bytes()].map(Vec::from);
             let start = at.index(inputs[which].len() - removed);
             inputs[which].splice(start..start + removed, inserted);
-            let ([_, credential, decision], changed) = (&inputs, &inputs[which]);
+            let [_, credential, decision] = &inputs;
+            let changed = &inputs[which];
             let verdict = verifier.verify(credential, decision, &context).map(drop);
             if verdict.is_ok() {
                 assert_eq!(

@@ -1,3 +1,5 @@
+//! Property tests of the resolver on random clusters.
+
 use celln_authz::{Context, ExpectedRun, Issue, Operation, Resolution, ResolveError};
 use celln_authz_testing::{NOW, arguments, items, paths};
 use proptest::prelude::*;
@@ -9,7 +11,7 @@ use crate::*;
 
 #[test]
 fn another_policy_never_widens() {
-    // One sorts before the policies that are there, and one after.
+    // One name sorts before the existing policies, and the other after them.
     let added = prop_oneof![clusters::policy("added"), clusters::policy("zone")];
     check(400, (clusters::world(), added), |(world, added)| {
         let Ok(after) = resolve(&world.clone().with("/added", added)) else { return false };
@@ -62,7 +64,8 @@ fn the_order_of_objects_never_matters() {
 
 #[test]
 fn every_accepted_decision_can_be_issued_and_then_verifies() {
-    let (verifier, key) = (COMPONENT.verifier(JWKS).unwrap(), signing_key());
+    let verifier = COMPONENT.verifier(JWKS).unwrap();
+    let key = signing_key();
     check(200, clusters::world(), |world| {
         let Ok(Resolution { canonical, decision, tools, .. }) = resolve(&world) else {
             return false;
@@ -108,7 +111,8 @@ fn no_cluster_traps_the_guest() {
     );
     check(3000, (clusters::world(), edits), |(mut world, edits)| {
         for (which, value) in edits {
-            // Mostly a value of the field's own type, so that the rules see it.
+            // A field of the value's own type is preferred, so that the edit gets past the parser and reaches the
+            // rules.
             let all = paths(&world.0);
             let alike: Vec<_> = all
                 .iter()

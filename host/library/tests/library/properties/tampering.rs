@@ -1,3 +1,5 @@
+//! Tests that a change to any signed or compared value is refused.
+
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use celln_authz::{Binding, Context, ExpectedRun, Issue, Operation, Parent, Resolution};
@@ -7,7 +9,7 @@ use serde_json::Value;
 use super::{check, clusters};
 use crate::*;
 
-/// The document with one scalar changed, for each scalar.
+/// Returns one copy of the document for each of its scalars, with only that scalar changed.
 fn near_twins(json: &[u8]) -> Vec<String> {
     let original: Value = serde_json::from_slice(json).unwrap();
     let twin = |path: String| {
@@ -25,13 +27,13 @@ fn near_twins(json: &[u8]) -> Vec<String> {
     paths(&original).into_iter().filter_map(twin).collect()
 }
 
-/// Keeps the length and the form of a digest.
+/// Changes the last character, so that a digest keeps its length and its form.
 fn changed(mut text: String) -> String {
     let last = if text.pop() == Some('a') { 'b' } else { 'a' };
     text + &last.to_string()
 }
 
-/// The context with one of the values that `operation` compares changed, for each of them.
+/// Returns one copy of the context for each value that `operation` compares, with only that value changed.
 fn other_contexts(context: &Context, run: &ExpectedRun, operation: Operation) -> Vec<Context> {
     let own: [fn(&mut Context) -> &mut String; 3] = [
         |all| &mut all.cluster_id,
@@ -87,7 +89,8 @@ fn other_contexts(context: &Context, run: &ExpectedRun, operation: Operation) ->
 
 #[test]
 fn changing_any_signed_or_compared_value_refuses() {
-    let (verifier, key) = (COMPONENT.verifier(JWKS).unwrap(), signing_key());
+    let verifier = COMPONENT.verifier(JWKS).unwrap();
+    let key = signing_key();
     check(24, (clusters::world(), proptest::bool::ANY), |(world, for_model)| {
         let Ok(Resolution { canonical, decision, .. }) = resolve(&world) else { return false };
         let operation = if for_model && decision.route.model_connection_uid.is_some() {
