@@ -1,4 +1,4 @@
-//! The WIT export. Every rule is in `celln-authz-rules`; this crate only holds an instance's state.
+//! Exports the WIT interface. Every rule is in `celln-authz-rules`, and this crate only holds an instance's state.
 
 use std::cell::RefCell;
 

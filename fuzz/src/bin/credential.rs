@@ -27,8 +27,9 @@ libfuzzer_sys::fuzz_target!(|edits: Vec<(u8, u16, u8, &[u8])>| {
     let verify = |verifier: &mut Verifier| {
         verifier.verify(JWKS, credential.clone(), decision.clone(), &context)
     };
-    let (verdict, shown) = (WARM.with_borrow_mut(verify), inspect(&credential));
-    // A cache must change no verdict, so refusals are compared too.
+    let verdict = WARM.with_borrow_mut(verify);
+    let shown = inspect(&credential);
+    // The warm verifier is compared with a fresh one, on refusals too, because a cache must change no verdict.
     assert_eq!(verdict, verify(&mut Verifier::default()));
     let Ok(permit) = &verdict else { return };
     let claims: Value = shown.unwrap().claims.parse().unwrap();

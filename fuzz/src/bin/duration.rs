@@ -1,4 +1,4 @@
-//! A duration that parses is worth what floating point makes of its terms.
+//! Checks that a duration that parses has the value that floating-point arithmetic gives for its terms.
 #![no_main]
 
 use celln_authz_rules::parsers::whole_seconds;

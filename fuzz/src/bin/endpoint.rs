@@ -1,4 +1,4 @@
-//! The gateway's HTTP client goes to the origin that the rules judged, or nowhere.
+//! Checks that the gateway's HTTP client goes to the origin that the rules judged, or nowhere.
 #![no_main]
 
 use celln_authz_rules::parsers::{Origin, OriginPattern};

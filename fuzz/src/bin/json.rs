@@ -1,4 +1,5 @@
-//! What the strict parser accepts, another parser reads alike and another RFC 8785 crate writes alike.
+//! Checks that whatever the strict parser accepts is read the same way by another parser, and is written the same way
+//! by another RFC 8785 crate.
 #![no_main]
 
 use celln_authz_rules::canonicalize;

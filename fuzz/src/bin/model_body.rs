@@ -1,5 +1,5 @@
-//! Whatever is forwarded has the route's model and exactly the output bound that was reserved, and
-//! no answer that is delivered has used more.
+//! Checks that a forwarded request has the route's model and exactly the output bound that was reserved, and that no
+//! delivered answer has used more than that.
 #![no_main]
 
 use celln_authz_rules::api::{AnswerVerdict, BodyRules, Connection, Protocol};
@@ -33,8 +33,8 @@ libfuzzer_sys::fuzz_target!(|json: &[u8]| {
             allowed_parameters: Vec::new(),
         };
         let Ok(checked) = check_model_request(json, &rules) else { continue };
-        let (asked, sent): (Value, Value) =
-            (serde_json::from_slice(json).unwrap(), checked.body.parse().unwrap());
+        let asked: Value = serde_json::from_slice(json).unwrap();
+        let sent: Value = checked.body.parse().unwrap();
         assert_eq!(checked.canonical, serde_json_canonicalizer::to_string(&asked).unwrap());
         assert!(
             sent["model"] == "m"

@@ -1,5 +1,5 @@
-//! Edits a cluster a field at a time. An accept must be a valid decision, lie within what `effective`
-//! shows, and never owe anything to a second policy.
+//! Edits a cluster one field at a time. An accepted request must give a valid decision that lies within what
+//! `effective` shows, and a second policy must never widen that decision.
 #![no_main]
 
 use arbitrary::Arbitrary;

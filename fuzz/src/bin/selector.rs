@@ -1,4 +1,4 @@
-//! A selector chooses the namespaces that its requirements describe, which `diff` relies on.
+//! Checks that a selector selects exactly the namespaces that its requirements describe, which `diff` relies on.
 #![no_main]
 
 use celln_authz_rules::api::{Detail, Dialect, Label, Requirement, Scope};

@@ -1,6 +1,13 @@
-//! Equality of bytes. WebAssembly has no `memcmp`, and the one behind `==` goes a byte at a time.
+//! Compares bytes for equality: in constant time for credentials, and quickly for names.
+//!
+//! [`same_bytes`] is constant-time. The verifier uses it to compare a caller's credential with a cached one. A
+//! credential is a bearer secret, so a comparison that stopped at the first difference would let a caller find a cached
+//! credential byte by byte from the time that each call takes. Never replace it with `==`.
+//!
+//! Both functions are also faster than `==`. WebAssembly has no `memcmp` instruction, and the routine behind `==`
+//! compares one byte at a time.
 
-/// For names and digests.
+/// Compares two names or digests. This function is not constant-time, so it must not be used for secrets.
 #[inline]
 pub fn same_text(left: &str, right: &str) -> bool {
     let (left, right) = (left.as_bytes(), right.as_bytes());
@@ -17,10 +24,11 @@ pub fn same_text(left: &str, right: &str) -> bool {
         }
 }
 
-/// It takes as long wherever two documents differ.
+/// Compares two byte strings in constant time. The comparison does not stop at the first difference, so its duration
+/// does not reveal where the strings differ. Their lengths are not hidden.
 pub fn same_bytes(left: &[u8], right: &[u8]) -> bool {
-    let ((left_words, left_rest), (right_words, right_rest)) =
-        (left.as_chunks(), right.as_chunks());
+    let (left_words, left_rest) = left.as_chunks();
+    let (right_words, right_rest) = right.as_chunks();
     let difference = |(left, right): (&[u8; 8], &[u8; 8])| {
         u64::from_le_bytes(*left) ^ u64::from_le_bytes(*right)
     };
@@ -30,7 +38,7 @@ pub fn same_bytes(left: &[u8], right: &[u8]) -> bool {
     left.len() == right.len() && differences | u64::from(rest) == 0
 }
 
-/// For up to twice `N` bytes, the two ends cover everything.
+/// Compares the first `N` and the last `N` bytes, which together cover any string of `N` to `2 * N` bytes.
 #[inline]
 fn same_ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
     left.first_chunk::<N>() == right.first_chunk() && left.last_chunk::<N>() == right.last_chunk()

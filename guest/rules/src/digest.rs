@@ -1,4 +1,4 @@
-//! The contract's spelling of a hash.
+//! Computes hashes and writes them as the contract does, as the algorithm's name, a colon and lower-case hex.
 
 use sha2::{Digest, Sha256};
 

@@ -1,6 +1,6 @@
-//! A value that is not what a rule wants, and the small checks that find one.
+//! Defines [`FieldError`], which describes a value that breaks a rule, and the small checks that return one.
 //!
-//! A flaw has no verdict of its own. Whoever asked turns it into a refusal, a finding or a mistake.
+//! A field error has no verdict of its own. The caller turns it into a refusal, a finding or a mistake.
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -13,6 +13,7 @@ use crate::pattern::Pattern;
 const MAX_SHOWN_BYTES: usize = 256;
 const MAX_SHOWN_ITEMS: usize = 64;
 
+/// A value that breaks a rule: where it is, what was expected, and what was found.
 #[derive(Clone, Debug)]
 pub struct FieldError {
     pub path: String,
@@ -28,7 +29,7 @@ impl FieldError {
         Self { path: path.to_string(), expected, found: found.map(shown) }
     }
 
-    /// A flaw whose value is absent, or is not to be shown.
+    /// Returns an error without a found value, for a value that is absent or must not be shown.
     pub fn unshown(path: impl Display, form: Form) -> Self {
         Self::new(path, Expectation::Form(form), None)
     }
@@ -38,7 +39,7 @@ impl FieldError {
         Self::new(path, expected, Some(&found.to_string()))
     }
 
-    /// What a refusal or a mistake found.
+    /// Extracts the field error from a refusal or a mistake.
     pub fn of(failure: Failure) -> Self {
         match failure {
             Failure::Refused(Refusal { path, expected, found, .. })
@@ -49,17 +50,17 @@ impl FieldError {
         }
     }
 
-    /// The same flaw, without the value that was found.
+    /// Returns the same error without the value that was found.
     pub fn without_found(self) -> Self {
         Self { found: None, ..self }
     }
 
-    /// The same flaw, with neither value: for a field that may hold a prompt.
+    /// Returns the same error without the found value or the expected one. Use it for a field that may hold a prompt.
     pub fn without_values(self) -> Self {
         Self::unshown(self.path, Form::Unchanged)
     }
 
-    /// The same flaw, seen from the document that holds this one at `base`.
+    /// Returns the same error with `base` put before its path, so that the path fits the enclosing document.
     pub fn under(mut self, base: impl Display) -> Self {
         self.path = format!("{base}{}", self.path);
         self
@@ -77,9 +78,10 @@ impl FieldError {
     }
 }
 
+/// Turns a field error into a verdict: a refusal by the contract, or a mistake in one of the caller's arguments.
 pub trait Verdict<T> {
     fn or_refuse(self, check: Check, reason: Reason) -> Result<T, Failure>;
-    fn or_blame(self, argument: &str) -> Result<T, Failure>;
+    fn or_mistake(self, argument: &str) -> Result<T, Failure>;
 }
 
 impl<T> Verdict<T> for Result<T, FieldError> {
@@ -87,12 +89,12 @@ impl<T> Verdict<T> for Result<T, FieldError> {
         self.map_err(|field_error| field_error.refusal(check, reason))
     }
 
-    fn or_blame(self, argument: &str) -> Result<T, Failure> {
+    fn or_mistake(self, argument: &str) -> Result<T, Failure> {
         self.map_err(|field_error| Failure::Mistake(field_error.mistake(argument, None)))
     }
 }
 
-/// Input is echoed only up to a bound, so that an answer stays small.
+/// Cuts a piece of input to the length that an answer may repeat, so that answers stay small.
 pub fn shown(text: &str) -> String {
     text.split_at(text.floor_char_boundary(MAX_SHOWN_BYTES)).0.into()
 }
@@ -108,7 +110,7 @@ pub fn one_of(path: impl Display, value: &str, allowed: &[&str]) -> Checked {
     Err(FieldError::new(path, any_of(allowed.iter().copied()), Some(value)))
 }
 
-/// The case that is spelt `name`.
+/// Returns the case among `all` whose spelling is `name`.
 pub fn named<T: Copy>(
     path: &str,
     name: &str,
@@ -132,7 +134,7 @@ pub fn equal(path: impl Display, value: &str, expected: &str) -> Checked {
     one_of(path, value, &[expected])
 }
 
-/// Like [`equal`], where null differs from every string.
+/// Checks equality as [`equal`] does, for values that may be null. Null differs from every string.
 pub fn equal_or_null(path: impl Display, value: Option<&str>, expected: Option<&str>) -> Checked {
     match expected {
         None if value.is_none() => Ok(()),
@@ -223,7 +225,7 @@ fn within(
     Err(FieldError::number(path, expectation(Bounds { min, max }), value))
 }
 
-/// Each name that repeats an earlier one, with its position.
+/// Returns each name that repeats an earlier one, with its position.
 pub fn repeats<'a>(names: impl Iterator<Item = &'a str>) -> Vec<(usize, &'a str)> {
     // Ordering by length first settles most comparisons without reading the text.
     let mut sorted: Vec<_> = names.enumerate().map(|(at, name)| (name.len(), name, at)).collect();
@@ -241,12 +243,12 @@ pub fn repeated(path: impl Display, name: &str) -> FieldError {
     FieldError::new(path, Expectation::Form(Form::Distinct), Some(name))
 }
 
-/// Gathers the flaws of one object, for the rules that report all of them.
+/// The errors of one object, collected for the rules that report all of them.
 #[derive(Default)]
 pub struct FieldErrors(Vec<FieldError>);
 
 impl FieldErrors {
-    /// More than a denial can hold, and few enough to bound memory.
+    /// The most errors that are kept. This is more than a denial can hold, and few enough to bound memory.
     const MAX: usize = 2048;
 
     pub fn add(&mut self, checked: Checked) {

@@ -1,7 +1,7 @@
-//! Every rule of the Celln authorisation contract, with no I/O, clock or randomness.
+//! Implements every rule of the Celln authorisation contract, with no I/O, clock or randomness.
 //!
-//! Each public function is one export of `wit/authz.wit`, which documents it. Shipped hosts never
-//! link this crate: they run it as the WebAssembly component.
+//! Each public function is one export of `wit/authz.wit`, which documents it. `docs/rules.md` lists the rules by name,
+//! with their code and their tests. Shipped hosts never link this crate: they run it as the WebAssembly component.
 
 #![deny(unsafe_code)]
 #![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]

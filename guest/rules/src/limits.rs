@@ -1,4 +1,4 @@
-//! A tool's limits, which a decision, a catalogue tool and a policy entry all write the same way.
+//! Defines a tool's limits, which a decision, a catalogue tool and a policy entry all write in the same way.
 
 use bumpalo::Bump;
 
@@ -9,11 +9,11 @@ use crate::json::{Fields, Texts, Value};
 pub const SIDE_EFFECTS: &str = "external-side-effects";
 pub const ARTIFACT_OPERATIONS: [&str; 6] = ["read", "list", "search", "write", "append", "delete"];
 
-/// One number among the limits. It runs from 1 to `max`.
+/// The definition of one numeric limit, whose value must be from 1 to `max`.
 pub struct Bound {
     pub block: Block,
     pub name: &'static str,
-    /// From the `limits` object.
+    /// The number's JSON Pointer, relative to the `limits` object.
     pub path: &'static str,
     pub max: i64,
     pub limit: Limit,
@@ -69,7 +69,7 @@ pub fn check_workspace(workspace: &str) -> Checked {
     one_of("/workspace", workspace, &["none"])
 }
 
-/// In the order of `hosts`, unless that allows every host.
+/// Returns the hosts that both lists allow, in the order of `hosts`. If `hosts` allows every host, returns `allowed`.
 pub fn common_hosts<'a>(hosts: Texts<'a>, allowed: Texts<'a>, arena: &'a Bump) -> Texts<'a> {
     if hosts.is_wildcard() {
         return allowed;
@@ -79,13 +79,13 @@ pub fn common_hosts<'a>(hosts: Texts<'a>, allowed: Texts<'a>, arena: &'a Bump) -
 
 #[derive(Clone, Copy)]
 pub struct ToolLimits<'a> {
-    /// In the order of [`TOOL_BOUNDS`]; 0 in a block that is absent.
+    /// The numeric limits, in the order of [`TOOL_BOUNDS`]. The numbers of an absent block are 0.
     pub numbers: [i64; 11],
     pub workspace: &'a str,
     pub effects: &'a str,
-    /// Present exactly when the `artifacts` block is.
+    /// The operation of the `artifacts` block. It is present exactly when that block is.
     pub artifact_operation: Option<&'a str>,
-    /// Present exactly when the `https` block is.
+    /// The allowed hosts of the `https` block. They are present exactly when that block is.
     pub hosts: Option<Texts<'a>>,
 }
 
@@ -108,7 +108,8 @@ impl<'a> ToolLimits<'a> {
             read_block(Block::Https, https);
             https.texts("allowHosts")
         });
-        let (workspace, effects) = (fields.text("workspace"), fields.text("effects"));
+        let workspace = fields.text("workspace");
+        let effects = fields.text("effects");
         Self { numbers, workspace, effects, artifact_operation, hosts }
     }
 
@@ -120,7 +121,7 @@ impl<'a> ToolLimits<'a> {
         }
     }
 
-    /// The name of the block that asks the host to act for the tool, if there is one.
+    /// Returns the name of the block that asks the host to act for the tool, if there is one.
     pub fn broker(&self) -> Option<&'static str> {
         self.artifact_operation.map(|_| "artifacts").or(self.hosts.map(|_| "https"))
     }
@@ -129,7 +130,7 @@ impl<'a> ToolLimits<'a> {
         self.bounded().find(|(bound, _)| bound.limit == limit).map_or(0, |(_, number)| number)
     }
 
-    /// The numbers of the blocks that are present.
+    /// Returns each number of the blocks that are present, with its definition.
     pub fn bounded(&self) -> impl Iterator<Item = (&'static Bound, i64)> {
         TOOL_BOUNDS.iter().zip(self.numbers).filter(|(bound, _)| self.has(bound.block))
     }
@@ -187,7 +188,8 @@ impl<'a> ToolLimits<'a> {
     }
 
     pub fn from_api(limits: &'a api::ToolLimits, arena: &'a Bump) -> Self {
-        let (artifacts, https) = (limits.artifacts.as_ref(), limits.https.as_ref());
+        let artifacts = limits.artifacts.as_ref();
+        let https = limits.https.as_ref();
         Self {
             numbers: [
                 limits.timeout_millis,

@@ -1,4 +1,4 @@
-//! The textual forms that the contract writes as regular expressions.
+//! Tests the textual forms that the contract writes as regular expressions.
 
 use crate::api::Form;
 
@@ -35,7 +35,7 @@ pub const ENTRY_POINT: Pattern = Pattern::new(Form::EntryPoint, |text| {
     text.len() <= 256 && text.strip_prefix('/').is_some_and(|path| path.split('/').all(is_segment))
 });
 
-/// The name in a `{name, revision}` reference, which is looser than a DNS subdomain.
+/// The form of the name in a `{name, revision}` reference, which is looser than a DNS subdomain.
 pub const REF_NAME: Pattern = Pattern::new(Form::ObjectName, |text| {
     text.len() <= 253 && has_alphanumeric_ends(text) && is_lower_word(text, b"-.")
 });
@@ -68,7 +68,7 @@ pub fn is_dns_label(text: &str) -> bool {
     has_alphanumeric_ends(text) && is_lower_word(text, b"-")
 }
 
-/// Only ASCII letters, digits and `others`.
+/// Returns whether the text holds only ASCII letters, digits and bytes from `others`.
 pub fn is_word(text: &str, others: &[u8]) -> bool {
     text.bytes().all(|byte| byte.is_ascii_alphanumeric() || others.contains(&byte))
 }

@@ -1,4 +1,4 @@
-//! The resolver's last look before signing: does a decision still fit what is live?
+//! Checks, just before a decision is signed, that it still fits the live policies and tools.
 
 use bumpalo::Bump;
 
@@ -10,8 +10,8 @@ use crate::field_error::{
 use crate::limits::{TOOL_BOUNDS, ToolLimits};
 
 pub fn recheck(decision: &[u8], live: &LivePolicy) -> Result<(), Failure> {
-    items("/tools", live.tools.len(), 0..=1024).or_blame("live")?;
-    items("/policyLimits", live.policy_limits.len(), 0..=1024).or_blame("live")?;
+    items("/tools", live.tools.len(), 0..=1024).or_mistake("live")?;
+    items("/policyLimits", live.policy_limits.len(), 0..=1024).or_mistake("live")?;
     let arena = Bump::new();
     let decision = Decision::parse(decision, &arena)?.0.into_members();
 
@@ -46,7 +46,8 @@ fn fits(signed: &ToolLimits<'_>, live: &ToolLimits<'_>) -> Checked {
         let allowed = live.hosts.unwrap_or_default();
         hosts.iter().try_for_each(|host| lists("/https/allowHosts", allowed, host))?;
     }
-    // A signed block has a live counterpart by now, so only signed nulls are passed over.
+    // Every signed block has been shown to have a live counterpart, so only the blocks that were signed as null are
+    // skipped.
     (TOOL_BOUNDS.iter().zip(signed.numbers).zip(live.numbers))
         .filter(|((bound, _), _)| signed.has(bound.block))
         .try_for_each(|((bound, number), max)| at_most(bound.path, number, max))

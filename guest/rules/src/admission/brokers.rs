@@ -1,4 +1,4 @@
-//! The limits under which the host acts for a tool: on artifacts, or over HTTPS.
+//! Checks the limits of the brokers. A broker is the part of the host that acts for a tool, on artifacts or over HTTPS.
 
 use super::ceilings::{Ceilings, in_range, supported};
 use super::https::Method;
@@ -22,7 +22,8 @@ pub fn check_brokers(
     let decision = body.decision.members();
     for (index, (signed, (_, spec))) in decision.tools.iter().zip(&body.material.tools).enumerate()
     {
-        let (signed, declared) = (&signed.limits, &spec.declared.limits);
+        let signed = &signed.limits;
+        let declared = &spec.declared.limits;
         if signed.broker().or(declared.broker()).is_none() {
             continue;
         }
@@ -74,7 +75,8 @@ fn check_within(signed: &ToolLimits<'_>, declared: &ToolLimits<'_>) -> Checked {
     numbers.try_for_each(|(bound, number)| at_most(bound.path, number, declared.get(bound.limit)))
 }
 
-/// A limit that the executor does not enforce would be no limit.
+/// Checks that the executor enforces each broker that the decision uses. A limit that is not enforced would be no
+/// limit.
 pub fn check_contracts(decision: &Decision<'_>, contracts: &[String]) -> Checked {
     decision.tools.iter().enumerate().try_for_each(|(index, tool)| {
         let any: &[&str] = match (tool.limits.artifact_operation, tool.limits.hosts) {
@@ -97,14 +99,14 @@ pub fn check_contracts(decision: &Decision<'_>, contracts: &[String]) -> Checked
     })
 }
 
-/// One for each tool that has the broker, all with the same numbers.
+/// Returns an allowance for each tool that has the artifact broker. All the allowances have the same numbers.
 pub fn artifact_allowances(decision: &Decision<'_>) -> Vec<ArtifactLimits> {
     let all = decision.tools.iter().map(|tool| tool.limits);
     let all = all.filter(|limits| limits.has(Block::Artifacts));
     all.clone().filter_map(|own| all.clone().fold(own, least).to_api().artifacts).collect()
 }
 
-/// Several tools combine by minimum, never by sum. All but the numbers is `own`'s.
+/// Returns `own` with each number lowered to at most `other`'s. Several tools combine by minimum, never by sum.
 pub fn least<'a>(mut own: ToolLimits<'a>, other: ToolLimits<'a>) -> ToolLimits<'a> {
     let pairs = own.numbers.iter_mut().zip(other.numbers);
     pairs.for_each(|(number, other)| *number = other.min(*number));

@@ -1,4 +1,4 @@
-//! The host's own maxima. Each number obeys 1 <= requested <= declared <= maximum.
+//! Applies the host's own maxima. Each number must obey 1 <= requested <= declared <= maximum.
 
 use crate::api::{Ceiling, Check, Failure, Limit, Reason};
 use crate::field_error::{Checked, Verdict, between};
@@ -6,7 +6,7 @@ use crate::limits::Bound;
 
 pub const HOST_TOOL_MILLIS: i64 = 30_000;
 
-/// Those that differ from the defaults.
+/// The maxima that the operator has set. A limit that is not among them has its default maximum.
 #[derive(Clone, Copy)]
 pub struct Ceilings<'h>(pub &'h [Ceiling]);
 

@@ -1,4 +1,4 @@
-//! Whether the host trusts the bytes that it would run: their publishers, and their signed closure.
+//! Decides whether the host trusts the bytes that it would run, by their publishers and their signed closure.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -18,8 +18,8 @@ pub fn check_closure_policy(policy: &[u8]) -> Result<(), Failure> {
     Trust::parse(policy, &SignedDescriptors::default(), &Bump::new()).map(drop)
 }
 
-/// The hashes of descriptors whose signatures have held, which their bytes alone decide. Publishers
-/// and revocations are judged on every call.
+/// The hashes of the descriptors whose signatures have been verified. That result can be cached, because it depends
+/// only on the descriptor's bytes. Publishers and revocations are still checked on every call.
 #[derive(Default)]
 pub struct SignedDescriptors(RefCell<BTreeSet<String>>);
 
@@ -73,7 +73,7 @@ impl<'a> Trust<'a> {
                     signed,
                 })
             })
-            .or_blame("closure-policy")
+            .or_mistake("closure-policy")
     }
 
     pub fn check(
@@ -115,7 +115,8 @@ impl<'a> Trust<'a> {
         let parts = [runtime].into_iter().chain(tools.iter().copied());
         whole.sources.iter().zip(parts).enumerate().try_for_each(|(index, ((hash, text), part))| {
             let check = || {
-                // The profile's `closure` is the whole, so only a tool's names its source.
+                // The first source is the runtime. Its profile's `closure` is the hash of the whole composition, so
+                // only a tool's `closure` can be compared with the hash of its source.
                 if index > 0 {
                     equal("/hash", hash, part.closure)?;
                 }
@@ -129,7 +130,8 @@ impl<'a> Trust<'a> {
         })
     }
 
-    /// A descriptor that has this hash, an allowed publisher's signature and nothing revoked.
+    /// Parses a descriptor, and checks that it has this hash, that an allowed publisher signed it, and that nothing in
+    /// it is revoked.
     fn open<'d>(
         &self,
         text: &'d [u8],
@@ -142,7 +144,7 @@ impl<'a> Trust<'a> {
         self.signed.check(hash, || descriptor.check_signature(arena))?;
         let members = descriptor.members.iter().map(|member| member.hash);
         for hash in [hash, descriptor.toolfs].into_iter().chain(members) {
-            // In another spelling, a revoked hash would not be found.
+            // The form is checked first, because a revoked hash in another spelling would not be found in the list.
             matches("/closure", hash, BLAKE3)?;
             if self.revoked.binary_search(&hash).is_ok() {
                 return Err(untrusted("/closure", hash));

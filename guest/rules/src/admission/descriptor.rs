@@ -1,4 +1,4 @@
-//! A closure descriptor: the files of an executable, as their publisher signed them.
+//! Reads a closure descriptor, which lists the files of an executable under their publisher's signature.
 
 use bumpalo::Bump;
 use ed25519_dalek::{Signature, VerifyingKey};
@@ -17,9 +17,9 @@ pub struct Descriptor<'a> {
     pub toolfs: &'a str,
     entry_point: &'a str,
     interpreter: bool,
-    /// Sorted by path, bytewise.
+    /// The files of the closure, sorted bytewise by path.
     pub members: Vec<File<'a>>,
-    /// The hash and the exact text of each.
+    /// The hash and the exact text of each descriptor from which this one was composed.
     pub sources: Vec<(&'a str, &'a str)>,
     pub publisher: &'a str,
     signature: &'a str,
@@ -34,7 +34,8 @@ pub struct File<'a> {
 impl<'a> Descriptor<'a> {
     pub fn parse(text: &'a [u8], arena: &'a Bump) -> Result<Self, FieldError> {
         let (mut descriptor, members) = document(text, arena, |outer| {
-            let (publisher, signature) = (outer.text("publisher"), outer.text("signature"));
+            let publisher = outer.text("publisher");
+            let signature = outer.text("signature");
             outer.object("closure", |closure| {
                 let descriptor = Self {
                     version: closure.text("apiVersion"),
@@ -91,7 +92,7 @@ impl<'a> Descriptor<'a> {
             .ok_or_else(|| FieldError::unshown("/signature", Form::Signature))
     }
 
-    /// Its fields have a fixed order, which is not the canonical one.
+    /// Returns the text that the publisher signed. Its fields have a fixed order, which is not the canonical one.
     fn signed_text(&self, arena: &'a Bump) -> String {
         let in_order =
             |members: &[(&'a str, Value<'a>)]| Value::Object(arena.alloc_slice_copy(members));
@@ -123,7 +124,7 @@ impl<'a> Descriptor<'a> {
     }
 }
 
-/// Strict JSON with no unknown name.
+/// Parses strict JSON and reads it with `read`. A member that `read` does not ask for is an error.
 pub fn document<'a, T>(
     text: &'a [u8],
     arena: &'a Bump,

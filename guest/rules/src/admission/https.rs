@@ -1,4 +1,4 @@
-//! The HTTPS broker. Each method has an allowance of its own.
+//! Works out the allowances of the HTTPS broker. Each HTTP method has an allowance of its own.
 
 use bumpalo::Bump;
 
@@ -10,7 +10,7 @@ use crate::limits::{ToolLimits, common_hosts};
 
 const MAX_POST_BODY_BYTES: i64 = 4096;
 
-/// A decision names no method, so the tool's entry point picks it.
+/// The HTTP method of a tool. A decision names no method, so the tool's entry point determines it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Method {
     Get,
@@ -20,12 +20,12 @@ pub enum Method {
 impl Method {
     pub const ALL: [Self; 2] = [Self::Get, Self::Post];
 
-    /// The flaw's path is from the tool's spec.
+    /// Returns the method that an entry point uses. The path of an error is relative to the tool's spec.
     pub fn of(entry_point: &str) -> Result<Self, FieldError> {
         named("/entryPoint", entry_point, &Self::ALL, Self::entry_point)
     }
 
-    /// The contract allows only GET.
+    /// Checks that the dialect allows this method. The contract allows only GET.
     pub fn check_allowed(self, dialect: Dialect) -> Checked {
         match dialect {
             Dialect::ContractV1 => {
@@ -43,7 +43,7 @@ impl Method {
     }
 }
 
-/// The allowances for GET and for POST.
+/// Returns the allowances for GET and for POST.
 pub fn allowances<'a>(
     body: &Body<'a>,
     arena: &'a Bump,
@@ -55,7 +55,7 @@ pub fn allowances<'a>(
     Ok((combine(body, Method::Get, arena)?.and_then(|limits| limits.to_api().https), post))
 }
 
-/// The least numbers and the common hosts of the tools that use this method.
+/// Returns the lowest numbers and the common hosts of the tools that use this method.
 fn combine<'a>(
     body: &Body<'a>,
     method: Method,

@@ -1,4 +1,4 @@
-//! The body of a prepare call: a decision, and the material to run it.
+//! Reads the body of a prepare call, which holds a decision and the material that is needed to run it.
 
 use bumpalo::Bump;
 
@@ -10,7 +10,7 @@ use crate::objects::Spec;
 use crate::objects::catalogue::{Profile, RuntimeLimits, Tool};
 
 pub const OPERATION_VERSION: &str = "sympozium.ai/celln-prepared-operation-v1";
-/// Paths in refusals start from here, or from the decision.
+/// The path of the material within a prepare body. A refusal's path starts either here or at the decision.
 pub const EXECUTION: &str = "/operation/resolution/execution";
 
 pub struct Body<'a> {
@@ -19,7 +19,7 @@ pub struct Body<'a> {
     pub material: Material<'a>,
 }
 
-/// What is interpreted of `execution`.
+/// The members of the operation's `execution` object that the rules read.
 pub struct Material<'a> {
     pub json: Value<'a>,
     pub payload: &'a str,
@@ -35,7 +35,7 @@ pub struct Material<'a> {
 
 impl<'a> Body<'a> {
     pub fn parse(text: &'a [u8], arena: &'a Bump) -> Result<Self, Failure> {
-        // A value in the wrong place may be part of a prompt.
+        // An error does not show the value that it found, because a misplaced value may be part of a prompt.
         let unshown = |field_error| FieldError { found: None, ..field_error };
         bytes("", text.len(), 0..=MAX_DOCUMENT_BYTES)
             .or_refuse(Check::PreparedSize, Reason::CredSizeExceeded)?;
@@ -83,7 +83,8 @@ impl<'a> Material<'a> {
     }
 }
 
-/// No credential is at fault here, so a decision's failure takes one of prepare's own reasons.
+/// Gives the refusal of a decision one of prepare's own reasons. The usual reasons describe a credential, and a prepare
+/// call has none.
 fn as_preparation(mut failure: Failure) -> Failure {
     if let Failure::Refused(refusal) = &mut failure
         && !matches!(refusal.reason, Reason::LimitOutOfRange | Reason::RouteMismatch)

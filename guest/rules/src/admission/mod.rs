@@ -1,4 +1,4 @@
-//! Admission's rules. A valid permit does not make a host trust the material that comes with it.
+//! Holds the rules of admission. A valid permit does not make a host trust the material that comes with it.
 
 mod brokers;
 mod ceilings;

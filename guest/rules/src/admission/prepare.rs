@@ -1,4 +1,4 @@
-//! The prepare checks, in the contract's order.
+//! Checks the body of a prepare call, in the contract's order.
 
 use bumpalo::Bump;
 
@@ -24,8 +24,8 @@ pub fn check_prepared(text: &[u8], cluster_id: &str) -> Result<Prepared, Failure
     let decision = body.decision.members();
     equal("/decision/clusterId", decision.cluster_id, cluster_id)
         .or_refuse(Check::PreparedBinding, Reason::RequestBindingMismatch)?;
-    let (text, decision_text) =
-        (body.document.canonical().into_owned(), body.document.value.at("/decision").compact());
+    let text = body.document.canonical().into_owned();
+    let decision_text = body.document.value.at("/decision").compact();
     Ok(Prepared {
         id: operation_id(decision),
         body: Canonical { digest: sha256(&text), text },
@@ -40,12 +40,12 @@ pub fn check_prepared(text: &[u8], cluster_id: &str) -> Result<Prepared, Failure
 #[derive(PartialEq)]
 enum Task {
     Required,
-    /// Only prepare allows this, so that a run can be cleaned up after its retention.
+    /// The task has been erased. Only prepare allows this, so that a run can be cleaned up after its retention period.
     Erased,
 }
 
 impl<'a> Body<'a> {
-    /// Parses a body that is to be started.
+    /// Parses and checks the body of an operation that is to be started, which must therefore still hold its task.
     pub fn checked(text: &'a [u8], arena: &'a Bump) -> Result<Self, Failure> {
         let body = Self::parse(text, arena)?;
         body.check(Task::Required, arena)?;
@@ -81,7 +81,7 @@ impl<'a> Body<'a> {
     }
 }
 
-/// The record is stored, and permits never are.
+/// Checks that no member at any depth is named like a credential. The body is stored, and permits must never be stored.
 pub fn check_no_credential(value: Value<'_>, path: &Path<'_>) -> Checked {
     if let Value::Array(items) = value {
         return items
@@ -95,7 +95,8 @@ pub fn check_no_credential(value: Value<'_>, path: &Path<'_>) -> Checked {
     })
 }
 
-/// D14 has held the parent to the lifecycle and the operation.
+/// Checks that the operation is a start or a turn, and that the material names the decision's turn. The
+/// `decision-parent` check has already matched the parent to the lifecycle and the operation.
 fn check_lifecycle(decision: &Decision<'_>, material: &Material<'_>) -> Checked {
     one_of(
         "/decision/operation",
@@ -126,9 +127,11 @@ fn check_source(
     })
 }
 
-/// An issuer may pin the Secret after resolving, and change nothing else.
+/// Checks that the signed decision is the one that was resolved. An issuer may pin the Secret after resolving, but may
+/// change nothing else.
 fn check_resolved<'a>(body: Value<'a>, decision: &Decision<'a>, arena: &'a Bump) -> Checked {
-    let (signed, resolved) = (body.at("/decision"), body.at("/operation/resolution/decision"));
+    let signed = body.at("/decision");
+    let resolved = body.at("/operation/resolution/decision");
     let route =
         resolved.at("/route").with(arena, "credentialSource", signed.at("/route/credentialSource"));
     signed
@@ -176,7 +179,8 @@ fn check_tools(decision: &Decision<'_>, material: &Material<'_>) -> Checked {
     )
 }
 
-/// No connection can give another value. Whether the turn can pay for it is judged at the start.
+/// Checks that `requestOutputTokens` has a value that a ModelConnection could give. Whether the turn cap can pay for
+/// that many tokens is checked when the work starts.
 fn check_request_tokens(decision: &Decision<'_>, material: &Material<'_>) -> Result<(), Failure> {
     let path = format_args!("{EXECUTION}/requestOutputTokens");
     let Some(tokens) = material.request_tokens else { return Ok(()) };

@@ -1,4 +1,4 @@
-//! Later calls about a run may not alter it.
+//! Checks that a later call about a run (a turn, a read or a cleanup) does not alter the run.
 
 use bumpalo::Bump;
 
@@ -11,7 +11,8 @@ use crate::objects::connection::DEFAULT_REQUEST_TOKENS;
 
 pub fn check_turn(parent: &[u8], turn: &[u8]) -> Result<(), Failure> {
     let arena = Bump::new();
-    let (parent, turn) = (Body::parse(parent, &arena)?, Body::parse(turn, &arena)?);
+    let parent = Body::parse(parent, &arena)?;
+    let turn = Body::parse(turn, &arena)?;
     let [start, own] = [&parent, &turn].map(|body| body.document.value.at("/decision"));
     let [start_cap, own_cap] = [&parent, &turn].map(|body| body.decision.members().budget.turn_cap);
     equal("/lifecycle", parent.decision.members().lifecycle, Lifecycle::EnduringInitial.name())

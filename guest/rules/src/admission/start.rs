@@ -1,4 +1,4 @@
-//! The host's own judgement of a start or turn whose permits hold.
+//! Applies the host's own rules to a start or a turn whose permits have been verified.
 
 use bumpalo::Bump;
 
@@ -24,7 +24,7 @@ pub fn check_work(
     ceilings: &[Ceiling],
     dialect: Dialect,
 ) -> Result<EffectiveLimits, Failure> {
-    items("", ceilings.len(), 0..=64).or_blame("ceilings")?;
+    items("", ceilings.len(), 0..=64).or_mistake("ceilings")?;
     let arena = Bump::new();
     judge(&Body::checked(text, &arena)?, now, Ceilings(ceilings), dialect, &arena)
 }
@@ -37,7 +37,7 @@ pub fn check_start(
 ) -> Result<EffectiveLimits, Failure> {
     items("/ceilings", host.ceilings.len(), 0..=64)
         .and_then(|()| items("/contracts", host.contracts.len(), 0..=64))
-        .or_blame("host")?;
+        .or_mistake("host")?;
     let arena = Bump::new();
     let trust = Trust::parse(&host.closure_policy, signed, &arena)?;
     let body = Body::checked(text, &arena)?;
@@ -56,7 +56,8 @@ fn judge<'a>(
     dialect: Dialect,
     arena: &'a Bump,
 ) -> Result<EffectiveLimits, Failure> {
-    let (decision, material) = (body.decision.members(), &body.material);
+    let decision = body.decision.members();
+    let material = &body.material;
     check_incarnation(decision).or_refuse(Check::Incarnation, Reason::ParentTurnMismatch)?;
     at_most("/now", now, decision.budget.turn_deadline - 1)
         .or_refuse(Check::StartDeadline, Reason::WorkDeadlineExpired)?;
@@ -100,13 +101,13 @@ fn judge<'a>(
     })
 }
 
-/// A turn must pay for one request, or for an enduring run's whole tool loop.
+/// Checks that the turn cap pays for one model request or, in an enduring run, for the whole tool loop.
 fn check_turn_cap(decision: &Decision<'_>, material: &Material<'_>) -> Checked {
-    let (each, cap) =
-        (material.request_tokens.unwrap_or(DEFAULT_REQUEST_TOKENS), decision.budget.turn_cap);
+    let each = material.request_tokens.unwrap_or(DEFAULT_REQUEST_TOKENS);
+    let cap = decision.budget.turn_cap;
     let tool_loop = decision.parent.and(material.profile.json);
     let calls = tool_loop.map_or(1, |json| json.max_turns.min(cap.requests)).max(1);
-    // D5 holds the turn cap within the run cap.
+    // The run cap needs no check of its own, because `decision-caps` keeps the turn cap within it.
     at_least("/decision/budget/turnCap/outputTokens", cap.output_tokens, calls.saturating_mul(each))
 }
 
@@ -124,7 +125,8 @@ fn check_runtime(
     material: &Material<'_>,
     ceilings: Ceilings<'_>,
 ) -> Result<(), Failure> {
-    let (profile, asked) = (&material.profile, &material.limits);
+    let profile = &material.profile;
+    let asked = &material.limits;
     let under =
         |base| move |field_error: FieldError| field_error.under(format_args!("{EXECUTION}/{base}"));
     for ((bound, declared), asked) in
@@ -157,7 +159,8 @@ fn check_tools(
     ceilings: Ceilings<'_>,
 ) -> Result<(), Failure> {
     for (index, (signed, (_, spec))) in decision.tools.iter().zip(&material.tools).enumerate() {
-        let (signed, declared) = (&signed.limits, &spec.declared.limits);
+        let signed = &signed.limits;
+        let declared = &spec.declared.limits;
         let in_decision = |field_error: FieldError| {
             field_error.under(format_args!("/decision/tools/{index}/limits"))
         };

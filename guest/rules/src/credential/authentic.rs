@@ -1,4 +1,5 @@
-//! Steps 1 to 12 of verifying: all that the bytes and the key decide alone.
+//! Runs the first half of verification, from `credential-size` to `issuer`. These checks depend only on the bytes and
+//! the key, so their result can be cached.
 
 use bumpalo::Bump;
 
@@ -21,7 +22,8 @@ pub struct Authentic {
 }
 
 impl Authentic {
-    /// `find_checked` looks up a digest, and may return the decision if these very bytes have been checked before.
+    /// Verifies the signature, the decision and the claims. `find_checked` is given the signed digest, and may return
+    /// the decision if exactly these bytes have been checked before.
     pub fn new<'r>(
         keys: &KeySet,
         signatures: &mut Signatures,
@@ -33,7 +35,7 @@ impl Authentic {
         bytes("", decision.len(), 1..=MAX_DOCUMENT_BYTES)
             .or_refuse(Check::DecisionSize, Reason::CredSizeExceeded)?;
         let arena = Bump::with_capacity(2048);
-        // The signature comes first, so that a stranger cannot make us parse a large decision.
+        // The signature comes first, so that a caller without a signed credential cannot have a large decision parsed.
         let signed = Jws::parse(credential, &arena)?.verify(keys, signatures)?;
         let signed_digest = signed.claims().get("decisionDigest").and_then(Value::as_str);
         let known = signed_digest.and_then(find_checked);

@@ -1,4 +1,4 @@
-//! A credential's claims, from and to JSON.
+//! Converts a credential's claims from and to JSON.
 
 use bumpalo::Bump;
 
@@ -31,7 +31,7 @@ pub struct Subject {
 }
 
 impl Claims {
-    /// Step 9.
+    /// Reads the claims and runs the `claims-shape` check on them.
     pub fn read(value: Value<'_>) -> Result<Self, Failure> {
         let claims = read_exactly(value, Check::ClaimsShape, |claims| Self {
             api_version: claims.text("apiVersion").into(),

@@ -1,4 +1,5 @@
-//! Steps 13 to 29 of verifying: is an authentic credential good here and now?
+//! Runs the second half of verification, from `audience` to the replay check. These checks decide whether an authentic
+//! credential is valid for this receiver at this time.
 
 use super::MAX_ACCESS_LIFETIME;
 use super::authentic::Authentic;
@@ -82,7 +83,8 @@ impl Authentic {
     }
 
     fn check_subject(&self) -> Checked {
-        let (subject, parent) = (&self.claims().subject, self.decision().parent.as_ref());
+        let subject = &self.claims().subject;
+        let parent = self.decision().parent.as_ref();
         equal("/subject/runUid", &subject.run_uid, &self.decision().run.uid)?;
         let incarnation = parent.map(|parent| parent.incarnation.as_str());
         equal_or_null(
@@ -156,7 +158,7 @@ fn same_route(signed: &Route, live: Option<&Route>) -> Checked {
     equal("/route/credentialSource/secretKey", &signed.secret_key, &live.secret_key)
 }
 
-/// Two nullable values agree so far if both are there or neither is.
+/// Returns both values if both are present, and `None` if neither is. It is an error if only one is present.
 fn both<T>(
     path: &str,
     signed: Option<T>,

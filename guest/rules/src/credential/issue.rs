@@ -1,4 +1,4 @@
-//! The text that an issuer signs.
+//! Builds the text that an issuer signs.
 
 use bumpalo::Bump;
 
@@ -11,7 +11,7 @@ use crate::json::Value;
 use crate::pattern::SHORT_NAME;
 
 pub fn signing_input(decision: &[u8], request: &CredentialRequest) -> Result<String, Failure> {
-    matches("/kid", &request.kid, SHORT_NAME).or_blame("request")?;
+    matches("/kid", &request.kid, SHORT_NAME).or_mistake("request")?;
     let decision = check_decision(decision)?;
     let operation = (decision.allowed_operation(&request.operation))
         .or_refuse(Check::Operation, Reason::OperationMismatch)?;
@@ -39,14 +39,14 @@ pub fn signing_input(decision: &[u8], request: &CredentialRequest) -> Result<Str
     };
     let claims = (claims.check_ranges())
         .and_then(|()| claims.to_json(&Bump::new()).canonical())
-        .or_blame("request")?;
-    // The contract fixes this order, which is not the canonical one.
+        .or_mistake("request")?;
+    // The contract fixes the order of the header's members, and that order is not the canonical one.
     let header = [("alg", ALGORITHM), ("typ", TOKEN_TYPE), ("kid", &request.kid)];
     let header = Value::Object(&header.map(|(name, text)| (name, text.into()))).compact();
     Ok(format!("{}.{}", base64url::encode(&header), base64url::encode(&claims)))
 }
 
-/// An issuer allows itself no skew, though a verifier does.
+/// Returns the latest expiry that an issuer may sign. A verifier allows for clock skew, but an issuer does not.
 fn latest_expiry(decision: &Decision, operation: Operation, now: i64) -> Result<i64, Failure> {
     let (deadline, check, reason) = match operation {
         Operation::Start | Operation::Turn => (

@@ -1,4 +1,5 @@
-//! The compact serialisation: steps 1 to 7 of verifying.
+//! Parses a compact JWS and verifies its signature. The checks from `credential-size` to `signature` are here, except
+//! for `decision-size`.
 
 use bumpalo::Bump;
 
@@ -21,8 +22,7 @@ pub fn check_size(credential: &[u8]) -> Result<(), Failure> {
         .or_refuse(Check::CredentialSize, Reason::CredSizeExceeded)
 }
 
-/// A credential that is well framed and nothing more. Its claims stay private until
-/// [`Jws::verify`] has passed.
+/// A credential that has been parsed but not verified. Its claims stay private until [`Jws::verify`] has passed.
 pub struct Jws<'a> {
     signed: &'a [u8],
     header_length: usize,
@@ -31,7 +31,7 @@ pub struct Jws<'a> {
     signature: &'a [u8],
 }
 
-/// Claims whose signature has held. Its fields are private, so only [`Jws::verify`] can make one.
+/// The claims of a credential whose signature is valid. The fields are private, so only [`Jws::verify`] can make one.
 pub struct Signed<'a> {
     kid: &'a str,
     key: [u8; 32],
@@ -91,7 +91,7 @@ impl<'a> Jws<'a> {
     }
 }
 
-/// Reads the header or the claims, where an unknown member has a reason of its own.
+/// Reads the header or the claims. In these two, an unknown member is refused with a reason of its own.
 pub fn read_exactly<'a, T>(
     value: Value<'a>,
     check: Check,

@@ -1,4 +1,4 @@
-//! The trusted public keys.
+//! Reads and caches the trusted public keys.
 
 use std::collections::VecDeque;
 
@@ -14,7 +14,7 @@ use crate::field_error::{
 use crate::json::{Fields, Parser, Reading, Shape};
 use crate::pattern::SHORT_NAME;
 
-/// Several verifiers, each with its own keys, may share an instance.
+/// The number of key sets that are cached. Several verifiers, each with its own keys, may share an instance.
 const MAX_KEY_SETS: usize = 8;
 
 pub fn check_keys(json: &[u8]) -> Result<Vec<PublicKey>, Failure> {
@@ -22,7 +22,7 @@ pub fn check_keys(json: &[u8]) -> Result<Vec<PublicKey>, Failure> {
     Ok(KeySet::parse(json)?.0.into_iter().map(public).collect())
 }
 
-/// The sets that were parsed last, each under its exact bytes.
+/// The key sets that were parsed most recently, each stored with the exact bytes that it was parsed from.
 #[derive(Default)]
 pub struct KeySets(VecDeque<(Vec<u8>, KeySet)>);
 
@@ -33,7 +33,7 @@ impl KeySets {
             self.0.push_front((json.into(), KeySet::parse(json)?));
             self.0.truncate(MAX_KEY_SETS);
         }
-        #[allow(clippy::indexing_slicing, reason = "it was just found or added")]
+        #[allow(clippy::indexing_slicing, reason = "The set was just found or added.")]
         Ok(&self.0[known.unwrap_or(0)].1)
     }
 }
@@ -68,7 +68,8 @@ fn read_keys(json: &[u8]) -> Result<Vec<Key>, FieldError> {
     bytes("", json.len(), 0..=65_536)?;
     let arena = Bump::new();
     let document = Parser::new(&arena).strict(json)?;
-    // A key of another type has other members, and naming those would hide the cause.
+    // The type is checked first. A key of another type has other members, and an error about those would hide the
+    // cause.
     let mut types = document.value.at("/keys").items().iter().map(|key| key.at("/kty").as_str());
     if let Some(index) = types.position(|kty| kty.is_some_and(|kty| kty != "OKP")) {
         return Err(FieldError::unshown(format_args!("/keys/{index}"), Form::PublicKey));

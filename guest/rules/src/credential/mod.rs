@@ -1,4 +1,5 @@
-//! Credentials: compact Ed25519 JWS, each bound to one decision and one operation.
+//! Issues and verifies credentials. A credential is a compact Ed25519 JWS that is bound to one decision and one
+//! operation.
 
 mod authentic;
 mod base64url;

@@ -1,8 +1,8 @@
-//! Credentials that were authentic, so that a repeat needs neither a signature check nor a parse.
+//! Caches authentic credentials, so that a repeated one needs neither a signature check nor a parse.
 //!
-//! An entry holds only what its exact bytes and its key decide. Each credential has one, which
-//! nothing replaces: it can be sent with its decision spaced in endless ways, and those must not
-//! push other entries out.
+//! An entry holds only what follows from its exact bytes and its key. Each credential has one entry, which is never
+//! replaced. A credential can be sent with endless variations of white space in its decision, and those variations must
+//! not push other entries out.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -13,25 +13,25 @@ use crate::api::Decision;
 use crate::compare::same_bytes;
 
 const MAX_ENTRIES: usize = 1024;
-/// Above any decision that is not padded out.
+/// The most bytes that a cached credential and its decision may have. Only a padded decision is larger.
 const MAX_ENTRY_BYTES: usize = 32 << 10;
 
 #[derive(Default)]
-pub struct Recent {
-    entries: BTreeMap<u64, Box<Entry>>,
-    /// The entry that last brought each decision, which usually comes with a second credential.
+pub struct CredentialCache {
+    entries: BTreeMap<u64, Box<CachedCredential>>,
+    /// The latest entry for each decision. A decision usually comes with a second credential, which can then reuse it.
     by_decision: BTreeMap<u64, u64>,
-    /// Oldest first.
+    /// The keys of `entries`, oldest first.
     order: VecDeque<u64>,
 }
 
-struct Entry {
+struct CachedCredential {
     credential: Vec<u8>,
     decision: Vec<u8>,
     authentic: Authentic,
 }
 
-impl Recent {
+impl CredentialCache {
     pub fn find(&self, keys: &KeySet, credential: &[u8], decision: &[u8]) -> Option<&Authentic> {
         let entry = self.entry(keys, credential)?;
         same_bytes(&entry.decision, decision).then_some(&entry.authentic)
@@ -41,8 +41,8 @@ impl Recent {
         self.entry(keys, credential).map(|entry| entry.authentic.claims())
     }
 
-    fn entry(&self, keys: &KeySet, credential: &[u8]) -> Option<&Entry> {
-        let entry = self.entries.get(&slot(credential)?)?;
+    fn entry(&self, keys: &KeySet, credential: &[u8]) -> Option<&CachedCredential> {
+        let entry = self.entries.get(&cache_key(credential)?)?;
         let signer = &entry.authentic;
         let is_trusted = keys
             .get(signer.kid())
@@ -50,14 +50,16 @@ impl Recent {
         (is_trusted && same_bytes(&entry.credential, credential)).then_some(entry)
     }
 
-    /// `digest` only says where to look: the text must be the same.
+    /// Returns the checked decision if exactly this text is cached. `digest` only says where to look, and is not
+    /// trusted.
     pub fn decision(&self, digest: &str, text: &[u8]) -> Option<&Decision> {
-        let entry = self.entries.get(self.by_decision.get(&slot(digest.as_bytes())?)?)?;
+        let entry = self.entries.get(self.by_decision.get(&cache_key(digest.as_bytes())?)?)?;
         same_bytes(&entry.decision, text).then_some(entry.authentic.decision())
     }
 
     pub fn remember(&mut self, credential: Vec<u8>, decision: Vec<u8>, authentic: Authentic) {
-        let (Some(own), Some(digest)) = (slot(&credential), authentic.decision_slot()) else {
+        let (Some(own), Some(digest)) = (cache_key(&credential), authentic.decision_cache_key())
+        else {
             return;
         };
         if credential.len() + decision.len() > MAX_ENTRY_BYTES || self.entries.contains_key(&own) {
@@ -68,12 +70,12 @@ impl Recent {
         }
         self.order.push_back(own);
         self.by_decision.insert(digest, own);
-        self.entries.insert(own, Box::new(Entry { credential, decision, authentic }));
+        self.entries.insert(own, Box::new(CachedCredential { credential, decision, authentic }));
     }
 
     fn forget_oldest(&mut self) -> Option<()> {
         let oldest = self.order.pop_front()?;
-        let digest = self.entries.remove(&oldest)?.authentic.decision_slot()?;
+        let digest = self.entries.remove(&oldest)?.authentic.decision_cache_key()?;
         if self.by_decision.get(&digest) == Some(&oldest) {
             self.by_decision.remove(&digest);
         }
@@ -87,12 +89,13 @@ impl Recent {
 }
 
 impl Authentic {
-    fn decision_slot(&self) -> Option<u64> {
-        slot(self.decision().digest.as_bytes())
+    fn decision_cache_key(&self) -> Option<u64> {
+        cache_key(self.decision().digest.as_bytes())
     }
 }
 
-/// Eight characters of a digest or of a credential's signature, which a stranger cannot choose.
-fn slot(text: &[u8]) -> Option<u64> {
+/// Returns a cache key that is made of eight characters of a digest or of a credential's signature. A caller without
+/// the signing key cannot choose the characters under which an entry is stored.
+fn cache_key(text: &[u8]) -> Option<u64> {
     text.last_chunk::<32>()?.first_chunk().copied().map(u64::from_le_bytes)
 }

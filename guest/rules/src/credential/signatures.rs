@@ -1,7 +1,7 @@
-//! Checks signatures, and decides which keys are worth a table.
+//! Checks signatures, and decides which keys get a precomputed table that makes the check faster.
 //!
-//! Only accepted signatures count, and a key that is still trusted never loses its table. So a
-//! stranger can cause neither a build nor an eviction.
+//! Only valid signatures are counted, and a key that is still trusted never loses its table. A caller without a signed
+//! credential can therefore neither cause a table to be built nor evict one.
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -12,21 +12,22 @@ use super::keys::KeySet;
 use super::table::{Curve, KeyTable};
 
 const MAX_TABLES: usize = 4;
-/// A key that is used only now and then is not worth the milliseconds that a table takes to build.
+/// The number of valid signatures after which a key gets a table. A key that is rarely used is not worth the
+/// milliseconds that a table takes to build.
 pub const SIGNATURES_FOR_A_TABLE: u32 = 32;
-/// Far above the keys of the sets that an instance holds; past it, the counts start again.
+/// The number of keys at which all counts start again. It is far above the number of keys that an instance holds.
 const MAX_COUNTED_KEYS: usize = 1024;
 
 #[derive(Default)]
 pub struct Signatures {
-    pub forgoes_tables: bool,
+    pub tables_disabled: bool,
     curve: OnceCell<Curve>,
     tables: Vec<(VerifyingKey, KeyTable)>,
     accepted: BTreeMap<[u8; 32], u32>,
 }
 
 impl Signatures {
-    /// `key` is one of `trusted`.
+    /// Returns whether `signature` is valid for `message` under `key`, which must be one of the keys in `trusted`.
     pub fn holds(
         &mut self,
         key: &VerifyingKey,
@@ -39,7 +40,7 @@ impl Signatures {
             return table.verifies(self.curve.get_or_init(Curve::default), message, &signature);
         }
         let holds = key.verify_strict(message, &signature).is_ok();
-        if holds && !self.forgoes_tables {
+        if holds && !self.tables_disabled {
             self.count(key, trusted);
         }
         holds

@@ -1,7 +1,7 @@
-//! Checks signatures under a busy key with tables of multiples, in place of 253 doublings.
+//! Checks signatures under a busy key with precomputed tables of multiples, which replace 253 point doublings.
 //!
-//! The verdict is `verify_strict`'s, which the tests hold it to. All arithmetic is
-//! curve25519-dalek's, and nothing here is secret, so nothing needs to take constant time.
+//! The verdict is always that of `verify_strict`, and the tests compare the two. All the arithmetic comes from
+//! curve25519-dalek. Nothing here is secret, so nothing needs to take constant time.
 
 use std::hint::black_box;
 use std::iter::successors;
@@ -12,7 +12,7 @@ use curve25519_dalek::{EdwardsPoint, Scalar};
 use ed25519_dalek::{Signature, VerifyingKey};
 use sha2::{Digest, Sha512};
 
-/// What every key's table is used with.
+/// The precomputed values that the tables of all keys share.
 pub struct Curve {
     base: Multiples,
     small_order: [[u8; 32]; 8],
@@ -31,7 +31,7 @@ pub struct KeyTable {
 }
 
 impl KeyTable {
-    /// None for a key of small order, under which nothing verifies.
+    /// Builds the table for a key. Returns `None` for a key of small order, under which no signature is valid.
     pub fn new(key: &VerifyingKey) -> Option<Self> {
         (!key.is_weak())
             .then(|| Self { key: key.to_bytes(), negated: Multiples::of(-key.to_edwards()) })
@@ -47,23 +47,23 @@ impl KeyTable {
         let k = Scalar::from_bytes_mod_order_wide(&hash.into());
         let sum =
             self.negated.add_product(curve.base.add_product(EdwardsPoint::identity(), &s), &k);
-        // `compress` writes only canonical encodings. So an R that equals it is a point, and is of
-        // small order only if it is one of the eight.
+        // `compress` writes only canonical encodings. An R that equals its output is therefore a valid point, and has
+        // small order only if it is one of the eight listed encodings.
         sum.compress().as_bytes() == r && !curve.small_order.contains(r)
     }
 }
 
-/// Row i holds 1 to 512 times 1024^i times the point: 2 MiB.
-struct Multiples(Vec<Entry>);
+/// The multiples of one point, which take 2 MiB. Row `i` holds the point times `1024^i` times each of 1 to 512.
+struct Multiples(Vec<PaddedPoint>);
 
-/// Reading the bytes at its two ends fetches the point, which is all that WebAssembly has for a
-/// prefetch.
+/// A point with a byte on each side. Reading those two bytes loads the point into the processor's cache, which is the
+/// only way to prefetch in WebAssembly.
 #[repr(C)]
-struct Entry(u8, EdwardsPoint, u8);
+struct PaddedPoint(u8, EdwardsPoint, u8);
 
 impl Multiples {
     const DIGIT_BITS: usize = 10;
-    /// A scalar is below 2^253, so the last digit carries nothing out.
+    /// The number of digits in a scalar. A scalar is below 2^253, so the last digit never produces a carry.
     const DIGITS: usize = 254_usize.div_ceil(Self::DIGIT_BITS);
     const RADIX: usize = 1 << Self::DIGIT_BITS;
     const ROW: usize = Self::RADIX / 2;
@@ -72,18 +72,19 @@ impl Multiples {
         let mut entries = Vec::with_capacity(Self::DIGITS * Self::ROW);
         for _ in 0..Self::DIGITS {
             let row = successors(Some(unit), |point| Some(point + unit)).take(Self::ROW);
-            entries.extend(row.map(|point| Entry(0, point, 0)));
-            unit = entries.last().map_or(unit, |Entry(_, last, _)| last + last);
+            entries.extend(row.map(|point| PaddedPoint(0, point, 0)));
+            unit = entries.last().map_or(unit, |PaddedPoint(_, last, _)| last + last);
         }
         Self(entries)
     }
 
-    /// Takes the scalar as digits from -511 to 512.
+    /// Returns `sum` plus the point times `scalar`. The scalar is split into signed digits from -511 to 512.
     fn add_product(&self, mut sum: EdwardsPoint, scalar: &Scalar) -> EdwardsPoint {
         let byte = |index| scalar.as_bytes().get(index).map_or(0, |byte| usize::from(*byte));
-        let (mut terms, mut carry) = (Vec::with_capacity(Self::DIGITS), false);
+        let mut terms = Vec::with_capacity(Self::DIGITS);
+        let mut carry = false;
         for (bit, row) in (0..).step_by(Self::DIGIT_BITS).zip(self.0.chunks_exact(Self::ROW)) {
-            // A digit starts at an even bit, so its ten are within two bytes.
+            // A digit starts at an even bit, so its ten bits lie within two bytes.
             let window = byte(bit / 8) + 256 * byte(bit / 8 + 1);
             let digit = (window >> (bit % 8)) % Self::RADIX + usize::from(carry);
             carry = digit > Self::ROW;
@@ -96,8 +97,8 @@ impl Multiples {
             );
         }
         // Fetching every term before adding any lets their cache misses overlap.
-        black_box(terms.iter().map(|(_, Entry(first, _, last))| *first.max(last)).max());
-        for (is_negative, Entry(_, point, _)) in terms {
+        black_box(terms.iter().map(|(_, PaddedPoint(first, _, last))| *first.max(last)).max());
+        for (is_negative, PaddedPoint(_, point, _)) in terms {
             if is_negative { sum -= point } else { sum += point }
         }
         sum

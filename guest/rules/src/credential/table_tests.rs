@@ -1,4 +1,4 @@
-//! `verify_strict` is the table's oracle.
+//! Tests the tables by comparing their verdicts with those of `verify_strict`.
 #![allow(clippy::indexing_slicing, clippy::unwrap_used, reason = "tests")]
 
 use super::*;
@@ -9,14 +9,16 @@ fn seeded(label: &str, index: usize) -> Scalar {
     Scalar::from_bytes_mod_order_wide(&Sha512::digest(format!("{label} {index}")).into())
 }
 
-/// Every digit at each boundary, alone, after a carry and among others; and both ends of the range.
+/// Returns scalars that have each boundary digit in each position (alone, after a carry and among other digits), and
+/// the scalars at both ends of the range.
 fn boundary_scalars() -> Vec<Scalar> {
     let mut scalars = vec![Scalar::ZERO, Scalar::ONE, -Scalar::ONE, -Scalar::from(2_u8)];
-    let (radix, half) = (Multiples::RADIX as u64, Multiples::ROW as u64);
+    let radix = Multiples::RADIX as u64;
+    let half = Multiples::ROW as u64;
     for position in 0..Multiples::DIGITS {
         for filler in [0, half - 1, half, half + 1, radix - 1] {
             for digit in [0, 1, half - 1, half, half + 1, radix - 1] {
-                // The last digit has room for less, or the scalar would be reduced.
+                // The last digit is kept small, because a larger scalar would be reduced modulo the group order.
                 let at = |index| if index == position { digit } else { filler } % if index + 1 == Multiples::DIGITS { 4 } else { radix };
                 let digits = (0..Multiples::DIGITS).rev().map(at);
                 scalars.push(digits.fold(Scalar::ZERO, |sum, digit| {
@@ -28,7 +30,7 @@ fn boundary_scalars() -> Vec<Scalar> {
     scalars
 }
 
-/// Compares the two, and counts their verdicts.
+/// A checker that compares the table's verdicts with those of `verify_strict`, and counts them.
 struct Oracle {
     curve: Curve,
     accepted: usize,
@@ -47,7 +49,7 @@ impl Signer {
         Self { secret, key, table: KeyTable::new(&key).unwrap() }
     }
 
-    /// `r` is any encoding, and `nonce` the logarithm of its prime-order part.
+    /// Signs a message with a chosen R. `r` may be any encoding, and `nonce` is the logarithm of its prime-order part.
     fn sign(&self, r: [u8; 32], nonce: Scalar, message: &[u8]) -> [u8; 64] {
         let hash =
             Sha512::new().chain_update(r).chain_update(self.key).chain_update(message).finalize();
@@ -84,9 +86,11 @@ fn products_agree_with_daleks_at_every_digit_boundary() {
 
 #[test]
 fn valid_and_corrupted_signatures() {
-    let (mut oracle, signer) = (Oracle::new(), Signer::new(seeded("key", 0), 0));
+    let mut oracle = Oracle::new();
+    let signer = Signer::new(seeded("key", 0), 0);
     for bit in 0..512 {
-        let (nonce, message) = (seeded("nonce", bit), vec![bit as u8; bit]);
+        let nonce = seeded("nonce", bit);
+        let message = vec![bit as u8; bit];
         let mut signature = signer.sign((BASE * nonce).compress().0, nonce, &message);
         oracle.compare(&signer, &message, signature);
         oracle.compare(&signer, b"another message", signature);
@@ -98,14 +102,15 @@ fn valid_and_corrupted_signatures() {
 
 #[test]
 fn s_at_digit_boundaries_and_past_the_group_order() {
-    let (mut oracle, signer) = (Oracle::new(), Signer::new(seeded("key", 1), 0));
+    let mut oracle = Oracle::new();
+    let signer = Signer::new(seeded("key", 1), 0);
     let nonce = seeded("nonce", 0);
     let valid = signer.sign((BASE * nonce).compress().0, nonce, b"message");
     let with_s = |s: [u8; 32]| [&valid[..32], &s].concat().try_into().unwrap();
     for scalar in boundary_scalars() {
         oracle.compare(&signer, b"message", with_s(scalar.to_bytes()));
     }
-    // Adding the order leaves the equation true. It is also added to 0, 1 and -1.
+    // Adding the group order to S leaves the equation true. The order is also added to 0, 1 and -1.
     for mut s in [
         valid[32..].try_into().unwrap(),
         [0; 32],
@@ -139,7 +144,8 @@ fn mixed_order_keys_and_r() {
     assert!(oracle.accepted > 64 && oracle.refused > 512);
 }
 
-/// Each y from the field's order up, which has a shorter encoding, and each sign of x.
+/// Returns the encodings whose y is near or above the field's order, with each sign of x, and the identity with its
+/// sign bit set. A y from the order up also has a smaller, canonical encoding.
 fn non_canonical_encodings() -> Vec<[u8; 32]> {
     let mut encodings = Vec::new();
     for (low, high) in (0xec..=0xff).flat_map(|low| [(low, 0x7f), (low, 0xff)]) {
@@ -173,7 +179,8 @@ fn small_order_and_non_canonical_r() {
 
 #[test]
 fn small_order_and_non_canonical_keys() {
-    let (mut oracle, mut tables) = (Oracle::new(), 0);
+    let mut oracle = Oracle::new();
+    let mut tables = 0;
     for bytes in
         EIGHT_TORSION.map(|point| point.compress().0).into_iter().chain(non_canonical_encodings())
     {
@@ -181,7 +188,7 @@ fn small_order_and_non_canonical_keys() {
         let table = KeyTable::new(&key);
         assert_eq!(table.is_none(), key.to_edwards().is_small_order());
         let Some(table) = table else { continue };
-        // Nobody knows such a key's secret. Its hash must still be of the bytes as they were given.
+        // Nobody knows the secret of such a key. The table must still hash the key's bytes as they were given.
         assert_eq!(table.key, bytes);
         let signer = Signer { secret: Scalar::ZERO, key, table };
         oracle.compare(

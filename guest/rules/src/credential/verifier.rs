@@ -1,4 +1,4 @@
-//! Verifying, with what an instance remembers between calls.
+//! Verifies credentials, using the caches that an instance keeps between calls.
 
 use bumpalo::Bump;
 
@@ -6,17 +6,17 @@ use super::authentic::Authentic;
 use super::claims::Claims;
 use super::jws::{self, Jws};
 use super::keys::KeySets;
-use super::recent::Recent;
+use super::recent::CredentialCache;
 use super::signatures::Signatures;
 use crate::api::{Context, Failure, Permit};
 
-/// All of this is bounded, and changes how long a call takes but never its verdict.
+/// A verifier and its caches. Each cache is bounded, and changes how long a call takes but never its verdict.
 #[derive(Default)]
 pub struct Verifier {
     key_sets: KeySets,
     signatures: Signatures,
-    recent: Recent,
-    forgets: bool,
+    recent: CredentialCache,
+    caching_disabled: bool,
 }
 
 impl Verifier {
@@ -35,8 +35,9 @@ impl Verifier {
         let authentic =
             Authentic::new(keys, &mut self.signatures, find_checked, &credential, &decision)?;
         let permit = authentic.permit(context)?;
-        // Only after an accept, so that old credentials, which anyone may have, displace nothing.
-        if !self.forgets {
+        // A credential is cached only after an accept, so that old credentials, which anyone may have, displace
+        // nothing.
+        if !self.caching_disabled {
             self.recent.remember(credential, decision, authentic);
         }
         Ok(permit)
@@ -54,8 +55,8 @@ impl Verifier {
     }
 
     pub fn set_caching(&mut self, enabled: bool) {
-        *self = Self { forgets: !enabled, ..Self::default() };
-        self.signatures.forgoes_tables = !enabled;
+        *self = Self { caching_disabled: !enabled, ..Self::default() };
+        self.signatures.tables_disabled = !enabled;
     }
 }
 

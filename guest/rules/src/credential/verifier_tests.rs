@@ -1,4 +1,4 @@
-//! What an instance remembers, and what a stranger can do to it.
+//! Tests what an instance caches, and that a caller without a valid credential cannot disturb the caches.
 #![allow(clippy::indexing_slicing, clippy::unwrap_used, reason = "tests")]
 
 use base64::Engine;
@@ -16,7 +16,7 @@ fn public(key: u8) -> VerifyingKey {
     SigningKey::from_bytes(&[key; 32]).verifying_key()
 }
 
-/// Key n has the ID `kn`.
+/// Returns a key set in which key number n has the ID `kn`.
 fn jwks(keys: impl IntoIterator<Item = u8>) -> String {
     let jwk = |key| json!({"kty": "OKP", "crv": "Ed25519", "alg": "EdDSA", "use": "sig", "kid": format!("k{key}"), "x": URL_SAFE_NO_PAD.encode(public(key))});
     json!({"keys": Vec::from_iter(keys.into_iter().map(jwk))}).to_string()
@@ -60,7 +60,8 @@ impl Verifier {
 
 #[test]
 fn a_remembered_credential_still_needs_its_key_its_bytes_and_the_time() {
-    let (mut verifier, keys) = (Verifier::default(), jwks([1, 2]));
+    let mut verifier = Verifier::default();
+    let keys = jwks([1, 2]);
     assert!((0..40).all(|number| verifier.accepts(&keys, &credential(1, 1, number))));
     assert_eq!((verifier.signatures.owners(), verifier.recent.len()), (vec![public(1)], 40));
 
@@ -92,7 +93,8 @@ fn a_remembered_credential_still_needs_its_key_its_bytes_and_the_time() {
 
 #[test]
 fn a_key_gets_its_table_with_exactly_the_stated_accept() {
-    let (mut verifier, keys) = (Verifier::default(), jwks([1]));
+    let mut verifier = Verifier::default();
+    let keys = jwks([1]);
     for number in 0..crate::SIGNATURES_FOR_A_TABLE as usize {
         assert_eq!(verifier.signatures.owners(), []);
         assert!(verifier.accepts(&keys, &credential(1, 1, number)));
@@ -102,7 +104,8 @@ fn a_key_gets_its_table_with_exactly_the_stated_accept() {
 
 #[test]
 fn a_stranger_builds_nothing_and_displaces_nothing() {
-    let (mut verifier, keys) = (Verifier::default(), jwks(1..=6));
+    let mut verifier = Verifier::default();
+    let keys = jwks(1..=6);
     let known = credential(1, 1, 0);
     assert!(verifier.accepts(&keys, &known));
     for number in 1..300 {
@@ -129,7 +132,8 @@ fn a_stranger_builds_nothing_and_displaces_nothing() {
 
 #[test]
 fn four_keys_have_tables_and_only_a_retired_one_gives_way() {
-    let (mut verifier, keys) = (Verifier::default(), jwks(1..=6));
+    let mut verifier = Verifier::default();
+    let keys = jwks(1..=6);
     for number in 0..200 {
         assert!((1..=6).all(|key| verifier.accepts(&keys, &credential(key, key, number))));
     }
@@ -143,7 +147,8 @@ fn four_keys_have_tables_and_only_a_retired_one_gives_way() {
 
 #[test]
 fn a_decision_is_remembered_while_the_last_credential_that_brought_it_is() {
-    let (mut verifier, keys) = (Verifier::default(), jwks([1]));
+    let mut verifier = Verifier::default();
+    let keys = jwks([1]);
     let knows = |verifier: &Verifier, text: &str| {
         verifier.recent.decision(&crate::digest::sha256(text), text.as_bytes()).is_some()
     };
@@ -162,7 +167,9 @@ fn a_decision_is_remembered_while_the_last_credential_that_brought_it_is() {
 
 #[test]
 fn an_entry_may_be_32_kibibytes() {
-    let (mut verifier, keys, credential) = (Verifier::default(), jwks([1]), credential(1, 1, 0));
+    let mut verifier = Verifier::default();
+    let keys = jwks([1]);
+    let credential = credential(1, 1, 0);
     for (more, remembered) in [(2, 0), (1, 0), (0, 1)] {
         let padded = format!(
             "{DECISION}{}",

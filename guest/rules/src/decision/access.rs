@@ -1,4 +1,5 @@
-//! Decisions to read and to clean up. They outlive the policy.
+//! Derives the decisions to read a run and to clean it up. They consult no policy, so they still work after a policy is
+//! withdrawn.
 
 use bumpalo::Bump;
 
@@ -8,7 +9,7 @@ use crate::field_error::{Verdict, one_of};
 
 pub fn access_decision(decision: &[u8], operation: &str, now: i64) -> Result<String, Failure> {
     one_of("", operation, &[Operation::Read.name(), Operation::Cleanup.name()])
-        .or_blame("operation")?;
+        .or_mistake("operation")?;
     let arena = Bump::new();
     let windows = Windows {
         issued_at: now,
@@ -17,5 +18,5 @@ pub fn access_decision(decision: &[u8], operation: &str, now: i64) -> Result<Str
     };
     let access =
         Decision { operation, windows, ..Decision::parse(decision, &arena)?.0.into_members() };
-    access.check()?.members().to_json(&arena).canonical().or_blame("now")
+    access.check()?.members().to_json(&arena).canonical().or_mistake("now")
 }

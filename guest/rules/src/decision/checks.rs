@@ -1,4 +1,4 @@
-//! The decision checks D2 to D15, in the contract's order.
+//! Runs the decision checks from `decision-version` to `decision-connection`, in the contract's order.
 
 use super::{API_VERSION, Decision, MAX_ADMISSION_WINDOW, Route, SKEW, Tool};
 use crate::api::{Check, Failure, Lifecycle, Operation, Protocol, Reason};
@@ -22,7 +22,8 @@ impl<'a> ValidDecision<'a> {
         &self.members
     }
 
-    /// Gives up the proof, for a caller that builds another decision from this one.
+    /// Returns the members without the proof that they were checked, for a caller that builds another decision from
+    /// them.
     pub fn into_members(self) -> Decision<'a> {
         self.members
     }
@@ -79,7 +80,8 @@ impl<'a> Decision<'a> {
     }
 
     fn check_windows(&self) -> Checked {
-        let (issued, deadline) = (self.windows.issued_at, self.windows.admission_deadline);
+        let issued = self.windows.issued_at;
+        let deadline = self.windows.admission_deadline;
         let latest = issued.saturating_add(MAX_ADMISSION_WINDOW);
         between("/windows/admissionDeadline", deadline, issued..=latest)?;
         between(
@@ -90,7 +92,8 @@ impl<'a> Decision<'a> {
     }
 
     fn check_caps(&self) -> Checked {
-        let (turn, run) = (self.budget.turn_cap, self.budget.run_cap);
+        let turn = self.budget.turn_cap;
+        let run = self.budget.run_cap;
         at_most("/budget/turnCap/requests", turn.requests, run.requests)?;
         at_most("/budget/turnCap/outputTokens", turn.output_tokens, run.output_tokens)
     }
@@ -131,7 +134,8 @@ impl<'a> Decision<'a> {
     }
 }
 
-/// D8. The maxima of the broker blocks are left to the schema, which has another reason.
+/// Runs the `decision-tool-limits` check. The maxima of the broker blocks are left to `decision-schema`, which refuses
+/// with another reason.
 fn check_tool_limits(limits: &ToolLimits<'_>) -> Checked {
     (limits.bounded())
         .try_for_each(|(bound, number)| match bound.block {

@@ -1,4 +1,4 @@
-//! The names and digests that the resolver writes and admission works out again.
+//! Computes the names and digests that the resolver writes and that admission computes again.
 
 use super::Decision;
 use crate::digest;
@@ -29,7 +29,7 @@ pub fn operation_id(Decision { cluster_id, run, parent, .. }: &Decision<'_>) -> 
     digest::sha256(&Value::Array(&names.map(Value::from)).compact())
 }
 
-/// The decision's `runtime.specSha256`.
+/// Returns the digest that a decision holds in `runtime.specSha256`.
 pub fn runtime_digest(
     wrapper_spec: Value<'_>,
     profile_name: &str,

@@ -1,4 +1,4 @@
-//! A decision from and to JSON.
+//! Converts a decision from and to JSON.
 
 use bumpalo::Bump;
 

@@ -1,4 +1,4 @@
-//! The decision: what a resolver signs and every verifier checks.
+//! Defines the decision, which is the document that a resolver signs and that every verifier checks.
 
 mod access;
 mod checks;
@@ -27,9 +27,9 @@ pub const API_VERSION: &str = "celln.sympozium.ai/authorisation-decision-v1";
 pub const KIND: &str = "CellnAuthorisationDecision";
 
 pub const MAX_ADMISSION_WINDOW: i64 = 60;
-/// How far two clocks may disagree, in seconds.
+/// The number of seconds by which two clocks may disagree.
 pub const SKEW: i64 = 5;
-/// What no follow-up turn may change.
+/// The paths of the decision's members that a follow-up turn may not change.
 pub const FIXED_FOR_A_RUN: [&str; 12] = [
     "/clusterId",
     "/run",
@@ -51,7 +51,7 @@ pub fn check_decision(text: &[u8]) -> Result<api::Decision, Failure> {
     Ok(decision.summary(digest::sha256(&document.canonical())))
 }
 
-/// Every member, with its JSON type and nothing more judged until [`Decision::check`].
+/// A decision whose members have the right JSON types. Their values are not judged until [`Decision::check`] runs.
 pub struct Decision<'a> {
     pub api_version: &'a str,
     pub kind: &'a str,
@@ -72,7 +72,7 @@ pub struct Decision<'a> {
 }
 
 impl<'a> Decision<'a> {
-    /// Reads a decision and runs D1 to D15 on it.
+    /// Parses a decision and runs every decision check on it.
     pub fn parse(
         text: &'a [u8],
         arena: &'a Bump,
@@ -83,7 +83,7 @@ impl<'a> Decision<'a> {
         Ok((Self::from_json(document.value)?, document))
     }
 
-    /// Likewise, for one that is part of a strict document.
+    /// Runs the decision checks on a value that was parsed as part of a larger strict document.
     pub fn from_json(json: Value<'a>) -> Result<ValidDecision<'a>, Failure> {
         Reading::of(json, Shape::Exact, Self::read)
             .finish()

@@ -1,4 +1,4 @@
-//! Operations and lifecycles as they are spelt on the wire.
+//! Spells operations and lifecycles as they appear on the wire.
 
 use crate::api::{self, Lifecycle, Operation};
 use crate::field_error::{FieldError, named};
@@ -23,7 +23,7 @@ impl Operation {
         }
     }
 
-    /// Whether it admits new work.
+    /// Returns whether this operation admits new work.
     pub(crate) fn admits(self) -> bool {
         matches!(self, Self::Start | Self::Turn)
     }
@@ -54,7 +54,7 @@ impl Lifecycle {
 }
 
 impl api::Decision {
-    /// The operation of that name, if a credential for this decision may have it.
+    /// Returns the operation with this name, if the decision allows a credential to have it.
     pub(crate) fn allowed_operation(&self, name: &str) -> Result<Operation, FieldError> {
         if self.operation.admits() && self.has_model {
             named("/operation", name, &[self.operation, Operation::ModelInvoke], Operation::name)

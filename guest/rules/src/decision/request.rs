@@ -1,4 +1,4 @@
-//! The execution request, whose digest binds a decision to one task or message.
+//! Builds the execution request, whose digest binds a decision to one task or message.
 
 use bumpalo::Bump;
 
@@ -15,17 +15,17 @@ pub fn request_digest(
     payload: &str,
 ) -> Result<String, Failure> {
     one_of("", operation, &[Operation::Start.name(), Operation::Turn.name()])
-        .or_blame("operation")?;
+        .or_mistake("operation")?;
     let parent = parent.map(|parent| Parent {
         incarnation: &parent.incarnation,
         turn_id: parent.turn_id.as_deref(),
     });
     let request = execution_request(operation, run_uid, parent, payload);
-    bytes("", request.len(), 0..=MAX_DOCUMENT_BYTES).or_blame("payload")?;
+    bytes("", request.len(), 0..=MAX_DOCUMENT_BYTES).or_mistake("payload")?;
     Ok(digest::sha256(&request))
 }
 
-/// Its canonical text. A parent or turn that is absent is left out, not written as null.
+/// Returns the canonical text of the request. A parent or a turn that is absent is left out, not written as null.
 pub fn execution_request(
     operation: &str,
     run_uid: &str,

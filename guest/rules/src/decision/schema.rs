@@ -1,4 +1,4 @@
-//! D13: what the decision's JSON Schema asks beyond the earlier checks.
+//! Runs the `decision-schema` check, which covers all that the decision's JSON Schema asks beyond the earlier checks.
 
 use super::{Budget, Cap, Decision, KIND, Route, Subject, Tool};
 use crate::api::Protocol;
@@ -51,7 +51,8 @@ impl Decision<'_> {
         self.check_each_tool(|tool| tool.check_schema())?;
         self.route.check_schema().map_err(|field_error| field_error.under("/route"))?;
         self.budget.check_schema().map_err(|field_error| field_error.under("/budget"))?;
-        // D4 holds the admission deadline at or above both.
+        // The admission deadline needs no lower bound here, because `decision-window` keeps it at or above both of
+        // these.
         at_least("/windows/issuedAt", windows.issued_at, 1)?;
         at_least("/windows/notBefore", windows.not_before, 1)?;
         Ok((Operation::of_decision(self.operation)?, Lifecycle::of_decision(self.lifecycle)?))
@@ -109,7 +110,7 @@ impl Budget<'_> {
         matches("/budgetId", self.id, SHA256)?;
         self.run_cap.check_schema().map_err(|field_error| field_error.under("/runCap"))?;
         self.turn_cap.check_schema().map_err(|field_error| field_error.under("/turnCap"))?;
-        // D6 gives `maxTurns` and the parent deadline their lower bounds.
+        // The `decision-turns` check has already applied the lower bounds of `maxTurns` and of the parent deadline.
         at_most("/maxTurns", self.max_turns, MAX_TURNS)?;
         at_least("/turnDeadlineUnix", self.turn_deadline, 1)
     }

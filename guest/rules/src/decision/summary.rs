@@ -1,4 +1,4 @@
-//! A checked decision as the typed values that cross the interface.
+//! Converts a checked decision to the typed values that cross the component's interface.
 
 use super::{Cap, Decision, Route, ValidDecision};
 use crate::api;

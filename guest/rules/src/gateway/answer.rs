@@ -1,4 +1,4 @@
-//! A provider's answer: whether it may be delivered, and what it used.
+//! Decides whether a provider's answer may be delivered, and reads how many tokens it used.
 
 use bumpalo::Bump;
 
@@ -14,9 +14,10 @@ pub fn check_model_answer(
     protocol: Protocol,
     reserved_tokens: u64,
 ) -> Result<ModelAnswer, Failure> {
-    bytes("", json.len(), 0..=MAX_ANSWER_BYTES).or_blame("answer")?;
-    let (arena, definition) = (Bump::new(), protocol.definition());
-    // Text that does not parse is judged as null, which has no usage and is no message.
+    bytes("", json.len(), 0..=MAX_ANSWER_BYTES).or_mistake("answer")?;
+    let arena = Bump::new();
+    let definition = protocol.definition();
+    // Text that does not parse is judged as null, which has no usage and is not a message.
     let answer = Parser::new(&arena).with_any_number(json).unwrap_or_default();
     let mut counts = Counts::of(answer);
     let usage = (definition.usage)(&mut counts);

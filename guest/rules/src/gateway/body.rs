@@ -1,4 +1,4 @@
-//! The body of a model call. A refusal names a member by its path, and never shows its value.
+//! Checks the body of a model call. A refusal names a member by its path, and never shows its value.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ use crate::json::{
     Fields, MAX_DOCUMENT_BYTES, MAX_SAFE_INTEGER, Member, Parser, Path, Reading, Shape, Value,
 };
 use crate::objects::parameters;
-use crate::protocol::{MAX_COMPLETION_TOKENS, MAX_TOKENS, Walk};
+use crate::protocol::{MAX_COMPLETION_TOKENS, MAX_TOKENS, ShapeChecker};
 
 pub fn check_model_request(json: &[u8], rules: &BodyRules) -> Result<ModelRequest, Failure> {
     use Reason::*;
@@ -23,8 +23,10 @@ pub fn check_model_request(json: &[u8], rules: &BodyRules) -> Result<ModelReques
         .or_refuse(Check::BodySize, ModelRequestMalformed)?;
     let arena = Bump::new();
     let mut parser = Parser::new(&arena);
-    let parameters =
-        parser.with_any_number(rules.connection.parameters.as_bytes()).or_blame("rules")?.members();
+    let parameters = parser
+        .with_any_number(rules.connection.parameters.as_bytes())
+        .or_mistake("rules")?
+        .members();
 
     let body = (Body::read(&mut parser, json, protocol).map_err(FieldError::without_found))
         .or_refuse(Check::BodyShape, ModelRequestMalformed)?;
@@ -48,13 +50,13 @@ pub fn check_model_request(json: &[u8], rules: &BodyRules) -> Result<ModelReques
         canonical: body.request.compact(),
         output_tokens,
         has_media,
-        body: forwarded(json, bound, parameters).or_blame("json")?,
+        body: forwarded(json, bound, parameters).or_mistake("json")?,
     })
 }
 
-/// The caller's members as they were written and in their order, since a model fills a schema in
-/// the order of its properties. The bound takes its origin's name, and `n` is dropped because newer
-/// models refuse even `n: 1`.
+/// Returns the body to send to the provider. The caller's members keep their text and their order, because a model
+/// fills a schema in the order of its properties. The output bound is sent under the name that the origin obeys, and
+/// `n` is dropped because newer models refuse even `n: 1`.
 fn forwarded(
     json: &[u8],
     bound: Member<'_>,
@@ -85,7 +87,7 @@ fn forwarded(
     Ok(text)
 }
 
-/// A null counts as absent, as it does for the providers.
+/// The members of a request that the rules read by name. A null counts as absent, as it does for the providers.
 struct Body<'a> {
     request: Value<'a>,
     model: &'a str,
@@ -103,7 +105,7 @@ impl<'a> Body<'a> {
     ) -> Result<Self, FieldError> {
         let request = parser
             .with_any_number(json)
-            .map_err(|field_error| field_error.under(parser.fault_path()))?;
+            .map_err(|field_error| field_error.under(parser.error_path()))?;
         let mut names = request.members().iter().map(|(name, _)| *name);
         if let Some(name) = names.find(|name| protocol.member(name).is_none()) {
             return Err(FieldError::unshown(Path::Root.member(name), Form::HarmlessName));
@@ -123,7 +125,8 @@ impl<'a> Body<'a> {
         body.finish()
     }
 
-    /// Returns the output bound, which is never clamped, and whether there is inline media.
+    /// Checks that the request asks for no more than its route allows. Returns the output bound, which is never
+    /// clamped, and whether the request holds inline media.
     fn check_authority(
         &self,
         rules: &BodyRules,
@@ -143,16 +146,16 @@ impl<'a> Body<'a> {
         for (name, _) in parameters {
             absent(Path::Root.member(name), self.request.get(name).is_some())?;
         }
-        let mut walk = Walk::new(tokens);
+        let mut checker = ShapeChecker::new(tokens);
         for &(name, value) in self.request.members() {
-            walk.check_top_level(protocol, name, value)?;
+            checker.check_top_level(protocol, name, value)?;
         }
-        Ok((tokens, walk.has_media))
+        Ok((tokens, checker.has_media))
     }
 }
 
-/// The canonical form would alter an integer past the safe range, so two requests could get one
-/// digest. Every number past that range is whole, however it is written.
+/// Checks that no number is outside the safe integer range. The canonical form would alter such an integer, so two
+/// requests could get one digest. Every number outside that range is whole, however it is written.
 fn check_exact_numbers(value: Value<'_>, path: &Path<'_>) -> Checked {
     match value {
         Value::Integer(number) if number.unsigned_abs() <= MAX_SAFE_INTEGER => Ok(()),

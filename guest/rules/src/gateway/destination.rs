@@ -1,4 +1,4 @@
-//! Where a model call may go. One bad address refuses the call, since any of them may be used.
+//! Decides where a model call may go. One bad address refuses the call, because any of the addresses may be used.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -6,31 +6,34 @@ use crate::api::{Check, Destination, Expectation, Failure, Form, Reason};
 use crate::field_error::{FieldError, Verdict, items};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Reach {
+enum AddressClass {
     Public,
     Private,
-    /// Not even for a listed origin: a cloud's metadata service is link-local.
+    /// The address is refused even for a listed origin. A cloud's metadata service, which is link-local, is one
+    /// example.
     Barred,
 }
 
 pub fn check_destination(destination: &Destination) -> Result<(), Failure> {
     let Destination { origin, is_listed, addresses, private_ranges } = destination;
-    items("/addresses", addresses.len(), 1..=256).or_blame("destination")?;
+    items("/addresses", addresses.len(), 1..=256).or_mistake("destination")?;
     let ranges = (private_ranges.iter().enumerate()).map(|(index, text)| {
         let path = format_args!("/privateRanges/{index}");
         Range::parse(text)
             .ok_or_else(|| FieldError::new(path, Expectation::Form(Form::AddressRange), Some(text)))
     });
-    let ranges = ranges.collect::<Result<Vec<_>, _>>().or_blame("destination")?;
-    let reach = |address| match reach(address) {
-        Reach::Public if ranges.iter().any(|range| range.contains(address)) => Reach::Private,
-        reach => reach,
+    let ranges = ranges.collect::<Result<Vec<_>, _>>().or_mistake("destination")?;
+    let classify = |address| match classify(address) {
+        AddressClass::Public if ranges.iter().any(|range| range.contains(address)) => {
+            AddressClass::Private
+        }
+        class => class,
     };
     let is_https = origin.starts_with("https://");
-    let is_allowed = |text: &&String| match text.parse().map_or(Reach::Barred, reach) {
-        Reach::Public => is_https,
-        Reach::Private => *is_listed,
-        Reach::Barred => false,
+    let is_allowed = |text: &&String| match text.parse().map_or(AddressClass::Barred, classify) {
+        AddressClass::Public => is_https,
+        AddressClass::Private => *is_listed,
+        AddressClass::Barred => false,
     };
     match addresses.iter().find(|address| !is_allowed(address)) {
         // The address is not shown, or a caller could map the gateway's network with it.
@@ -70,7 +73,8 @@ impl Range {
     }
 }
 
-/// An IPv4 address inside an IPv6 one, whether mapped, NAT64 or 6to4, is judged as IPv4.
+/// Returns the IPv4 address inside a mapped, NAT64 or 6to4 address, so that it is judged as IPv4. Any other address is
+/// returned unchanged.
 fn unwrapped(address: IpAddr) -> IpAddr {
     let IpAddr::V6(outer) = address else { return address };
     match outer.segments() {
@@ -81,36 +85,36 @@ fn unwrapped(address: IpAddr) -> IpAddr {
     }
 }
 
-fn reach(address: IpAddr) -> Reach {
+fn classify(address: IpAddr) -> AddressClass {
     match unwrapped(address) {
-        IpAddr::V4(address) => reach_v4(address),
-        IpAddr::V6(address) => reach_v6(address),
+        IpAddr::V4(address) => classify_v4(address),
+        IpAddr::V6(address) => classify_v6(address),
     }
 }
 
-fn reach_v4(address: Ipv4Addr) -> Reach {
+fn classify_v4(address: Ipv4Addr) -> AddressClass {
     match address.octets() {
-        // "This network", link-local, multicast, and the reserved block that ends in broadcast.
-        [0, ..] | [169, 254, ..] | [224..=255, ..] => Reach::Barred,
+        // These are "this network", link-local, multicast, and the reserved block that ends in broadcast.
+        [0, ..] | [169, 254, ..] | [224..=255, ..] => AddressClass::Barred,
         [10 | 127, ..] | [172, 16..=31, ..] | [192, 168, ..] | [100, 64..=127, ..] => {
-            Reach::Private
+            AddressClass::Private
         }
-        // Protocol assignments, benchmarking and documentation, which some networks use inside.
+        // These blocks are for protocol assignments, benchmarking and documentation. Some networks use them internally.
         [192, 0, 0 | 2, _] | [198, 18 | 19, ..] | [198, 51, 100, _] | [203, 0, 113, _] => {
-            Reach::Private
+            AddressClass::Private
         }
-        _ => Reach::Public,
+        _ => AddressClass::Public,
     }
 }
 
-fn reach_v6(address: Ipv6Addr) -> Reach {
+fn classify_v6(address: Ipv6Addr) -> AddressClass {
     match address.segments() {
-        [0, 0, 0, 0, 0, 0, 0, 1] => Reach::Private,
-        // Protocol assignments (2001::/23), and the two blocks for documentation.
-        [0x2001, 0..=0x1ff | 0xdb8, ..] | [0x3fff, 0..=0xfff, ..] => Reach::Private,
-        // Unique local, and the older site-local.
-        [0xfc00..=0xfdff | 0xfec0..=0xfeff, ..] => Reach::Private,
-        [0x2000..=0x3fff, ..] => Reach::Public,
-        _ => Reach::Barred,
+        [0, 0, 0, 0, 0, 0, 0, 1] => AddressClass::Private,
+        // These are the block for protocol assignments (2001::/23) and the two blocks for documentation.
+        [0x2001, 0..=0x1ff | 0xdb8, ..] | [0x3fff, 0..=0xfff, ..] => AddressClass::Private,
+        // These are the unique local addresses and the older site-local ones.
+        [0xfc00..=0xfdff | 0xfec0..=0xfeff, ..] => AddressClass::Private,
+        [0x2000..=0x3fff, ..] => AddressClass::Public,
+        _ => AddressClass::Barred,
     }
 }

@@ -1,4 +1,4 @@
-//! The model gateway's rules.
+//! Holds the rules of the model gateway.
 
 mod answer;
 mod body;

@@ -1,4 +1,4 @@
-//! A route beside the live objects behind it.
+//! Compares a model route with the live Kubernetes objects behind it.
 
 use bumpalo::Bump;
 
@@ -26,7 +26,8 @@ pub fn pin_route(
 }
 
 pub fn check_route(decision: &Decision, live: &LiveRoute) -> Result<api::Connection, Failure> {
-    let (arena, route) = (Bump::new(), &decision.route);
+    let arena = Bump::new();
+    let route = &decision.route;
     let namespace = parse(live.namespace.as_deref(), Kind::Namespace, &arena)?;
     same_object(namespace.as_ref(), &decision.run.namespace_uid)
         .or_refuse(Check::LiveNamespace, Reason::ModelRouteChanged)?;
@@ -51,7 +52,7 @@ pub fn check_route(decision: &Decision, live: &LiveRoute) -> Result<api::Connect
                 .and_then(|agent| same_owner(secret, key_owner(agent)))
                 .or_refuse(Check::KeyOwner, Reason::ModelCredentialSourceChanged)?;
             if live.require_key_annotations {
-                both_pins(secret, &origin, &owner)
+                check_both_pins(secret, &origin, &owner)
                     .or_refuse(Check::KeyPins, Reason::ModelCredentialSourceChanged)?;
             }
         }
@@ -71,7 +72,7 @@ fn parse<'a>(
     kind: Kind,
     arena: &'a Bump,
 ) -> Result<Option<Meta<'a>>, Failure> {
-    json.map(|json| Meta::parse_kind(json, kind, arena)).transpose().or_blame(kind.name())
+    json.map(|json| Meta::parse_kind(json, kind, arena)).transpose().or_mistake(kind.name())
 }
 
 fn existing<'m, 'a>(meta: Option<&'m Meta<'a>>) -> Result<&'m Meta<'a>, FieldError> {
@@ -84,7 +85,7 @@ fn same_object<'m, 'a>(meta: Option<&'m Meta<'a>>, uid: &str) -> Result<&'m Meta
     existing(meta).and_then(|meta| equal("/metadata/uid", meta.uid, uid).map(|()| meta))
 }
 
-/// The connection, if it has this spec and the resolver would take it.
+/// Returns the connection and its origin, if its spec has this digest and the resolver would accept it.
 fn usable_connection<'a>(
     json: Option<&'a [u8]>,
     spec_digest: &str,
@@ -121,7 +122,7 @@ fn same_route(connection: &Object<'_, Connection<'_>>, origin: &Origin, route: &
     equal("/spec/endpoint", &origin.text, &route.endpoint_origin)
 }
 
-/// The Secret, if it is the connection's own and holds a value under the connection's own key.
+/// Returns the Secret, if it is the one that the connection names and it holds a value under the connection's key.
 fn key_secret<'s>(
     connection: &Connection<'_>,
     name: &str,
@@ -151,8 +152,9 @@ fn same_owner(secret: &KeySecret, owner: String) -> Result<String, FieldError> {
     unshown(equal("/owner", secret.owner.as_ref().unwrap_or(&owner), &owner)).map(|()| owner)
 }
 
-/// Without them, whoever may edit a connection could send this key to another provider.
-fn both_pins(secret: &KeySecret, origin: &Origin, owner: &str) -> Checked {
+/// Checks that the Secret has both its origin annotation and its owner annotation. Without them, whoever may edit a
+/// connection could send this key to another provider.
+fn check_both_pins(secret: &KeySecret, origin: &Origin, owner: &str) -> Checked {
     let pins = [("origin", &secret.origin, &*origin.text), ("owner", &secret.owner, owner)];
     let missing = Vec::from_iter(
         pins.into_iter()
@@ -165,12 +167,13 @@ fn both_pins(secret: &KeySecret, origin: &Origin, owner: &str) -> Checked {
     Err(FieldError::new("/metadata/annotations", Expectation::OneOf(missing), None))
 }
 
-/// A Secret's annotation is never shown.
+/// Removes the found value from an error, because a Secret's annotation must never be shown.
 fn unshown(checked: Checked) -> Checked {
     checked.map_err(FieldError::without_found)
 }
 
-/// An Ensemble owns its members' keys. Anyone can set a label, so it must also control the Agent.
+/// Returns the owner that the Agent's keys must name: its Ensemble if it has one, or else the Agent itself. Anyone can
+/// set the Ensemble label, so it counts only if that Ensemble also controls the Agent.
 fn key_owner(agent: &Meta<'_>) -> String {
     let controls = |ensemble: &&str| {
         agent.owners.iter().any(|owner| {

@@ -1,16 +1,16 @@
-//! Where two documents differ.
+//! Finds where two JSON documents differ.
 
 use super::{Path, Value};
 use crate::api::Form;
 use crate::field_error::{Checked, FieldError, equal, items, signed};
 
 impl Value<'_> {
-    /// The first place at which this parsed value is not `expected`.
+    /// Checks that this parsed value equals `expected`. The error names the first place at which they differ.
     pub fn check_same(self, expected: Value<'_>) -> Checked {
         self.check_same_at(expected, &Path::Root)
     }
 
-    /// Likewise, looking only at these members.
+    /// Checks that this parsed value equals `expected` at each of these paths, and ignores everything else.
     pub fn check_same_in(self, expected: Value<'_>, paths: &[&str]) -> Checked {
         paths.iter().try_for_each(|path| {
             self.at(path)

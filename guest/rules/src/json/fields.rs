@@ -1,7 +1,7 @@
-//! Reads typed fields out of a JSON object, and notes what does not fit.
+//! Reads typed fields out of a JSON object, and records those that do not fit.
 //!
-//! serde's derive would take an array for an object and a missing member for null, and both have
-//! been wrong accepts in other verifiers.
+//! serde's derive is not used, because it would accept an array as an object and a missing member as null. Both have
+//! caused wrong accepts in other verifiers.
 
 use super::{Member, Path, Texts, Value};
 use crate::api::{Expectation, Form};
@@ -10,15 +10,16 @@ use crate::field_error::{FieldError, FieldErrors};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Shape {
-    /// A signed document: every member is there, and null only where it may be.
+    /// The shape of a signed document. Every member must be present, and may be null only where that is allowed.
     Exact,
-    /// A Kubernetes object: an absent or null member is empty, and others are ignored.
+    /// The shape of a Kubernetes object. An absent or null member is read as empty, and unknown members are ignored.
     Open,
-    /// Like `Open`, but unknown members are noted.
+    /// The same shape as `Open`, except that unknown members are recorded as errors.
     Closed,
 }
 
-/// A field that did not fit has an empty value, so look at the flaws before `value`.
+/// The result of reading an object. A field that did not fit has an empty value, so check the errors before using
+/// `value`.
 pub struct Reading<T> {
     pub value: T,
     pub wrong_type: Option<FieldError>,
@@ -31,25 +32,26 @@ impl<T> Reading<T> {
         shape: Shape,
         read: impl FnOnce(&mut Fields<'a, '_>) -> T,
     ) -> Self {
-        let mut notes = Notes { shape, wrong_type: None, unknown: FieldErrors::default() };
-        let value = notes.object(value, &Path::Root, read);
-        Self { value, wrong_type: notes.wrong_type, unknown: notes.unknown }
+        let mut collector =
+            ErrorCollector { shape, wrong_type: None, unknown: FieldErrors::default() };
+        let value = collector.object(value, &Path::Root, read);
+        Self { value, wrong_type: collector.wrong_type, unknown: collector.unknown }
     }
 
-    /// The value, or else the first flaw. Unknown members come first.
+    /// Returns the value, or else the first error. An unknown member is reported before a wrong type.
     pub fn finish(self) -> Result<T, FieldError> {
         let field_error = self.unknown.iter().next().or(self.wrong_type);
         field_error.map_or(Ok(self.value), Err)
     }
 }
 
-struct Notes {
+struct ErrorCollector {
     shape: Shape,
     wrong_type: Option<FieldError>,
     unknown: FieldErrors,
 }
 
-impl Notes {
+impl ErrorCollector {
     fn object<'a, T>(
         &mut self,
         value: Value<'a>,
@@ -60,7 +62,7 @@ impl Notes {
             Value::Object(members) => members,
             other => self.wrong(path, Form::JsonObject, other),
         };
-        let mut fields = Fields { members, taken: 0, path, notes: self };
+        let mut fields = Fields { members, taken: 0, path, collector: self };
         let value = read(&mut fields);
         fields.note_unknown();
         value
@@ -83,14 +85,14 @@ impl Notes {
 
 pub struct Fields<'a, 'r> {
     members: &'a [Member<'a>],
-    /// A bit for each of the first 64 members that has been read.
+    /// A bit set that marks which of the first 64 members have been read.
     taken: u64,
     path: &'r Path<'r>,
-    notes: &'r mut Notes,
+    collector: &'r mut ErrorCollector,
 }
 
 impl<'a> Fields<'a, '_> {
-    /// A member of any type; null if it is absent.
+    /// Returns a member of any type, or null if it is absent.
     pub fn any(&mut self, name: &str) -> Value<'a> {
         for (index, (other, value)) in self.members.iter().enumerate() {
             if same_text(other, name) {
@@ -98,13 +100,13 @@ impl<'a> Fields<'a, '_> {
                 return *value;
             }
         }
-        if self.notes.shape == Shape::Exact {
-            return self.notes.wrong(&self.path.member(name), Form::Present, Value::Null);
+        if self.collector.shape == Shape::Exact {
+            return self.collector.wrong(&self.path.member(name), Form::Present, Value::Null);
         }
         Value::Null
     }
 
-    /// Whether the member is there, even as null.
+    /// Returns whether the member is present, even if it is null.
     pub fn has(&self, name: &str) -> bool {
         self.members.iter().any(|(other, _)| same_text(other, name))
     }
@@ -152,18 +154,18 @@ impl<'a> Fields<'a, '_> {
         let items = self.items(name);
         match items.iter().enumerate().find(|(_, item)| item.as_str().is_none()) {
             Some((index, item)) => {
-                self.notes.wrong(&self.path.member(name).item(index), Form::JsonString, *item)
+                self.collector.wrong(&self.path.member(name).item(index), Form::JsonString, *item)
             }
             None => Texts(items),
         }
     }
 
-    /// An object whose values are all strings.
+    /// Returns the members of an object whose values must all be strings.
     pub fn text_map(&mut self, name: &str) -> &'a [Member<'a>] {
         let members = self.members(name);
         match members.iter().find(|(_, value)| value.as_str().is_none()) {
             Some((key, value)) => {
-                self.notes.wrong(&self.path.member(name).member(key), Form::JsonString, *value)
+                self.collector.wrong(&self.path.member(name).member(key), Form::JsonString, *value)
             }
             None => members,
         }
@@ -171,7 +173,7 @@ impl<'a> Fields<'a, '_> {
 
     pub fn object<T>(&mut self, name: &str, read: impl FnOnce(&mut Fields<'a, '_>) -> T) -> T {
         let members = self.members(name);
-        self.notes.object(Value::Object(members), &self.path.member(name), read)
+        self.collector.object(Value::Object(members), &self.path.member(name), read)
     }
 
     pub fn nullable_object<T>(
@@ -180,7 +182,7 @@ impl<'a> Fields<'a, '_> {
         read: impl FnOnce(&mut Fields<'a, '_>) -> T,
     ) -> Option<T> {
         let value = self.any(name);
-        (!value.is_null()).then(|| self.notes.object(value, &self.path.member(name), read))
+        (!value.is_null()).then(|| self.collector.object(value, &self.path.member(name), read))
     }
 
     pub fn nullable<T>(&mut self, name: &str, read: fn(&mut Self, &str) -> T) -> Option<T> {
@@ -190,19 +192,20 @@ impl<'a> Fields<'a, '_> {
     pub fn objects<T>(&mut self, name: &str, read: impl Fn(&mut Fields<'a, '_>) -> T) -> Vec<T> {
         let items = self.items(name);
         let path = self.path.member(name);
-        let read = |(index, item): (_, &_)| self.notes.object(*item, &path.item(index), &read);
+        let read = |(index, item): (_, &_)| self.collector.object(*item, &path.item(index), &read);
         items.iter().enumerate().map(read).collect()
     }
 
     fn mismatch<T: Default>(&mut self, name: &str, form: Form, found: Value<'_>) -> T {
-        if found.is_null() && self.notes.shape != Shape::Exact {
+        if found.is_null() && self.collector.shape != Shape::Exact {
             return T::default();
         }
-        self.notes.wrong(&self.path.member(name), form, found)
+        self.collector.wrong(&self.path.member(name), form, found)
     }
 
     fn note_unknown(&mut self) {
-        if self.notes.shape == Shape::Open || self.taken.count_ones() as usize == self.members.len()
+        if self.collector.shape == Shape::Open
+            || self.taken.count_ones() as usize == self.members.len()
         {
             return;
         }
@@ -210,7 +213,7 @@ impl<'a> Fields<'a, '_> {
         for (index, (name, _)) in self.members.iter().enumerate().take(64) {
             if self.taken & bit(index) == 0 {
                 let expected = Expectation::Form(Form::KnownName);
-                self.notes.unknown.add(Err(FieldError::new(
+                self.collector.unknown.add(Err(FieldError::new(
                     self.path.member(name),
                     expected,
                     Some(name),

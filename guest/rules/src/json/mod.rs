@@ -1,4 +1,4 @@
-//! JSON as the contract reads and writes it. A document borrows from its text and from an arena.
+//! Reads and writes JSON as the contract does. A parsed document borrows from its text and from an arena.
 
 mod difference;
 mod fields;
@@ -38,18 +38,18 @@ pub enum Value<'a> {
     Null,
     Bool(bool),
     Integer(i64),
-    /// Written with a fraction or an exponent, as `-0`, or too large for an integer.
+    /// A number that is written with a fraction or an exponent, is `-0`, or is too large for an `i64`.
     Real(f64),
     String(&'a str),
     Array(&'a [Value<'a>]),
-    /// A parsed object's members are in canonical order, with no name repeated.
+    /// The members of an object. In a parsed object they are in canonical order, and no name is repeated.
     Object(&'a [Member<'a>]),
 }
 
 pub type Member<'a> = (&'a str, Value<'a>);
 
 impl<'a> Value<'a> {
-    /// An object with these members, put in canonical order.
+    /// Builds an object from these members, and sorts them into canonical order.
     pub fn object(arena: &'a Bump, members: impl IntoIterator<Item = Member<'a>>) -> Self {
         let mut sorted = bumpalo::collections::Vec::from_iter_in(members, arena);
         sorted.sort_unstable_by(|(left, _), (right, _)| utf16_order(left, right));
@@ -67,35 +67,35 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// A member of a parsed object.
+    /// Returns a member of an object. The members must be in canonical order, as those of a parsed object are.
     pub fn get(self, name: &str) -> Option<Self> {
         let Self::Object(members) = self else { return None };
         let index = members.binary_search_by(|(other, _)| utf16_order(other, name)).ok()?;
         members.get(index).map(|&(_, value)| value)
     }
 
-    /// The member at a JSON Pointer of plain names; null if there is none.
+    /// Returns the member at a JSON Pointer, or null if there is none. The pointer may hold no escapes or list indexes.
     pub fn at(self, path: &str) -> Self {
         path.split('/').skip(1).try_fold(self, Self::get).unwrap_or_default()
     }
 
-    /// Empty unless it is a list.
+    /// Returns the items of a list. Any other value has no items.
     pub fn items(self) -> &'a [Self] {
         if let Self::Array(items) = self { items } else { &[] }
     }
 
-    /// Empty unless it is an object.
+    /// Returns the members of an object. Any other value has no members.
     pub fn members(self) -> &'a [Member<'a>] {
         if let Self::Object(members) = self { members } else { &[] }
     }
 
-    /// A copy of an object, with this member set.
+    /// Returns a copy of an object in which this member is set.
     pub fn with(self, arena: &'a Bump, name: &'a str, value: Self) -> Self {
         let others = self.members().iter().copied().filter(|(other, _)| *other != name);
         Self::object(arena, others.chain([(name, value)]))
     }
 
-    /// The levels of objects and lists in it, itself included.
+    /// Returns how many levels of objects and lists this value has, counting itself.
     pub fn depth(self) -> usize {
         let below = match self {
             Self::Array(items) => items.iter().map(|item| item.depth()).max(),
@@ -158,7 +158,7 @@ impl<'a> Texts<'a> {
         self.iter().any(|item| same_text(item, text))
     }
 
-    /// `*` stands for everything only as the sole item.
+    /// Returns whether the list stands for everything, which it does only if `*` is its sole item.
     pub fn is_wildcard(self) -> bool {
         matches!(self.0, [Value::String("*")])
     }
@@ -170,8 +170,8 @@ impl<'a> From<Texts<'a>> for Value<'a> {
     }
 }
 
-/// RFC 8785 sorts by UTF-16 code units. That is UTF-8's order, except that surrogate pairs (lead
-/// bytes from F0) come before U+E000 to U+FFFF (lead bytes EE and EF).
+/// Orders names by their UTF-16 code units, as RFC 8785 requires. That is also UTF-8's order, except that surrogate
+/// pairs (lead bytes from F0) come before U+E000 to U+FFFF (lead bytes EE and EF).
 fn utf16_order(left: &str, right: &str) -> Ordering {
     let rank = |byte: u8| u16::from(byte) + if matches!(byte, 0xEE | 0xEF) { 0x100 } else { 0 };
     match left.bytes().zip(right.bytes()).find(|(left, right)| left != right) {

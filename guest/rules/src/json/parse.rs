@@ -1,5 +1,5 @@
-//! The strict profile on top of serde_json, which reads the grammar and refuses trailing text and
-//! lone surrogates. Repeated names, depth and numbers are judged here.
+//! Parses strict JSON. serde_json reads the grammar, and refuses trailing text and lone surrogates. This module checks
+//! for repeated names, depth and numbers.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -13,7 +13,7 @@ use crate::field_error::{FieldError, repeated};
 
 pub const MAX_DEPTH: usize = 64;
 
-/// Strict JSON.
+/// A parsed document that is known to be strict JSON.
 pub struct Document<'a> {
     pub value: Value<'a>,
     /// The input, if it is already canonical.
@@ -31,21 +31,21 @@ pub struct Parser<'a> {
     /// The children of the containers that are still open.
     items: Vec<Value<'a>>,
     members: Vec<Member<'a>>,
-    /// Each top-level member in the order written, with its compact length if it is plain.
+    /// The name of each top-level member in the order written, with its value's compact length if the value is plain.
     top_level: Vec<(&'a str, Option<usize>)>,
-    seen: Seen,
+    state: DocumentState,
 }
 
-/// What one document has shown so far.
+/// What the parser has learnt so far about the current document.
 #[derive(Default)]
-struct Seen {
+struct DocumentState {
     depth: usize,
     field_error: Option<FieldError>,
-    /// Where reading stopped. It grows from its end as the error leaves each container.
-    fault_path: String,
-    /// Escapes, members out of order and unsafe numbers. Text that has none is plain.
+    /// The path at which parsing stopped. Each container puts its own step in front as the error passes out of it.
+    error_path: String,
+    /// The number of escaped strings, unsorted objects and unsafe numbers. Text that has none is called plain.
     irregularities: usize,
-    /// The length of the text without white space, if it has no escapes.
+    /// The length of the text without white space. It is correct only if the text is plain.
     compact_length: usize,
 }
 
@@ -56,38 +56,40 @@ impl<'a> Parser<'a> {
             items: Vec::new(),
             members: Vec::with_capacity(64),
             top_level: Vec::new(),
-            seen: Seen::default(),
+            state: DocumentState::default(),
         }
     }
 
     pub fn strict(&mut self, json: &'a [u8]) -> Result<Document<'a>, FieldError> {
         let text = utf8(json)?;
         let value = self.parse(text)?;
-        if self.seen.irregularities > 0 {
+        if self.state.irregularities > 0 {
             value.check_numbers()?;
         }
-        // A safe integer has one spelling, and so has a string without escapes. So sorted text
-        // that is no longer than its tokens is canonical.
-        let is_canonical = self.seen.irregularities == 0 && self.seen.compact_length == text.len();
+        // A safe integer has one spelling, and so does a string without escapes. Sorted text that is no longer than its
+        // tokens is therefore canonical.
+        let is_canonical =
+            self.state.irregularities == 0 && self.state.compact_length == text.len();
         Ok(Document { value, canonical: is_canonical.then_some(text) })
     }
 
-    /// The strict profile, except that any finite number is allowed.
+    /// Parses JSON as [`Self::strict`] does, except that any finite number is allowed.
     pub fn with_any_number(&mut self, json: &'a [u8]) -> Result<Value<'a>, FieldError> {
         self.parse(utf8(json)?)
     }
 
-    /// The member or item at which the last document failed to parse.
-    pub fn fault_path(&self) -> &str {
-        &self.seen.fault_path
+    /// Returns the path of the member or item at which the last document failed to parse.
+    pub fn error_path(&self) -> &str {
+        &self.state.error_path
     }
 
     #[cold]
     fn leave(&mut self, step: Path<'_>) {
-        self.seen.fault_path.insert_str(0, &step.to_string());
+        self.state.error_path.insert_str(0, &step.to_string());
     }
 
-    /// Like [`Self::with_any_number`], with the text of the top-level member `name` if that is canonical as it stands.
+    /// Parses JSON as [`Self::with_any_number`] does. Also returns the text of the top-level member `name`, if that
+    /// text is already canonical.
     pub fn with_member_text(
         &mut self,
         json: &'a [u8],
@@ -98,7 +100,8 @@ impl<'a> Parser<'a> {
         Ok((value, self.canonical_member(text, name)))
     }
 
-    /// A value is canonical if it is plain and its tokens fill all the text up to the next member.
+    /// Returns the text of a top-level member's value if it is canonical. That is so if the value is plain and its
+    /// tokens fill all the text up to the next member.
     fn canonical_member(&self, text: &'a str, name: &str) -> Option<&'a str> {
         // A name without escapes is borrowed from the text, so its address gives its offset.
         let offset = |name: &str| {
@@ -115,40 +118,40 @@ impl<'a> Parser<'a> {
     }
 
     fn parse(&mut self, text: &'a str) -> Result<Value<'a>, FieldError> {
-        self.seen = Seen::default();
+        self.state = DocumentState::default();
         self.top_level.clear();
         let mut reader = serde_json::Deserializer::from_str(text);
         let value = self.deserialize(&mut reader).and_then(|value| reader.end().map(|()| value));
         value.map_err(|error| {
             let position = format!("{}:{}", error.line(), error.column());
             let syntax = || FieldError::new("", Expectation::Form(Form::Json), Some(&position));
-            self.seen.field_error.take().unwrap_or_else(syntax)
+            self.state.field_error.take().unwrap_or_else(syntax)
         })
     }
 
     fn fail<E: de::Error>(&mut self, field_error: FieldError) -> E {
-        self.seen.field_error = Some(field_error);
+        self.state.field_error = Some(field_error);
         E::custom("")
     }
 
     fn open<E: de::Error>(&mut self) -> Result<(), E> {
-        self.seen.depth += 1;
-        if self.seen.depth > MAX_DEPTH {
+        self.state.depth += 1;
+        if self.state.depth > MAX_DEPTH {
             return Err(self.fail(FieldError::unshown("", Form::Shallow)));
         }
         Ok(())
     }
 
-    /// Counts the brackets and `separators` bytes after each child but the last.
+    /// Leaves a container. Adds its punctuation to the compact length, at `separators` bytes for each child.
     fn close(&mut self, children: usize, separators: usize) {
-        self.seen.depth -= 1;
-        self.seen.compact_length += 1 + (children * separators).max(1);
+        self.state.depth -= 1;
+        self.state.compact_length += 1 + (children * separators).max(1);
     }
 
     fn read_members<A: MapAccess<'a>>(&mut self, map: &mut A) -> Result<(), A::Error> {
         while let Some(name) = map.next_key_seed(&mut *self)? {
             let name = name.as_str().unwrap_or_default();
-            let Seen { compact_length, irregularities, .. } = self.seen;
+            let DocumentState { compact_length, irregularities, .. } = self.state;
             match map.next_value_seed(&mut *self) {
                 Ok(value) => self.members.push((name, value)),
                 Err(error) => {
@@ -157,22 +160,22 @@ impl<'a> Parser<'a> {
                     return Err(error);
                 }
             }
-            if self.seen.depth == 1 {
-                let is_plain = self.seen.irregularities == irregularities;
+            if self.state.depth == 1 {
+                let is_plain = self.state.irregularities == irregularities;
                 self.top_level
-                    .push((name, is_plain.then(|| self.seen.compact_length - compact_length)));
+                    .push((name, is_plain.then(|| self.state.compact_length - compact_length)));
             }
         }
         Ok(())
     }
 
-    /// Sorts the members from `start` on, and returns a repeated name.
+    /// Sorts the members from `start` on, and returns a repeated name if there is one.
     fn sort_members(&mut self, start: usize) -> Option<&'a str> {
         let members = self.members.get_mut(start..)?;
         if members.is_sorted_by(|(left, _), (right, _)| utf16_order(left, right).is_lt()) {
             return None;
         }
-        self.seen.irregularities += 1;
+        self.state.irregularities += 1;
         members.sort_unstable_by(|(left, _), (right, _)| utf16_order(left, right));
         let mut pairs = members.iter().zip(members.iter().skip(1));
         pairs.find(|((left, _), (right, _))| left == right).map(|((name, _), _)| *name)
@@ -200,20 +203,20 @@ impl<'a> Visitor<'a> for &mut Parser<'a> {
     }
 
     fn visit_unit<E>(self) -> Result<Value<'a>, E> {
-        self.seen.compact_length += "null".len();
+        self.state.compact_length += "null".len();
         Ok(Value::Null)
     }
 
     fn visit_bool<E>(self, flag: bool) -> Result<Value<'a>, E> {
-        self.seen.compact_length += if flag { "true".len() } else { "false".len() };
+        self.state.compact_length += if flag { "true".len() } else { "false".len() };
         Ok(Value::Bool(flag))
     }
 
     fn visit_i64<E>(self, number: i64) -> Result<Value<'a>, E> {
         let magnitude = number.unsigned_abs();
         let digits = 1 + magnitude.checked_ilog10().unwrap_or(0) as usize;
-        self.seen.compact_length += digits + usize::from(number < 0);
-        self.seen.irregularities += usize::from(magnitude > MAX_SAFE_INTEGER);
+        self.state.compact_length += digits + usize::from(number < 0);
+        self.state.irregularities += usize::from(magnitude > MAX_SAFE_INTEGER);
         Ok(Value::Integer(number))
     }
 
@@ -224,19 +227,19 @@ impl<'a> Visitor<'a> for &mut Parser<'a> {
         }
     }
 
-    /// serde_json sends `-0` here too.
+    /// Reads a number that is not an integer. serde_json also sends `-0` here.
     fn visit_f64<E>(self, number: f64) -> Result<Value<'a>, E> {
-        self.seen.irregularities += 1;
+        self.state.irregularities += 1;
         Ok(Value::Real(number))
     }
 
     fn visit_borrowed_str<E>(self, text: &'a str) -> Result<Value<'a>, E> {
-        self.seen.compact_length += text.len() + 2;
+        self.state.compact_length += text.len() + 2;
         Ok(Value::String(text))
     }
 
     fn visit_str<E>(self, unescaped: &str) -> Result<Value<'a>, E> {
-        self.seen.irregularities += 1;
+        self.state.irregularities += 1;
         Ok(Value::String(self.arena.alloc_str(unescaped)))
     }
 
@@ -260,12 +263,12 @@ impl<'a> Visitor<'a> for &mut Parser<'a> {
         self.open()?;
         let start = self.members.len();
         let read = self.read_members(&mut map);
-        // A repeated name has a reason of its own, so it wins over any fault that follows it.
+        // A repeated name has a refusal reason of its own, so it is reported in place of any error that follows it.
         let repeat = self.sort_members(start);
         let members = self.arena.alloc_slice_copy(self.members.get(start..).unwrap_or_default());
         self.members.truncate(start);
         if let Some(name) = repeat {
-            self.seen.fault_path = Path::Root.member(name).to_string();
+            self.state.error_path = Path::Root.member(name).to_string();
             return Err(self.fail(repeated("", name)));
         }
         read?;

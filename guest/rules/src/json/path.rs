@@ -1,8 +1,8 @@
-//! A position in a document, which costs nothing until it is printed.
+//! Tracks a position in a document without allocating. The path is built only when it is printed.
 
 use std::fmt::{self, Display, Write};
 
-/// Prints as a JSON Pointer.
+/// A position in a document, which prints as a JSON Pointer.
 #[derive(Clone, Copy)]
 pub enum Path<'p> {
     Root,
@@ -27,7 +27,7 @@ impl Display for Path<'_> {
             Self::Item(parent, index) => write!(out, "{parent}/{index}"),
             Self::Member(parent, name) => {
                 write!(out, "{parent}/")?;
-                // A name is cut, so that many flaws under one huge name stay small.
+                // A long name is cut, so that many errors under one huge name stay small.
                 name.chars().take(512).try_for_each(|character| match character {
                     '~' => out.write_str("~0"),
                     '/' => out.write_str("~1"),

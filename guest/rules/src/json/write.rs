@@ -1,4 +1,4 @@
-//! Compact JSON text: RFC 8785, and the variant that Go's encoder writes.
+//! Writes compact JSON text, either by RFC 8785 or as Go's encoder does.
 
 use std::fmt::Write;
 
@@ -9,12 +9,12 @@ use crate::field_error::{Checked, FieldError};
 #[derive(Clone, Copy, PartialEq)]
 enum Escapes {
     Canonical,
-    /// Also `<`, `>`, `&`, U+2028 and U+2029.
+    /// Go's escapes, which add `<`, `>`, `&`, U+2028 and U+2029 to the canonical ones.
     Go,
 }
 
 impl Value<'_> {
-    /// The contract's canonical form, which holds only safe integers.
+    /// Returns the contract's canonical form. A number that is not a safe integer is an error.
     pub fn canonical(self) -> Result<String, FieldError> {
         let writer = Writer::write(self, Escapes::Canonical);
         if writer.unsafe_number {
@@ -23,7 +23,7 @@ impl Value<'_> {
         Ok(writer.text)
     }
 
-    /// RFC 8785 with any number. Members are written in the order that they have.
+    /// Returns the value in the syntax of RFC 8785, with any number allowed. The members are not sorted again.
     pub fn compact(self) -> String {
         Writer::write(self, Escapes::Canonical).text
     }
@@ -32,7 +32,7 @@ impl Value<'_> {
         Writer::write(self, Escapes::Go).text
     }
 
-    /// Finds a number that the strict profile cannot hold.
+    /// Checks that the value holds no number that strict JSON forbids.
     pub(super) fn check_numbers(self) -> Checked {
         self.check_numbers_at(&Path::Root)
     }
@@ -147,7 +147,7 @@ impl Writer {
 
 fn first_escape(text: &[u8]) -> Option<usize> {
     let needs_escape = |byte: &u8| (*byte < b' ') | (*byte == b'"') | (*byte == b'\\');
-    // With no early exit inside it, a block is judged by a few vector instructions.
+    // The test of a block has no early exit, so it compiles to a few vector instructions.
     let is_plain =
         |block: &&[u8; 16]| !block.iter().fold(false, |any, byte| any | needs_escape(byte));
     let plain = 16 * text.as_chunks().0.iter().take_while(is_plain).count();

@@ -1,4 +1,4 @@
-//! The Agent, and the AgentRuntime that wraps a runtime profile for a namespace.
+//! Reads the Agent, and the AgentRuntime that wraps a runtime profile for a namespace.
 
 use super::catalogue::RuntimeLimits;
 use super::{Reference, Spec};
@@ -8,7 +8,7 @@ pub struct Agent<'a> {
     pub runtime_ref: &'a str,
     pub auth_refs: Vec<AuthRef<'a>>,
     pub connection_ref: &'a str,
-    /// Each list that only a pod can honour, and whether it is in use.
+    /// The name of each list that only a pod can honour, and whether the Agent uses it.
     pub pod_features: [(&'static str, bool); 2],
 }
 
@@ -32,6 +32,7 @@ impl<'a> Spec<'a> for Agent<'a> {
     }
 }
 
+/// The spec of an AgentRuntime, which the contract calls the wrapper.
 pub struct Wrapper<'a> {
     pub profile: Option<Reference<'a>>,
     pub limits: Option<RuntimeLimits<'a>>,

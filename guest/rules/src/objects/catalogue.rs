@@ -1,4 +1,4 @@
-//! What an operator publishes: runtime profiles and tools, with their limits.
+//! Reads and validates what an operator publishes: runtime profiles and tools, with their limits.
 
 use super::Spec;
 use crate::api::{Form, Limit};
@@ -123,7 +123,7 @@ impl Profile<'_> {
 
 #[derive(Clone, Copy)]
 pub struct RuntimeLimits<'a> {
-    /// In the order of [`RUNTIME_BOUNDS`].
+    /// The numeric limits, in the order of [`RUNTIME_BOUNDS`].
     pub numbers: [i64; 4],
     pub workspace: &'a str,
 }
@@ -209,7 +209,7 @@ impl<'a> DeclaredLimits<'a> {
 }
 
 impl ToolLimits<'_> {
-    /// At most one broker, with the effects that go with it.
+    /// Checks that there is at most one broker, and that `effects` has the value that goes with it.
     pub fn check_broker_shape(&self) -> Checked {
         match (self.artifact_operation, self.hosts) {
             (Some(_), Some(_)) => Err(FieldError::unshown("/https", Form::Absent)),
@@ -221,16 +221,18 @@ impl ToolLimits<'_> {
         }
     }
 
-    /// What the ranges of a broker's numbers do not say.
+    /// Returns the errors in a broker's block, other than a number that is outside its own range.
     pub fn broker_errors(&self) -> FieldErrors {
         let mut errors = FieldErrors::default();
         if let Some(operation) = self.artifact_operation {
             errors.add(one_of("/artifacts/operation", operation, &ARTIFACT_OPERATIONS));
-            let (total, file) = (Limit::ArtifactTotalBytes, Limit::ArtifactFileBytes);
+            let total = Limit::ArtifactTotalBytes;
+            let file = Limit::ArtifactFileBytes;
             errors.add(at_least("/artifacts/maxTotalBytes", self.get(total), self.get(file)));
         }
         if let Some(hosts) = self.hosts {
-            let (inner, outer) = (Limit::HttpsTimeout, Limit::ToolTimeout);
+            let inner = Limit::HttpsTimeout;
+            let outer = Limit::ToolTimeout;
             errors.add(at_most("/https/timeoutMillis", self.get(inner), self.get(outer)));
             add_host_errors(hosts, &mut errors);
         }

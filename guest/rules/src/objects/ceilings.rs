@@ -1,7 +1,7 @@
-//! A policy's ceilings, and the one table that says what each of them is.
+//! Defines a policy's ceilings, in one table that says what each of them is.
 //!
 //! To add a ceiling, add it to `ceiling-kind` in the WIT. The compiler then asks for its row here, and for its case
-//! wherever a host compares ceilings.
+//! wherever a host compares ceilings. `docs/rules.md` lists the steps.
 
 use crate::api::{CeilingKind, Limit};
 use crate::decision::{MAX_MODEL_REQUESTS, MAX_OUTPUT_TOKENS, MAX_TURNS};
@@ -9,13 +9,13 @@ use crate::json::Fields;
 use crate::objects::run::MAX_LEASE_SECONDS;
 
 pub struct Definition {
-    /// The JSON Pointer of its member within `ceilings`.
+    /// The JSON Pointer of the ceiling's member within `ceilings`.
     pub path: &'static str,
-    /// The number in a decision that it bounds.
+    /// The number in a decision that the ceiling bounds.
     pub limit: Limit,
     /// The most that any run can be given, however high the ceiling is.
     pub max: i64,
-    /// Whether it applies only to runs that use a model.
+    /// Whether the ceiling applies only to runs that use a model.
     pub needs_model: bool,
 }
 
@@ -42,7 +42,7 @@ ceilings! {
     OutputTokens: "/maxOutputTokens", RunOutputTokens, MAX_OUTPUT_TOKENS, true;
 }
 
-/// The values that one policy gives its ceilings. One that it leaves out is 0, which allows nothing.
+/// The values that one policy gives its ceilings. A ceiling that the policy leaves out is 0, which allows nothing.
 pub struct Ceilings([(CeilingKind, i64); ALL.len()]);
 
 impl Ceilings {

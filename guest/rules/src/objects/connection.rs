@@ -1,4 +1,4 @@
-//! The ModelConnection: a provider's endpoint, its models and the Secret that holds its key.
+//! Reads the ModelConnection, which names a provider's endpoint, its models and the Secret that holds its key.
 
 use std::ops::RangeInclusive;
 
@@ -51,7 +51,7 @@ impl<'a> Spec<'a> for Connection<'a> {
 }
 
 impl<'a> Connection<'a> {
-    /// All but the endpoint's, which [`Origin::of`] finds.
+    /// Returns the errors in the spec, except for those in the endpoint, which [`Origin::of`] finds.
     pub fn errors(&self) -> FieldErrors {
         let mut errors = FieldErrors::default();
         provider_checks(self.provider, self.protocol)
@@ -83,7 +83,7 @@ impl<'a> Connection<'a> {
         flag("/spec/allowInsecure", self.allow_insecure || origin.is_https, true)
     }
 
-    /// Under the contract an explicit HTTPS port, even 443, needs `allowInsecure` too.
+    /// Checks that an explicit HTTPS port comes with `allowInsecure`. The contract requires that even for port 443.
     pub fn check_https_port(&self, origin: &Origin) -> Checked {
         let has_port = origin.is_https && origin.port.is_some();
         flag("/spec/allowInsecure", self.allow_insecure || !has_port, true)
@@ -104,20 +104,21 @@ impl<'a> Connection<'a> {
         }
     }
 
-    /// The most output that one request may ask for.
+    /// Returns the most output tokens that one request may ask for.
     pub fn request_tokens(&self) -> i64 {
         if self.max_output_tokens == 0 { DEFAULT_REQUEST_TOKENS } else { self.max_output_tokens }
     }
 
-    /// The digest that the gateway recomputes from the live object. `parameters` goes in as text,
-    /// since it may hold fractions.
+    /// Returns the digest that the gateway recomputes from the live object. `parameters` is digested as a string,
+    /// because it may hold fractions, which canonical JSON cannot.
     pub fn spec_digest(&self) -> String {
         let parameters = self.parameters.map(|members| Value::Object(members).go_text());
         let members = self.written_members(parameters.as_deref().into());
         digest::sha256(&Value::object(&Bump::new(), members).compact())
     }
 
-    /// What Sympozium writes into a run's `connectionRevision`. Its members keep Go's order.
+    /// Returns the digest that Sympozium writes into a run's `connectionRevision`. The members are digested in the
+    /// order that Go writes them.
     pub fn revision(&self, uid: &str) -> String {
         let spec: Vec<_> =
             self.written_members(self.parameters.map(Value::Object).into()).collect();
@@ -125,7 +126,7 @@ impl<'a> Connection<'a> {
         digest::sha256(&Value::Object(&revision).go_text())
     }
 
-    /// The spec without the optional fields that are empty, false or 0.
+    /// Returns the members of the spec, without those that are absent, an empty string, false or 0.
     fn written_members<'s>(&'s self, parameters: Value<'s>) -> impl Iterator<Item = Member<'s>> {
         let members: [Member<'s>; 11] = [
             ("provider", self.provider.into()),

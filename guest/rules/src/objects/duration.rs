@@ -1,8 +1,8 @@
-//! Go's duration syntax, as in `90s`, `1m30s` and `1.5h`.
+//! Parses Go's duration syntax, as in `90s`, `1m30s` and `1.5h`.
 
 const SECOND: u64 = 1_000_000_000;
 
-/// The duration in whole seconds, rounded toward zero. None where Go's `time.ParseDuration` fails.
+/// Returns the duration in whole seconds, rounded toward zero, or `None` where Go's `time.ParseDuration` fails.
 pub fn whole_seconds(text: &str) -> Option<i64> {
     let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
     if rest == "0" {
@@ -38,7 +38,7 @@ fn term(number: &str, unit: &str) -> Option<u64> {
         return None;
     }
     let value = |digits: &str| if digits.is_empty() { Some(0) } else { digits.parse::<u64>().ok() };
-    // Later digits are worth less than a nanosecond.
+    // Digits after the eighteenth are dropped, because they are worth less than a nanosecond.
     let fraction = fraction.get(..18).unwrap_or(fraction);
     let scale = 10_u128.pow(fraction.len().try_into().ok()?);
     let part = u128::from(value(fraction)?) * u128::from(unit) / scale;

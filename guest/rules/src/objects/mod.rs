@@ -1,4 +1,4 @@
-//! The Kubernetes kinds: how each is read, and the rules that it must keep by itself.
+//! Reads each Kubernetes kind, and checks the rules that an object must keep by itself.
 
 pub mod agent;
 pub mod catalogue;
@@ -23,7 +23,7 @@ use crate::field_error::{
 };
 use crate::json::{Fields, Member, Parser, Reading, Shape, Value};
 
-/// Above the 1.5 MiB that the API server stores.
+/// The most bytes that one object may have. This is above the 1.5 MiB that the API server stores.
 const MAX_OBJECT_BYTES: i64 = 2 << 20;
 
 /// The typed `spec` of one kind.
@@ -84,7 +84,7 @@ pub struct Key<'a> {
 }
 
 impl<'a> Key<'a> {
-    /// The API server clears the namespace of a cluster-scoped object, and so do we.
+    /// Builds a key. The namespace of a cluster-scoped object is cleared, as the API server clears it.
     pub fn new(kind: Kind, namespace: &'a str, name: &'a str) -> Self {
         Self { kind, namespace: if kind.is_namespaced() { namespace } else { "" }, name }
     }
@@ -104,7 +104,7 @@ impl<'a> From<&'a ObjectKey> for Key<'a> {
     }
 }
 
-/// All of an object but its typed spec.
+/// The parts of an object that are the same for every kind: its metadata and its untyped spec.
 pub struct Meta<'a> {
     pub key: Key<'a>,
     pub uid: &'a str,
@@ -113,7 +113,7 @@ pub struct Meta<'a> {
     pub labels: &'a [Member<'a>],
     pub annotations: &'a [Member<'a>],
     pub owners: &'a [Value<'a>],
-    /// As the API server returned it.
+    /// The spec as the API server returned it.
     pub raw_spec: Value<'a>,
     canonical_spec: Option<&'a str>,
     rewritten_spec: OnceCell<Result<String, FieldError>>,
@@ -141,7 +141,8 @@ impl<'a> Meta<'a> {
                 annotations: metadata.text_map("annotations"),
                 owners: metadata.items("ownerReferences"),
                 raw_spec,
-                // The API server writes canonical text, unless a string needs an escape.
+                // The text can usually be reused, because the API server writes canonical text unless a string needs an
+                // escape.
                 canonical_spec: spec_text.filter(|text| *text != "null"),
                 rewritten_spec: OnceCell::new(),
                 spec_digest: OnceCell::new(),
@@ -153,13 +154,14 @@ impl<'a> Meta<'a> {
             check_name("/metadata/namespace", meta.key.namespace)?;
         }
         if kind == Kind::CellnExecutionPolicy {
-            // Passing over a policy would widen the result, so this is no mere "not live".
+            // Skipping a policy would widen the result, so a policy without an identity is a mistake and not merely
+            // "not live".
             meta.check_identity()?;
         }
         Ok(meta)
     }
 
-    /// Like [`Self::parse`], for an object that must be of this kind.
+    /// Parses an object as [`Self::parse`] does, and checks that it is of this kind.
     pub fn parse_kind(
         json: &'a [u8],
         kind: Kind,
@@ -200,7 +202,8 @@ impl<'a> Meta<'a> {
     }
 }
 
-/// Answers repeat an object's name, so it has a limit, far above the API server's.
+/// Checks that a name is present and not too long. Answers repeat an object's name, so it needs a limit, which is far
+/// above the API server's.
 pub fn check_name(path: &str, name: &str) -> Checked {
     present(path, !name.is_empty())?;
     bytes(path, name.len(), 1..=1024)
@@ -209,7 +212,7 @@ pub fn check_name(path: &str, name: &str) -> Checked {
 pub struct Object<'a, S> {
     pub meta: Meta<'a>,
     pub spec: S,
-    /// Empty unless the kind's shape is closed.
+    /// The keys of the spec that the kind does not define. They are collected only if the kind's shape is closed.
     pub unknown_keys: FieldErrors,
 }
 
@@ -223,7 +226,7 @@ impl<'a, S: Spec<'a>> Object<'a, S> {
     }
 }
 
-/// Only a Namespace's labels matter.
+/// The spec of a Namespace, which is empty because only a Namespace's labels matter.
 pub struct Namespace;
 
 impl Spec<'_> for Namespace {
@@ -232,7 +235,7 @@ impl Spec<'_> for Namespace {
     }
 }
 
-/// Names one revision of a profile or a tool.
+/// A reference to one revision of a profile or a tool.
 #[derive(Clone, Copy, Eq, PartialOrd, Ord)]
 pub struct Reference<'a> {
     pub name: &'a str,

@@ -1,7 +1,7 @@
-//! An endpoint's origin, and the patterns that a policy matches it with.
+//! Extracts an endpoint's origin, and matches it with the patterns of a policy.
 //!
-//! The origin is cut from the text. A URL library would drop `:443` or map the host, and then the
-//! origin would not be the one that other verifiers compare.
+//! The origin is cut from the text. A URL library would drop `:443` or map the host, and then the origin would not be
+//! the one that other verifiers compare.
 
 use std::net::Ipv6Addr;
 
@@ -13,7 +13,7 @@ pub const ORIGIN_PATTERN: Pattern =
     Pattern::new(Form::OriginPattern, |text| OriginPattern::parse(text).is_some());
 
 pub struct Origin {
-    /// `scheme://host[:port]`, in lower case.
+    /// The origin as `scheme://host[:port]`, in lower case.
     pub text: String,
     pub is_https: bool,
     pub port: Option<u16>,
@@ -21,7 +21,7 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// The flaw does not show the endpoint, which may hold a password or a key.
+    /// Returns the origin of an endpoint. The error does not show the endpoint, which may hold a password or a key.
     pub fn of(endpoint: &str) -> Result<Self, FieldError> {
         Self::parse(endpoint).ok_or_else(|| FieldError::unshown("/endpoint", Form::Endpoint))
     }
@@ -61,7 +61,8 @@ impl Origin {
         })
     }
 
-    /// `host.` is the same server as `host`, so a denial covers both. An allowance does not.
+    /// Returns whether a pattern in `deniedOrigins` matches. `host.` is the same server as `host`, so a denied pattern
+    /// covers both spellings. An allowed pattern does not.
     pub fn is_denied_by(&self, pattern: &OriginPattern<'_>) -> bool {
         pattern.covers(self.host.trim_end_matches('.')) && self.has_port_of(pattern)
     }

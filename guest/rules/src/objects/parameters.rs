@@ -1,10 +1,10 @@
-//! A ModelConnection's `parameters`, which the gateway adds to every request.
+//! Checks a ModelConnection's `parameters`, which the gateway adds to every request.
 
 use crate::api::{Form, Protocol};
 use crate::field_error::{FieldError, FieldErrors, bytes, items, matches};
 use crate::json::{Member, Path, Value};
 use crate::pattern::{Pattern, is_lower_word};
-use crate::protocol::Walk;
+use crate::protocol::ShapeChecker;
 
 const MAX_DEPTH: usize = 3;
 
@@ -14,7 +14,7 @@ const NAME: Pattern = Pattern::new(Form::ParameterName, |name| {
         && is_lower_word(name, b"_")
 });
 
-/// These would change what is asked, or escape the output bound.
+/// The names that a connection may never set, because they would change what is asked or escape the output bound.
 const BARRED: [&str; 14] = [
     "model",
     "messages",
@@ -43,21 +43,22 @@ pub fn errors(parameters: &[Member<'_>]) -> FieldErrors {
     errors
 }
 
-/// What the gateway would not forward. `allowed` has the further names that the operator allows, with
-/// any value. They cannot lift the bar on a name.
+/// Returns an error for each parameter that the gateway would not forward. `allowed` lists further names that the
+/// operator allows with any value, but it cannot allow a name in [`BARRED`].
 pub fn forwarding_errors(
     parameters: &[Member<'_>],
     protocol: Protocol,
     allowed: &[String],
     output_bound: i64,
 ) -> FieldErrors {
-    let (mut errors, mut walk) = (FieldErrors::default(), Walk::new(output_bound));
+    let mut errors = FieldErrors::default();
+    let mut checker = ShapeChecker::new(output_bound);
     for &(name, value) in parameters {
         let checked = matches(Path::Root.member(name), name, TOP_NAME).and_then(|()| {
             if allowed.iter().any(|other| other == name) {
                 return Ok(());
             }
-            walk.check_top_level(protocol, name, value)
+            checker.check_top_level(protocol, name, value)
         });
         errors.add(checked.map_err(FieldError::without_found));
     }

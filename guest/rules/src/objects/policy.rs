@@ -1,4 +1,4 @@
-//! The CellnExecutionPolicy: what the namespaces that it selects may use.
+//! Reads the CellnExecutionPolicy, which says what the namespaces that it selects may use.
 
 use std::cell::OnceCell;
 use std::ops::Deref;
@@ -11,8 +11,8 @@ use crate::json::{Fields, Shape, Texts};
 
 pub struct Policy<'a> {
     pub selector: Selector<'a>,
-    pub profiles: Entries<'a, RuntimeLimits<'a>>,
-    pub tools: Entries<'a, DeclaredLimits<'a>>,
+    pub profiles: PolicyEntries<'a, RuntimeLimits<'a>>,
+    pub tools: PolicyEntries<'a, DeclaredLimits<'a>>,
     pub lifecycles: Texts<'a>,
     pub routes: Vec<AllowedRoute<'a>>,
     pub omits_routes: bool,
@@ -21,14 +21,14 @@ pub struct Policy<'a> {
     pub denied_origins: Texts<'a>,
 }
 
-pub struct Entries<'a, L> {
-    list: Vec<Entry<'a, L>>,
-    /// Positions in the list, sorted by reference.
+pub struct PolicyEntries<'a, L> {
+    list: Vec<PolicyEntry<'a, L>>,
+    /// The positions in `list`, sorted by reference.
     sorted: OnceCell<Vec<usize>>,
 }
 
-/// Allows one revision of a profile or a tool, and may narrow its limits.
-pub struct Entry<'a, L> {
+/// An entry that allows one revision of a profile or a tool, and may narrow its limits.
+pub struct PolicyEntry<'a, L> {
     pub reference: Reference<'a>,
     pub limits: Option<Box<L>>,
 }
@@ -43,14 +43,14 @@ pub struct AllowedRoute<'a> {
 }
 
 impl<'a> Spec<'a> for Policy<'a> {
-    /// A misspelt key may be a restriction that would otherwise be lost.
+    /// Unknown keys are reported, because a misspelt key may be a restriction that would otherwise be lost.
     const SHAPE: Shape = Shape::Closed;
 
     fn read(spec: &mut Fields<'a, '_>) -> Self {
         Self {
             selector: Selector::read(spec),
-            profiles: Entries::read(spec, "runtimeProfiles", RuntimeLimits::read),
-            tools: Entries::read(spec, "tools", DeclaredLimits::read),
+            profiles: PolicyEntries::read(spec, "runtimeProfiles", RuntimeLimits::read),
+            tools: PolicyEntries::read(spec, "tools", DeclaredLimits::read),
             lifecycles: spec.texts("lifecycles"),
             routes: spec.objects("routes", |route| AllowedRoute {
                 provider: route.text("provider"),
@@ -68,8 +68,8 @@ impl<'a> Spec<'a> for Policy<'a> {
     }
 }
 
-impl<'a, L> Entries<'a, L> {
-    /// Up to this many are searched faster than they are sorted.
+impl<'a, L> PolicyEntries<'a, L> {
+    /// The length up to which scanning a list is faster than sorting it.
     const FEW: usize = 32;
 
     fn read(
@@ -77,15 +77,15 @@ impl<'a, L> Entries<'a, L> {
         name: &str,
         read_limits: fn(&mut Fields<'a, '_>) -> L,
     ) -> Self {
-        let list = spec.objects(name, |entry| Entry {
+        let list = spec.objects(name, |entry| PolicyEntry {
             reference: entry.object("ref", Reference::read),
             limits: entry.nullable_object("limits", read_limits).map(Box::new),
         });
         Self { list, sorted: OnceCell::new() }
     }
 
-    /// The first entry for this reference, and its position.
-    pub fn find(&self, wanted: Reference<'_>) -> Option<(usize, &Entry<'a, L>)> {
+    /// Returns the position of the first entry for this reference, and the entry.
+    pub fn find(&self, wanted: Reference<'_>) -> Option<(usize, &PolicyEntry<'a, L>)> {
         let reference_at = |position: &usize| self.list.get(*position).map(|entry| entry.reference);
         let position = if self.list.len() <= Self::FEW {
             self.list.iter().position(|entry| entry.reference == wanted)?
@@ -102,8 +102,8 @@ impl<'a, L> Entries<'a, L> {
     }
 }
 
-impl<'a, L> Deref for Entries<'a, L> {
-    type Target = [Entry<'a, L>];
+impl<'a, L> Deref for PolicyEntries<'a, L> {
+    type Target = [PolicyEntry<'a, L>];
 
     fn deref(&self) -> &Self::Target {
         &self.list

@@ -1,4 +1,4 @@
-//! The AgentRun: one request to do work.
+//! Reads the AgentRun, which is one request to do work.
 
 use super::{Reference, Spec};
 use crate::decision::{MAX_MODEL_REQUESTS, MAX_OUTPUT_TOKENS, MAX_TURNS};
@@ -18,7 +18,7 @@ pub struct Run<'a> {
     lifecycle: &'a str,
     pub enduring: Option<Enduring>,
     pub model: Model<'a>,
-    /// Settings that only a pod can honour.
+    /// An error for each setting of the run that only a pod can honour.
     pub pod_features: FieldErrors,
 }
 
@@ -47,7 +47,7 @@ pub struct Model<'a> {
     pub credential_profile: &'a str,
     pub allow_insecure: bool,
     pub thinking: &'a str,
-    /// Each field that would route around the connection, and whether it is set.
+    /// The name of each field that would bypass the connection, and whether the run sets it.
     pub bypasses: [(&'static str, bool); 5],
 }
 

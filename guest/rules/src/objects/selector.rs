@@ -1,4 +1,4 @@
-//! A policy's `namespaceSelector`: a Kubernetes label selector.
+//! Reads and applies a policy's `namespaceSelector`, which is a Kubernetes label selector.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -35,7 +35,7 @@ impl<'a> Selector<'a> {
         selector.unwrap_or(Self { is_present: false, labels: &[], expressions: Vec::new() })
     }
 
-    /// Paths are from the selector.
+    /// Returns what makes the selector invalid. The paths are relative to the selector.
     pub fn errors(&self) -> FieldErrors {
         let mut errors = FieldErrors::default();
         errors.add(present("", self.is_present));
@@ -61,7 +61,8 @@ impl<'a> Selector<'a> {
         self.labels.iter().filter_map(|(key, value)| Some((*key, value.as_str()?)))
     }
 
-    /// For each short `In`, the distinct labels of which a namespace must have one.
+    /// Returns a list of distinct labels for each `In` expression that has at most 64 values. A selected namespace must
+    /// have one label from each list.
     pub fn choices(&self) -> impl Iterator<Item = Vec<(&'a str, &'a str)>> {
         let short = self
             .expressions
@@ -75,46 +76,48 @@ impl<'a> Selector<'a> {
         })
     }
 
-    /// For a selector without flaws.
+    /// Returns whether the selector matches these labels. The selector must have no errors.
     pub fn selects(&self, labels: &[Member<'_>]) -> bool {
         let label = |key| Value::Object(labels).get(key).and_then(Value::as_str);
         self.required_labels().all(|(key, value)| label(key) == Some(value))
             && self.expressions.iter().all(|expression| expression.holds(label(expression.key)))
     }
 
-    /// The same test, a label at a time.
+    /// Describes the selector as one requirement for each label key. Together they match what [`Self::selects`] does.
     pub fn requirements(&self) -> Vec<Requirement> {
-        let mut by_key = BTreeMap::<_, Failing<'_>>::new();
+        let mut by_key = BTreeMap::<_, UnmetCounts<'_>>::new();
         for (key, value) in self.required_labels() {
             by_key.entry(key).or_default().add("In", [value]);
         }
         for Expression { key, operator, values } in &self.expressions {
             by_key.entry(key).or_default().add(operator, values.iter());
         }
-        let requirement = |(key, Failing { absent, others, listed }): (&str, Failing<'_>)| {
-            let exceptions =
-                listed.into_iter().filter(|(_, more)| (others + more == 0) != (others == 0));
-            Requirement {
-                key: key.into(),
-                admits_absent: absent == 0,
-                admits_others: others == 0,
-                exceptions: exceptions.map(|(value, _)| value.into()).collect(),
-            }
-        };
+        let requirement =
+            |(key, UnmetCounts { absent, others, listed }): (&str, UnmetCounts<'_>)| {
+                let exceptions =
+                    listed.into_iter().filter(|(_, more)| (others + more == 0) != (others == 0));
+                Requirement {
+                    key: key.into(),
+                    admits_absent: absent == 0,
+                    admits_others: others == 0,
+                    exceptions: exceptions.map(|(value, _)| value.into()).collect(),
+                }
+            };
         by_key.into_iter().map(requirement).collect()
     }
 }
 
-/// How many of the demands on one label fail. Counting keeps a selector with many values linear.
+/// The number of conditions on one label key that each possible value leaves unmet. Counting keeps the work linear for
+/// a selector with many values.
 #[derive(Default)]
-struct Failing<'a> {
+struct UnmetCounts<'a> {
     absent: i64,
     others: i64,
-    /// Beyond `others`, or below it.
+    /// The difference between each listed value's count and `others`, which may be negative.
     listed: BTreeMap<&'a str, i64>,
 }
 
-impl<'a> Failing<'a> {
+impl<'a> UnmetCounts<'a> {
     fn add(&mut self, operator: &str, values: impl IntoIterator<Item = &'a str>) {
         let fails = |is_present, is_listed| i64::from(!holds(operator, is_present, is_listed));
         self.absent += fails(false, false);

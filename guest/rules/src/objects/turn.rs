@@ -1,4 +1,4 @@
-//! The AgentRunTurn: one more message to an enduring run.
+//! Reads the AgentRunTurn, which is one more message to an enduring run.
 
 use super::Spec;
 use crate::json::Fields;

@@ -1,4 +1,4 @@
-//! Anthropic's messages.
+//! Describes the requests and answers of Anthropic's Messages protocol.
 
 use super::Shape::{self, *};
 use super::common::{CACHE_CONTROL, TEXT_BLOCK};
@@ -38,7 +38,7 @@ const MEMBERS: Members = Members {
     scalars: &[],
     others: &[
         ("messages", List(&MESSAGE)),
-        // Every other type of tool may be run by the provider, outside the output bound.
+        // Only custom tools are allowed. The provider may run any other type itself, outside the output bound.
         ("tools", List(&Typed(&[("custom", TOOL), ("", TOOL)]))),
         (
             "tool_choice",
@@ -132,7 +132,7 @@ const DOCUMENT_SOURCE: Shape = Typed(&[
     ),
 ]);
 
-/// The caller did this search. Its `source` is only a label for citations.
+/// The result of a search that the caller ran. Its `source` is only a label for citations.
 const SEARCH_RESULT: Block = (
     "search_result",
     Members {

@@ -1,4 +1,4 @@
-//! What a request may hold in every protocol.
+//! Lists what a request may hold in every protocol.
 
 use super::Members;
 use super::Shape::{self, *};
@@ -12,7 +12,7 @@ pub const MEMBERS: Members = Members {
         "stream",
         "user",
         "parallel_tool_calls",
-        // These only steer the choice of each token. Most of them are for self-hosted servers.
+        // The remaining scalars only steer the choice of each token. Most of them are for self-hosted servers.
         "temperature",
         "top_p",
         "top_k",
@@ -45,7 +45,7 @@ pub const MEMBERS: Members = Members {
         ("response_format", RESPONSE_FORMAT),
         ("thinking", THINKING),
         ("cache_control", CACHE_CONTROL),
-        // Other arguments of a chat template can replace the template itself.
+        // Only these arguments are allowed, because others can replace the chat template itself.
         (
             "chat_template_kwargs",
             Object(Members {
@@ -62,7 +62,8 @@ pub const MEMBERS: Members = Members {
     ],
 };
 
-/// Writing to a longer-lived cache costs more than the one `cacheWrite` price that quotas charge.
+/// A cache marker with the five-minute lifetime. Writing to a longer-lived cache costs more than the one `cacheWrite`
+/// price that quotas charge.
 pub const CACHE_CONTROL: Shape =
     Typed(&[("ephemeral", Members { scalars: &[], others: &[("ttl", Word(&["5m"]))] })]);
 
@@ -71,7 +72,7 @@ pub const TEXT_BLOCK: Members = Members {
     others: &[("cache_control", CACHE_CONTROL), ("citations", List(&CITATION))],
 };
 
-/// A caller sends these back as the model made them.
+/// A citation, which a caller sends back as the model made it.
 const CITATION: Shape = Object(Members {
     scalars: &[
         "type",

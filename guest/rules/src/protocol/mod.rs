@@ -1,11 +1,11 @@
-//! The protocols that providers speak. Each has one file that holds all that the rules know of it.
+//! Describes the protocols that providers speak. Each protocol has one file that holds all that the rules know of it.
 
 mod anthropic;
 mod common;
 mod openai;
 mod shape;
 
-pub use shape::{Members, Shape, Walk};
+pub use shape::{Members, Shape, ShapeChecker};
 
 use crate::api::{Protocol, Usage};
 use crate::field_error::{FieldError, named};
@@ -18,12 +18,12 @@ pub struct Definition {
     pub name: &'static str,
     /// The key of a Secret that is read when a connection names none.
     pub secret_key: &'static str,
-    /// The output bound may also be called `max_completion_tokens`.
+    /// Whether the output bound may also be called `max_completion_tokens`.
     pub has_completion_bound: bool,
-    /// What a request or a connection's `parameters` may hold, besides [`common::MEMBERS`].
+    /// The members that a request or a connection's `parameters` may hold, besides [`common::MEMBERS`].
     members: Members,
     pub is_message: fn(answer: Value<'_>) -> bool,
-    /// How many separate outputs an answer holds.
+    /// A function that counts the separate outputs in an answer.
     pub choices: fn(answer: Value<'_>) -> usize,
     pub usage: fn(&mut Counts<'_>) -> Usage,
 }
@@ -42,16 +42,16 @@ impl Protocol {
         named(path, name, &Self::ALL, |protocol| protocol.definition().name)
     }
 
-    /// The shape of a top-level member, or None if the name is not known to be harmless.
+    /// Returns the shape of a top-level member, or `None` if the name is not known to be harmless.
     pub fn member(self, name: &str) -> Option<&'static Shape> {
         self.definition().members.get(name).or_else(|| common::MEMBERS.get(name))
     }
 }
 
-/// Reads the token counts of an answer's `usage`.
+/// A reader of the token counts in an answer's `usage`.
 pub struct Counts<'a> {
     usage: Value<'a>,
-    /// Something that was read is neither a count nor null.
+    /// Whether any value that was read is neither a count nor null.
     pub is_malformed: bool,
 }
 

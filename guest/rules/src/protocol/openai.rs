@@ -1,4 +1,4 @@
-//! OpenAI's chat completions, which most other servers speak too.
+//! Describes the requests and answers of OpenAI's chat completions, which most other servers speak too.
 
 use super::Shape::{self, *};
 use super::common::CACHE_CONTROL;
@@ -23,8 +23,9 @@ fn is_message(answer: Value<'_>) -> bool {
 }
 
 fn usage(counts: &mut Counts<'_>) -> Usage {
-    let (input_tokens, total) = (counts.at("/prompt_tokens"), counts.at("/total_tokens"));
-    // xAI counts reasoning only in the total.
+    let input_tokens = counts.at("/prompt_tokens");
+    let total = counts.at("/total_tokens");
+    // The output is also derived from the total, because xAI counts reasoning tokens only there.
     let rest_of_total = total.zip(input_tokens).and_then(|(total, input)| total.checked_sub(input));
     Usage {
         input_tokens,
@@ -51,7 +52,7 @@ const MEMBERS: Members = Members {
         ("tool_choice", StringOr(&Word(&["none", "auto", "required", "any"]), &TOOL_CHOICE)),
         ("logit_bias", Data),
         ("prompt_cache_options", CACHE_MODE),
-        // Servers that take this switch do not count the thinking against the output bound.
+        // This switch may only be off, because the servers that take it do not count thinking against the output bound.
         ("enable_thinking", False),
         (
             "reasoning",
@@ -63,7 +64,8 @@ const MEMBERS: Members = Members {
     ],
 };
 
-/// Callers send a model's own messages back, so this has what servers add to those.
+/// The shape of a message. Callers send a model's own messages back, so it includes the members that servers add to
+/// them.
 const MESSAGE: Shape = Object(Members {
     scalars: &["name", "tool_call_id", "refusal", "reasoning", "reasoning_content"],
     others: &[
@@ -74,16 +76,16 @@ const MESSAGE: Shape = Object(Members {
         ("reasoning_details", List(&REASONING_DETAIL)),
         ("extra_content", THOUGHT_SIGNATURE),
         ("cache_control", CACHE_CONTROL),
-        // Only a search that the provider ran would leave an annotation.
+        // The list must hold no annotation, because only a search that the provider ran would leave one.
         ("annotations", List(&Null)),
-        // An audio ID refers to data that the provider has stored.
+        // Audio is refused here, because an audio ID refers to data that the provider has stored.
         ("audio", Null),
     ],
 });
 
 const CACHE_MODE: Shape = Object(Members::scalars(&["mode", "ttl"]));
 
-/// A content part with these members, which may also mark the end of a cached prefix.
+/// Defines a content part with one member of its own. Any part may also mark the end of a cached prefix.
 macro_rules! part {
     ($name:literal: $shape:expr) => {
         (
@@ -132,13 +134,14 @@ const REASONING_DETAIL: Shape = Object(Members::scalars(&[
     "data",
 ]));
 
-/// Gemini's form of it.
+/// Gemini's form of a model's earlier reasoning.
 const THOUGHT_SIGNATURE: Shape = Object(Members {
     scalars: &[],
     others: &[("google", Object(Members::scalars(&["thought_signature"])))],
 });
 
-/// Every other type of tool is run by the provider, outside the output bound and the HTTPS limits.
+/// A function tool, which the caller runs. The provider would run any other type of tool itself, outside the output
+/// bound and the HTTPS limits.
 const TOOL: Shape = Typed(&[(
     "function",
     Members {

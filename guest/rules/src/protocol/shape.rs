@@ -1,11 +1,11 @@
-//! A small language for saying what a request may hold. Anything that a shape does not name is
-//! refused, because no list of harmful members could be complete.
+//! Defines a small language for saying what a request may hold. Anything that a shape does not name is refused, because
+//! no list of harmful members could be complete.
 
 use crate::api::{Expectation, Form, Protocol};
 use crate::field_error::{Checked, FieldError, any_of, between};
 use crate::json::{Path, Value};
 
-/// Null fits every shape, since providers take it as absent.
+/// What a JSON value may look like. Null fits every shape, because providers treat it as absent.
 pub enum Shape {
     Null,
     False,
@@ -13,7 +13,7 @@ pub enum Shape {
     Scalar,
     /// One of these strings.
     Word(&'static [&'static str]),
-    /// Any JSON. A provider only shows it to the model, or stores it.
+    /// Any JSON value, which a provider only stores or shows to the model.
     Data,
     /// A JSON Schema that refers to nothing outside itself.
     Schema,
@@ -23,13 +23,13 @@ pub enum Shape {
     Base64,
     /// Media in a `data:` URL. Some servers would fetch any other URL.
     DataUrl,
-    /// Media in either form.
+    /// Media in base64 or in a `data:` URL.
     Base64OrDataUrl,
     List(&'static Shape),
     Object(Members),
     /// An object whose `type` chooses its other members. The name "" is for one with no `type`.
     Typed(&'static [(&'static str, Members)]),
-    /// A string in the first shape, or anything else in the second.
+    /// A string that fits the first shape, or any other value that fits the second.
     StringOr(&'static Shape, &'static Shape),
 }
 
@@ -50,7 +50,7 @@ impl Members {
     }
 }
 
-/// SVG and HTML are missing on purpose: they can refer to URLs.
+/// The media types that a `data:` URL may have. SVG and HTML are missing on purpose, because they can refer to URLs.
 const MEDIA_TYPES: [&str; 10] = [
     "image/png",
     "image/jpeg",
@@ -64,13 +64,13 @@ const MEDIA_TYPES: [&str; 10] = [
     "text/plain",
 ];
 
-/// One check of a request against its shapes.
-pub struct Walk {
+/// The state of checking one request against its shapes.
+pub struct ShapeChecker {
     output_bound: i64,
     pub has_media: bool,
 }
 
-impl Walk {
+impl ShapeChecker {
     pub fn new(output_bound: i64) -> Self {
         Self { output_bound, has_media: false }
     }
@@ -162,7 +162,8 @@ fn members_of_type(
     })
 }
 
-/// A server that turns a schema into a grammar may fetch the schemas that it refers to.
+/// Checks that a schema refers to nothing outside itself. A server that turns a schema into a grammar may fetch the
+/// schemas that it refers to.
 fn check_references(schema: Value<'_>, path: &Path<'_>) -> Checked {
     if let Value::Array(items) = schema {
         return (items.iter().enumerate())
@@ -178,7 +179,8 @@ fn check_references(schema: Value<'_>, path: &Path<'_>) -> Checked {
     })
 }
 
-/// Either alphabet, with line breaks. Neither has the colon that a URL needs.
+/// Returns whether the text uses only base64 characters, of either alphabet, and line breaks. Neither alphabet has the
+/// colon that a URL needs.
 fn is_base64(text: &str) -> bool {
     text.bytes().all(|byte| {
         byte.is_ascii_alphanumeric()

@@ -1,4 +1,4 @@
-//! Holding a call's worst case, and replacing it with what the call used.
+//! Holds a call's worst case against its quotas, and later replaces the hold with what the call used.
 
 use std::iter;
 
@@ -22,7 +22,8 @@ pub fn hold_quotas(
     for (index, (quota, Tally { spent, held })) in
         quotas.iter().zip(accounts.tallies_of(quotas)?).enumerate()
     {
-        let (limits, total) = (quota.limits, spent.plus(held).plus(worst_case));
+        let limits = quota.limits;
+        let total = spent.plus(held).plus(worst_case);
         for (name, limit, total) in [
             ("requests", limits.requests, total.requests),
             ("inputTokens", limits.input_tokens, total.input_tokens),
@@ -74,14 +75,14 @@ impl Accounts {
     }
 
     fn check_times(&mut self, time: i64) -> Result<(), Failure> {
-        between("", time, 0..=LATEST_TIME).or_blame("now")?;
+        between("", time, 0..=LATEST_TIME).or_mistake("now")?;
         self.pools()
             .try_for_each(|pool| between("/latest", pool.latest, 0..=LATEST_TIME))
-            .or_blame("accounts")
+            .or_mistake("accounts")
     }
 
-    /// Empties the tallies whose periods are over, and returns the time that they all now have. That time
-    /// never goes back, so a replica whose clock is behind cannot reopen a period.
+    /// Moves every pool to the current time and empties the tallies whose periods are over. Returns that time, which
+    /// never goes back, so that a replica whose clock is behind cannot reopen a period.
     fn advance(&mut self, now: i64) -> Result<i64, Failure> {
         self.check_times(now)?;
         let now = self.pools().map(|pool| pool.latest).fold(now, i64::max);
@@ -94,7 +95,7 @@ impl Accounts {
         Ok(now)
     }
 
-    /// Changes the run's tally, and each one whose period holds this time.
+    /// Applies `change` to the run's tally, and to each other tally whose period contains this time.
     fn change(&mut self, time: i64, change: impl Fn(&mut Tally)) {
         change(&mut self.run);
         for pool in self.pools() {
@@ -105,10 +106,10 @@ impl Accounts {
         }
     }
 
-    /// The tally that each quota caps.
+    /// Returns the tally that each quota caps.
     fn tallies_of(&self, quotas: &[Quota]) -> Result<Vec<Tally>, Failure> {
         let wanted = signed(quotas.iter().filter(|quota| quota.per == QuotaScope::All).count());
-        items("/shared", self.shared.len(), wanted..=wanted).or_blame("accounts")?;
+        items("/shared", self.shared.len(), wanted..=wanted).or_mistake("accounts")?;
         let mut shared = self.shared.iter();
         let tally = |quota: &Quota| {
             let pool = match quota.per {
@@ -123,12 +124,12 @@ impl Accounts {
             })
         };
         let tallies = quotas.iter().map(tally).collect::<Option<_>>();
-        tallies.ok_or_else(|| FieldError::unshown("/period", Form::Present)).or_blame("quotas")
+        tallies.ok_or_else(|| FieldError::unshown("/period", Form::Present)).or_mistake("quotas")
     }
 }
 
 fn is_same(period: Period, one: i64, other: i64) -> bool {
-    // Nearly every call is on the same day as the one before it.
+    // The cheap test comes first, because nearly every call is on the same day as the one before it.
     Period::Day.around(one).contains(&other) || period.around(one).contains(&other)
 }
 

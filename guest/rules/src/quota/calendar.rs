@@ -1,4 +1,4 @@
-//! The days, weeks and months of the UTC calendar.
+//! Finds the days, weeks and months of the UTC calendar.
 
 use std::ops::Range;
 
@@ -9,12 +9,12 @@ const DAY: i64 = 86_400;
 pub const LATEST_TIME: i64 = 253_402_300_799;
 
 impl Period {
-    /// The seconds of the period that holds this time, which must be from 0 to [`LATEST_TIME`].
+    /// Returns the range of seconds of the period that contains `time`, which must be from 0 to [`LATEST_TIME`].
     pub fn around(self, time: i64) -> Range<i64> {
         let today = time / DAY;
         let (first, length) = match self {
             Self::Day => (today, 1),
-            // Day 0 was a Thursday.
+            // Day 0 was a Thursday, which is three days after the Monday on which a week starts.
             Self::Week => (today - (today + 3) % 7, 7),
             Self::Month => month_of(today),
         };
@@ -22,7 +22,7 @@ impl Period {
     }
 }
 
-/// The first day of the month that holds this day, and the month's length.
+/// Returns the first day of the month that contains this day, and the month's length in days.
 fn month_of(day: i64) -> (i64, i64) {
     let leap_years_before = |year: i64| (year - 1) / 4 - (year - 1) / 100 + (year - 1) / 400;
     let new_year =

@@ -1,4 +1,4 @@
-//! ModelQuota and ModelPrices documents. A slip in one could lift a limit, so every key must be known.
+//! Reads ModelQuota and ModelPrices documents. A misspelt key could lift a limit, so every key must be known.
 
 use std::collections::BTreeSet;
 
@@ -18,11 +18,12 @@ use crate::pattern::{MODEL_NAME, Pattern, SUBDOMAIN};
 use crate::resolve::check_objects;
 
 const API_VERSION: &str = "celln-authz/v1";
-const MAX_FAULTS: usize = 2000;
+const MAX_MISTAKES: usize = 2000;
 const MAX_NAMESPACES: i64 = 4096;
 const LIMIT_DECIMALS: usize = 6;
 const PRICE_DECIMALS: usize = 9;
-/// A number with more digits may have been rounded before we saw it.
+/// The most characters that an amount of money may have without quotes. A longer number may have been rounded before it
+/// reached the component.
 const MAX_UNQUOTED_LENGTH: usize = 15;
 
 const CURRENCY: Pattern = Pattern::new(Form::Currency, |text| {
@@ -45,11 +46,11 @@ pub fn select_quotas(
     documents: &[Vec<u8>],
     namespaces: &[Vec<Label>],
 ) -> Result<Vec<Vec<u32>>, Failure> {
-    items("", namespaces.len(), 0..=MAX_NAMESPACES).or_blame("namespaces")?;
+    items("", namespaces.len(), 0..=MAX_NAMESPACES).or_mistake("namespaces")?;
     let arena = Bump::new();
     let Reader { book, selectors, .. } = Reader::of(documents, &arena)?;
-    if let Some(fault) = book.faults.into_iter().next() {
-        return Err(Failure::Mistake(fault));
+    if let Some(mistake) = book.faults.into_iter().next() {
+        return Err(Failure::Mistake(mistake));
     }
     let select = |labels: &Vec<Label>| {
         let labels = Value::object(
@@ -65,11 +66,11 @@ pub fn select_quotas(
 
 struct Reader<'a> {
     book: QuotaBook,
-    /// One for each of the book's quotas.
+    /// The selector of each of the book's quotas, in the same order.
     selectors: Vec<Selector<'a>>,
     names: BTreeSet<&'a str>,
     priced: BTreeSet<(String, String)>,
-    /// Of the document that is being read.
+    /// The errors in the document that is being read.
     errors: FieldErrors,
 }
 
@@ -94,7 +95,7 @@ impl<'a> Reader<'a> {
                 parser.with_any_number(json).and_then(|document| reader.add(document, position));
             reader.errors.add(read);
             let errors = std::mem::take(&mut reader.errors);
-            let room = MAX_FAULTS - reader.book.faults.len();
+            let room = MAX_MISTAKES - reader.book.faults.len();
             let faults = errors
                 .iter()
                 .take(room)
@@ -127,7 +128,7 @@ impl<'a> Reader<'a> {
         self.add_quota(name, document.at("/spec"), position)
     }
 
-    /// Reads a spec, and notes its unknown keys and wrong types.
+    /// Reads a spec. Unknown keys are recorded, and a value of the wrong type is returned as the error.
     fn read<T>(
         &mut self,
         spec: Value<'a>,
@@ -145,7 +146,7 @@ impl<'a> Reader<'a> {
     fn add_quota(&mut self, name: &str, spec: Value<'a>, document: u32) -> Result<(), FieldError> {
         let (selector, per, period, limits) = self.read(spec, |spec| {
             let limits = spec.object("limits", |limits| {
-                // A key with no value is kept, so that it is reported and not taken for no limit.
+                // A key with no value is kept, so that it is reported and is not read as "no limit".
                 ["requests", "inputTokens", "outputTokens", "cost"]
                     .map(|name| (name, limits.has(name).then_some(limits.any(name))))
             });
@@ -214,7 +215,7 @@ impl<'a> Reader<'a> {
 
 fn read_price((origin, model, numbers): (&str, &str, [Value<'_>; 5])) -> Result<Price, FieldError> {
     let [input, cached_input, cache_write, output, max_input_tokens] = numbers;
-    // An origin that is wrong may be a whole URL with a key in it.
+    // The value is not shown, because a wrong origin may be a whole URL with a key in it.
     matches("/origin", origin, ORIGIN).map_err(FieldError::without_found)?;
     matches("/model", model, MODEL_NAME)?;
     let input = money("/input", input, PRICE_DECIMALS)?;
@@ -235,11 +236,13 @@ fn read_price((origin, model, numbers): (&str, &str, [Value<'_>; 5])) -> Result<
 }
 
 fn count(path: &str, value: Value<'_>, least: i64) -> Result<u64, FieldError> {
-    let Value::Integer(number) = value else { return Err(unfit(path, Form::JsonInteger, value)) };
+    let Value::Integer(number) = value else {
+        return Err(wrong_form(path, Form::JsonInteger, value));
+    };
     between(path, number, least..=signed(MAX_SAFE_INTEGER)).map(|()| number.unsigned_abs())
 }
 
-/// A decimal, with or without quotes, as a whole number of its last place.
+/// Reads a decimal amount, with or without quotes, and returns it multiplied by ten to the power of `decimals`.
 fn money(path: &str, value: Value<'_>, decimals: usize) -> Result<u64, FieldError> {
     let text = match value {
         Value::String(text) => Some(text.into()),
@@ -257,10 +260,10 @@ fn money(path: &str, value: Value<'_>, decimals: usize) -> Result<u64, FieldErro
             && digits.bytes().all(|byte| byte.is_ascii_digit());
         digits.parse().ok().filter(|units| is_decimal && *units <= 10_u64.pow(18))
     });
-    units.ok_or_else(|| unfit(path, Form::Money, value))
+    units.ok_or_else(|| wrong_form(path, Form::Money, value))
 }
 
-fn unfit(path: &str, form: Form, value: Value<'_>) -> FieldError {
+fn wrong_form(path: &str, form: Form, value: Value<'_>) -> FieldError {
     let found = value.as_str().map_or_else(|| value.compact(), Into::into);
     FieldError {
         found: (!value.is_null()).then(|| crate::field_error::shown(&found)),

@@ -1,4 +1,5 @@
-//! Quotas: caps on what many calls use together. The host keeps the numbers, and these rules change them.
+//! Holds the rules of quotas, which cap what many calls use together. The host keeps the numbers, and these rules
+//! change them.
 
 mod accounts;
 mod calendar;

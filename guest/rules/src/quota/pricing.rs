@@ -1,15 +1,17 @@
-//! What a call can cost before it is made, and what it did cost. All money is whole numbers.
+//! Works out the most that a call can cost before it is made, and what it did cost afterwards. All money is held in
+//! whole numbers.
 
 use crate::api::{
     CallSize, Check, Failure, Form, Price, Quantities, Quota, QuotaLimits, Reason, Usage,
 };
 use crate::field_error::FieldError;
 
-/// A token is at least a byte, but a provider adds a hidden preamble or a chat template.
+/// The input tokens that are added to a body's length. A token is at least a byte, so the length bounds the caller's
+/// tokens, but a provider also adds a hidden preamble or a chat template.
 const HIDDEN_INPUT_TOKENS: u64 = 1024;
-/// Tokens times a price, divided by this, is millionths of the currency.
+/// The divisor that turns a number of tokens times a price into millionths of the currency.
 const PRICE_SCALE: u128 = 1_000_000_000;
-/// The most that a store's integer holds. A total stops here, which is above every limit.
+/// The largest value that a store's integer holds. A total stops growing at this value, which is above every limit.
 pub const MAX_TOTAL: u64 = i64::MAX.unsigned_abs();
 
 pub fn worst_case(

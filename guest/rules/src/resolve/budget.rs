@@ -1,4 +1,4 @@
-//! Rule 25: the budget and the deadlines.
+//! Applies the budget rules, which set a run's caps, its number of turns and its deadlines.
 
 use super::findings::{About, Findings};
 use super::gather::Gathered;
@@ -16,15 +16,16 @@ use crate::objects::connection::DEFAULT_REQUEST_TOKENS;
 use crate::objects::duration::whole_seconds;
 use crate::objects::run::Class;
 
-/// The requests in a turn, where a connection sizes the turn cap and the profile does not say.
+/// The number of requests in a turn, when a connection's `maxOutputTokens` sizes the turn cap and the profile gives no
+/// number.
 const DEFAULT_TURN_REQUESTS: i64 = 6;
 
-/// Requests and output tokens.
+/// A cap on requests and a cap on output tokens, in that order.
 type Caps<'a> = [Sourced<'a>; 2];
 const CAP_CEILINGS: [CeilingKind; 2] = [CeilingKind::Requests, CeilingKind::OutputTokens];
 
 pub struct Budget<'a> {
-    /// The run's and a turn's. None without a model.
+    /// The run's caps and a turn's caps. A run without a model has none.
     caps: Option<(Caps<'a>, Caps<'a>)>,
     enduring: Option<Lease<'a>>,
     turn_seconds: Sourced<'a>,
@@ -63,45 +64,46 @@ impl<'a> Gathered<'a> {
     }
 
     fn timeout(&self, findings: &mut Findings) -> Option<Sourced<'a>> {
-        let site = FieldLocation::new(self.run.meta.key, "/spec/timeout");
+        let location = FieldLocation::new(self.run.meta.key, "/spec/timeout");
         let timeout = Some(self.run.spec.timeout).filter(|timeout| !timeout.is_empty())?;
         let seconds = whole_seconds(timeout);
         if seconds.is_none() {
             let field_error =
-                FieldError::new(site, Expectation::Form(Form::Duration), Some(timeout));
-            findings.add(TimeoutInvalid, site.object, About::NOTHING, field_error);
+                FieldError::new(location, Expectation::Form(Form::Duration), Some(timeout));
+            findings.add(TimeoutInvalid, location.object, About::NOTHING, field_error);
         }
-        Some(site.sets(seconds?))
+        Some(location.sets(seconds?))
     }
 
-    /// An enduring run gets what it asks for or nothing: it is never trimmed to fit.
+    /// Checks an enduring run's numbers against the ceilings. The run gets what it asks for or is refused: its numbers
+    /// are never trimmed to fit.
     fn lease(&self, findings: &mut Findings) -> Option<Lease<'a>> {
         let asked = self.run.spec.enduring?;
-        let site = FieldLocation::new(self.run.meta.key, "/spec/enduring");
-        let seconds = site.field("/leaseSeconds").sets(asked.lease_seconds);
-        let turns = site.field("/maxTurns").sets(asked.turns);
+        let location = FieldLocation::new(self.run.meta.key, "/spec/enduring");
+        let seconds = location.field("/leaseSeconds").sets(asked.lease_seconds);
+        let turns = location.field("/maxTurns").sets(asked.turns);
         let caps = [
-            site.field("/maxModelRequests").sets(asked.requests),
-            site.field("/maxOutputTokens").sets(asked.output_tokens),
+            location.field("/maxModelRequests").sets(asked.requests),
+            location.field("/maxOutputTokens").sets(asked.output_tokens),
         ];
         let numbers = [(seconds, CeilingKind::LeaseSeconds), (turns, CeilingKind::Turns)];
         for (asked, ceiling) in numbers.into_iter().chain(caps.into_iter().zip(CAP_CEILINGS)) {
-            let about = About::NOTHING.asked_at(site.object, &asked.site);
+            let about = About::NOTHING.asked_at(location.object, &asked.location);
             for max in self.policies.ceilings(ceiling).filter(|max| max.value >= 1) {
                 findings.check(
                     AboveCeiling,
-                    max.site.object,
+                    max.location.object,
                     about,
-                    at_most(max.site, asked.value, max.value),
+                    at_most(max.location, asked.value, max.value),
                 );
             }
         }
         for cap in caps {
             findings.check(
                 EnduringBudgetEmpty,
-                site.object,
+                location.object,
                 About::NOTHING,
-                at_least(cap.site, cap.value, 1),
+                at_least(cap.location, cap.value, 1),
             );
         }
         Some(Lease { seconds, turns, caps })
@@ -122,7 +124,7 @@ impl<'a> Gathered<'a> {
         ) {
             (Some(tokens), _, _) => {
                 let requests = native
-                    .map_or(tokens.site.sets(DEFAULT_TURN_REQUESTS), |[requests, _]| requests);
+                    .map_or(tokens.location.sets(DEFAULT_TURN_REQUESTS), |[requests, _]| requests);
                 let turn_cap =
                     [requests, tokens.map(|tokens| tokens.saturating_mul(requests.value))];
                 self.check_turn_fits(turn_cap, enduring, findings);
@@ -150,13 +152,13 @@ impl<'a> Gathered<'a> {
             turn_cap.into_iter().zip(CAP_CEILINGS).zip([asked_requests, asked_tokens])
         {
             let ceilings = self.policies.ceilings(ceiling).filter(|_| asked.is_none());
-            let about = About::NOTHING.asked_at(needed.site.object, &needed.site);
+            let about = About::NOTHING.asked_at(needed.location.object, &needed.location);
             for cap in asked.into_iter().chain(ceilings).filter(|cap| cap.value >= 1) {
                 findings.check(
                     TurnCapAboveRunCap,
-                    cap.site.object,
+                    cap.location.object,
                     about,
-                    at_most(cap.site, needed.value, cap.value),
+                    at_most(cap.location, needed.value, cap.value),
                 );
             }
         }
@@ -170,7 +172,8 @@ impl<'a> Gathered<'a> {
         )
     }
 
-    /// The host wants a turn to pay for one request, or for an enduring run's whole tool loop.
+    /// Warns if the turn cap is too small for the host, which wants it to pay for one request or, in an enduring run,
+    /// for the whole tool loop.
     pub fn warn_of_small_turn_cap(&self, budget: &Budget<'a>, findings: &mut Findings) {
         let (Some((_, [requests, tokens])), Some(each)) = (budget.caps, self.request_tokens())
         else {
@@ -179,8 +182,13 @@ impl<'a> Gathered<'a> {
         let tool_loop = budget.enduring.and(self.profile).and_then(|profile| profile.spec.json);
         let calls = tool_loop.map_or(1, |json| json.max_turns.min(requests.value));
         let subject = format_args!("{calls} x {}", each.value);
-        let pays = at_least(tokens.site, tokens.value, calls.saturating_mul(each.value));
-        findings.check(HostNeedsLargerTurnCap, tokens.site.object, About::subject(&subject), pays);
+        let pays = at_least(tokens.location, tokens.value, calls.saturating_mul(each.value));
+        findings.check(
+            HostNeedsLargerTurnCap,
+            tokens.location.object,
+            About::subject(&subject),
+            pays,
+        );
     }
 }
 
@@ -191,14 +199,15 @@ impl<'a> Intersection<'a> {
         for ceiling in kinds.flat_map(|kind| self.ceilings(kind)) {
             findings.check(
                 CeilingTooLow,
-                ceiling.site.object,
+                ceiling.location.object,
                 About::NOTHING,
-                at_least(ceiling.site, ceiling.value, 1),
+                at_least(ceiling.location, ceiling.value, 1),
             );
         }
     }
 
-    /// `asked` is the run's timeout and its lease.
+    /// Returns the length of a turn: the least of the ceiling, the runtime's timeout and `asked`, which holds the run's
+    /// timeout and its lease.
     pub fn turn_seconds(
         &self,
         [runtime_millis, ..]: EffectiveLimits<'a>,
@@ -216,11 +225,11 @@ impl<'a> Intersection<'a> {
 }
 
 pub fn native_turn_cap<'a>(profile: &Object<'a, Profile<'a>>) -> Option<Caps<'a>> {
-    let (native, site) =
-        (profile.spec.native?, FieldLocation::new(profile.meta.key, "/spec/native"));
+    let native = profile.spec.native?;
+    let location = FieldLocation::new(profile.meta.key, "/spec/native");
     Some([
-        site.field("/turnModelRequests").sets(native.requests),
-        site.field("/turnOutputTokens").sets(native.output_tokens),
+        location.field("/turnModelRequests").sets(native.requests),
+        location.field("/turnOutputTokens").sets(native.output_tokens),
     ])
 }
 
@@ -244,19 +253,19 @@ impl<'a> Budget<'a> {
     }
 
     pub fn sources(&self) -> Sources<'a> {
-        let mut sources = vec![(Limit::TurnDeadline, self.turn_seconds.site)];
+        let mut sources = vec![(Limit::TurnDeadline, self.turn_seconds.location)];
         if let Some(([run_requests, run_tokens], [turn_requests, turn_tokens])) = self.caps {
             sources.extend([
-                (Limit::RunRequests, run_requests.site),
-                (Limit::RunOutputTokens, run_tokens.site),
-                (Limit::TurnRequests, turn_requests.site),
-                (Limit::TurnOutputTokens, turn_tokens.site),
+                (Limit::RunRequests, run_requests.location),
+                (Limit::RunOutputTokens, run_tokens.location),
+                (Limit::TurnRequests, turn_requests.location),
+                (Limit::TurnOutputTokens, turn_tokens.location),
             ]);
         }
         if let Some(lease) = self.enduring {
             sources.extend([
-                (Limit::MaxTurns, lease.turns.site),
-                (Limit::ParentDeadline, lease.seconds.site),
+                (Limit::MaxTurns, lease.turns.location),
+                (Limit::ParentDeadline, lease.seconds.location),
             ]);
         }
         sources

@@ -1,5 +1,5 @@
-//! What some policies leave for every run at once. Each thing that a policy lists is put to the same
-//! checks that a run's request is.
+//! Works out what a set of policies allows, for every possible run at once. Each entry that a policy lists goes through
+//! the same checks as a run's request.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -17,7 +17,7 @@ use super::store::Store;
 use super::survey::{check_profile, check_tool};
 use super::view::Policies;
 use super::workload::check_work;
-use super::{MAX_REQUESTS, RECORD, check_objects, enough_output, findings_weight};
+use super::{MAX_REQUESTS, RECORD_BYTES, check_objects, findings_bytes, output_limit};
 use crate::admission::Method;
 use crate::api::FindingCode::*;
 use crate::api::{
@@ -47,7 +47,9 @@ pub fn effective(
     let store = Store::parse(objects, "objects", &arena)?;
     let index = PolicyIndex::new(&store.policies);
 
-    let (mut answers, mut output_bytes, enough) = (Vec::new(), 0, enough_output(objects));
+    let mut answers = Vec::new();
+    let mut output_bytes = 0;
+    let max_output_bytes = output_limit(objects);
     for (position, scope) in scopes.iter().enumerate() {
         let arena = Bump::new();
         let policies = select(scope, &store, &index, &arena)
@@ -61,9 +63,9 @@ pub fn effective(
             &arena,
         )
         .map_err(|field_error| field_error.mistake("scopes", Some(position)))?;
-        output_bytes += weight(&permissions);
+        output_bytes += estimated_bytes(&permissions);
         answers.push(permissions);
-        if output_bytes > enough {
+        if output_bytes > max_output_bytes {
             break;
         }
     }
@@ -112,17 +114,15 @@ fn intersect<'a>(
     dialect: Dialect,
     arena: &'a Bump,
 ) -> Result<Permissions, FieldError> {
-    let (listers, mut findings) = (
-        Vec::from_iter(policies.selected.iter().copied().take(if only_first {
-            1
-        } else {
-            usize::MAX
-        })),
-        Findings::default(),
-    );
+    let tried_policies = Vec::from_iter(policies.selected.iter().copied().take(if only_first {
+        1
+    } else {
+        usize::MAX
+    }));
+    let mut findings = Findings::default();
     let policies = Intersection::of(policies, None, dialect, &mut findings);
-    let route_listers = policies.route_listers(&listers);
-    check_work(&listers, &route_listers, policies.policies())?;
+    let route_policies = policies.route_policies(&tried_policies);
+    check_work(&tried_policies, &route_policies, policies.policies())?;
     policies.check_ceilings(Class::Direct, &mut findings);
     for meta in policies.policies().map(|policy| &policy.meta) {
         findings.check(
@@ -142,29 +142,31 @@ fn intersect<'a>(
         open_route: None,
         removed: Vec::new(),
     };
-    let mut trial = Trial { policies, listers, store, detail, arena, permissions };
-    if trial.permissions.blockers.is_empty() {
-        trial.add_ceilings();
-        trial.add_tools();
-        trial.add_routes(&route_listers);
-        trial.add_open_route()?;
-        trial.add_profiles();
+    let mut builder =
+        PermissionsBuilder { policies, tried_policies, store, detail, arena, permissions };
+    if builder.permissions.blockers.is_empty() {
+        builder.add_ceilings();
+        builder.add_tools();
+        builder.add_routes(&route_policies);
+        builder.add_open_route()?;
+        builder.add_profiles();
     }
-    Ok(trial.permissions)
+    Ok(builder.permissions)
 }
 
-pub struct Trial<'a> {
+/// A builder that tries each entry of some policies, and collects those that the intersection allows.
+pub struct PermissionsBuilder<'a> {
     pub policies: Intersection<'a>,
-    /// Whose entries are tried.
-    pub listers: Vec<PolicyRef<'a>>,
+    /// The policies whose entries are tried.
+    pub tried_policies: Vec<PolicyRef<'a>>,
     store: &'a Store<'a>,
     pub detail: Detail,
     arena: &'a Bump,
     pub permissions: Permissions,
 }
 
-impl<'a> Trial<'a> {
-    /// Whether nothing blocks. Otherwise the entry is noted as removed.
+impl<'a> PermissionsBuilder<'a> {
+    /// Returns whether `findings` holds no blocker. If it holds one, the entry may be recorded as removed.
     pub fn passes(
         &mut self,
         kind: EntryKind,
@@ -175,8 +177,9 @@ impl<'a> Trial<'a> {
     ) -> bool {
         let (mut causes, _) = findings.into_lists();
         let is_allowed = causes.is_empty();
-        let is_wanted =
-            || self.detail.removals && self.listers.iter().any(|lister| lister.meta.key == policy);
+        let is_wanted = || {
+            self.detail.removals && self.tried_policies.iter().any(|tried| tried.meta.key == policy)
+        };
         if !is_allowed && self.permissions.removed.len() < MAX_REMOVALS && is_wanted() {
             causes.truncate(MAX_CAUSES);
             causes.shrink_to_fit();
@@ -190,8 +193,8 @@ impl<'a> Trial<'a> {
         is_allowed
     }
 
-    fn granted(&self, limit: Limit, value: i64, site: FieldLocation<'_>) -> Granted {
-        Granted { limit, value, at: self.detail.sources.then(|| site.object.place(site)) }
+    fn granted(&self, limit: Limit, value: i64, location: FieldLocation<'_>) -> Granted {
+        Granted { limit, value, at: self.detail.sources.then(|| location.object.place(location)) }
     }
 
     fn add_ceilings(&mut self) {
@@ -200,18 +203,18 @@ impl<'a> Trial<'a> {
             let lowest = self
                 .policies
                 .lowest(kind)
-                .map(|lowest| self.granted(limit, lowest.value.min(max), lowest.site));
+                .map(|lowest| self.granted(limit, lowest.value.min(max), lowest.location));
             self.permissions.ceilings.extend(lowest);
         }
     }
 
-    /// Each distinct reference, with the first entry that has it.
+    /// Returns each distinct reference, with the policy and the position of the first entry that has it.
     fn entries<I: Iterator<Item = Reference<'a>>>(
         &self,
         list: fn(PolicyRef<'a>) -> I,
     ) -> Vec<(Reference<'a>, Key<'a>, usize)> {
         let mut seen = BTreeSet::new();
-        let all = self.listers.iter().flat_map(|policy| {
+        let all = self.tried_policies.iter().flat_map(|policy| {
             list(policy).enumerate().map(|(index, wanted)| (wanted, policy.meta.key, index))
         });
         all.filter(|(wanted, ..)| seen.insert(*wanted)).collect()
@@ -221,8 +224,8 @@ impl<'a> Trial<'a> {
         for (wanted, policy, index) in
             self.entries(|policy| policy.spec.tools.iter().map(|entry| entry.reference))
         {
-            let (path, mut findings) =
-                (format_args!("/spec/tools/{index}/ref"), Findings::default());
+            let path = format_args!("/spec/tools/{index}/ref");
+            let mut findings = Findings::default();
             let tool = self.store.tool(wanted, policy, path, &mut findings);
             tool.into_iter().for_each(|tool| check_tool(tool, &mut findings));
             let granted = self.policies.grant_tool(
@@ -247,21 +250,22 @@ impl<'a> Trial<'a> {
                     limits: granted
                         .sources()
                         .into_iter()
-                        .map(|(limit, site)| self.granted(limit, limits.get(limit), site))
+                        .map(|(limit, location)| self.granted(limit, limits.get(limit), location))
                         .collect(),
                 });
             }
         }
     }
 
-    /// It needs the tools and the routes.
+    /// Adds the allowed profiles. The tools and the routes must be added first, because they decide which classes of
+    /// run a profile can serve.
     fn add_profiles(&mut self) {
         let classes = self.classes();
         for (wanted, policy, index) in
             self.entries(|policy| policy.spec.profiles.iter().map(|entry| entry.reference))
         {
-            let (path, mut findings) =
-                (format_args!("/spec/runtimeProfiles/{index}/ref"), Findings::default());
+            let path = format_args!("/spec/runtimeProfiles/{index}/ref");
+            let mut findings = Findings::default();
             let profile = self.store.profile(wanted, policy, path, &mut findings);
             profile.into_iter().for_each(|profile| check_profile(profile, &mut findings));
             let mut layers = Layers::of(profile);
@@ -298,24 +302,28 @@ impl<'a> Trial<'a> {
                 limits: runtime
                     .chain(turn_seconds)
                     .chain(turn_cap)
-                    .map(|(limit, Sourced { value, site })| self.granted(limit, value, site))
+                    .map(|(limit, Sourced { value, location })| {
+                        self.granted(limit, value, location)
+                    })
                     .collect(),
                 toolbox: toolbox.map(|tools| tools.into_iter().map(to_api).collect()),
             });
         }
     }
 
-    /// Those that the policies, their ceilings and their routes allow.
+    /// Returns the classes of run that the policies' lifecycles, ceilings and routes allow.
     fn classes(&mut self) -> Vec<Class> {
-        let (mut seen, mut classes) = (BTreeSet::new(), Vec::new());
+        let mut seen = BTreeSet::new();
+        let mut classes = Vec::new();
         let has_route =
             !self.permissions.routes.is_empty() || self.permissions.open_route.is_some();
-        for policy in self.listers.clone() {
+        for policy in self.tried_policies.clone() {
             for (index, name) in
                 policy.spec.lifecycles.iter().enumerate().filter(|(_, name)| seen.insert(*name))
             {
-                let (key, path, mut findings) =
-                    (policy.meta.key, format!("/spec/lifecycles/{index}"), Findings::default());
+                let key = policy.meta.key;
+                let path = format!("/spec/lifecycles/{index}");
+                let mut findings = Findings::default();
                 let class = named(&path, name, &Class::ALL, Class::in_policy)
                     .map_err(|field_error| {
                         findings.add(EntryUnusable, key, About::subject(&name), field_error)
@@ -337,25 +345,26 @@ impl<'a> Trial<'a> {
     fn check_class(&self, class: Class, about: About<'_>, findings: &mut Findings) {
         self.policies.admit_class(class, about, findings);
         self.policies.check_ceilings(class, findings);
-        // A harness one-shot's cap is the ceiling itself, which rule 29 then judges.
+        // A harness one-shot's run cap is the ceiling itself, so a ceiling above the schema's maximum gives
+        // `decision-invalid`.
         for (ceiling, member) in [
             (CeilingKind::Requests, "/budget/runCap/requests"),
             (CeilingKind::OutputTokens, "/budget/runCap/outputTokens"),
         ] {
-            if let Some(Sourced { value, site }) =
+            if let Some(Sourced { value, location }) =
                 self.policies.lowest(ceiling).filter(|_| class == Class::Harness)
             {
                 findings.check(
                     DecisionInvalid,
-                    site.object,
+                    location.object,
                     About::subject(&member),
-                    at_most(site, value, ceiling.definition().max),
+                    at_most(location, value, ceiling.definition().max),
                 );
             }
         }
     }
 
-    /// Whether a run of this class could ask for all these tools.
+    /// Returns whether a run of this class could ask for all these tools.
     fn can_have(&self, tools: &[Reference<'_>], class: Class) -> bool {
         let is_allowed = |wanted: &Reference<'_>| {
             let tool = self.permissions.tools.iter().find(|tool| tool.tool == to_api(*wanted));
@@ -377,18 +386,18 @@ fn class_to_api(class: Class) -> RunClass {
     }
 }
 
-fn weight(
+fn estimated_bytes(
     Permissions { policies, blockers, profiles, tools, routes, open_route, removed, .. }: &Permissions,
 ) -> usize {
-    let causes: usize = removed.iter().map(|removal| findings_weight(&removal.causes)).sum();
+    let causes: usize = removed.iter().map(|removal| findings_bytes(&removal.causes)).sum();
     let patterns =
         open_route.iter().flat_map(|open| open.allowed.iter().flatten().chain(&open.denied));
-    RECORD
+    RECORD_BYTES
         * (1 + patterns.count()
             + policies.len() / 8
             + 2 * (profiles.len() + tools.len())
             + routes.len()
             + removed.len())
-        + findings_weight(blockers)
+        + findings_bytes(blockers)
         + causes
 }

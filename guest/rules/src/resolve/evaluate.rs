@@ -1,7 +1,7 @@
-//! The resolver's rules for one request, in order.
+//! Runs the resolver's rules for one request, in order.
 //!
-//! A rule runs whenever the objects that it reads were found, so a refusal lists every independent
-//! blocker. The first one gives the reason.
+//! A rule runs whenever the objects that it reads were found, so a denial lists every independent blocker. The first
+//! blocker gives the reason.
 
 use bumpalo::Bump;
 
@@ -44,18 +44,19 @@ pub fn evaluate<'a>(
     let consulted = || {
         let policies = gathered.iter().flat_map(|gathered| gathered.policies.policies());
         let keys = view.looked_for.iter().copied().chain(policies.map(|policy| policy.meta.key));
-        // No object has a longer name, and an answer must stay small.
+        // An overlong name is left out, because no object can have it and an answer must stay small.
         keys.filter(|key| check_name("", key.name).is_ok()).map(Key::to_api).collect()
     };
     match (findings.finish(consulted), resolution) {
         (Err(denial), _) => Answer::Refused(denial),
         (Ok(warnings), Some(resolution)) => Answer::Accepted(Resolution { warnings, ..resolution }),
-        // A rule gives up only after a finding. If one ever did not, a trap grants nothing.
+        // A rule gives up only after it has added a blocker. If one ever did not, this traps, and a trap grants
+        // nothing.
         (Ok(_), None) => unreachable!(),
     }
 }
 
-/// Rule 0. The request has no file, so its findings are placed at the run.
+/// Applies the request rules. The request is not an object in a file, so its findings are placed at the run.
 fn check_request(request: &Request, findings: &mut Findings) {
     let run = Key::new(Kind::AgentRun, &request.namespace, &request.run);
     findings.check(
@@ -104,9 +105,10 @@ impl<'a> Gathered<'a> {
         self.finish(&granted, request, original, arena, findings)
     }
 
-    /// Rules 12 to 14.
+    /// Applies the run rules, which cover the lifecycle, the features that only a pod has, and the task.
     fn check_run(&self, findings: &mut Findings) {
-        let (key, run) = (self.run.meta.key, &self.run.spec);
+        let key = self.run.meta.key;
+        let run = &self.run.spec;
         findings.check_all(LifecycleInvalid, key, About::NOTHING, "/spec", &run.lifecycle_errors());
         if let Some(agent) = self.agent {
             for (name, is_used) in agent.spec.pod_features {
@@ -137,7 +139,7 @@ impl<'a> Gathered<'a> {
         }
     }
 
-    /// Rule 23, first half. The host's brokers are reached through the model's tool loop.
+    /// Applies the `broker-needs-model` rule. The host's brokers are reached through the model's tool loop.
     fn check_no_brokers(&self, findings: &mut Findings) {
         for asked in &self.tools {
             let Some(tool) = asked.tool else { continue };
@@ -150,7 +152,7 @@ impl<'a> Gathered<'a> {
         }
     }
 
-    /// Rule 23, second half.
+    /// Applies the `spec-not-digestible` rule to every spec that is digested.
     fn check_digestible(&self, findings: &mut Findings) {
         for meta in self.digested_objects() {
             findings.check(
@@ -162,12 +164,13 @@ impl<'a> Gathered<'a> {
         }
     }
 
-    /// Rule 24. Returns an enduring run's incarnation.
+    /// Applies the operation rules, which match the requested operation to the run. Returns an enduring run's
+    /// incarnation.
     fn check_start(&self, request: &Request, findings: &mut Findings) -> Option<String> {
         let key = self.run.meta.key;
         let is = |operation: Operation| equal("", &request.operation, operation.name());
-        let (about, is_enduring) =
-            (About::subject(&"operation"), self.run.spec.class() == Class::Enduring);
+        let about = About::subject(&"operation");
+        let is_enduring = self.run.spec.class() == Class::Enduring;
         if let Some(turn) = &request.turn {
             findings.check(EnduringStartInvalid, key, about, is(Operation::Turn));
             findings.check(
@@ -196,10 +199,11 @@ impl<'a> Gathered<'a> {
             .ok()
     }
 
-    /// Rule 28.
+    /// Applies the Secret rules, and returns the UID of the route's Secret if the route has one.
     fn pin_secret(&self, view: &mut View<'a>, findings: &mut Findings) -> Option<&'a str> {
         let connection = self.connection.filter(|connection| connection.spec.uses_secret())?;
-        let (key, spec) = (connection.meta.key, &connection.spec);
+        let key = connection.meta.key;
+        let spec = &connection.spec;
         let secret =
             view.secret(Key::new(Kind::Secret, key.namespace, spec.secret_ref), || SecretPin {
                 connection_name: key.name.into(),

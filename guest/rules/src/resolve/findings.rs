@@ -9,7 +9,7 @@ use crate::objects::Key;
 
 const MAX_FINDINGS: usize = 2000;
 
-/// The rules run in order, so the first blocker gives the reason.
+/// The findings of one request. The rules run in order, so the first blocker gives the reason.
 #[derive(Default)]
 pub struct Findings {
     blockers: Vec<Finding>,
@@ -17,7 +17,7 @@ pub struct Findings {
     warnings: Vec<Finding>,
 }
 
-/// What a group of findings is about, and the field that asked for it.
+/// The subject of a group of findings, and the field that asked for that subject.
 #[derive(Clone, Copy)]
 pub struct About<'a> {
     subject: &'a dyn Display,
@@ -42,7 +42,8 @@ impl<'a> About<'a> {
 }
 
 impl Findings {
-    /// Notes the flaw, whose path is from the object's root, and says whether the check passed.
+    /// Adds a finding if the check failed, and returns whether it passed. The error's path must start at the object's
+    /// root.
     pub fn check(
         &mut self,
         code: FindingCode,
@@ -53,7 +54,7 @@ impl Findings {
         checked.map_err(|field_error| self.add(code, object, about, field_error)).is_ok()
     }
 
-    /// Like `check`, for flaws whose paths are from `base`.
+    /// Adds a finding for each error, and returns whether there were none. The errors' paths are relative to `base`.
     pub fn check_all(
         &mut self,
         code: FindingCode,
@@ -97,7 +98,8 @@ impl Findings {
         !self.blockers.is_empty()
     }
 
-    /// For a request that no object made: it was asked for at `place`.
+    /// Makes `place` the related field of every blocker. This is for a request that was made up from a policy's entry,
+    /// and not by a run.
     pub fn relate_all(&mut self, place: impl Fn() -> Place) {
         self.blockers.iter_mut().for_each(|finding| finding.related = Some(place()));
     }
@@ -106,7 +108,7 @@ impl Findings {
         (self.blockers, self.warnings)
     }
 
-    /// The warnings, if nothing blocks.
+    /// Returns the warnings if nothing blocks, and otherwise the denial.
     pub fn finish(
         self,
         consulted: impl FnOnce() -> Vec<ObjectKey>,

@@ -1,4 +1,4 @@
-//! Writes the decision for a request that nothing blocks, and runs rule 29 on it.
+//! Writes the decision for a request that nothing blocks, and applies the `decision-invalid` rule to it.
 
 use bumpalo::Bump;
 
@@ -20,7 +20,7 @@ use crate::limits::RUNTIME_BOUNDS;
 use crate::objects::Meta;
 use crate::objects::origin::Origin;
 
-/// What the rules worked out.
+/// The values that the rules worked out for a request, from which its decision is written.
 pub struct Granted<'a> {
     pub runtime: EffectiveLimits<'a>,
     pub tools: Vec<GrantedTool<'a>>,
@@ -39,7 +39,8 @@ impl<'a> Gathered<'a> {
         arena: &'a Bump,
         findings: &mut Findings,
     ) -> Option<Resolution> {
-        let (mut decision, read_set) = (self.decision(granted, request, arena)?, self.read_set()?);
+        let mut decision = self.decision(granted, request, arena)?;
+        let read_set = self.read_set()?;
         if let Some(original) = original {
             original.bound(&mut decision.budget);
             self.check_unchanged(original, decision.to_json(arena), &read_set, findings)
@@ -94,11 +95,12 @@ impl<'a> Gathered<'a> {
             _ => None,
         };
         let source = granted.budget.sources().into_iter().find(|(other, _)| Some(*other) == limit);
-        let site = source.map_or(FieldLocation::new(self.run.meta.key, ""), |(_, site)| site);
-        let at_source = FieldError { path: site.to_string(), ..field_error };
+        let location =
+            source.map_or(FieldLocation::new(self.run.meta.key, ""), |(_, location)| location);
+        let at_source = FieldError { path: location.to_string(), ..field_error };
         findings.add(
             FindingCode::DecisionInvalid,
-            site.object,
+            location.object,
             About::subject(&field_error.path),
             at_source,
         );
@@ -113,8 +115,10 @@ impl<'a> Gathered<'a> {
     ) -> Option<Decision<'a>> {
         let keep = |text: &str| &*arena.alloc_str(text);
         let digest_of = |value: Value<'_>| keep(&digest::sha256(&value.compact()));
-        let (run, namespace) = (&self.run.meta, self.namespace?);
-        let (wrapper, profile) = (&self.wrapper?.meta, self.profile?);
+        let run = &self.run.meta;
+        let namespace = self.namespace?;
+        let wrapper = &self.wrapper?.meta;
+        let profile = self.profile?;
         let parent = granted.incarnation.as_deref().map(|incarnation| Parent {
             incarnation: keep(incarnation),
             turn_id: self.turn.map(|turn| turn.meta.uid),
@@ -180,7 +184,7 @@ impl<'a> Gathered<'a> {
         })
     }
 
-    /// The task, or a turn's message.
+    /// Returns the turn's message if this is a turn, and otherwise the run's task.
     pub fn payload(&self) -> Option<&'a str> {
         self.turn.map(|turn| turn.spec.message).or(self.run.spec.task.as_str())
     }
@@ -209,18 +213,20 @@ impl<'a> Gathered<'a> {
 
 impl Granted<'_> {
     fn sources(&self, read_set: &[ObjectRead]) -> Vec<LimitSource> {
-        let runtime =
-            RUNTIME_BOUNDS.iter().zip(self.runtime).map(|(bound, limit)| (bound.limit, limit.site));
+        let runtime = RUNTIME_BOUNDS
+            .iter()
+            .zip(self.runtime)
+            .map(|(bound, limit)| (bound.limit, limit.location));
         let own = runtime.chain(self.budget.sources()).map(|source| (None, source));
         let tools = (0..).zip(&self.tools).flat_map(|(index, tool)| {
             tool.sources().into_iter().map(move |source| (Some(index), source))
         });
-        let source = |(tool, (limit, site)): (_, (_, FieldLocation<'_>))| {
-            let is_site = |read: &ObjectRead| {
-                read.object.kind == site.object.kind && read.object.name == site.object.name
+        let source = |(tool, (limit, location)): (_, (_, FieldLocation<'_>))| {
+            let is_location = |read: &ObjectRead| {
+                read.object.kind == location.object.kind && read.object.name == location.object.name
             };
-            let object = read_set.iter().position(is_site)?.try_into().ok()?;
-            Some(LimitSource { limit, tool, object, path: site.to_string() })
+            let object = read_set.iter().position(is_location)?.try_into().ok()?;
+            Some(LimitSource { limit, tool, object, path: location.to_string() })
         };
         own.chain(tools).filter_map(source).collect()
     }

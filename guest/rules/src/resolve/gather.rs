@@ -1,4 +1,4 @@
-//! Rules 1 to 11: finding the objects that a run refers to.
+//! Applies the lookup rules, which find the objects that a run refers to.
 //!
 //! An object that is not live is still returned, so that later rules can report their own blockers.
 
@@ -23,6 +23,7 @@ pub const TOOL_REFS: &str = "/spec/cellnSelection/clusterToolRefs";
 
 pub type Found<'a, S> = Option<&'a Object<'a, S>>;
 
+/// The objects that were found for one request. Most of the resolver's rules are methods of this type.
 pub struct Gathered<'a> {
     pub run: &'a Object<'a, Run<'a>>,
     pub namespace: Option<&'a Meta<'a>>,
@@ -36,13 +37,14 @@ pub struct Gathered<'a> {
 }
 
 pub struct AskedTool<'a> {
-    /// In the run's list.
+    /// The tool's position in the run's `clusterToolRefs`.
     pub position: usize,
     pub reference: Reference<'a>,
     pub tool: Found<'a, Tool<'a>>,
 }
 
-/// None if there is no run to judge.
+/// Finds the objects of a request, and reports those that are missing or not live. Returns `None` if there is no run to
+/// judge.
 pub fn gather<'a>(
     view: &mut View<'a>,
     request: &'a Request,
@@ -61,7 +63,7 @@ pub fn gather<'a>(
         )
         .map(|namespace| &namespace.meta);
     let policies = finder.view.policies(namespace);
-    // Asked for before the run is known, so that the caller reads the two at once.
+    // The turn is looked up before the run is known, so that the caller can read both at once.
     let turn = request
         .turn
         .as_ref()
@@ -98,7 +100,8 @@ struct Finder<'a, 'f> {
 }
 
 impl<'a> Finder<'a, '_> {
-    /// The object that the field at `path` of `from` names.
+    /// Returns the object called `name`, which the field at `path` of `from` refers to. Adds a finding if that object
+    /// is missing or not live.
     fn follow<S: Stored<'a>>(
         &mut self,
         from: Key<'a>,
@@ -180,7 +183,8 @@ impl<'a> Finder<'a, '_> {
     }
 
     fn profile(&mut self, wrapper: &'a Object<'a, Wrapper<'a>>) -> Found<'a, Profile<'a>> {
-        let (from, wanted) = (wrapper.meta.key, wrapper.spec.profile?);
+        let from = wrapper.meta.key;
+        let wanted = wrapper.spec.profile?;
         let codes = [ProfileMissing, ProfileNotLive];
         let profile =
             self.follow::<Profile<'_>>(from, "/spec/cellnProfileRef/name", wanted.name, codes)?;

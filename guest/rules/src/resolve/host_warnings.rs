@@ -1,5 +1,5 @@
-//! What admission or the gateway would refuse of a run that the policies allow. Only the closure, the
-//! executor's brokers and an operator's own settings cannot be foreseen here.
+//! Warns of what admission or the gateway would refuse in a run that the policies allow. Only refusals that depend on
+//! the closure, on the executor's brokers or on an operator's own settings cannot be foreseen here.
 
 use bumpalo::Bump;
 
@@ -18,10 +18,11 @@ use crate::objects::catalogue::Tool;
 use crate::objects::connection::Connection;
 use crate::objects::{Meta, Object, parameters};
 
-/// The levels of a prepare body above a profile's or an AgentRuntime's spec, and above a tool's.
+/// The levels of nesting in a prepare body above a profile's or an AgentRuntime's spec. `TOOL_LEVELS` is the same count
+/// for a tool's spec.
 const RUNTIME_LEVELS: usize = 4;
 const TOOL_LEVELS: usize = 6;
-/// More than a prepare body holds besides its specs and its two copies of the decision.
+/// An upper bound on the bytes of a prepare body, apart from its specs and its two copies of the decision.
 const OTHER_BYTES: usize = 128 << 10;
 
 impl<'a> Gathered<'a> {
@@ -54,7 +55,7 @@ impl<'a> Gathered<'a> {
         }
     }
 
-    /// `operation` is written only if the body could be too large.
+    /// Warns if the prepare body would be too large. `operation` is called only if an estimate shows that it could be.
     pub fn warn_of_size(
         &self,
         granted: &Granted<'a>,
@@ -82,7 +83,8 @@ impl<'a> Gathered<'a> {
     }
 }
 
-/// Call it only for a connection that is valid, or a barred name would be reported twice.
+/// Warns of each parameter that the gateway would not forward. Call it only for a valid connection, or a barred name
+/// would be reported twice.
 pub fn warn_of_parameters(connection: &Object<'_, Connection<'_>>, findings: &mut Findings) {
     let spec = &connection.spec;
     if let (Some(members), Ok(protocol)) = (spec.parameters, Protocol::named("", spec.protocol)) {
@@ -93,7 +95,9 @@ pub fn warn_of_parameters(connection: &Object<'_, Connection<'_>>, findings: &mu
 }
 
 pub fn warn_of_tool(tool: &Object<'_, Tool<'_>>, dialect: Dialect, findings: &mut Findings) {
-    let (key, spec, about) = (tool.meta.key, &tool.spec, About::subject(&tool.meta.key.name));
+    let key = tool.meta.key;
+    let spec = &tool.spec;
+    let about = About::subject(&tool.meta.key.name);
     let timeout = spec.declared.limits.get(Limit::ToolTimeout);
     findings.check(
         HostRefusesTool,
@@ -128,11 +132,14 @@ fn warn_of_disjoint_hosts<'a>(
         let Some(hosts) = granted.limits.hosts.filter(|_| has_method) else { continue };
         let before = common.unwrap_or(hosts);
         let left = common.insert(common_hosts(before, hosts, arena));
-        if let Some(site) = granted.host_sites.last().filter(|_| left.is_empty()) {
-            let field_error =
-                FieldError::new(site, any_of(before.iter()), Some(&Value::from(hosts).compact()));
+        if let Some(location) = granted.host_locations.last().filter(|_| left.is_empty()) {
+            let field_error = FieldError::new(
+                location,
+                any_of(before.iter()),
+                Some(&Value::from(hosts).compact()),
+            );
             let about = About::subject(&granted.tool.meta.key.name);
-            return findings.add(HostNeedsCommonHost, site.object, about, field_error);
+            return findings.add(HostNeedsCommonHost, location.object, about, field_error);
         }
     }
 }

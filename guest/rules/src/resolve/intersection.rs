@@ -1,5 +1,5 @@
-//! The policies that select a namespace, taken together. Each must allow the whole of a request,
-//! and every limit is the least of them, so another policy can only narrow the result.
+//! Combines the policies that select a namespace. Each policy must allow the whole of a request, and every limit is the
+//! lowest among them, so another policy can only narrow the result.
 //!
 //! Tools and routes are intersected in `tools.rs` and `route.rs`, as methods of the same type.
 
@@ -15,18 +15,18 @@ use crate::digest;
 use crate::field_error::{FieldError, any_of, lists, matches, repeated, repeats};
 use crate::json::Value;
 use crate::objects::origin::ORIGIN_PATTERN;
-use crate::objects::policy::{Entries, Policy};
+use crate::objects::policy::{Policy, PolicyEntries};
 use crate::objects::run::Class;
 use crate::objects::{Meta, Reference};
 
 pub struct Intersection<'a> {
-    /// Sorted by name. Empty only where a finding already says why.
+    /// The selected policies, sorted by name. The list is empty only if a finding already says why.
     selected: Vec<PolicyRef<'a>>,
     pub dialect: Dialect,
 }
 
 impl<'a> Intersection<'a> {
-    /// Rule 9.
+    /// Applies the policy selection rules, and returns the intersection of the selected policies.
     pub fn of(
         policies: Policies<'a>,
         namespace: Option<&Meta<'a>>,
@@ -74,7 +74,7 @@ impl<'a> Intersection<'a> {
         Self { selected: vec![policy], dialect }
     }
 
-    /// Whether the policy leaves the choice of provider and model to the connection.
+    /// Returns whether the policy leaves the choice of provider and model to the connection.
     pub fn is_open(&self, policy: PolicyRef<'_>) -> bool {
         policy.spec.omits_routes && self.dialect == Dialect::Sympozium012
     }
@@ -83,7 +83,7 @@ impl<'a> Intersection<'a> {
         self.selected.iter().copied()
     }
 
-    /// Rule 16.
+    /// Applies the `lifecycle-not-in-policy` rule: every policy must list the run's class.
     pub fn admit_class(&self, class: Class, about: About<'_>, findings: &mut Findings) {
         for policy in self.policies() {
             let is_listed = lists("/spec/lifecycles", policy.spec.lifecycles, class.in_policy());
@@ -91,25 +91,26 @@ impl<'a> Intersection<'a> {
         }
     }
 
-    /// Each policy's value for one ceiling.
+    /// Returns each policy's value for one ceiling.
     pub fn ceilings(&self, kind: CeilingKind) -> impl Iterator<Item = Sourced<'a>> {
-        let site = move |policy: PolicyRef<'a>| {
+        let location = move |policy: PolicyRef<'a>| {
             FieldLocation::new(policy.meta.key, "/spec/ceilings").field(kind.definition().path)
         };
-        self.policies().map(move |policy| site(policy).sets(policy.spec.ceilings.get(kind)))
+        self.policies().map(move |policy| location(policy).sets(policy.spec.ceilings.get(kind)))
     }
 
     pub fn lowest(&self, ceiling: CeilingKind) -> Option<Sourced<'a>> {
         self.ceilings(ceiling).reduce(Sourced::min)
     }
 
-    /// The decision's `policy.profile`.
+    /// Returns the name that a decision holds in `policy.profile`.
     pub fn name(&self) -> String {
         let name = self.policies().map(|policy| policy.meta.key.name).collect::<Vec<_>>().join("+");
         if name.len() > 253 { "policy-intersection".into() } else { name }
     }
 
-    /// The digest of `[{name, spec, uid}]`, from each spec's canonical text as it stands.
+    /// Returns the digest of `[{name, spec, uid}]`. It hashes the canonical text that each spec already has, without
+    /// writing the spec again.
     pub fn digest(&self, arena: &'a Bump) -> Result<String, FieldError> {
         let quoted = |text: &str| &*arena.alloc_str(&Value::String(text).compact());
         let mut parts = vec!["["];
@@ -123,15 +124,16 @@ impl<'a> Intersection<'a> {
     }
 }
 
-/// One of a policy's two lists of entries.
+/// A description of one of a policy's two lists of entries, `runtimeProfiles` and `tools`.
 pub struct EntryList<'a, L> {
     pub path: &'static str,
-    pub entries: for<'p> fn(&'p Policy<'a>) -> &'p Entries<'a, L>,
+    pub entries: for<'p> fn(&'p Policy<'a>) -> &'p PolicyEntries<'a, L>,
     pub not_listed: FindingCode,
 }
 
 impl<'a, L> EntryList<'a, L> {
-    /// The limits that `policy` puts on `wanted`, if it has any. A policy forbids what it omits.
+    /// Returns the limits that `policy` puts on `wanted`, if it puts any. A policy forbids what it omits, so a missing
+    /// entry adds a finding.
     pub fn limits(
         &self,
         policy: PolicyRef<'a>,
@@ -139,7 +141,8 @@ impl<'a, L> EntryList<'a, L> {
         about: About<'_>,
         findings: &mut Findings,
     ) -> Option<(FieldLocation<'a>, &'a L)> {
-        let (entries, key) = ((self.entries)(&policy.spec), policy.meta.key);
+        let entries = (self.entries)(&policy.spec);
+        let key = policy.meta.key;
         let Some((index, entry)) = entries.find(wanted) else {
             let listed: Vec<_> =
                 entries.iter().take(64).map(|entry| entry.reference.to_string()).collect();
@@ -155,9 +158,11 @@ impl<'a, L> EntryList<'a, L> {
     }
 }
 
-/// Each of these faults may hide a restriction, so the policy cannot be applied.
+/// Reports unknown keys, repeated entries and invalid origin patterns. Each of these may hide a restriction, so a
+/// policy that has one cannot be applied.
 pub fn check_readable(policy: PolicyRef<'_>, findings: &mut Findings) {
-    let (key, spec) = (policy.meta.key, &policy.spec);
+    let key = policy.meta.key;
+    let spec = &policy.spec;
     findings.check_all(PolicyKeyUnknown, key, About::NOTHING, "/spec", &policy.unknown_keys);
     for (list, repeats) in [
         ("runtimeProfiles", repeats(spec.profiles.iter().map(|entry| entry.reference.name))),

@@ -1,4 +1,5 @@
-//! Rules 17 and 18: the runtime limits of a profile, an AgentRuntime and each policy, one on another.
+//! Applies the runtime limit rules. A profile, an AgentRuntime and each policy give a layer of limits, and the lowest
+//! value of each limit applies.
 
 use super::findings::{About, Findings};
 use super::gather::Found;
@@ -11,7 +12,7 @@ use crate::objects::agent::Wrapper;
 use crate::objects::catalogue::{Profile, RuntimeLimits};
 use crate::objects::{Object, Reference};
 
-/// In the order of [`RUNTIME_BOUNDS`].
+/// The runtime's limits with their sources, in the order of [`RUNTIME_BOUNDS`].
 pub type EffectiveLimits<'a> = [Sourced<'a>; 4];
 
 pub struct Layers<'a> {
@@ -48,8 +49,8 @@ impl<'a> Layers<'a> {
             not_listed: ProfileNotInPolicy,
         };
         for policy in policies.policies() {
-            if let Some((site, limits)) = list.limits(policy, wanted, about, findings) {
-                self.add(site, limits, findings);
+            if let Some((location, limits)) = list.limits(policy, wanted, about, findings) {
+                self.add(location, limits, findings);
             }
         }
     }
@@ -63,38 +64,38 @@ impl<'a> Layers<'a> {
 
     fn add(
         &mut self,
-        site: FieldLocation<'a>,
+        location: FieldLocation<'a>,
         limits: &RuntimeLimits<'a>,
         findings: &mut Findings,
     ) {
         if !findings.check_all(
             RuntimeLimitsInvalid,
-            site.object,
+            location.object,
             About::NOTHING,
-            site,
+            location,
             &limits.errors(),
         ) {
             return;
         }
-        let layer = sourced(site, limits);
+        let layer = sourced(location, limits);
         for (number, max) in layer.iter().zip(self.profile.iter().flatten()) {
-            let about = About::NOTHING.asked_at(max.site.object, &max.site);
+            let about = About::NOTHING.asked_at(max.location.object, &max.location);
             findings.check(
                 RuntimeLimitAboveProfile,
-                site.object,
+                location.object,
                 about,
-                at_most(number.site, number.value, max.value),
+                at_most(number.location, number.value, max.value),
             );
         }
         self.all.push(layer);
     }
 }
 
-fn sourced<'a>(site: FieldLocation<'a>, limits: &RuntimeLimits<'a>) -> EffectiveLimits<'a> {
-    let mut numbers = limits.numbers.map(|number| site.sets(number));
+fn sourced<'a>(location: FieldLocation<'a>, limits: &RuntimeLimits<'a>) -> EffectiveLimits<'a> {
+    let mut numbers = limits.numbers.map(|number| location.sets(number));
     numbers
         .iter_mut()
         .zip(&RUNTIME_BOUNDS)
-        .for_each(|(number, bound)| number.site = site.field(bound.path));
+        .for_each(|(number, bound)| number.location = location.field(bound.path));
     numbers
 }

@@ -1,4 +1,4 @@
-//! The resolver: from Kubernetes objects to a decision, or to every reason why not.
+//! Holds the resolver, which turns Kubernetes objects into a decision or into a denial that lists every blocker.
 
 mod budget;
 mod effective;
@@ -39,7 +39,7 @@ use crate::api::{Answer, Cluster, Dialect, Expectation, Finding, Mistake, Reques
 use crate::field_error::{bytes, items};
 use crate::objects::check_name;
 use store::Store;
-use view::{Known, View};
+use view::{IndexedCluster, View};
 
 const MAX_REQUESTS: i64 = 4096;
 const MAX_OBJECTS: i64 = 200_000;
@@ -53,22 +53,27 @@ pub fn resolve(
     check_limits(cluster, requests)?;
     let arena = Bump::new();
     let store = Store::parse(&cluster.objects, "objects", &arena)?;
-    let known = Known::new(&store, cluster)?;
+    let known = IndexedCluster::new(&store, cluster)?;
 
     let mut answers = Vec::new();
-    let (mut output_bytes, enough) = (0, enough_output(&cluster.objects));
+    let mut output_bytes = 0;
+    let max_output_bytes = output_limit(&cluster.objects);
     for request in requests {
         let answer = answer(&known, request, dialect).unwrap_or_else(Answer::Mistake);
-        output_bytes += weight(&answer);
+        output_bytes += estimated_bytes(&answer);
         answers.push(answer);
-        if output_bytes > enough {
+        if output_bytes > max_output_bytes {
             break;
         }
     }
     Ok(answers)
 }
 
-fn answer(known: &Known<'_>, request: &Request, dialect: Dialect) -> Result<Answer, Mistake> {
+fn answer(
+    known: &IndexedCluster<'_>,
+    request: &Request,
+    dialect: Dialect,
+) -> Result<Answer, Mistake> {
     check_name("/namespace", &request.namespace)
         .and_then(|()| check_name("/run", &request.run))
         .map_err(|field_error| field_error.mistake("request", None))?;
@@ -109,38 +114,38 @@ fn saved_reads(request: &Request) -> usize {
         + original.map_or(0, |saved| saved.read_set.len())
 }
 
-/// Once the answers weigh this much, the rest are left to another call. That call parses the objects
-/// again, so a larger cluster gets more answers from each.
-fn enough_output(objects: &[Vec<u8>]) -> usize {
+/// Returns the size of the answers after which the remaining requests are left to another call. That call parses the
+/// objects again, so a larger cluster gets more answers from each call.
+fn output_limit(objects: &[Vec<u8>]) -> usize {
     (4 * objects.iter().map(Vec::len).sum::<usize>()).max(16 << 20)
 }
 
-/// Roughly the memory that one record of an answer takes.
-const RECORD: usize = 512;
+/// The approximate number of bytes that one record of an answer takes in memory.
+const RECORD_BYTES: usize = 512;
 
-fn findings_weight(findings: &[Finding]) -> usize {
+fn findings_bytes(findings: &[Finding]) -> usize {
     let listed = |finding: &Finding| match &finding.expected {
         Expectation::OneOf(values) => values.iter().map(|value| 32 + value.len()).sum(),
         _ => 0,
     };
-    findings.iter().map(|finding| RECORD + finding.at.path.len() + listed(finding)).sum()
+    findings.iter().map(|finding| RECORD_BYTES + finding.at.path.len() + listed(finding)).sum()
 }
 
-fn weight(answer: &Answer) -> usize {
+fn estimated_bytes(answer: &Answer) -> usize {
     match answer {
         Answer::Accepted(resolution) => {
-            let reads = resolution.read_set.iter().map(|read| RECORD + read.uid.len());
+            let reads = resolution.read_set.iter().map(|read| RECORD_BYTES + read.uid.len());
             4 * resolution.canonical.len()
                 + resolution.operation.as_ref().map_or(0, String::len)
                 + reads.sum::<usize>()
-                + findings_weight(&resolution.warnings)
+                + findings_bytes(&resolution.warnings)
         }
         Answer::Refused(denial) => {
-            findings_weight(&denial.findings)
-                + findings_weight(&denial.warnings)
-                + RECORD * denial.consulted.len()
+            findings_bytes(&denial.findings)
+                + findings_bytes(&denial.warnings)
+                + RECORD_BYTES * denial.consulted.len()
         }
-        Answer::Needs(needs) => RECORD * needs.len(),
-        Answer::Mistake(mistake) => RECORD + mistake.path.len(),
+        Answer::Needs(needs) => RECORD_BYTES * needs.len(),
+        Answer::Mistake(mistake) => RECORD_BYTES + mistake.path.len(),
     }
 }

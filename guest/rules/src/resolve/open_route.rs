@@ -1,6 +1,7 @@
-//! What is left when no selected policy has `routes`: any model, at the origins that all admit.
+//! Works out the open route, which is what remains when no selected policy has `routes`: any model, at the origins that
+//! every policy admits.
 
-use super::effective::Trial;
+use super::effective::PermissionsBuilder;
 use super::findings::Findings;
 use super::origin_classes::OriginLists;
 use super::route::RequestedRoute;
@@ -9,7 +10,7 @@ use crate::api::{EntryKind, OpenRoute, OriginPattern};
 use crate::field_error::Checked;
 use crate::json::Texts;
 
-impl Trial<'_> {
+impl PermissionsBuilder<'_> {
     pub fn add_open_route(&mut self) -> Checked {
         let policies = Vec::from_iter(self.policies.policies());
         if policies.is_empty() || !policies.iter().all(|policy| self.policies.is_open(policy)) {
@@ -39,8 +40,9 @@ impl Trial<'_> {
         if let Some(example) = lists.example()? {
             self.permissions.open_route = Some(OpenRoute { example, ..route });
         } else if let Some(key) = limiting().next().map(|policy| policy.meta.key) {
-            // No origin is left, so any one that the first list allows shows what cancels it.
-            let (origin, mut findings) = (lists.first_allowed(), Findings::default());
+            // No origin is left. Trying one that the first list allows produces the findings that explain why.
+            let origin = lists.first_allowed();
+            let mut findings = Findings::default();
             let wanted = RequestedRoute {
                 run: key,
                 connection: key,

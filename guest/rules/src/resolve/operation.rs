@@ -1,4 +1,4 @@
-//! The prepared operation: the material that admission checks against the decision.
+//! Writes the prepared operation, which is the material that admission checks against the decision.
 
 use bumpalo::Bump;
 
@@ -19,8 +19,9 @@ impl<'a> Gathered<'a> {
         read_set: &[ObjectRead],
         arena: &'a Bump,
     ) -> Option<String> {
-        let (run, profile, turn) =
-            (&decision.run, &self.profile?.meta, self.turn.map(|turn| &turn.meta));
+        let run = &decision.run;
+        let profile = &self.profile?.meta;
+        let turn = self.turn.map(|turn| &turn.meta);
         let limits = RUNTIME_BOUNDS
             .iter()
             .zip(granted.runtime)
@@ -61,7 +62,8 @@ impl<'a> Gathered<'a> {
         if let Some(turn) = turn {
             execution = execution.with(arena, "turnUid", turn.uid.into());
         }
-        // A thousand policies would not fit in a prepare body, and the decision has their digest.
+        // The policies are left out. A thousand of them would not fit in a prepare body, and the decision has their
+        // digest.
         let reads = read_set
             .iter()
             .filter(|read| read.object.kind != Kind::CellnExecutionPolicy)

@@ -1,5 +1,5 @@
-//! Patterns name finitely many hosts and ports, so origins fall into finitely many classes. Trying
-//! one origin of each class settles a question about all origins.
+//! Sorts origins into classes that no pattern tells apart. Patterns name finitely many hosts and ports, so there are
+//! finitely many classes, and trying one origin of each settles a question about all origins.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,14 +15,14 @@ pub fn classify_origins(
     routes: &[OpenRoute],
     origins: &[String],
 ) -> Result<OriginVerdicts, Mistake> {
-    let blame = |field_error: FieldError| field_error.mistake("routes", None);
-    items("", routes.len(), 0..=MAX_ROUTES).map_err(blame)?;
+    let to_mistake = |field_error: FieldError| field_error.mistake("routes", None);
+    items("", routes.len(), 0..=MAX_ROUTES).map_err(to_mistake)?;
     let lists: Vec<_> =
-        routes.iter().map(OriginLists::parse).collect::<Result<_, _>>().map_err(blame)?;
+        routes.iter().map(OriginLists::parse).collect::<Result<_, _>>().map_err(to_mistake)?;
     let patterns = Vec::from_iter(lists.iter().flat_map(OriginLists::patterns));
     let verdicts = |origin: &Origin| Vec::from_iter(lists.iter().map(|lists| lists.admits(origin)));
 
-    let classes = classes(&patterns, origins.len()).map_err(blame)?.into_iter();
+    let classes = classes(&patterns, origins.len()).map_err(to_mistake)?.into_iter();
     let origins = origins.iter().enumerate().map(|(index, text)| {
         let origin = Origin::of(&format!("{text}/"));
         origin
@@ -40,7 +40,7 @@ pub fn classify_origins(
     })
 }
 
-/// An open route's patterns.
+/// The parsed patterns of an open route.
 pub struct OriginLists<'a> {
     allowed: Vec<Vec<OriginPattern<'a>>>,
     denied: Vec<OriginPattern<'a>>,
@@ -60,7 +60,7 @@ impl<'a> OriginLists<'a> {
         })
     }
 
-    /// An origin that the lists admit, if there is any.
+    /// Returns an origin that the lists admit, if there is any.
     pub fn example(&self) -> Result<Option<String>, FieldError> {
         let patterns = Vec::from_iter(self.patterns());
         if self.allowed.is_empty() {
@@ -95,7 +95,8 @@ struct Class {
     origin: Origin,
 }
 
-/// `more_origins` will be tried as well, and count toward the limit.
+/// Returns the classes that these patterns tell apart. The caller will try `more_origins` further origins, which count
+/// toward the limit on work.
 fn classes(patterns: &[&OriginPattern<'_>], more_origins: usize) -> Result<Vec<Class>, FieldError> {
     let affordable = |origins: usize| -> Checked {
         at_most(
@@ -135,7 +136,7 @@ fn classes(patterns: &[&OriginPattern<'_>], more_origins: usize) -> Result<Vec<C
     Ok(classes)
 }
 
-/// Each host that a pattern names, and whether any covers its subdomains.
+/// Returns each host that a pattern names, and whether any pattern covers its subdomains.
 fn hosts<'a>(patterns: &[&OriginPattern<'a>]) -> BTreeMap<&'a str, bool> {
     let mut hosts = BTreeMap::new();
     for pattern in patterns {
@@ -144,7 +145,7 @@ fn hosts<'a>(patterns: &[&OriginPattern<'a>]) -> BTreeMap<&'a str, bool> {
     hosts
 }
 
-/// One that no pattern can match, since none names it or the domain above it.
+/// Returns a host that no pattern can match, because none names it or the domain above it.
 fn unnamed_host(named: &BTreeMap<&str, bool>) -> String {
     let domain = if named.contains_key("example") {
         first_free(str::to_owned, |domain| named.contains_key(domain))
@@ -154,7 +155,7 @@ fn unnamed_host(named: &BTreeMap<&str, bool>) -> String {
     first_free(|label| format!("{label}.{domain}"), |host| named.contains_key(host))
 }
 
-/// The first name that is not taken, of those made from `other`, `other-2` and so on.
+/// Returns the first name that is not taken, among those made from `other`, `other-2` and so on.
 fn first_free(name: impl Fn(&str) -> String, is_taken: impl Fn(&str) -> bool) -> String {
     let labels =
         ["other".to_owned()].into_iter().chain((2_u32..).map(|number| format!("other-{number}")));

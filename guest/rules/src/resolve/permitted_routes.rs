@@ -1,8 +1,8 @@
-//! The routes that some policies leave: each model at each origin, tried as a run would ask for it.
+//! Works out which routes a set of policies allows, by trying each model at each origin as a run would ask for it.
 
 use std::collections::BTreeSet;
 
-use super::effective::Trial;
+use super::effective::PermissionsBuilder;
 use super::findings::{About, Findings};
 use super::intersection::Intersection;
 use super::route::RequestedRoute;
@@ -15,22 +15,28 @@ use crate::objects::policy::AllowedRoute;
 use crate::pattern::MODEL_NAME;
 
 impl<'a> Intersection<'a> {
-    /// Whose routes to try. A policy that allows any model leaves it to the others to name one.
-    pub fn route_listers(&self, listers: &[PolicyRef<'a>]) -> Vec<PolicyRef<'a>> {
+    /// Returns the policies whose routes are to be tried. A policy that allows any model names none, so in that case
+    /// the routes of every policy are tried.
+    pub fn route_policies(&self, tried_policies: &[PolicyRef<'a>]) -> Vec<PolicyRef<'a>> {
         let names_no_model = |policy: &PolicyRef<'a>| {
             self.is_open(policy)
                 || policy.spec.routes.iter().any(|route| route.models.is_wildcard())
         };
-        if listers.iter().any(names_no_model) { self.policies().collect() } else { listers.into() }
+        if tried_policies.iter().any(names_no_model) {
+            self.policies().collect()
+        } else {
+            tried_policies.into()
+        }
     }
 }
 
-impl Trial<'_> {
-    pub fn add_routes(&mut self, listers: &[PolicyRef<'_>]) {
+impl PermissionsBuilder<'_> {
+    pub fn add_routes(&mut self, tried_policies: &[PolicyRef<'_>]) {
         let mut seen = BTreeSet::new();
-        for policy in listers {
+        for policy in tried_policies {
             for (index, route) in policy.spec.routes.iter().enumerate() {
-                let (key, path) = (policy.meta.key, format_args!("/spec/routes/{index}"));
+                let key = policy.meta.key;
+                let path = format_args!("/spec/routes/{index}");
                 let AllowedRoute { provider, protocol, auth, .. } = *route;
                 let pairs = route.origins.iter().enumerate().flat_map(|origin| {
                     route.models.iter().enumerate().map(move |model| (origin, model))
@@ -48,7 +54,7 @@ impl Trial<'_> {
                         continue;
                     }
                     let reached = reachable(route, origin, model);
-                    // A text that is no origin may hold a password.
+                    // Text that is not a valid origin is not shown, because it may hold a password.
                     let subject = format_args!(
                         "{} from {provider} at {}",
                         model.1,
@@ -92,7 +98,7 @@ impl Trial<'_> {
     }
 }
 
-/// The origin, if a valid connection could have this route.
+/// Returns the origin, if a valid connection could have this route.
 fn reachable(
     route: &AllowedRoute<'_>,
     (origin_index, text): (usize, &str),
@@ -107,7 +113,7 @@ fn reachable(
     let path = format_args!("/endpointOrigins/{origin_index}");
     let origin = Origin::of(&format!("{text}/"))
         .map_err(|_| FieldError::new(path, Expectation::Form(Form::Origin), None))?;
-    // What follows the origin may be a password or a key.
+    // The text is not shown, because what follows the origin may be a password or a key.
     equal(path, text, &origin.text)
         .map_err(|field_error| FieldError { found: None, ..field_error })?;
     if !origin.is_https {

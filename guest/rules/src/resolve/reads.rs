@@ -1,4 +1,5 @@
-//! What a decision rests on, and whether it still does: rule 27 and revalidation.
+//! Records the objects that a decision rests on, and checks that they have not changed. The second read and
+//! revalidation are both here.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +16,7 @@ use crate::json::Value;
 use crate::objects::{Key, Meta};
 
 impl<'a> Gathered<'a> {
-    /// The objects whose whole spec is digested.
+    /// Returns the objects whose whole spec is digested.
     pub fn digested_objects(&self) -> impl Iterator<Item = &'a Meta<'a>> {
         let own = [
             Some(&self.run.meta),
@@ -50,7 +51,8 @@ impl<'a> Gathered<'a> {
         Some(reads)
     }
 
-    /// Rule 27. A failure of rules 1 to 11 keeps its own reason.
+    /// Applies the `changed-between-reads` rule, and returns whether nothing blocks. If a lookup rule has already
+    /// failed, nothing is added, so that the denial keeps that rule's reason.
     pub fn check_second_read(&self, first: &[ObjectRead], findings: &mut Findings) -> bool {
         if !findings.is_blocked()
             && let Some(changed) = first_change(first, &self.read_set().unwrap_or_default())
@@ -68,11 +70,11 @@ impl<'a> Gathered<'a> {
 }
 
 pub fn revalidate(saved: &Saved, fresh: &Saved) -> Result<(), Failure> {
-    items("/readSet", saved.read_set.len(), 0..=MAX_OBJECTS).or_blame("saved")?;
-    items("/readSet", fresh.read_set.len(), 0..=MAX_OBJECTS).or_blame("fresh")?;
+    items("/readSet", saved.read_set.len(), 0..=MAX_OBJECTS).or_mistake("saved")?;
+    items("/readSet", fresh.read_set.len(), 0..=MAX_OBJECTS).or_mistake("fresh")?;
     let arena = Bump::new();
-    let ((before, before_json), (after, after_json)) =
-        (Decision::parse(&saved.decision, &arena)?, Decision::parse(&fresh.decision, &arena)?);
+    let (before, before_json) = Decision::parse(&saved.decision, &arena)?;
+    let (after, after_json) = Decision::parse(&fresh.decision, &arena)?;
     let same = |path, reason| {
         after_json
             .value
@@ -102,7 +104,7 @@ pub fn revalidate(saved: &Saved, fresh: &Saved) -> Result<(), Failure> {
         .or_refuse(Check::Revalidation, Reason::PolicyContracted)
 }
 
-/// An object that is in only one of two read sets, or differs between them.
+/// Returns an object that is in only one of two read sets, or that differs between them.
 fn first_change<'r>(before: &'r [ObjectRead], after: &'r [ObjectRead]) -> Option<Key<'r>> {
     let set = |reads: &'r [ObjectRead]| {
         BTreeSet::from_iter(

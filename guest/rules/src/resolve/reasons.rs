@@ -1,8 +1,8 @@
-//! The contract's reason for each finding.
+//! Maps each finding code to the contract's refusal reason.
 
 use crate::api::{FindingCode, Reason};
 
-/// None for a warning.
+/// Returns the reason with which a finding refuses a request, or `None` if the finding is only a warning.
 pub fn reason(code: FindingCode) -> Option<Reason> {
     use FindingCode::*;
     Some(match code {

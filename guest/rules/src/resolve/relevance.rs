@@ -17,7 +17,7 @@ pub fn outline_policy(json: &[u8]) -> Result<Vec<u8>, Failure> {
     let arena = Bump::new();
     let policy = Meta::parse_kind(json, Kind::CellnExecutionPolicy, &arena)
         .and_then(Object::<Policy<'_>>::read);
-    let Meta { key, uid, generation, deleting, raw_spec, .. } = policy.or_blame("policy")?.meta;
+    let Meta { key, uid, generation, deleting, raw_spec, .. } = policy.or_mistake("policy")?.meta;
     let outline = object!(&arena, {
         "apiVersion": key.kind.api_version(),
         "kind": key.kind.name(),
@@ -32,11 +32,12 @@ pub fn outline_policy(json: &[u8]) -> Result<Vec<u8>, Failure> {
     Ok(Value::compact(outline).into())
 }
 
-/// It asks the resolver's own index, so the two cannot disagree.
+/// Returns the positions of the outlines that matter to this namespace. The resolver's own index picks them, so this
+/// function and the resolver cannot disagree.
 pub fn relevant_policies(namespace: &[u8], outlines: &[Vec<u8>]) -> Result<Vec<u32>, Failure> {
     check_objects(outlines.iter()).map_err(Failure::Mistake)?;
     let arena = Bump::new();
-    let namespace = Meta::parse_kind(namespace, Kind::Namespace, &arena).or_blame("namespace")?;
+    let namespace = Meta::parse_kind(namespace, Kind::Namespace, &arena).or_mistake("namespace")?;
     let (store, keys) =
         Store::parse_with_keys(outlines, "outlines", &arena).map_err(Failure::Mistake)?;
     let index = PolicyIndex::new(&store.policies);

@@ -1,4 +1,4 @@
-//! Rule 22: the model route.
+//! Applies the route rules, which decide whether a run may call its model.
 
 use super::findings::{About, Findings};
 use super::gather::Gathered;
@@ -17,9 +17,9 @@ use crate::objects::{Key, Object};
 
 type ConnectionRef<'a> = &'a Object<'a, Connection<'a>>;
 
-/// What a run asks every policy to allow.
+/// The route that a run asks every policy to allow.
 pub struct RequestedRoute<'a> {
-    /// The objects that asked.
+    /// The run that asked for the route. A finding points at this object or at `connection`.
     pub run: Key<'a>,
     pub connection: Key<'a>,
     pub provider: &'a str,
@@ -30,16 +30,18 @@ pub struct RequestedRoute<'a> {
 }
 
 impl<'a> Gathered<'a> {
-    /// For a run that uses a model.
+    /// Checks the route of a run that uses a model, and returns the origin of its endpoint.
     pub fn check_route(&self, findings: &mut Findings) -> Option<Origin> {
-        let (run, model) = (self.run.meta.key, &self.run.spec.model);
+        let run = self.run.meta.key;
+        let model = &self.run.spec.model;
         for (path, value) in
             [("/spec/model/connectionRef", model.connection_ref), ("/spec/model/model", model.name)]
         {
             findings.check(RouteIncomplete, run, About::NOTHING, present(path, !value.is_empty()));
         }
         let connection = self.connection?;
-        let (key, spec) = (connection.meta.key, &connection.spec);
+        let key = connection.meta.key;
+        let spec = &connection.spec;
         let about = About::subject(&key.name);
 
         findings.check_all(ConnectionInvalid, key, about, "/spec", &spec.errors());
@@ -95,9 +97,11 @@ impl<'a> Gathered<'a> {
         origin
     }
 
-    /// Step d. Without it, whoever may create a run could spend any key in the namespace.
+    /// Applies the `secret-not-granted` rule. Without it, whoever may create a run could spend any key in the
+    /// namespace.
     fn check_secret_granted(&self, connection: ConnectionRef<'a>, findings: &mut Findings) {
-        let (key, spec) = (connection.meta.key, &connection.spec);
+        let key = connection.meta.key;
+        let spec = &connection.spec;
         let Some(agent) = self.agent.filter(|_| spec.uses_secret()) else { return };
         let granted = (agent.spec.auth_refs.iter())
             .filter(|auth| {
@@ -115,7 +119,7 @@ impl<'a> Gathered<'a> {
     }
 }
 
-/// Step c.
+/// Returns the checks of the `route-overridden` rule: the run's own model fields may not override its connection.
 fn inline_overrides(
     model: &Model<'_>,
     connection: &Connection<'_>,
@@ -136,13 +140,15 @@ fn inline_overrides(
         .chain(model.bypasses.map(|(name, is_set)| absent(format_args!("/{name}"), is_set)))
 }
 
-/// Step e.
+/// Checks that the endpoint is a valid URL, applies `endpoint-insecure` and `secret-needs-https`, and returns the
+/// endpoint's origin.
 pub fn check_endpoint(
     connection: ConnectionRef<'_>,
     dialect: Dialect,
     findings: &mut Findings,
 ) -> Option<Origin> {
-    let (key, spec) = (connection.meta.key, &connection.spec);
+    let key = connection.meta.key;
+    let spec = &connection.spec;
     let origin = Origin::of(spec.endpoint)
         .map_err(|field_error| {
             findings.add(
@@ -166,7 +172,7 @@ pub fn check_endpoint(
 }
 
 impl Intersection<'_> {
-    /// Step f.
+    /// Applies `route-not-in-policy`, `origin-denied` and `origin-not-allowed` for each policy.
     pub fn admit_route(&self, wanted: &RequestedRoute<'_>, findings: &mut Findings) {
         for policy in self.policies() {
             if !self.is_open(policy) {
@@ -180,10 +186,13 @@ impl Intersection<'_> {
 }
 
 impl RequestedRoute<'_> {
-    /// One route must match on everything. The nearest miss is reported, as the one to edit.
+    /// Checks that one route of the policy matches on everything. Otherwise the closest route is reported, because it
+    /// is the one to edit.
     fn check_routes(&self, policy: PolicyRef<'_>, findings: &mut Findings) {
-        let (key, routes) = (policy.meta.key, &policy.spec.routes);
-        let (connection, provider) = (self.connection, self.provider);
+        let key = policy.meta.key;
+        let routes = &policy.spec.routes;
+        let connection = self.connection;
+        let provider = self.provider;
         let candidates =
             || routes.iter().enumerate().filter(|(_, route)| route.provider == provider);
         if candidates().any(|(_, route)| self.differences(route).next().is_none()) {
@@ -216,7 +225,8 @@ impl RequestedRoute<'_> {
         }
     }
 
-    /// Each with the field that asked. A part that the run lacks has a finding of its own already.
+    /// Returns each way in which `route` differs from the request, with the field that asked for that part. A part that
+    /// the run lacks is skipped, because it already has a finding of its own.
     fn differences(
         &self,
         route: &AllowedRoute<'_>,
@@ -225,7 +235,8 @@ impl RequestedRoute<'_> {
         let any_model = self.model.is_empty() || route.models.is_wildcard();
         let model = match self.model {
             _ if any_model => Ok(()),
-            // `effective` asks this for every model, and `*` beside other names is no wildcard.
+            // `effective` asks for `*` to mean every model. A `*` beside other names is not a wildcard, so it does not
+            // match.
             "*" => Err(FieldError::new("/models", any_of(route.models.iter()), Some("*"))),
             model => lists("/models", route.models, model),
         };
@@ -247,7 +258,8 @@ impl RequestedRoute<'_> {
     }
 
     fn check_origin_lists(&self, origin: &Origin, policy: PolicyRef<'_>, findings: &mut Findings) {
-        let (key, spec) = (policy.meta.key, &policy.spec);
+        let key = policy.meta.key;
+        let spec = &policy.spec;
         let about = About::subject(&origin.text).asked_at(self.connection, &"/spec/endpoint");
         for (index, pattern) in spec.denied_origins.iter().enumerate() {
             if OriginPattern::parse(pattern).is_some_and(|pattern| origin.is_denied_by(&pattern)) {

@@ -1,4 +1,4 @@
-//! Rules 15 to 20: the runtime profile, its limits and the text that must fit them.
+//! Applies the runtime rules, which cover the runtime profile, its limits, the text that must fit them, and toolboxes.
 
 use bumpalo::Bump;
 
@@ -27,7 +27,8 @@ impl<'a> Gathered<'a> {
             if class == Class::Enduring { "/spec/executionLifecycle" } else { "/spec/model" };
         let about = About::NOTHING.asked_at(self.run.meta.key, &class_path);
         if let Some(profile) = self.profile {
-            let (key, spec) = (profile.meta.key, &profile.spec);
+            let key = profile.meta.key;
+            let spec = &profile.spec;
             findings.check_all(ProfileInvalid, key, About::NOTHING, "/spec", &spec.errors());
             let is_listed = lists("/spec/lifecycles", spec.lifecycles, class.in_profile());
             findings.check(LifecycleNotInProfile, key, about, is_listed);
@@ -41,7 +42,7 @@ impl<'a> Gathered<'a> {
         layers.least()
     }
 
-    /// Rules 17 and 18.
+    /// Collects and checks the runtime limits of the profile, the AgentRuntime and each policy.
     fn runtime_layers(&self, findings: &mut Findings) -> Layers<'a> {
         let mut layers = Layers::of(self.profile);
         let Some(wrapper) = self.wrapper else { return layers };
@@ -54,9 +55,10 @@ impl<'a> Gathered<'a> {
         layers
     }
 
-    /// Rule 19.
+    /// Applies `text-too-long` and `text-holds-nul` to the task, the system prompt and a turn's message.
     fn check_texts(&self, layers: &[EffectiveLimits<'a>], findings: &mut Findings) {
-        let (key, run) = (self.run.meta.key, &self.run.spec);
+        let key = self.run.meta.key;
+        let run = &self.run.spec;
         let task = (key, "/spec/task", "task", run.task.as_str().unwrap_or_default());
         let message =
             self.turn.map(|turn| (turn.meta.key, "/spec/message", "message", turn.spec.message));
@@ -85,16 +87,17 @@ impl<'a> Gathered<'a> {
                 if limit.value < MAX_TEXT_BYTES {
                     findings.check(
                         TextTooLong,
-                        limit.site.object,
+                        limit.location.object,
                         about,
-                        bytes(limit.site, text.len(), 0..=limit.value),
+                        bytes(limit.location, text.len(), 0..=limit.value),
                     );
                 }
             }
         }
     }
 
-    /// Rule 20. A toolbox was built with its tools inside, so a run takes all of them, in order.
+    /// Applies the toolbox rules. A toolbox was built with its tools inside, so a run must ask for all of them, in
+    /// order.
     fn check_toolbox(&self, profile: &Object<'a, Profile<'a>>, findings: &mut Findings) {
         let arena = Bump::new();
         let Some(tools) = toolbox(profile, &arena, findings) else { return };
@@ -116,7 +119,8 @@ impl<'a> Gathered<'a> {
     }
 }
 
-/// None if the profile is no toolbox, or a finding says why its list cannot be read.
+/// Returns the tools of a toolbox. Returns `None` if the profile is not a toolbox, or if its list cannot be read, which
+/// adds a finding.
 pub fn toolbox<'t>(
     profile: &Object<'t, Profile<'t>>,
     arena: &'t Bump,

@@ -1,4 +1,4 @@
-//! Which policies select a namespace.
+//! Finds the policies that select a namespace.
 
 use std::collections::BTreeMap;
 
@@ -9,12 +9,13 @@ use crate::objects::policy::Policy;
 
 pub type PolicyRef<'a> = &'a Object<'a, Policy<'a>>;
 
-/// A set of policies, sorted once by what each can do to a request.
+/// A set of policies, grouped once by the effect that each can have on a request.
 #[derive(Default)]
 pub struct PolicyIndex<'a> {
     pub deleting: Vec<PolicyRef<'a>>,
     pub invalid: Vec<PolicyRef<'a>>,
-    /// Under labels of which each needs one, so that a team's run does not visit every team's policy.
+    /// The policies whose selectors require a label. Each is stored under labels of which a namespace must have one, so
+    /// that a team's run does not visit every other team's policy.
     by_label: BTreeMap<(&'a str, &'a str), Vec<PolicyRef<'a>>>,
     unlabelled: Vec<PolicyRef<'a>>,
 }
@@ -29,21 +30,21 @@ impl<'a> PolicyIndex<'a> {
             } else if !selector.errors().is_empty() {
                 index.invalid.push(policy);
             } else {
-                index.file(policy);
+                index.add_by_label(policy);
             }
         }
         index
     }
 
-    fn file(&mut self, policy: PolicyRef<'a>) {
+    fn add_by_label(&mut self, policy: PolicyRef<'a>) {
         let selector = &policy.spec.selector;
-        let crowd = |label: &_| self.by_label.get(label).map_or(0, Vec::len);
-        let least_crowded = selector
+        let policy_count = |label: &_| self.by_label.get(label).map_or(0, Vec::len);
+        let least_used = selector
             .required_labels()
             .map(|label| vec![label])
             .chain(selector.choices())
-            .min_by_key(|labels| labels.iter().map(crowd).sum::<usize>());
-        match least_crowded {
+            .min_by_key(|labels| labels.iter().map(policy_count).sum::<usize>());
+        match least_used {
             Some(labels) => labels
                 .into_iter()
                 .for_each(|label| self.by_label.entry(label).or_default().push(policy)),
@@ -51,7 +52,7 @@ impl<'a> PolicyIndex<'a> {
         }
     }
 
-    /// In no particular order.
+    /// Returns the policies that select a namespace with these labels, in no particular order.
     pub fn selecting(&self, all: &'a [Member<'a>]) -> impl Iterator<Item = PolicyRef<'a>> {
         let labels = all.iter().filter_map(|(key, value)| Some((*key, value.as_str()?)));
         let candidates = labels.filter_map(|label| self.by_label.get(&label)).flatten();

@@ -1,4 +1,4 @@
-//! A limit together with the field that set it.
+//! Keeps each limit together with the field that set it.
 
 use std::fmt::{self, Display};
 
@@ -10,7 +10,7 @@ use crate::objects::Key;
 pub struct FieldLocation<'a> {
     pub object: Key<'a>,
     base: &'static str,
-    /// For a policy, the entry of the list at `base` whose `limits` hold the field.
+    /// The position of the entry whose `limits` hold the field, if `base` is one of a policy's lists.
     entry: Option<usize>,
     field: &'static str,
 }
@@ -29,7 +29,7 @@ impl<'a> FieldLocation<'a> {
     }
 
     pub fn sets(self, value: i64) -> Sourced<'a> {
-        Sourced { value, site: self }
+        Sourced { value, location: self }
     }
 }
 
@@ -46,11 +46,11 @@ impl Display for FieldLocation<'_> {
 #[derive(Clone, Copy)]
 pub struct Sourced<'a> {
     pub value: i64,
-    pub site: FieldLocation<'a>,
+    pub location: FieldLocation<'a>,
 }
 
 impl Sourced<'_> {
-    /// The lower of the two; on a tie, `self`.
+    /// Returns the lower of the two limits, or `self` if they are equal.
     pub fn min(self, other: Self) -> Self {
         if other.value < self.value { other } else { self }
     }

@@ -1,4 +1,4 @@
-//! Parsed objects, by kind and name.
+//! Stores parsed objects by kind and name.
 
 use std::collections::BTreeMap;
 
@@ -63,12 +63,12 @@ store! {
 }
 
 impl<'a> Store<'a> {
-    /// Every object is read, used or not, so that a mistake in it does not wait for the right run.
+    /// Parses every object, used or not, so that a mistake in one is reported at once and not only when a run needs it.
     pub fn parse(objects: &'a [Vec<u8>], argument: &str, arena: &'a Bump) -> Result<Self, Mistake> {
         Self::parse_with_keys(objects, argument, arena).map(|(store, _)| store)
     }
 
-    /// Also returns each object's key, in order.
+    /// Parses the objects as [`Self::parse`] does, and also returns each object's key, in order.
     pub fn parse_with_keys(
         objects: &'a [Vec<u8>],
         argument: &str,

@@ -1,4 +1,4 @@
-//! What can be said of objects with no run and no namespace in mind.
+//! Checks objects by themselves, without a particular run or namespace.
 
 use bumpalo::Bump;
 
@@ -21,7 +21,8 @@ use crate::objects::{Key, Object, Reference};
 
 pub fn survey_objects(objects: &[Vec<u8>], dialect: Dialect) -> Result<Survey, Mistake> {
     check_objects(objects.iter())?;
-    let (arena, mut findings) = (Bump::new(), Findings::default());
+    let arena = Bump::new();
+    let mut findings = Findings::default();
     let store = Store::parse(objects, "objects", &arena)?;
     let index = PolicyIndex::new(&store.policies);
     Intersection::of(
@@ -37,7 +38,8 @@ pub fn survey_objects(objects: &[Vec<u8>], dialect: Dialect) -> Result<Survey, M
 
     let mut selections = Vec::new();
     for policy in store.policies.values().filter(|policy| !policy.meta.deleting) {
-        let (key, spec) = (policy.meta.key, &policy.spec);
+        let key = policy.meta.key;
+        let spec = &policy.spec;
         check_readable(policy, &mut findings);
         findings.check(
             SpecNotDigestible,
@@ -96,7 +98,7 @@ pub fn survey_objects(objects: &[Vec<u8>], dialect: Dialect) -> Result<Survey, M
         }
         check_endpoint(connection, dialect, &mut findings);
     }
-    // One with no profile is for another backend.
+    // An AgentRuntime with no profile is skipped, because it is for another backend.
     for (wrapper, wanted) in
         store.wrappers.values().filter_map(|wrapper| Some((wrapper, wrapper.spec.profile?)))
     {
@@ -115,7 +117,7 @@ pub fn check_profile(profile: &Object<'_, Profile<'_>>, findings: &mut Findings)
     findings.check(SpecNotDigestible, key, About::NOTHING, profile.meta.canonical_spec().map(drop));
 }
 
-/// What granting a tool leaves to other rules.
+/// Checks that a tool is live and can be digested, which `grant_tool` leaves to other rules.
 pub fn check_tool(tool: &Object<'_, Tool<'_>>, findings: &mut Findings) {
     findings.check(ToolNotLive, tool.meta.key, About::NOTHING, tool.meta.check_live());
     findings.check(
@@ -128,7 +130,7 @@ pub fn check_tool(tool: &Object<'_, Tool<'_>>, findings: &mut Findings) {
 
 macro_rules! published {
     ($method:ident: $field:ident, $kind:ident, $spec:ident, $missing:ident, $mismatch:ident) => {
-        /// The one that the reference at `path` of `from` names, or else a finding.
+        /// Returns the published object that the reference at `path` of `from` names, or else adds a finding.
         pub fn $method(
             &self,
             wanted: Reference<'a>,
@@ -136,10 +138,8 @@ macro_rules! published {
             path: impl std::fmt::Display,
             findings: &mut Findings,
         ) -> Option<&Object<'a, $spec<'a>>> {
-            let (found, about) = (
-                self.$field.get(&Key::new(Kind::$kind, "", wanted.name)),
-                About::subject(&wanted.name),
-            );
+            let found = self.$field.get(&Key::new(Kind::$kind, "", wanted.name));
+            let about = About::subject(&wanted.name);
             findings.check(
                 $missing,
                 from,

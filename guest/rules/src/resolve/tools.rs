@@ -1,4 +1,4 @@
-//! Rule 21: each tool, narrowed by every policy.
+//! Applies the tool rules, which check each tool and narrow its limits by every policy.
 
 use bumpalo::Bump;
 
@@ -17,10 +17,10 @@ use crate::objects::{Object, Reference};
 pub struct GrantedTool<'a> {
     pub tool: &'a Object<'a, Tool<'a>>,
     pub limits: ToolLimits<'a>,
-    /// Where each of `limits.numbers` was set.
-    sites: [FieldLocation<'a>; 11],
-    /// Each list that narrowed the hosts.
-    pub host_sites: Vec<FieldLocation<'a>>,
+    /// The field that set each of `limits.numbers`.
+    locations: [FieldLocation<'a>; 11],
+    /// The location of the tool's own host list, and of each list that narrowed it.
+    pub host_locations: Vec<FieldLocation<'a>>,
 }
 
 impl<'a> Gathered<'a> {
@@ -54,13 +54,18 @@ impl<'a> Intersection<'a> {
             not_listed: ToolNotInPolicy,
         };
         for policy in self.policies() {
-            let Some((site, entry)) = list.limits(policy, wanted, about, findings) else {
+            let Some((location, entry)) = list.limits(policy, wanted, about, findings) else {
                 continue;
             };
-            if findings.check_all(ToolLimitsInvalid, site.object, about, site, &entry.errors())
-                && let Some(granted) = &mut granted
+            if findings.check_all(
+                ToolLimitsInvalid,
+                location.object,
+                about,
+                location,
+                &entry.errors(),
+            ) && let Some(granted) = &mut granted
             {
-                granted.narrow(&entry.limits, site, wanted, arena, findings);
+                granted.narrow(&entry.limits, location, wanted, arena, findings);
             }
         }
         granted
@@ -69,46 +74,51 @@ impl<'a> Intersection<'a> {
 
 impl<'a> GrantedTool<'a> {
     fn new(tool: &'a Object<'a, Tool<'a>>) -> Self {
-        let (limits, site) =
-            (tool.spec.declared.limits, FieldLocation::new(tool.meta.key, "/spec/limits"));
+        let limits = tool.spec.declared.limits;
+        let location = FieldLocation::new(tool.meta.key, "/spec/limits");
         Self {
             tool,
             limits,
-            sites: TOOL_BOUNDS.each_ref().map(|bound| site.field(bound.path)),
-            host_sites: limits.hosts.iter().map(|_| site.field("/https/allowHosts")).collect(),
+            locations: TOOL_BOUNDS.each_ref().map(|bound| location.field(bound.path)),
+            host_locations: limits
+                .hosts
+                .iter()
+                .map(|_| location.field("/https/allowHosts"))
+                .collect(),
         }
     }
 
-    /// Steps d to f.
+    /// Narrows the tool's limits by one policy's entry. Applies `tool-broker-mismatch`, `tool-effects-forbidden` and
+    /// `no-common-host`.
     fn narrow(
         &mut self,
         entry: &ToolLimits<'a>,
-        site: FieldLocation<'a>,
+        location: FieldLocation<'a>,
         wanted: Reference<'_>,
         arena: &'a Bump,
         findings: &mut Findings,
     ) {
         let about = About::subject(&wanted).asked_at(self.tool.meta.key, &"/spec/limits");
         let same_brokers =
-            self.check_same_brokers(entry).map_err(|field_error| field_error.under(site));
-        if !findings.check(ToolBrokerMismatch, site.object, about, same_brokers) {
+            self.check_same_brokers(entry).map_err(|field_error| field_error.under(location));
+        if !findings.check(ToolBrokerMismatch, location.object, about, same_brokers) {
             return;
         }
         if self.limits.effects == SIDE_EFFECTS {
-            let allows_effects = equal(site.field("/effects"), SIDE_EFFECTS, entry.effects);
-            findings.check(ToolEffectsForbidden, site.object, about, allows_effects);
+            let allows_effects = equal(location.field("/effects"), SIDE_EFFECTS, entry.effects);
+            findings.check(ToolEffectsForbidden, location.object, about, allows_effects);
         }
-        let numbers = self.limits.numbers.iter_mut().zip(&mut self.sites);
+        let numbers = self.limits.numbers.iter_mut().zip(&mut self.locations);
         for ((number, source), (bound, max)) in numbers.zip(TOOL_BOUNDS.iter().zip(entry.numbers)) {
             if max < *number {
-                (*number, *source) = (max, site.field(bound.path));
+                (*number, *source) = (max, location.field(bound.path));
             }
         }
         if let (Some(hosts), Some(allowed)) = (self.limits.hosts, entry.hosts) {
             self.narrow_hosts(
                 hosts,
                 allowed,
-                site.field("/https/allowHosts"),
+                location.field("/https/allowHosts"),
                 wanted,
                 arena,
                 findings,
@@ -116,7 +126,8 @@ impl<'a> GrantedTool<'a> {
         }
     }
 
-    /// Leaving a block out neither grants nor strips it.
+    /// Checks that the entry has the same broker as the tool. An entry cannot grant or remove a broker by leaving its
+    /// block out.
     fn check_same_brokers(&self, entry: &ToolLimits<'_>) -> Checked {
         let own = &self.limits;
         let same_presence = |path: &str, in_tool: bool, in_entry: bool| {
@@ -135,7 +146,7 @@ impl<'a> GrantedTool<'a> {
         &mut self,
         hosts: Texts<'a>,
         allowed: Texts<'a>,
-        site: FieldLocation<'a>,
+        location: FieldLocation<'a>,
         wanted: Reference<'_>,
         arena: &'a Bump,
         findings: &mut Findings,
@@ -144,31 +155,33 @@ impl<'a> GrantedTool<'a> {
             return;
         }
         let left = common_hosts(hosts, allowed, arena);
-        match self.host_sites.last() {
+        match self.host_locations.last() {
             Some(last) if left.is_empty() => {
                 let field_error = FieldError::new(
-                    site,
+                    location,
                     any_of(hosts.iter()),
                     Some(&Value::from(allowed).compact()),
                 );
                 findings.add(
                     NoCommonHost,
-                    site.object,
+                    location.object,
                     About::subject(&wanted).asked_at(last.object, last),
                     field_error,
                 );
             }
             _ => {
                 self.limits.hosts = Some(left);
-                self.host_sites.push(site);
+                self.host_locations.push(location);
             }
         }
     }
 
     pub fn sources(&self) -> Sources<'a> {
-        let numbers =
-            TOOL_BOUNDS.iter().zip(self.sites).filter(|(bound, _)| self.limits.has(bound.block));
-        let hosts = self.host_sites.iter().map(|site| (Limit::HttpsHosts, *site));
-        numbers.map(|(bound, site)| (bound.limit, site)).chain(hosts).collect()
+        let numbers = TOOL_BOUNDS
+            .iter()
+            .zip(self.locations)
+            .filter(|(bound, _)| self.limits.has(bound.block));
+        let hosts = self.host_locations.iter().map(|location| (Limit::HttpsHosts, *location));
+        numbers.map(|(bound, location)| (bound.limit, location)).chain(hosts).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! Rule 26: a follow-up turn gets what its run's start got, or nothing.
+//! Applies the follow-up turn rules. A turn gets what its run's start got, or it is refused.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ use crate::field_error::{FieldError, at_most, equal, equal_or_null};
 use crate::json::Value;
 use crate::objects::Key;
 
-/// The run's start.
+/// The decision that started the run, with the objects that it was resolved from.
 pub struct Original<'a> {
     decision: Decision<'a>,
     json: Value<'a>,
@@ -31,9 +31,10 @@ impl<'a> Original<'a> {
         })
     }
 
-    /// Nothing is refilled or extended.
+    /// Holds a turn's budget to the start's, so that a turn can neither refill a cap nor extend the parent deadline.
     pub fn bound(&self, budget: &mut Budget<'a>) {
-        let (start, own) = (&self.decision.budget, budget.turn_cap);
+        let start = &self.decision.budget;
+        let own = budget.turn_cap;
         let turn_cap = Cap {
             requests: own.requests.min(start.turn_cap.requests),
             output_tokens: own.output_tokens.min(start.turn_cap.output_tokens),
@@ -47,7 +48,8 @@ impl<'a> Original<'a> {
 }
 
 impl<'a> Gathered<'a> {
-    /// Returns the Secret's UID, which is never pinned again.
+    /// Checks that the original decision is this run's start and that the parent has not expired. Returns the start's
+    /// Secret UID, because a turn never pins the Secret again.
     pub fn check_original(
         &self,
         original: &Original<'a>,
@@ -55,7 +57,8 @@ impl<'a> Gathered<'a> {
         now: i64,
         findings: &mut Findings,
     ) -> Option<&'a str> {
-        let (start, key) = (&original.decision, self.run.meta.key);
+        let start = &original.decision;
+        let key = self.run.meta.key;
         let is_start = equal("/lifecycle", start.lifecycle, Lifecycle::EnduringInitial.name())
             .and_then(|()| equal("/operation", start.operation, Operation::Start.name()))
             .and_then(|()| {
@@ -107,7 +110,7 @@ impl<'a> Gathered<'a> {
             ("/tools", &[Kind::ClusterCellnTool]),
             ("/route", &[Kind::ModelConnection]),
         ] {
-            // A tool's UID and spec are in the read set alone.
+            // The read set is compared too for tools, because the decision does not hold a tool's UID or its spec.
             let is_same = decision.check_same_in(original.json, &[member]).is_ok()
                 && (member != "/tools" || changed(kinds).is_none());
             if !is_same {

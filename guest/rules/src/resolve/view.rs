@@ -1,4 +1,4 @@
-//! The cluster as one request sees it: what the caller read, with the request's changes on top.
+//! Presents the cluster as one request sees it: the objects that the caller read, with the request's changes on top.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,8 +8,8 @@ use crate::api::{Cluster, Kind, Lookup, Mistake, Need, ObjectKey, Secret, Secret
 use crate::field_error::repeated;
 use crate::objects::{Key, Meta, Object, check_name};
 
-/// What all the requests of one call share.
-pub struct Known<'a> {
+/// The parsed and indexed cluster, which all the requests of one call share.
+pub struct IndexedCluster<'a> {
     store: &'a Store<'a>,
     policies: PolicyIndex<'a>,
     secrets: BTreeMap<Key<'a>, &'a Secret>,
@@ -17,7 +17,7 @@ pub struct Known<'a> {
     listed: BTreeSet<Kind>,
 }
 
-impl<'a> Known<'a> {
+impl<'a> IndexedCluster<'a> {
     pub fn new(store: &'a Store<'a>, cluster: &'a Cluster) -> Result<Self, Mistake> {
         let mut secrets = BTreeMap::new();
         for (index, secret) in cluster.secrets.iter().enumerate() {
@@ -28,7 +28,8 @@ impl<'a> Known<'a> {
                 return Err(repeated("/name", &secret.name).mistake("secrets", Some(index)));
             }
         }
-        let (mut fetched, mut listed) = (BTreeSet::new(), BTreeSet::new());
+        let mut fetched = BTreeSet::new();
+        let mut listed = BTreeSet::new();
         for lookup in &cluster.searched {
             match lookup {
                 Lookup::One(key) => fetched.insert(key.into()),
@@ -40,11 +41,12 @@ impl<'a> Known<'a> {
 }
 
 pub struct View<'a> {
-    known: &'a Known<'a>,
+    known: &'a IndexedCluster<'a>,
     replacements: &'a Store<'a>,
     replaced_policies: PolicyIndex<'a>,
     removals: BTreeSet<Key<'a>>,
-    /// While there are any, "not found" may only mean "not read yet", and there is no verdict.
+    /// The reads that the caller must still make. While there are any, "not found" may only mean "not read yet", and
+    /// there is no verdict.
     pub needs: Vec<Need>,
     pub looked_for: Vec<Key<'a>>,
 }
@@ -57,7 +59,7 @@ pub struct Policies<'a> {
 
 impl<'a> View<'a> {
     pub fn new(
-        known: &'a Known<'a>,
+        known: &'a IndexedCluster<'a>,
         replacements: &'a Store<'a>,
         removals: &'a [ObjectKey],
     ) -> Self {
@@ -86,7 +88,7 @@ impl<'a> View<'a> {
         self.found(key, self.known.secrets.get(&key).copied(), || Some(pin()))
     }
 
-    /// Each list is sorted by name.
+    /// Returns the policies that matter to this namespace. Each list is sorted by name.
     pub fn policies(&mut self, namespace: Option<&Meta<'a>>) -> Policies<'a> {
         if !self.known.listed.contains(&Kind::CellnExecutionPolicy) {
             self.needs.push(Need { lookup: Lookup::All(Kind::CellnExecutionPolicy), pin: None });

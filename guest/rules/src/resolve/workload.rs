@@ -1,4 +1,4 @@
-//! The limit on what one scope of `effective` may cost.
+//! Limits how much work one scope of `effective` may cost.
 
 use std::collections::BTreeSet;
 
@@ -6,15 +6,16 @@ use super::selection::PolicyRef;
 use crate::field_error::{Checked, items, signed};
 use crate::objects::policy::Policy;
 
-/// Every distinct entry is tried against everything that the policies list, so both have a limit.
+/// The most distinct entries that are tried. Each is tried against everything that the policies list, so `MAX_STEPS`
+/// limits the total as well.
 const MAX_TRIED: usize = 1 << 16;
 const MAX_STEPS: usize = 1 << 26;
-/// What a policy's finding costs, beside one item of its lists.
+/// The cost of one policy's finding, where comparing one item of its lists costs one step.
 const STEPS_PER_POLICY: usize = 64;
 
 pub fn check_work<'a>(
-    listers: &[PolicyRef<'a>],
-    route_listers: &[PolicyRef<'a>],
+    tried_policies: &[PolicyRef<'a>],
+    route_policies: &[PolicyRef<'a>],
     selected: impl Iterator<Item = PolicyRef<'a>>,
 ) -> Checked {
     let steps: usize = selected.map(|policy| STEPS_PER_POLICY + listed(&policy.spec)).sum();
@@ -22,8 +23,8 @@ pub fn check_work<'a>(
         items("/entries", tried, 0..=signed(MAX_TRIED.min(MAX_STEPS / steps.max(1))))
     };
     let all = || {
-        let routes = route_listers.iter().flat_map(|policy| routes(&policy.spec));
-        listers.iter().flat_map(|policy| entries(&policy.spec)).chain(routes)
+        let routes = route_policies.iter().flat_map(|policy| routes(&policy.spec));
+        tried_policies.iter().flat_map(|policy| entries(&policy.spec)).chain(routes)
     };
     let with_repeats = all().take(16 * MAX_TRIED + 1).count();
     items("/entries", with_repeats, 0..=signed(16 * MAX_TRIED))?;
@@ -46,7 +47,7 @@ fn entries<'a>(spec: &'a Policy<'a>) -> impl Iterator<Item = [&'a str; 5]> {
     named.chain(spec.lifecycles.iter().map(|name| [name, "", "", "", ""]))
 }
 
-/// A route has an entry for each model at each origin.
+/// Returns the entries of a policy's routes. A route has an entry for each model at each origin.
 fn routes<'a>(spec: &'a Policy<'a>) -> impl Iterator<Item = [&'a str; 5]> {
     spec.routes.iter().flat_map(|route| {
         route.origins.iter().flat_map(move |origin| {

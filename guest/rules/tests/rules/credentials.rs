@@ -1,4 +1,4 @@
-//! The verifier, the issuer and the key set, natively.
+//! Tests the verifier, the issuer and the key set natively.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -15,7 +15,7 @@ fn example(name: &str) -> Vec<u8> {
     std::fs::read(repository("host/library/tests/data").join(name)).unwrap()
 }
 
-/// As the bundle spells it, without the underscores.
+/// Returns the verdict as the conformance bundle spells it, but without the underscores.
 fn verdict<T>(result: Result<T, Failure>) -> String {
     match result {
         Ok(_) => "accept".into(),
@@ -77,10 +77,12 @@ fn as_signed() -> Context {
     }
 }
 
-/// The same vectors run through the component, but only here does an edit fail before a rebuild.
+/// The same vectors also run through the component, but this test catches a bad edit before the component is rebuilt.
 #[test]
 fn our_verify_vectors() {
-    let (keys, mut verifier, mut count) = (jwks().0.to_string(), Verifier::default(), 0);
+    let keys = jwks().0.to_string();
+    let mut verifier = Verifier::default();
+    let mut count = 0;
     for file in ["fixtures/cases.json.gz", "fixtures/extra/cases.json.gz"] {
         let cases = read_json(repository(file));
         for (vector, decision) in
@@ -129,7 +131,7 @@ fn a_run_taken_as_signed_still_needs_the_callers_time_cluster_and_endpoint() {
 
 #[test]
 fn a_key_of_small_order_verifies_nothing() {
-    // Under the identity, R = B and S = 1 satisfy the equation for every message.
+    // When the key is the identity point, R = B and S = 1 satisfy the equation for every message.
     let mut one = [0; 32];
     one[0] = 1;
     let mut base_point = [0x66; 32];

@@ -1,4 +1,4 @@
-//! The resolver, natively: the rule tables, and what a table cannot say.
+//! Tests the resolver natively, with the rule tables and with cases that a table cannot express.
 
 use celln_authz_rules::api::{
     self, Answer, Cluster, Dialect, FindingCode, Kind, Lookup, ObjectKey, Request, Resolution,
@@ -51,10 +51,8 @@ fn a_run_may_have_24_tools_and_a_connection_128_models() {
     let with_tools = |count: usize| {
         (3..count).fold(World::default(), |world, index| {
             let name = format!("t{index}");
-            let (tool, reference) = (
-                World::object("ClusterCellnTool", &name, world.get("/count/spec").clone()),
-                json!({"name": name, "revision": "r1"}),
-            );
+            let tool = World::object("ClusterCellnTool", &name, world.get("/count/spec").clone());
+            let reference = json!({"name": name, "revision": "r1"});
             (world.with(&format!("/{name}"), tool))
                 .with(&format!("/base/spec/tools/{index}/ref"), reference.clone())
                 .with(&format!("/tier/spec/tools/{index}/ref"), reference.clone())
@@ -329,7 +327,8 @@ fn a_long_list_of_entries_gives_what_a_short_one_does() {
 fn the_relevant_policies_give_the_same_answer_as_all_of_them() {
     let mut left_out = 0;
     table::run(|world| {
-        let ((mut cluster, request), dialect) = (arguments!(api, world), dialect!(api, world));
+        let (mut cluster, request) = arguments!(api, world);
+        let dialect = dialect!(api, world);
         let is_policy = |json: &Vec<u8>| {
             str::from_utf8(json).unwrap().contains(r#""kind":"CellnExecutionPolicy""#)
         };

@@ -1,4 +1,4 @@
-//! What a run's stored decision is held to later: its turns, the second read, revalidation and access.
+//! Tests the later uses of a run's stored decision: its turns, the second read, revalidation, and reads and cleanups.
 
 use celln_authz_rules::api::{self, *};
 use celln_authz_rules::{access_decision, check_follow_up, request_digest, resolve, revalidate};
@@ -21,7 +21,7 @@ fn saved(world: &World) -> Saved {
     Saved { decision: resolution.canonical.into(), read_set: resolution.read_set }
 }
 
-/// `accept`, or the reason and then each finding with its object.
+/// Returns `accept`, or the reason followed by each finding with its object.
 fn verdict(answer: Answer) -> String {
     let denial = match answer {
         Answer::Accepted(_) => return "accept".into(),
@@ -268,7 +268,8 @@ fn revalidation_names_the_first_difference() {
 
 #[test]
 fn an_access_decision_changes_only_the_operation_and_the_window() {
-    let (start, later) = (saved(&World::default()), NOW + 1_000_000);
+    let start = saved(&World::default());
+    let later = NOW + 1_000_000;
     for operation in ["execution.read", "execution.cleanup"] {
         let windows =
             json!({"issuedAt": later, "notBefore": later, "admissionDeadline": later + 60});

@@ -3,9 +3,12 @@ use super::*;
 #[test]
 fn each_rule_of_a_closure() {
     let case = Case::of(World::default().direct());
-    let (own, other, profile, tool) =
-        (publisher(1), publisher(2), case.material("/profileSpec"), case.material("/tools/0/spec"));
-    let (runtime, count) = (own.descriptor(profile, &[]), own.descriptor(tool, &[]));
+    let own = publisher(1);
+    let other = publisher(2);
+    let profile = case.material("/profileSpec");
+    let tool = case.material("/tools/0/spec");
+    let runtime = own.descriptor(profile, &[]);
+    let count = own.descriptor(tool, &[]);
     let whole = own.descriptor(profile, &[runtime.clone(), count.clone()]);
     let trust = |case: Case, name: &str, value: &Value| {
         let mut policy = own.policy();

@@ -1,4 +1,4 @@
-//! Admission's rules, natively. Each line changes one thing in an operation that is admitted.
+//! Tests admission's rules natively. Each case changes one thing in an operation that is admitted.
 
 mod closures;
 mod toolbox;
@@ -52,8 +52,8 @@ impl Case {
             resolution.canonical,
             resolution.operation.unwrap()
         );
-        let (contracts, closure_policy) =
-            (CONTRACTS.map(Into::into).into(), publisher(1).policy().to_string().into());
+        let contracts = CONTRACTS.map(Into::into).into();
+        let closure_policy = publisher(1).policy().to_string().into();
         let host = Host {
             now: NOW,
             ceilings: Vec::new(),
@@ -69,7 +69,8 @@ impl Case {
         }
     }
 
-    /// `D` starts a path in both copies of the decision, and `X` one in the material.
+    /// Returns the case with `value` set at `path`. A path that starts with `D` is set in both copies of the decision,
+    /// and one that starts with `X` is set in the material.
     fn with(&self, path: &str, value: Value) -> Self {
         let paths = match path.split_at(1) {
             ("D", rest) => {
@@ -88,7 +89,7 @@ impl Case {
         self.body.get(&format!("/operation/resolution/execution{path}"))
     }
 
-    /// With the digests that an issuer would have signed for the material as it now is.
+    /// Returns the case with the digests that an issuer would have signed for its edited material.
     fn signed_again(self) -> Self {
         let digest =
             |value: &Value| json!(canonicalize(value.to_string().as_bytes()).unwrap().digest);
@@ -117,13 +118,13 @@ impl Case {
     }
 
     fn start(&self) -> Result<EffectiveLimits, Failure> {
-        // One test's cases share it, so each refusal comes right after a near twin was accepted.
+        // The cases of one test share this cache, so each refusal comes right after a nearly equal case was accepted.
         thread_local!(static SIGNED: celln_authz_rules::SignedDescriptors = Default::default());
         SIGNED.with(|signed| check_start(&self.text(), &self.host, self.dialect, signed))
     }
 }
 
-/// The refusal must have this reason, and a path with this ending.
+/// Asserts that the result is a refusal with this reason, and that its path has this ending.
 #[track_caller]
 fn refuses<T: std::fmt::Debug>(result: Result<T, Failure>, reason: &str, path: &str) {
     let is_expected = matches!(&result, Err(Failure::Refused(refusal)) if format!("{:?}", refusal.reason) == format!("Reason::{reason}") && refusal.path.ends_with(path));

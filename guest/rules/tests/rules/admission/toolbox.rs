@@ -1,4 +1,4 @@
-//! What Sympozium's toolbox needs, and that a warning foretells each refusal.
+//! Tests what Sympozium's toolbox needs, and that the resolver warns of each refusal by admission.
 
 use celln_authz_testing::outcome;
 use celln_authz_testing::table::{self, Outcome};
@@ -34,7 +34,8 @@ fn post_has_its_own_allowance_and_needs_the_dialect() {
         Case::of(world.with("/count/spec", post.0))
     };
     let limits = with_arguments(8192).start().unwrap();
-    let (get, post) = (limits.https.unwrap(), limits.https_post.unwrap());
+    let get = limits.https.unwrap();
+    let post = limits.https_post.unwrap();
     assert_eq!((get.allow_hosts.len(), get.max_requests), (3, 8));
     assert_eq!(
         (post.https.allow_hosts, post.https.max_requests, post.max_body_bytes),
@@ -51,7 +52,8 @@ fn post_has_its_own_allowance_and_needs_the_dialect() {
 #[test]
 fn a_run_of_the_rule_tables_is_warned_about_exactly_if_admission_refuses_it() {
     table::run(|world| {
-        let ((cluster, request), dialect) = (arguments!(api, world), dialect!(api, world));
+        let (cluster, request) = arguments!(api, world);
+        let dialect = dialect!(api, world);
         let now = request.now;
         let answers = resolve(&cluster, &[Request { with_operation: true, ..request }], dialect);
         match answers.map(|mut answers| answers.remove(0)) {

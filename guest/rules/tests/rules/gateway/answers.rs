@@ -1,4 +1,4 @@
-//! What may be delivered, and what is charged for it.
+//! Tests which answers of a provider may be delivered, and what is charged for them.
 
 use celln_authz_rules::check_model_answer;
 

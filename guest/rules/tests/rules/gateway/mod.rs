@@ -1,4 +1,4 @@
-//! The gateway's rules, natively. Each line changes one thing in an input that passes.
+//! Tests the gateway's rules natively. Each case changes one thing in an input that passes.
 
 mod answers;
 mod requests;
@@ -8,7 +8,7 @@ use celln_authz_rules::{check_destination, check_follow_up, check_route, pin_rou
 use celln_authz_testing::{World, arguments};
 use serde_json::{Value, json};
 
-/// `accept`, or the reason and the path.
+/// Returns `accept`, or the refusal's reason and path.
 fn verdict<T>(result: Result<T, Failure>) -> String {
     match result {
         Ok(_) => "accept".into(),
@@ -48,7 +48,7 @@ fn each_kind_of_address() {
                    192.0.2.1 198.51.100.1 203.0.113.1 2001:db8::1 3fff:fff::1 2001::1 2001:1ff::1 \
                    34.118.224.0 34.118.239.255 ::ffff:34.118.224.1 2600:1:ffff::1";
     let barred = "0.0.0.0 0.1.2.3 169.254.169.254 224.0.0.1 255.255.255.255 :: fe80::1 ff02::1 ::ffff:169.254.0.1 64:ff9b::a9fe:1 ::10.0.0.1 64:ff9b:1::1 nonsense";
-    // Unlisted HTTPS, listed HTTPS, unlisted HTTP, listed HTTP.
+    // The four verdicts are for unlisted HTTPS, listed HTTPS, unlisted HTTP and listed HTTP, in that order.
     for (addresses, expected) in [
         (public, [true, true, false, false]),
         (private, [false, true, false, true]),
@@ -77,7 +77,8 @@ fn each_kind_of_address() {
     };
     assert!(matches!(check_destination(&none), Err(Failure::Mistake(_))));
     for range in ["10.0.0.0", "10.0.0.0/33", "::/129", "10.0.0/8", "a.example/8"] {
-        let (addresses, private_ranges) = (vec!["10.0.0.1".into()], vec![range.into()]);
+        let addresses = vec!["10.0.0.1".into()];
+        let private_ranges = vec![range.into()];
         let judged = check_destination(&Destination { addresses, private_ranges, ..none.clone() });
         assert!(matches!(judged, Err(Failure::Mistake(_))), "{range}");
     }
@@ -229,7 +230,7 @@ fn the_live_objects_must_be_the_signed_ones() {
     }
 }
 
-/// An issuer could sign a route that the connection with that very digest does not give.
+/// An issuer could sign a connection's correct digest together with a route that the connection does not give.
 #[test]
 fn the_signed_route_must_be_the_connections() {
     let world = World::default();
@@ -264,7 +265,7 @@ fn a_connection_that_the_resolver_would_refuse_is_no_route_under_any_digest() {
     for (world, expected) in [
         (with("maxOutputTokens", json!(5000)), "ModelRouteChanged /spec/maxOutputTokens"),
         (with("endpoint", json!("https://a.example/v1?a")), "ModelRouteChanged /spec/endpoint"),
-        // The dialect allows a port, and the gateway has no dialect.
+        // The port is accepted because `sympozium-0.12` allows one, and the gateway does not know the dialect.
         (with("endpoint", json!("https://a.example:8443/v1")), "accept"),
         (with("endpoint", json!("http://a.example/v1")), "ModelRouteChanged /spec/allowInsecure"),
         (
@@ -290,14 +291,12 @@ fn a_keyless_connection_pins_no_secret() {
         (World::default().keyless(), "", "ModelCredentialSourceChanged"),
     ] {
         let connection_spec_sha256 = resolved(&world).decision.route.model_connection_spec_sha256;
-        let (request, live) = (
-            PinRequest {
-                connection_spec_sha256,
-                secret_name: name.into(),
-                secret_key: "OPENAI_API_KEY".into(),
-            },
-            live(&world),
-        );
+        let request = PinRequest {
+            connection_spec_sha256,
+            secret_name: name.into(),
+            secret_key: "OPENAI_API_KEY".into(),
+        };
+        let live = live(&world);
         assert_eq!(
             verdict(pin_route(&request, live.connection.as_deref(), live.secret.as_ref())),
             expected

@@ -1,4 +1,4 @@
-//! What may reach a provider.
+//! Tests which requests may reach a provider.
 
 use celln_authz_rules::check_model_request;
 
@@ -28,10 +28,8 @@ fn body(changes: &Value) -> Vec<u8> {
 
 #[test]
 fn each_body_rule() {
-    let (malformed, forbidden) = (
-        |path| format!("ModelRequestMalformed {path}"),
-        |path| format!("ModelAuthForbidden {path}"),
-    );
+    let malformed = |path| format!("ModelRequestMalformed {path}");
+    let forbidden = |path| format!("ModelAuthForbidden {path}");
     let accept = || "accept".to_owned();
     let both = |changes, verdict: String| (changes, verdict.clone(), verdict);
     for (changes, for_openai, for_anthropic) in [
@@ -83,7 +81,8 @@ fn each_body_rule() {
         assert_eq!(judged, [for_openai, for_anthropic], "{changes}");
     }
 
-    let (plain, rules) = (body(&json!({})), body_rules("openai-chat"));
+    let plain = body(&json!({}));
+    let rules = body_rules("openai-chat");
     assert_eq!(
         verdict(check_model_request(&plain, &body_rules("none"))),
         "ModelProtocolUnsupported /protocol"
@@ -174,7 +173,7 @@ fn one_list_serves_the_body_and_the_parameters() {
     }
 }
 
-/// `text`, `media`, or the path within the message of what is refused.
+/// Returns `text` or `media` for a message that is accepted, and otherwise the path within it of what is refused.
 fn judge_message(protocol: &str, message: &Value) -> String {
     match check_model_request(&body(&json!({"messages": [message]})), &body_rules(protocol)) {
         Ok(request) => if request.has_media { "media" } else { "text" }.into(),
