@@ -1,4 +1,4 @@
-# The three services and the webhook. docs/operating.md lists the Secrets to create and the settings to change.
+# The three services and the webhook. docs/deploying.md lists the Secrets to create and the settings to change.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: celln-authz

@@ -50,7 +50,7 @@ var exportNames = [...]string{
 }
 
 // Canonicalize calls `canonicalize`.
-// The canonical form of strict JSON, and its digest.
+// Returns the canonical form of strict JSON, and its digest.
 func (c *Component) Canonicalize(ctx context.Context, json []byte) (result Canonical, err error) {
 	json = clip(json, MaxDocumentBytes)
 	err = c.pool.call(ctx, 0, func(in *instance) {
@@ -68,8 +68,8 @@ func (c *Component) Canonicalize(ctx context.Context, json []byte) (result Canon
 }
 
 // RequestDigest calls `request-digest`.
-// The digest that binds a start or turn decision to its task or message. `operation` is
-// `execution.start` or `execution.turn`. The request's JSON may have 262144 bytes.
+// Returns the digest that binds a start or turn decision to its task or message. `operation` is `execution.start`
+// or `execution.turn`. The request's JSON may have at most 262144 bytes.
 func (c *Component) RequestDigest(ctx context.Context, operation string, runUID string, parent *Parent, payload string) (result string, err error) {
 	err = c.pool.call(ctx, 1, func(in *instance) {
 		b := make([]byte, 96)
@@ -89,8 +89,8 @@ func (c *Component) RequestDigest(ctx context.Context, operation string, runUID 
 }
 
 // CheckDecision calls `check-decision`.
-// Runs the decision checks on a decision's JSON text. Nothing is verified: anyone can write a
-// decision that passes.
+// Runs the decision checks on a decision's JSON text. No signature is verified, and anyone can write a decision
+// that passes.
 func (c *Component) CheckDecision(ctx context.Context, decision []byte) (result Decision, err error) {
 	decision = clip(decision, MaxDocumentBytes)
 	err = c.pool.call(ctx, 2, func(in *instance) {
@@ -149,8 +149,8 @@ func (c *Component) verify(ctx context.Context, keys []byte, credential []byte, 
 }
 
 // CheckSignature calls `check-signature`.
-// Checks only that a trusted key signed this credential, and returns the budget ID that it names.
-// This grants nothing. It lets a service turn a stranger away before it reads a large body.
+// Checks only that a trusted key signed this credential, and returns the budget ID that it names. This grants
+// nothing. It lets a service turn away an unknown caller before it reads a large body.
 func (c *Component) CheckSignature(ctx context.Context, keys []byte, credential []byte) (result string, err error) {
 	keys = clip(keys, MaxKeySetBytes)
 	credential = clip(credential, MaxCredentialBytes)
@@ -240,8 +240,8 @@ func (c *Component) Recheck(ctx context.Context, decision []byte, live LivePolic
 }
 
 // Reserve calls `reserve`.
-// The reservation rule. Read its input, and store the charge and the digest, in one
-// transaction that is durable before the provider is called. Nothing is refunded.
+// Reserves one model request under the run's cap and the turn's. The caller must read the input, and store the
+// charge and the digest, in one transaction that is durable before the provider is called. Nothing is refunded.
 func (c *Component) Reserve(ctx context.Context, reservation Reservation) (result Charge, err error) {
 	err = c.pool.call(ctx, 10, func(in *instance) {
 		b := make([]byte, 112)
@@ -258,9 +258,9 @@ func (c *Component) Reserve(ctx context.Context, reservation Reservation) (resul
 }
 
 // TakeTurn calls `take-turn`.
-// The turn cap. Given a run's `max-turns` and how many turns it has had, its initial task among
-// them, returns the new count, or refuses with `AUTH_BUDGET_EXHAUSTED`. Read the count and store
-// the new one in one transaction.
+// Counts one more turn of a run. `turns` is how many the run has had, including its initial task. Returns the new
+// count, or refuses with `AUTH_BUDGET_EXHAUSTED` if that would be above `max-turns`. The caller must read the
+// count and store the new one in one transaction.
 func (c *Component) TakeTurn(ctx context.Context, maxTurns int64, turns int64) (result int64, err error) {
 	err = c.pool.call(ctx, 11, func(in *instance) {
 		b := make([]byte, 16)
@@ -278,8 +278,8 @@ func (c *Component) TakeTurn(ctx context.Context, maxTurns int64, turns int64) (
 }
 
 // PinRoute calls `pin-route`.
-// Gives an issuer, which may not read Secrets, the UIDs to sign. `connection` is the live
-// ModelConnection's JSON, of at most 2 MiB. None is an object that does not exist.
+// Returns the UIDs that an issuer must sign, since an issuer may not read Secrets. `connection` is the live
+// ModelConnection's JSON, of at most 2 MiB. Pass none for an object that does not exist.
 func (c *Component) PinRoute(ctx context.Context, request PinRequest, connection *[]byte, secret *KeySecret) (result Pin, err error) {
 	err = c.pool.call(ctx, 12, func(in *instance) {
 		b := make([]byte, 76)
@@ -316,8 +316,8 @@ func (c *Component) CheckRoute(ctx context.Context, decision Decision, live Live
 }
 
 // CheckFollowUp calls `check-follow-up`.
-// Confirms that a verified follow-up turn widens nothing of its run's registered start. Both
-// are a decision's JSON text.
+// Confirms that a verified follow-up turn is no wider than the registered start of its run. Each argument is a
+// decision's JSON text.
 func (c *Component) CheckFollowUp(ctx context.Context, start []byte, decision []byte) (err error) {
 	start = clip(start, MaxDocumentBytes)
 	decision = clip(decision, MaxDocumentBytes)
@@ -336,8 +336,8 @@ func (c *Component) CheckFollowUp(ctx context.Context, start []byte, decision []
 }
 
 // CheckModelRequest calls `check-model-request`.
-// Judges the body of a model call: strict JSON, except that it may hold fractions. Only
-// members that are known to be harmless pass. A refusal gives a member's path and never its value.
+// Judges the body of a model call, which must be strict JSON except that it may hold fractions. Only members that
+// are known to be harmless pass. A refusal gives a member's path and never its value.
 func (c *Component) CheckModelRequest(ctx context.Context, json []byte, rules BodyRules) (result ModelRequest, err error) {
 	json = clip(json, MaxDocumentBytes)
 	err = c.pool.call(ctx, 15, func(in *instance) {
@@ -376,7 +376,7 @@ func (c *Component) CheckModelAnswer(ctx context.Context, answer []byte, protoco
 }
 
 // CheckDestination calls `check-destination`.
-// Judges where a call would go. Connect only to an address that was judged.
+// Judges where a call would go. The caller must connect only to an address that was judged.
 func (c *Component) CheckDestination(ctx context.Context, destination Destination) (err error) {
 	err = c.pool.call(ctx, 17, func(in *instance) {
 		b := make([]byte, 56)
@@ -392,7 +392,8 @@ func (c *Component) CheckDestination(ctx context.Context, destination Destinatio
 }
 
 // ReadQuotas calls `read-quotas`.
-// Reads the JSON of ModelQuota and ModelPrices documents, with the limits of a cluster's objects.
+// Reads the JSON of ModelQuota and ModelPrices documents. Their number and total size have the same limits as
+// `cluster.objects`.
 func (c *Component) ReadQuotas(ctx context.Context, documents [][]byte) (result QuotaBook, err error) {
 	err = c.pool.call(ctx, 18, func(in *instance) {
 		b := make([]byte, 16)
@@ -409,8 +410,8 @@ func (c *Component) ReadQuotas(ctx context.Context, documents [][]byte) (result 
 }
 
 // SelectQuotas calls `select-quotas`.
-// For each set of a namespace's labels, the positions in the book's `quotas` of those that apply.
-// There may be 4096 sets. A document with a fault is a mistake.
+// Returns, for each namespace, the positions in the book's `quotas` of the quotas that apply to it. A namespace is
+// given as its labels, and there may be at most 4096. A mistake in any document fails the call.
 func (c *Component) SelectQuotas(ctx context.Context, documents [][]byte, namespaces [][]Label) (result [][]uint32, err error) {
 	err = c.pool.call(ctx, 19, func(in *instance) {
 		b := make([]byte, 32)
@@ -428,8 +429,8 @@ func (c *Component) SelectQuotas(ctx context.Context, documents [][]byte, namesp
 }
 
 // WorstCase calls `worst-case`.
-// The most that a call can use. It is refused if one of these quotas caps something that has no
-// bound: money with no price, or media's input with no `max-input-tokens`.
+// Returns the most that a call can use. The call is refused if one of these quotas caps something that has no
+// bound: money when there is no price, or the input of media when there is no `max-input-tokens`.
 func (c *Component) WorstCase(ctx context.Context, call CallSize, price *Price, quotas []Quota) (result Quantities, err error) {
 	err = c.pool.call(ctx, 20, func(in *instance) {
 		b := make([]byte, 128)
@@ -448,8 +449,8 @@ func (c *Component) WorstCase(ctx context.Context, call CallSize, price *Price, 
 }
 
 // HoldQuotas calls `hold-quotas`.
-// Adds a worst case to what is held, unless that would pass a limit. The refusal's path is like
-// `/quotas/2/limits/cost`. The host must write the accounts before it calls the provider.
+// Adds a worst case to what is held, unless that would exceed a limit. A refusal has a path such as
+// `/quotas/2/limits/cost`. The host must store the accounts before it calls the provider.
 func (c *Component) HoldQuotas(ctx context.Context, quotas []Quota, accounts Accounts, worstCase Quantities, now int64) (result Hold, err error) {
 	err = c.pool.call(ctx, 21, func(in *instance) {
 		b := make([]byte, 320)
@@ -469,8 +470,8 @@ func (c *Component) HoldQuotas(ctx context.Context, quotas []Quota, accounts Acc
 }
 
 // PriceUsage calls `price-usage`.
-// What a call is charged. `usage` is what its provider reported, and any part that is unknown is
-// charged at its worst case. Money is rounded up to a millionth.
+// Returns what a call is charged. `usage` is what its provider reported, and any part that is unknown is charged
+// at its worst case. Money is rounded up to a millionth.
 func (c *Component) PriceUsage(ctx context.Context, worstCase Quantities, price *Price, usage Usage) (result Quantities, err error) {
 	err = c.pool.call(ctx, 22, func(in *instance) {
 		b := make([]byte, 152)
@@ -509,7 +510,7 @@ func (c *Component) SettleQuotas(ctx context.Context, accounts Accounts, worstCa
 }
 
 // QuotaStates calls `quota-states`.
-// Where each quota stands now.
+// Returns how much of each quota has been used at the time `now`.
 func (c *Component) QuotaStates(ctx context.Context, quotas []Quota, accounts Accounts, now int64) (result []QuotaState, err error) {
 	err = c.pool.call(ctx, 24, func(in *instance) {
 		b := make([]byte, 288)
@@ -528,8 +529,8 @@ func (c *Component) QuotaStates(ctx context.Context, quotas []Quota, accounts Ac
 }
 
 // OutlinePolicy calls `outline-policy`.
-// Reads a whole policy, and returns it with only what says whom it applies to. A caller can keep
-// this small outline for as long as the policy is unchanged.
+// Reads a whole policy, and returns an outline that has only the parts that say whom it applies to. A caller can
+// keep this small outline for as long as the policy is unchanged.
 func (c *Component) OutlinePolicy(ctx context.Context, policy []byte) (result []byte, err error) {
 	err = c.pool.call(ctx, 25, func(in *instance) {
 		b := make([]byte, 16)
@@ -546,7 +547,7 @@ func (c *Component) OutlinePolicy(ctx context.Context, policy []byte) (result []
 }
 
 // RelevantPolicies calls `relevant-policies`.
-// The positions of the outlines whose policies matter to a run in this Namespace, in order. Giving
+// Returns the positions, in order, of the outlines whose policies matter to a run in this Namespace. Giving
 // `resolve` only those policies gets the same answer as giving it all of them.
 func (c *Component) RelevantPolicies(ctx context.Context, namespace []byte, outlines [][]byte) (result []uint32, err error) {
 	err = c.pool.call(ctx, 26, func(in *instance) {
@@ -600,8 +601,8 @@ func (c *Component) Revalidate(ctx context.Context, saved Saved, fresh Saved) (e
 }
 
 // AccessDecision calls `access-decision`.
-// The canonical decision to read or clean up a start or turn: its own, with this operation and
-// a window that opens now. No policy has a say.
+// Returns the canonical decision to read or to clean up a start or turn. It is a copy of that start's or turn's
+// decision, with this operation and a window that opens at `now`. No policy is consulted.
 func (c *Component) AccessDecision(ctx context.Context, decision []byte, operation string, now int64) (result string, err error) {
 	decision = clip(decision, MaxDocumentBytes)
 	err = c.pool.call(ctx, 29, func(in *instance) {
@@ -621,7 +622,7 @@ func (c *Component) AccessDecision(ctx context.Context, decision []byte, operati
 }
 
 // SurveyObjects calls `survey-objects`.
-// Looks over objects, as for `cluster.objects`, with no run in mind.
+// Checks each object by itself, without a run. `objects` is as in `cluster.objects`.
 func (c *Component) SurveyObjects(ctx context.Context, objects [][]byte) (result Survey, err error) {
 	err = c.pool.call(ctx, 30, func(in *instance) {
 		b := make([]byte, 24)
@@ -639,11 +640,12 @@ func (c *Component) SurveyObjects(ctx context.Context, objects [][]byte) (result
 }
 
 // Effective calls `effective`.
-// Intersects policies as `resolve` does, for every run at once. What is not among the objects
-// is not published. Like `resolve`, it takes 4096 scopes and may stop early.
+// Intersects policies as `resolve` does, but for every possible run at once. A profile or a tool that is not among
+// the objects counts as not published. Like `resolve`, the call takes at most 4096 scopes and may stop early.
 //
-// A scope's policies may list 65536 distinct entries, where a route has one for each model at each
-// origin. That number, times all the items in their lists and 64 for each policy, may be 2^26.
+// A scope's policies may list at most 65536 distinct entries, where a route has one entry for each model at each
+// origin. The number of entries times the size of the policies may be at most 2^26. That size is the number of
+// items in their lists, plus 64 for each policy.
 func (c *Component) Effective(ctx context.Context, objects [][]byte, scopes []Scope, detail Detail) (result []Permissions, err error) {
 	err = c.pool.call(ctx, 31, func(in *instance) {
 		b := make([]byte, 56)
@@ -663,8 +665,8 @@ func (c *Component) Effective(ctx context.Context, objects [][]byte, scopes []Sc
 }
 
 // ClassifyOrigins calls `classify-origins`.
-// Compares up to 8 open routes exactly, with each other and on these origins. The classes and
-// origins, times the patterns, may number 2^24.
+// Compares up to 8 open routes exactly, with each other and on these origins. The number of classes and origins,
+// times the number of patterns, may be at most 2^24.
 func (c *Component) ClassifyOrigins(ctx context.Context, routes []OpenRoute, origins []string) (result OriginVerdicts, err error) {
 	err = c.pool.call(ctx, 32, func(in *instance) {
 		b := make([]byte, 32)
@@ -701,8 +703,8 @@ func (c *Component) CheckPrepared(ctx context.Context, body []byte, clusterID st
 }
 
 // CheckTurn calls `check-turn`.
-// Confirms that a turn has its parent's run, runtime, tools, persona and limits. Both are
-// prepare bodies.
+// Confirms that a turn has the same run, runtime, tools, system prompt and limits as its parent. Both arguments
+// are prepare bodies.
 func (c *Component) CheckTurn(ctx context.Context, parent []byte, body []byte) (err error) {
 	err = c.pool.call(ctx, 34, func(in *instance) {
 		b := make([]byte, 32)
@@ -719,7 +721,7 @@ func (c *Component) CheckTurn(ctx context.Context, parent []byte, body []byte) (
 }
 
 // CheckAccess calls `check-access`.
-// Confirms that a read or cleanup decision is the stored one but for `operation` and `windows`.
+// Confirms that a read or cleanup decision equals the stored decision, except in `operation` and `windows`.
 func (c *Component) CheckAccess(ctx context.Context, stored []byte, decision []byte) (err error) {
 	decision = clip(decision, MaxDocumentBytes)
 	err = c.pool.call(ctx, 35, func(in *instance) {
@@ -755,8 +757,8 @@ func (c *Component) CheckClosurePolicy(ctx context.Context, policy []byte) (err 
 }
 
 // CheckWork calls `check-work`.
-// Judges a prepare body, whose permits have been verified, as far as that needs nothing of the
-// machine that runs it: the incarnation, the deadline and the ceilings, which are as in `host`.
+// Judges a prepare body whose permits have been verified, with the rules that need nothing from the machine that
+// runs it: the incarnation, the deadline and the ceilings. `ceilings` is as in `host`.
 func (c *Component) CheckWork(ctx context.Context, body []byte, now int64, ceilings []Ceiling) (result EffectiveLimits, err error) {
 	err = c.pool.call(ctx, 37, func(in *instance) {
 		b := make([]byte, 48)

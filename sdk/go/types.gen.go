@@ -3,16 +3,15 @@
 package authz
 
 // Dialect is the enum `dialect`.
-// Which rules apply where Sympozium has moved beyond the contract.
+// The set of rules that applies where Sympozium has moved beyond the contract.
 type Dialect string
 
 // The values of [Dialect].
 const (
 	// `contract-v1` grants nothing that the contract does not.
 	DialectContractV1 Dialect = "contract-v1"
-	// `sympozium-0.12` grants three more things. A policy with no `routes` key allows any model
-	// at any origin that its origin lists leave. An HTTPS port needs no `allowInsecure`. A tool
-	// may POST.
+	// `sympozium-0.12` grants three more things. A policy with no `routes` key allows any model at any origin that
+	// its origin lists admit. An HTTPS port needs no `allowInsecure`. A tool may POST.
 	DialectSympozium012 Dialect = "sympozium-0.12"
 )
 
@@ -22,7 +21,6 @@ var dialectCases = [...]Dialect{
 }
 
 // Reason is the enum `reason`.
-// Refusals
 // The contract's stable refusal codes. On the wire a code is `AUTH_` and the case's name in
 // upper case with underscores: `cred-sig-invalid` is `AUTH_CRED_SIG_INVALID`. The gateway's
 // own codes start with `model-`, and take no `AUTH_`.
@@ -30,51 +28,96 @@ type Reason string
 
 // The values of [Reason].
 const (
-	ReasonCredSizeExceeded             Reason = "AUTH_CRED_SIZE_EXCEEDED"
-	ReasonCredMalformed                Reason = "AUTH_CRED_MALFORMED"
-	ReasonCredDuplicateJSONKey         Reason = "AUTH_CRED_DUPLICATE_JSON_KEY"
-	ReasonCredHeaderSize               Reason = "AUTH_CRED_HEADER_SIZE"
-	ReasonCredUnknownField             Reason = "AUTH_CRED_UNKNOWN_FIELD"
-	ReasonCredAlgUnsupported           Reason = "AUTH_CRED_ALG_UNSUPPORTED"
-	ReasonCredTypUnsupported           Reason = "AUTH_CRED_TYP_UNSUPPORTED"
-	ReasonCredKIDUnknown               Reason = "AUTH_CRED_KID_UNKNOWN"
-	ReasonCredSigInvalid               Reason = "AUTH_CRED_SIG_INVALID"
-	ReasonCredKeyUnavailable           Reason = "AUTH_CRED_KEY_UNAVAILABLE"
-	ReasonVersionUnsupported           Reason = "AUTH_VERSION_UNSUPPORTED"
-	ReasonDecisionDigestMismatch       Reason = "AUTH_DECISION_DIGEST_MISMATCH"
-	ReasonIssMismatch                  Reason = "AUTH_ISS_MISMATCH"
-	ReasonAudMismatch                  Reason = "AUTH_AUD_MISMATCH"
-	ReasonOperationMismatch            Reason = "AUTH_OPERATION_MISMATCH"
-	ReasonSubjectMismatch              Reason = "AUTH_SUBJECT_MISMATCH"
-	ReasonTimeNotYetValid              Reason = "AUTH_TIME_NOT_YET_VALID"
-	ReasonTimeExpired                  Reason = "AUTH_TIME_EXPIRED"
-	ReasonWindowInvalid                Reason = "AUTH_WINDOW_INVALID"
-	ReasonAdmissionWindowExpired       Reason = "AUTH_ADMISSION_WINDOW_EXPIRED"
-	ReasonWorkDeadlineExpired          Reason = "AUTH_WORK_DEADLINE_EXPIRED"
-	ReasonNamespaceUIDMismatch         Reason = "AUTH_NAMESPACE_UID_MISMATCH"
-	ReasonRunUIDMismatch               Reason = "AUTH_RUN_UID_MISMATCH"
-	ReasonParentTurnMismatch           Reason = "AUTH_PARENT_TURN_MISMATCH"
-	ReasonRequestBindingMismatch       Reason = "AUTH_REQUEST_BINDING_MISMATCH"
-	ReasonRouteMismatch                Reason = "AUTH_ROUTE_MISMATCH"
-	ReasonStreamingUnsupported         Reason = "AUTH_STREAMING_UNSUPPORTED"
-	ReasonProtocolUnsupported          Reason = "AUTH_PROTOCOL_UNSUPPORTED"
-	ReasonLifecycleInvalid             Reason = "AUTH_LIFECYCLE_INVALID"
-	ReasonLimitOutOfRange              Reason = "AUTH_LIMIT_OUT_OF_RANGE"
-	ReasonBudgetMismatch               Reason = "AUTH_BUDGET_MISMATCH"
-	ReasonBudgetExhausted              Reason = "AUTH_BUDGET_EXHAUSTED"
-	ReasonRequestIDConflict            Reason = "AUTH_REQUEST_ID_CONFLICT"
-	ReasonPolicyWithdrawn              Reason = "AUTH_POLICY_WITHDRAWN"
-	ReasonPolicyContracted             Reason = "AUTH_POLICY_CONTRACTED"
-	ReasonToolOrderMismatch            Reason = "AUTH_TOOL_ORDER_MISMATCH"
-	ReasonToolUnknown                  Reason = "AUTH_TOOL_UNKNOWN"
-	ReasonArtifactUntrusted            Reason = "AUTH_ARTIFACT_UNTRUSTED"
-	ReasonModelRequestMalformed        Reason = "MODEL_REQUEST_MALFORMED"
-	ReasonModelStreamingUnsupported    Reason = "MODEL_STREAMING_UNSUPPORTED"
-	ReasonModelProtocolUnsupported     Reason = "MODEL_PROTOCOL_UNSUPPORTED"
-	ReasonModelAuthForbidden           Reason = "MODEL_AUTH_FORBIDDEN"
-	ReasonModelRouteChanged            Reason = "MODEL_ROUTE_CHANGED"
+	// A credential, a decision or another document is empty or too large.
+	ReasonCredSizeExceeded Reason = "AUTH_CRED_SIZE_EXCEEDED"
+	// A credential, a decision or another document is not well formed.
+	ReasonCredMalformed Reason = "AUTH_CRED_MALFORMED"
+	// The credential's header or claims repeat a member's name.
+	ReasonCredDuplicateJSONKey Reason = "AUTH_CRED_DUPLICATE_JSON_KEY"
+	// The credential's header is too large.
+	ReasonCredHeaderSize Reason = "AUTH_CRED_HEADER_SIZE"
+	// The credential's header or claims have an unknown member.
+	ReasonCredUnknownField Reason = "AUTH_CRED_UNKNOWN_FIELD"
+	// The credential's algorithm is not `EdDSA`.
+	ReasonCredAlgUnsupported Reason = "AUTH_CRED_ALG_UNSUPPORTED"
+	// The credential's type is not `celln-authorisation+jws`.
+	ReasonCredTypUnsupported Reason = "AUTH_CRED_TYP_UNSUPPORTED"
+	// The credential's key ID is not in the trusted key set.
+	ReasonCredKIDUnknown Reason = "AUTH_CRED_KID_UNKNOWN"
+	// The credential's signature is not valid.
+	ReasonCredSigInvalid Reason = "AUTH_CRED_SIG_INVALID"
+	// The trusted key set is not well formed.
+	ReasonCredKeyUnavailable Reason = "AUTH_CRED_KEY_UNAVAILABLE"
+	// The decision or the claims have an unknown `apiVersion`.
+	ReasonVersionUnsupported Reason = "AUTH_VERSION_UNSUPPORTED"
+	// The credential was signed for another decision.
+	ReasonDecisionDigestMismatch Reason = "AUTH_DECISION_DIGEST_MISMATCH"
+	// The credential names another issuer.
+	ReasonIssMismatch Reason = "AUTH_ISS_MISMATCH"
+	// The credential is for another audience.
+	ReasonAudMismatch Reason = "AUTH_AUD_MISMATCH"
+	// The credential is for another operation, or its decision does not allow the operation.
+	ReasonOperationMismatch Reason = "AUTH_OPERATION_MISMATCH"
+	// The claims name another run, parent or turn than the decision, or the decision is for another cluster.
+	ReasonSubjectMismatch Reason = "AUTH_SUBJECT_MISMATCH"
+	// The credential or its decision is not valid yet.
+	ReasonTimeNotYetValid Reason = "AUTH_TIME_NOT_YET_VALID"
+	// The credential has expired.
+	ReasonTimeExpired Reason = "AUTH_TIME_EXPIRED"
+	// The times in the credential or its decision are inconsistent, or are too far apart.
+	ReasonWindowInvalid Reason = "AUTH_WINDOW_INVALID"
+	// The deadline for admitting the start or turn has passed.
+	ReasonAdmissionWindowExpired Reason = "AUTH_ADMISSION_WINDOW_EXPIRED"
+	// The deadline of the turn or of its parent has passed.
+	ReasonWorkDeadlineExpired Reason = "AUTH_WORK_DEADLINE_EXPIRED"
+	// The decision is for another namespace, or for an earlier namespace of the same name.
+	ReasonNamespaceUIDMismatch Reason = "AUTH_NAMESPACE_UID_MISMATCH"
+	// The decision is for another run, or for another spec of the run.
+	ReasonRunUIDMismatch Reason = "AUTH_RUN_UID_MISMATCH"
+	// The parent or the turn is missing, or is not the expected one.
+	ReasonParentTurnMismatch Reason = "AUTH_PARENT_TURN_MISMATCH"
+	// The request or its material is not the one that the decision signs.
+	ReasonRequestBindingMismatch Reason = "AUTH_REQUEST_BINDING_MISMATCH"
+	// The model route is invalid, is not allowed, or is not the signed one.
+	ReasonRouteMismatch Reason = "AUTH_ROUTE_MISMATCH"
+	// The decision's route asks for streaming.
+	ReasonStreamingUnsupported Reason = "AUTH_STREAMING_UNSUPPORTED"
+	// The route's protocol is unknown, or the work has a form that the host does not support.
+	ReasonProtocolUnsupported Reason = "AUTH_PROTOCOL_UNSUPPORTED"
+	// The run or the decision has a setting that does not suit its lifecycle, or that Celln does not support.
+	ReasonLifecycleInvalid Reason = "AUTH_LIFECYCLE_INVALID"
+	// A number or a size is outside its allowed range.
+	ReasonLimitOutOfRange Reason = "AUTH_LIMIT_OUT_OF_RANGE"
+	// The budget IDs differ, or the turn cap is above the run cap.
+	ReasonBudgetMismatch Reason = "AUTH_BUDGET_MISMATCH"
+	// A cap or a quota has no room for the request or the turn.
+	ReasonBudgetExhausted Reason = "AUTH_BUDGET_EXHAUSTED"
+	// The request ID has already been used with other content.
+	ReasonRequestIDConflict Reason = "AUTH_REQUEST_ID_CONFLICT"
+	// No policy selects the run, the policies are not the signed ones, or an object that the run needs is missing.
+	ReasonPolicyWithdrawn Reason = "AUTH_POLICY_WITHDRAWN"
+	// The policies do not allow what the run needs, or an object that it rests on is unusable or has changed.
+	ReasonPolicyContracted Reason = "AUTH_POLICY_CONTRACTED"
+	// The list of tools has an incomplete or repeated entry, or is not the expected list in the expected order.
+	ReasonToolOrderMismatch Reason = "AUTH_TOOL_ORDER_MISMATCH"
+	// A tool is missing, is invalid, has another revision or hash, or is not in a policy.
+	ReasonToolUnknown Reason = "AUTH_TOOL_UNKNOWN"
+	// The host does not trust the publisher or the closure of the runtime or of a tool.
+	ReasonArtifactUntrusted Reason = "AUTH_ARTIFACT_UNTRUSTED"
+	// The body of a model call is too large or is not well formed.
+	ReasonModelRequestMalformed Reason = "MODEL_REQUEST_MALFORMED"
+	// The model call asks for streaming.
+	ReasonModelStreamingUnsupported Reason = "MODEL_STREAMING_UNSUPPORTED"
+	// The model call's route has an unknown protocol.
+	ReasonModelProtocolUnsupported Reason = "MODEL_PROTOCOL_UNSUPPORTED"
+	// The model call or the follow-up turn asks for more than it is allowed.
+	ReasonModelAuthForbidden Reason = "MODEL_AUTH_FORBIDDEN"
+	// The live Namespace or ModelConnection does not match the route, or is unusable.
+	ReasonModelRouteChanged Reason = "MODEL_ROUTE_CHANGED"
+	// The live Secret does not match the route, is unusable, or is not for this origin or this Agent.
 	ReasonModelCredentialSourceChanged Reason = "MODEL_CREDENTIAL_SOURCE_CHANGED"
-	ReasonModelDestinationForbidden    Reason = "MODEL_DESTINATION_FORBIDDEN"
+	// The provider's scheme or one of its addresses is not allowed.
+	ReasonModelDestinationForbidden Reason = "MODEL_DESTINATION_FORBIDDEN"
 )
 
 var reasonCases = [...]Reason{
@@ -126,7 +169,8 @@ var reasonCases = [...]Reason{
 }
 
 // Check is the enum `check`.
-// The check that refused. Those from `credential-size` to `route` are `verify`'s, in order.
+// The check that refused. Each case describes what must hold for the check to pass. `verify` runs the checks from
+// `credential-size` to `route`, in this order.
 type Check string
 
 // The values of [Check].
@@ -135,7 +179,7 @@ const (
 	CheckCredentialSize Check = "credential-size"
 	// The decision has 1 to 262144 bytes.
 	CheckDecisionSize Check = "decision-size"
-	// Three non-empty segments of unpadded base64url.
+	// The credential has three non-empty segments of unpadded base64url.
 	CheckFraming Check = "framing"
 	// The header is strict JSON.
 	CheckHeaderJSON Check = "header-json"
@@ -151,23 +195,23 @@ const (
 	CheckTokenType Check = "token-type"
 	// `kid` is in the key set.
 	CheckKeyID Check = "key-id"
-	// The Ed25519 signature holds, with no small-order key or R and a reduced S.
+	// The Ed25519 signature is valid. Neither the key nor R has small order, and S is reduced.
 	CheckSignature Check = "signature"
 	// The decision is strict JSON.
 	CheckDecisionJSON Check = "decision-json"
 	// The decision has exactly its members, each of its JSON type.
 	CheckDecisionShape Check = "decision-shape"
-	// The decision's `apiVersion`.
+	// The decision has the supported `apiVersion`.
 	CheckDecisionVersion Check = "decision-version"
 	// The decision names a cluster.
 	CheckDecisionCluster Check = "decision-cluster"
-	// The admission window is at most 60 seconds, and holds `notBefore`.
+	// The admission window is at most 60 seconds long, and `notBefore` is within it or up to 5 seconds earlier.
 	CheckDecisionWindow Check = "decision-window"
 	// The turn cap is within the run cap.
 	CheckDecisionCaps Check = "decision-caps"
 	// `maxTurns` and the parent deadline suit the lifecycle.
 	CheckDecisionTurns Check = "decision-turns"
-	// A start or turn has a work deadline after its issue.
+	// A start or turn has a turn deadline that is later than the time at which it was issued.
 	CheckDecisionDeadline Check = "decision-deadline"
 	// Each tool's limits are in range.
 	CheckDecisionToolLimits Check = "decision-tool-limits"
@@ -179,31 +223,31 @@ const (
 	CheckDecisionProtocol Check = "decision-protocol"
 	// A model route has a credential source exactly when `auth` is `secret`.
 	CheckDecisionAuth Check = "decision-auth"
-	// The rest of the decision's schema.
+	// The decision satisfies the rest of its JSON Schema.
 	CheckDecisionSchema Check = "decision-schema"
 	// The parent and the operation suit the lifecycle.
 	CheckDecisionParent Check = "decision-parent"
 	// A model route names its connection, model and origin.
 	CheckDecisionConnection Check = "decision-connection"
-	// The claims have exactly their members, with a `jti` of 16 to 128 and times from 1.
+	// The claims have exactly their members. `jti` has 16 to 128 code points, and each time is at least 1.
 	CheckClaimsShape Check = "claims-shape"
-	// The claims' `apiVersion`.
+	// The claims have the supported `apiVersion`.
 	CheckClaimsVersion Check = "claims-version"
 	// The credential was signed for this decision.
 	CheckDecisionDigest Check = "decision-digest"
 	// `iss` is `sympozium-control-plane`.
 	CheckIssuer Check = "issuer"
-	// The credential, the endpoint and the operation have one audience.
+	// The credential, the endpoint and the operation have the same audience.
 	CheckAudience Check = "audience"
 	// The credential is for the endpoint's operation, and the decision allows it.
 	CheckOperation Check = "operation"
-	// The claims, the decision and the context have one budget ID.
+	// The claims, the decision and the context have the same budget ID.
 	CheckBudget Check = "budget"
 	// The claims name the decision's run, parent and turn.
 	CheckSubject Check = "subject"
 	// The credential and the decision are already valid, give or take 5 seconds.
 	CheckNotBefore Check = "not-before"
-	// Model work has not passed the turn deadline.
+	// A model call is not past the turn deadline.
 	CheckWorkDeadline Check = "work-deadline"
 	// The credential has not expired.
 	CheckExpiry Check = "expiry"
@@ -229,17 +273,17 @@ const (
 	CheckKeySet Check = "key-set"
 	// The input of `canonicalize` is strict JSON.
 	CheckJSON Check = "json"
-	// `recheck`: the live policies are the signed ones.
+	// The live policies are the signed ones (see `recheck`).
 	CheckLivePolicy Check = "live-policy"
-	// `recheck`: the live tools are the signed ones, in order.
+	// The live tools are the signed ones, in the same order (see `recheck`).
 	CheckLiveToolOrder Check = "live-tool-order"
-	// `recheck`: a live tool has the signed revision and hash.
+	// Each live tool has the signed revision and hash (see `recheck`).
 	CheckLiveTool Check = "live-tool"
-	// `recheck`: signed limits fit the live ones.
+	// The signed limits fit within the live ones (see `recheck`).
 	CheckLiveLimits Check = "live-limits"
-	// `reserve`: a known request ID has the same content.
+	// A request whose ID is already known has the same content as before (see `reserve`).
 	CheckRequestID Check = "request-id"
-	// `reserve`: the run and the turn have room.
+	// The caps have room for the request (see `reserve`) or for the turn (see `take-turn`).
 	CheckAllowance Check = "allowance"
 	// The live Namespace is the decision's.
 	CheckLiveNamespace Check = "live-namespace"
@@ -249,8 +293,8 @@ const (
 	CheckLiveSecret Check = "live-secret"
 	// The key belongs to the run's Agent.
 	CheckKeyOwner Check = "key-owner"
-	// The Secret has both of its annotations. The refusal expects those that are missing, each
-	// as `name=value` and never cut.
+	// The Secret has both its origin annotation and its owner annotation. The refusal's `expected` lists the
+	// missing ones, each as `name=value` and never cut.
 	CheckKeyPins Check = "key-pins"
 	// A follow-up turn stays within its run's start.
 	CheckFollowUp Check = "follow-up"
@@ -262,7 +306,7 @@ const (
 	CheckBodyAuthority Check = "body-authority"
 	// The provider's scheme and addresses are allowed.
 	CheckDestination Check = "destination"
-	// `revalidate`: a fresh resolution is the saved one.
+	// A fresh resolution equals the saved one (see `revalidate`).
 	CheckRevalidation Check = "revalidation"
 	// A prepare body has at most 262144 bytes.
 	CheckPreparedSize Check = "prepared-size"
@@ -274,7 +318,7 @@ const (
 	CheckPreparedBinding Check = "prepared-binding"
 	// A turn, read or cleanup leaves its run as it was.
 	CheckSameRun Check = "same-run"
-	// The parent incarnation is the one that the run's identity gives.
+	// The parent incarnation is the one that is derived from the run's cluster, namespace and UID.
 	CheckIncarnation Check = "incarnation"
 	// The turn deadline has not been reached.
 	CheckStartDeadline Check = "start-deadline"
@@ -375,52 +419,59 @@ var checkCases = [...]Check{
 }
 
 // Bounds is the record `bounds`.
-// Both ends are included.
+// A range of integers that includes both of its ends.
 type Bounds struct {
+	// The lowest value in the range.
 	Min int64 `json:"min"`
+	// The highest value in the range.
 	Max int64 `json:"max"`
 }
 
 // Form is the enum `form`.
-// What a value must look like, where no list or range can say it.
+// What a value must look like, where no list or range can express it.
 type Form string
 
 // The values of [Form].
 const (
-	// There, and not null or empty.
+	// A value that is present, and is not null or empty.
 	FormPresent Form = "present"
-	// Left out, null or empty.
+	// A value that is left out, null or empty.
 	FormAbsent Form = "absent"
 	// A name that the object defines.
 	FormKnownName Form = "known-name"
-	// Not a repeat of an earlier item or name.
-	FormDistinct    Form = "distinct"
-	FormJSONObject  Form = "json-object"
-	FormJSONArray   Form = "json-array"
-	FormJSONString  Form = "json-string"
+	// An item or a name that does not repeat an earlier one.
+	FormDistinct Form = "distinct"
+	// A JSON object.
+	FormJSONObject Form = "json-object"
+	// A JSON array.
+	FormJSONArray Form = "json-array"
+	// A JSON string.
+	FormJSONString Form = "json-string"
+	// A JSON number that is an integer.
 	FormJSONInteger Form = "json-integer"
+	// A JSON boolean.
 	FormJSONBoolean Form = "json-boolean"
 	// Valid UTF-8 with no byte order mark.
 	FormUTF8 Form = "utf8"
 	// One JSON value and nothing after it.
 	FormJSON Form = "json"
-	// An integer within 2^53 - 1, written with no fraction, exponent or `-0`.
+	// An integer within 2^53 - 1 of zero, written with no fraction or exponent, and not as `-0`.
 	FormSafeInteger Form = "safe-integer"
-	// Within the nesting limit.
+	// A value that is not nested more deeply than the limit.
 	FormShallow Form = "shallow"
-	// base64url with no padding or spare bits.
+	// Text in base64url, with no padding and no non-zero spare bits.
 	FormBase64url Form = "base64url"
 	// A 32-byte Ed25519 public key in base64url.
 	FormPublicKey Form = "public-key"
 	// A signature by the named key.
 	FormSignature Form = "signature"
-	// 1 to 64 of `A-Za-z0-9_-`.
+	// A name of 1 to 64 characters from `A-Za-z0-9_-`.
 	FormShortName Form = "short-name"
-	// `sha256:` and 64 lower-case hex digits.
+	// A digest that is written as `sha256:` and 64 lower-case hex digits.
 	FormSHA256 Form = "sha256"
-	// `blake3:` and 64 lower-case hex digits.
+	// A hash that is written as `blake3:` and 64 lower-case hex digits.
 	FormBlake3 Form = "blake3"
-	// 64 lower-case hex digits.
+	// A publisher's key, written as 64 lower-case hex digits.
 	FormPublisherKey Form = "publisher-key"
 	// An absolute path of at most 256 bytes, other than `/pilot-fetch` for a profile.
 	FormEntryPoint Form = "entry-point"
@@ -432,23 +483,23 @@ const (
 	FormLabelValue Form = "label-value"
 	// A lower-case host name with at least one dot.
 	FormHostName Form = "host-name"
-	// `host` or `*.host`, with an optional `:port`.
+	// A pattern of the form `host` or `*.host`, with an optional `:port`.
 	FormOriginPattern Form = "origin-pattern"
 	// An HTTP(S) URL with a host and a path, and no user, query or fragment.
 	FormEndpoint Form = "endpoint"
-	// `scheme://host[:port]`, in lower case.
+	// An origin of the form `scheme://host[:port]`, in lower case.
 	FormOrigin Form = "origin"
-	// 1 to 128 bytes with no outer white space, NUL, CR or LF.
+	// A model's name of 1 to 128 bytes, with no white space at either end and no NUL, CR or LF.
 	FormModelName Form = "model-name"
 	// A key of a Secret's data.
 	FormSecretKey Form = "secret-key"
-	// `^[a-z][a-z0-9_]{0,63}$`, and not a name that the gateway sets.
+	// A name that matches `^[a-z][a-z0-9_]{0,63}$` and is not one that the gateway sets.
 	FormParameterName Form = "parameter-name"
 	// A boolean, a number, a string of at most 256 bytes, or a list of up to 8 of those.
 	FormParameterValue Form = "parameter-value"
 	// A Go duration, such as `1m30s`.
 	FormDuration Form = "duration"
-	// A JSON list of 1 to 24 `{name, revision}`.
+	// A JSON list of 1 to 24 objects of the form `{name, revision}`.
 	FormToolList Form = "tool-list"
 	// Text with something other than white space.
 	FormText Form = "text"
@@ -458,9 +509,9 @@ const (
 	FormPublicAddress Form = "public-address"
 	// A loopback or private address, of an origin that the operator has listed.
 	FormPrivateAddress Form = "private-address"
-	// Named in the host's closure policy as a publisher, or not named there as revoked.
+	// A publisher that the host's closure policy names, or a hash that it does not revoke.
 	FormTrusted Form = "trusted"
-	// As it was before.
+	// A value that is the same as it was before.
 	FormUnchanged Form = "unchanged"
 	// A string, a number or a boolean.
 	FormJSONScalar Form = "json-scalar"
@@ -535,75 +586,86 @@ var formCases = [...]Form{
 }
 
 // Expectation is the variant `expectation`: exactly one field is set.
-// What would have passed.
+// A description of the values that would have passed a check.
 type Expectation struct {
-	// One of these. An empty list allows nothing.
+	// The value must be one of these. An empty list allows nothing.
 	OneOf *[]string `json:"oneOf,omitempty"`
-	// Anything but this.
+	// The value may be anything but this.
 	OtherThan *string `json:"otherThan,omitempty"`
-	Between   *Bounds `json:"between,omitempty"`
-	AtLeast   *int64  `json:"atLeast,omitempty"`
-	AtMost    *int64  `json:"atMost,omitempty"`
-	// A length in UTF-8 bytes.
+	// The number must be within these bounds.
+	Between *Bounds `json:"between,omitempty"`
+	// The number must be at least this.
+	AtLeast *int64 `json:"atLeast,omitempty"`
+	// The number must be at most this.
+	AtMost *int64 `json:"atMost,omitempty"`
+	// The length in UTF-8 bytes must be within these bounds.
 	Bytes *Bounds `json:"bytes,omitempty"`
-	// A length in Unicode code points.
+	// The length in Unicode code points must be within these bounds.
 	Characters *Bounds `json:"characters,omitempty"`
-	// A number of items.
+	// The number of items must be within these bounds.
 	Items *Bounds `json:"items,omitempty"`
-	Form  *Form   `json:"form,omitempty"`
+	// The value must have this form.
+	Form *Form `json:"form,omitempty"`
 }
 
 // Refusal is the record `refusal`.
-// The first check that failed. It never holds a credential or a signature. Values from the
-// input are cut to 256 bytes, and may hold control characters.
+// The contract's "no", which describes the first check that failed. A refusal never holds a credential or a
+// signature. Values from the input are cut to 256 bytes, and may hold control characters.
 type Refusal struct {
+	// The contract's code for the refusal.
 	Reason Reason `json:"reason"`
-	Check  Check  `json:"check"`
-	// The member that failed, in the document that `check` reads.
-	Path     string      `json:"path"`
+	// The check that failed.
+	Check Check `json:"check"`
+	// The path of the member that failed, in the document that `check` reads.
+	Path string `json:"path"`
+	// What would have passed.
 	Expected Expectation `json:"expected"`
-	// None where the member is absent or null, or is not to be shown.
+	// The value that was found. It is none if the member is absent or null, or must not be shown.
 	Found *string `json:"found"`
 }
 
 // Mistake is the record `mistake`.
-// The caller broke this interface's terms, so there is no verdict.
+// A report that the caller broke this interface's terms. There is no verdict.
 type Mistake struct {
-	// The argument at fault, by its name here, such as `jti`, `objects` or `replacements`.
+	// The name of the wrong argument or field in this interface, such as `jti`, `objects` or `replacements`.
 	Argument string `json:"argument"`
-	// Which item of that argument, if it is a list.
+	// The position of the wrong item, if the argument is a list.
 	Index *uint32 `json:"index"`
-	// The field at fault, if the item is a document.
-	Path     string      `json:"path"`
+	// The path of the wrong field, if the argument or item is a document.
+	Path string `json:"path"`
+	// What would have passed.
 	Expected Expectation `json:"expected"`
-	Found    *string     `json:"found"`
+	// The value that was found. It is none if the value is absent or must not be shown.
+	Found *string `json:"found"`
 }
 
 // Failure is the variant `failure`: exactly one field is set.
-// Why a call granted nothing.
+// The reason why a call granted nothing.
 type Failure struct {
+	// The contract does not allow this.
 	Refused *Refusal `json:"refused,omitempty"`
-	// This was granted before (`AUTH_ADMISSION_REPLAY` for `verify`). Return the earlier
-	// result and run nothing.
-	Recovered bool     `json:"recovered,omitempty"`
-	Mistake   *Mistake `json:"mistake,omitempty"`
+	// This was granted before (`AUTH_ADMISSION_REPLAY` for `verify`). The caller must return the earlier result
+	// and run nothing.
+	Recovered bool `json:"recovered,omitempty"`
+	// The caller broke this interface's terms, so there is no verdict.
+	Mistake *Mistake `json:"mistake,omitempty"`
 }
 
 // Operation is the enum `operation`.
-// Decisions
+// What a decision or a credential allows its holder to do.
 type Operation string
 
 // The values of [Operation].
 const (
-	// `execution.start`
+	// `execution.start` starts a run.
 	OperationStart Operation = "execution.start"
-	// `execution.turn`
+	// `execution.turn` starts a follow-up turn of an enduring run.
 	OperationTurn Operation = "execution.turn"
-	// `execution.read`
+	// `execution.read` reads the status of a run or a turn.
 	OperationRead Operation = "execution.read"
-	// `execution.cleanup`
+	// `execution.cleanup` stops a run or a turn, and cleans it up.
 	OperationCleanup Operation = "execution.cleanup"
-	// `model.invoke`. A credential can have it; a decision cannot.
+	// `model.invoke` calls a model. A credential can have this operation, but a decision cannot.
 	OperationModelInvoke Operation = "model.invoke"
 )
 
@@ -616,13 +678,17 @@ var operationCases = [...]Operation{
 }
 
 // Lifecycle is the enum `lifecycle`.
+// The kind of work that a decision is for.
 type Lifecycle string
 
 // The values of [Lifecycle].
 const (
-	LifecycleOneShot         Lifecycle = "one-shot"
+	// A run that does one task and then ends.
+	LifecycleOneShot Lifecycle = "one-shot"
+	// The initial task of an enduring run, which creates the run's parent.
 	LifecycleEnduringInitial Lifecycle = "enduring-initial"
-	LifecycleEnduringTurn    Lifecycle = "enduring-turn"
+	// A follow-up turn of an enduring run.
+	LifecycleEnduringTurn Lifecycle = "enduring-turn"
 )
 
 var lifecycleCases = [...]Lifecycle{
@@ -634,170 +700,238 @@ var lifecycleCases = [...]Lifecycle{
 // Run is the record `run`.
 // An AgentRun's identity. An object created again under the same name has another UID.
 type Run struct {
-	Namespace    string `json:"namespace"`
+	// The name of the run's namespace.
+	Namespace string `json:"namespace"`
+	// The UID of the run's namespace.
 	NamespaceUID string `json:"namespaceUid"`
-	Name         string `json:"name"`
-	UID          string `json:"uid"`
-	SpecSHA256   string `json:"specSha256"`
+	// The name of the AgentRun.
+	Name string `json:"name"`
+	// The UID of the AgentRun.
+	UID string `json:"uid"`
+	// The digest of the AgentRun's spec.
+	SpecSHA256 string `json:"specSha256"`
 }
 
 // Agent is the record `agent`.
 // The Agent that a run belongs to, in the run's namespace.
 type Agent struct {
+	// The name of the Agent.
 	Name string `json:"name"`
-	UID  string `json:"uid"`
+	// The UID of the Agent.
+	UID string `json:"uid"`
 }
 
 // Parent is the record `parent`.
 // The long-lived parent of an enduring run.
 type Parent struct {
-	// `blake3:` and 64 hex digits.
+	// The parent's identity, as `blake3:` and 64 hex digits.
 	Incarnation string `json:"incarnation"`
-	// None for the initial task.
+	// The UID of the AgentRunTurn. It is none for the initial task.
 	TurnID *string `json:"turnId"`
 }
 
 // CredentialSource is the record `credential-source`.
 // The Secret that holds a provider's key.
 type CredentialSource struct {
-	// `Secret`
-	Kind       string `json:"kind"`
-	SecretUID  string `json:"secretUid"`
+	// The kind of the object, which is always `Secret`.
+	Kind string `json:"kind"`
+	// The UID of the Secret.
+	SecretUID string `json:"secretUid"`
+	// The name of the Secret, in the run's namespace.
 	SecretName string `json:"secretName"`
-	SecretKey  string `json:"secretKey"`
+	// The key in the Secret's data under which the provider's key is stored.
+	SecretKey string `json:"secretKey"`
 }
 
 // Route is the record `route`.
-// The one model that a run may call. With no model, `provider`, `protocol` and `auth` are
-// `none`, and the rest is empty.
+// The one model that a run may call. If the run has no model, then `provider`, `protocol` and `auth` are `none`,
+// and the other fields are empty.
 type Route struct {
-	ModelConnectionUID        *string `json:"modelConnectionUid"`
-	ModelConnectionSpecSHA256 string  `json:"modelConnectionSpecSha256"`
-	Provider                  string  `json:"provider"`
-	// `openai-chat`, `anthropic-messages` or `none`.
+	// The UID of the ModelConnection.
+	ModelConnectionUID *string `json:"modelConnectionUid"`
+	// The digest of the ModelConnection's spec.
+	ModelConnectionSpecSHA256 string `json:"modelConnectionSpecSha256"`
+	// The name of the provider, as the ModelConnection gives it.
+	Provider string `json:"provider"`
+	// The provider's protocol, which is `openai-chat`, `anthropic-messages` or `none`.
 	Protocol string `json:"protocol"`
-	Model    string `json:"model"`
-	// `scheme://host[:port]`
+	// The name of the model.
+	Model string `json:"model"`
+	// The origin of the provider's endpoint, as `scheme://host[:port]`.
 	EndpointOrigin string `json:"endpointOrigin"`
-	// `secret` or `none`.
-	Auth             string            `json:"auth"`
-	Streaming        bool              `json:"streaming"`
+	// The way in which calls are authenticated to the provider, which is `secret` or `none`.
+	Auth string `json:"auth"`
+	// Whether answers are streamed. It is false in every valid decision.
+	Streaming bool `json:"streaming"`
+	// The Secret that holds the provider's key. It is present exactly when `auth` is `secret`.
 	CredentialSource *CredentialSource `json:"credentialSource"`
 }
 
 // Amount is the record `amount`.
-// Model requests and output tokens: a cap, or what has been reserved under one.
+// A number of model requests and of output tokens. It is either a cap or what has been reserved under one.
 type Amount struct {
-	Requests     uint64 `json:"requests"`
+	// The number of model requests.
+	Requests uint64 `json:"requests"`
+	// The number of output tokens.
 	OutputTokens uint64 `json:"outputTokens"`
 }
 
 // Budget is the record `budget`.
+// The caps and the deadlines of a run.
 type Budget struct {
-	// Keys the run in the ledger.
+	// The key of the run in the ledger.
 	BudgetID string `json:"budgetId"`
-	RunCap   Amount `json:"runCap"`
-	TurnCap  Amount `json:"turnCap"`
-	// The initial task counts as one.
+	// The most that the whole run may reserve.
+	RunCap Amount `json:"runCap"`
+	// The most that one turn may reserve.
+	TurnCap Amount `json:"turnCap"`
+	// The most turns that the run may have. The initial task counts as one.
 	MaxTurns int64 `json:"maxTurns"`
-	// 0 for a one-shot.
+	// The time at which an enduring run ends. It is 0 for a one-shot.
 	ParentDeadline int64 `json:"parentDeadline"`
-	TurnDeadline   int64 `json:"turnDeadline"`
+	// The time by which this turn's work must end.
+	TurnDeadline int64 `json:"turnDeadline"`
 }
 
 // Windows is the record `windows`.
+// The times that say when a decision can be admitted.
 type Windows struct {
-	IssuedAt          int64 `json:"issuedAt"`
-	NotBefore         int64 `json:"notBefore"`
+	// The time at which the decision was made.
+	IssuedAt int64 `json:"issuedAt"`
+	// The time from which the decision is valid.
+	NotBefore int64 `json:"notBefore"`
+	// The latest time at which a start or turn can be admitted.
 	AdmissionDeadline int64 `json:"admissionDeadline"`
 }
 
 // Decision is the record `decision`.
-// What a receiver acts on, from a decision that passed every decision check.
+// The parts of a decision that a receiver acts on. The decision has passed every decision check.
 type Decision struct {
-	// Of the decision's canonical form.
-	Digest        string    `json:"digest"`
-	ClusterID     string    `json:"clusterId"`
-	Operation     Operation `json:"operation"`
-	Lifecycle     Lifecycle `json:"lifecycle"`
-	Run           Run       `json:"run"`
-	Agent         Agent     `json:"agent"`
-	Parent        *Parent   `json:"parent"`
-	Route         Route     `json:"route"`
-	Budget        Budget    `json:"budget"`
-	Windows       Windows   `json:"windows"`
-	RequestDigest string    `json:"requestDigest"`
+	// The digest of the decision's canonical form.
+	Digest string `json:"digest"`
+	// The ID of the cluster that the decision is for.
+	ClusterID string `json:"clusterId"`
+	// The operation that the decision allows.
+	Operation Operation `json:"operation"`
+	// The kind of work that the decision is for.
+	Lifecycle Lifecycle `json:"lifecycle"`
+	// The run that the decision is for.
+	Run Run `json:"run"`
+	// The Agent that the run belongs to.
+	Agent Agent `json:"agent"`
+	// The parent of an enduring run. It is none for a one-shot.
+	Parent *Parent `json:"parent"`
+	// The model that the run may call.
+	Route Route `json:"route"`
+	// The run's caps and deadlines.
+	Budget Budget `json:"budget"`
+	// The times that say when the decision can be admitted.
+	Windows Windows `json:"windows"`
+	// The digest that binds the decision to one task or message.
+	RequestDigest string `json:"requestDigest"`
 	// Whether the run may call a model, and so has a model credential and a budget in the ledger.
 	HasModel bool `json:"hasModel"`
 }
 
 // ArtifactLimits is the record `artifact-limits`.
+// The limits under which the host reads or writes artifacts, which are stored files, for a tool.
 type ArtifactLimits struct {
-	// `read`, `list`, `search`, `write`, `append` or `delete`.
-	Operation     string `json:"operation"`
-	MaxOperations int64  `json:"maxOperations"`
-	MaxFiles      int64  `json:"maxFiles"`
-	MaxFileBytes  int64  `json:"maxFileBytes"`
-	MaxTotalBytes int64  `json:"maxTotalBytes"`
+	// The tool's one operation, which is `read`, `list`, `search`, `write`, `append` or `delete`.
+	Operation string `json:"operation"`
+	// The most operations that may be made.
+	MaxOperations int64 `json:"maxOperations"`
+	// The most files that there may be.
+	MaxFiles int64 `json:"maxFiles"`
+	// The most bytes that one file may have.
+	MaxFileBytes int64 `json:"maxFileBytes"`
+	// The most bytes that all the files may have together.
+	MaxTotalBytes int64 `json:"maxTotalBytes"`
 }
 
 // HTTPSLimits is the record `https-limits`.
+// The limits under which the host makes HTTPS requests for a tool.
 type HTTPSLimits struct {
-	AllowHosts       []string `json:"allowHosts"`
-	MaxRequests      int64    `json:"maxRequests"`
-	MaxResponseBytes int64    `json:"maxResponseBytes"`
-	TimeoutMillis    int64    `json:"timeoutMillis"`
+	// The host names that may be requested. A list of only `*` allows every host.
+	AllowHosts []string `json:"allowHosts"`
+	// The most requests that may be made.
+	MaxRequests int64 `json:"maxRequests"`
+	// The most bytes that a response may have.
+	MaxResponseBytes int64 `json:"maxResponseBytes"`
+	// The longest that a request may take, in milliseconds.
+	TimeoutMillis int64 `json:"timeoutMillis"`
 }
 
 // ToolLimits is the record `tool-limits`.
+// The limits under which a tool runs.
 type ToolLimits struct {
+	// The longest that the tool may run, in milliseconds.
 	TimeoutMillis int64 `json:"timeoutMillis"`
-	MemoryBytes   int64 `json:"memoryBytes"`
+	// The most memory that the tool may use, in bytes.
+	MemoryBytes int64 `json:"memoryBytes"`
+	// The most bytes that the tool's arguments may have.
 	ArgumentBytes int64 `json:"argumentBytes"`
-	OutputBytes   int64 `json:"outputBytes"`
-	// `none`
+	// The most bytes that the tool's output may have.
+	OutputBytes int64 `json:"outputBytes"`
+	// The tool's access to a workspace, which is always `none`.
 	Workspace string `json:"workspace"`
-	// `none` or `external-side-effects`.
-	Effects   string          `json:"effects"`
+	// The tool's effects on the outside, which are `none` or `external-side-effects`.
+	Effects string `json:"effects"`
+	// The limits of the artifact broker, if the tool uses it.
 	Artifacts *ArtifactLimits `json:"artifacts"`
-	HTTPS     *HTTPSLimits    `json:"https"`
+	// The limits of the HTTPS broker, if the tool uses it.
+	HTTPS *HTTPSLimits `json:"https"`
 }
 
 // Tool is the record `tool`.
+// A tool that a run may use.
 type Tool struct {
-	Name     string `json:"name"`
+	// The name of the ClusterCellnTool.
+	Name string `json:"name"`
+	// The revision of the tool.
 	Revision string `json:"revision"`
-	// Of the executable: `blake3:` and 64 hex digits.
-	Hash   string     `json:"hash"`
+	// The hash of the tool's executable, as `blake3:` and 64 hex digits.
+	Hash string `json:"hash"`
+	// The limits under which the tool runs.
 	Limits ToolLimits `json:"limits"`
 }
 
 // Canonical is the record `canonical`.
+// A JSON document in canonical form.
 type Canonical struct {
-	Text   string `json:"text"`
+	// The canonical text.
+	Text string `json:"text"`
+	// The digest of that text.
 	Digest string `json:"digest"`
 }
 
 // PublicKey is the record `public-key`.
-// Verifying
+// A trusted Ed25519 public key.
 type PublicKey struct {
+	// The key's ID, by which a credential's header names it.
 	KID string `json:"kid"`
-	// 32 bytes.
+	// The 32 bytes of the key.
 	Bytes []byte `json:"bytes"`
 }
 
 // ExpectedRun is the record `expected-run`.
 // The run that the receiver is acting on, from its own trusted state.
 type ExpectedRun struct {
-	Namespace     string  `json:"namespace"`
-	NamespaceUID  string  `json:"namespaceUid"`
-	RunUID        string  `json:"runUid"`
-	RunSpecSHA256 string  `json:"runSpecSha256"`
-	BudgetID      string  `json:"budgetId"`
-	Parent        *Parent `json:"parent"`
-	// Of the request really received (see `request-digest`). Read for a start or turn only.
+	// The name of the run's namespace.
+	Namespace string `json:"namespace"`
+	// The UID of the run's namespace.
+	NamespaceUID string `json:"namespaceUid"`
+	// The UID of the AgentRun.
+	RunUID string `json:"runUid"`
+	// The digest of the AgentRun's spec.
+	RunSpecSHA256 string `json:"runSpecSha256"`
+	// The key of the run in the ledger.
+	BudgetID string `json:"budgetId"`
+	// The parent and the turn of an enduring run. It is none for a one-shot.
+	Parent *Parent `json:"parent"`
+	// The digest of the request that was really received (see `request-digest`). It is read only for a start or
+	// turn.
 	RequestDigest string `json:"requestDigest"`
-	// The live route. Read for `model.invoke` only, which none refuses.
+	// The live route. It is read only for `model.invoke`, which is refused if there is none.
 	Route *Route `json:"route"`
 }
 
@@ -806,8 +940,8 @@ type ExpectedRun struct {
 type Binding struct {
 	// The decision must be for this run.
 	Expected *ExpectedRun `json:"expected,omitempty"`
-	// Take the run, request and route as signed. The caller must then compare the permit's
-	// decision with its own records and the live route, as the model gateway does.
+	// The run, the request and the route are taken as signed. The caller must then compare the permit's decision
+	// with its own records and the live route, as the model gateway does.
 	AsSigned bool `json:"asSigned,omitempty"`
 }
 
@@ -815,14 +949,17 @@ type Binding struct {
 // What the receiver knows for itself. Never fill it from the credential. Its strings are
 // compared, never validated.
 type Context struct {
+	// The current time by the receiver's clock.
 	Now int64 `json:"now"`
-	// `sympozium-model-gateway` for `model.invoke`, else `celln-execution`.
+	// The receiver's audience: `sympozium-model-gateway` for `model.invoke`, and otherwise `celln-execution`.
 	ExpectedAudience string `json:"expectedAudience"`
-	// The endpoint's operation, as on the wire, such as `execution.start`.
-	ExpectedOperation string  `json:"expectedOperation"`
-	ClusterID         string  `json:"clusterId"`
-	Binding           Binding `json:"binding"`
-	// This start or turn was admitted before. A credential that is otherwise good is then
+	// The endpoint's operation as it is spelt on the wire, such as `execution.start`.
+	ExpectedOperation string `json:"expectedOperation"`
+	// The ID of the receiver's cluster.
+	ClusterID string `json:"clusterId"`
+	// The run that the decision must be for, if the receiver knows it.
+	Binding Binding `json:"binding"`
+	// Whether this start or turn was admitted before. If so, a credential that is otherwise valid gives
 	// `recovered`.
 	AdmittedBefore bool `json:"admittedBefore"`
 }
@@ -830,111 +967,134 @@ type Context struct {
 // Permit is the record `permit`.
 // An accepted credential.
 type Permit struct {
+	// The decision that the credential was signed for.
 	Decision Decision `json:"decision"`
 	// The credential's operation, which is the endpoint's.
 	Operation Operation `json:"operation"`
-	KID       string    `json:"kid"`
-	// Names the credential only. It is no key for replay: a new one costs nothing.
-	JTI       string `json:"jti"`
-	ExpiresAt int64  `json:"expiresAt"`
+	// The ID of the key that signed the credential.
+	KID string `json:"kid"`
+	// The credential's ID. Do not use it to detect a replay, because an issuer can freely make another credential
+	// for the same work.
+	JTI string `json:"jti"`
+	// The time at which the credential expires.
+	ExpiresAt int64 `json:"expiresAt"`
 }
 
 // Unverified is the record `unverified`.
-// A credential's first two segments, as canonical JSON.
+// The first two segments of a credential whose signature has not been checked.
 type Unverified struct {
+	// The header, as canonical JSON.
 	Header string `json:"header"`
+	// The claims, as canonical JSON.
 	Claims string `json:"claims"`
 }
 
 // CredentialRequest is the record `credential-request`.
-// Issuing
+// What an issuer wants a new credential to say.
 type CredentialRequest struct {
-	// The signing key's ID: 1 to 64 of `A-Za-z0-9_-`.
+	// The signing key's ID, which has 1 to 64 characters from `A-Za-z0-9_-`.
 	KID string `json:"kid"`
 	// The decision's operation, or `model.invoke` for a start or turn that has a model.
 	Operation string `json:"operation"`
-	// That operation's audience, as in `context`.
+	// The audience of that operation, as in `context`.
 	Audience string `json:"audience"`
-	Now      int64  `json:"now"`
-	// None for the latest allowed: the admission deadline for a start or turn, the turn
-	// deadline for a model call, and 300 seconds from now for a read or cleanup.
+	// The current time by the issuer's clock. The credential is valid from this time.
+	Now int64 `json:"now"`
+	// The time at which the credential expires. None chooses the latest that is allowed: the admission deadline
+	// for a start or turn, the turn deadline for a model call, and 300 seconds from now for a read or cleanup.
 	ExpiresAt *int64 `json:"expiresAt"`
-	// 16 to 128 code points that no other credential has, such as 24 random bytes in base64url.
+	// An ID of 16 to 128 code points that no other credential has, such as 24 random bytes in base64url.
 	JTI string `json:"jti"`
 }
 
 // LivePolicy is the record `live-policy`.
-// What is live just before a decision is signed. It may have 1024 tools and limits each.
+// The live policies and tools just before a decision is signed. Each list may have at most 1024 items.
 type LivePolicy struct {
-	// None if no policy selects the namespace any more.
+	// The digest of the policies that select the namespace. It is none if no policy does.
 	PolicyDigest *string `json:"policyDigest"`
-	Tools        []Tool  `json:"tools"`
-	// What the policies allow each tool, by position.
+	// The live tools, in the run's order.
+	Tools []Tool `json:"tools"`
+	// The limits that the policies allow each tool, in the order of `tools`.
 	PolicyLimits []ToolLimits `json:"policyLimits"`
 }
 
 // Reservation is the record `reservation`.
-// The budget
 // One model request, and what the ledger holds for its run and turn.
 type Reservation struct {
-	RunCap       Amount `json:"runCap"`
-	TurnCap      Amount `json:"turnCap"`
-	RunReserved  Amount `json:"runReserved"`
+	// The most that the whole run may reserve.
+	RunCap Amount `json:"runCap"`
+	// The most that this turn may reserve.
+	TurnCap Amount `json:"turnCap"`
+	// The amount that the run has reserved so far.
+	RunReserved Amount `json:"runReserved"`
+	// The amount that this turn has reserved so far.
 	TurnReserved Amount `json:"turnReserved"`
 	// The digest stored under this pair of turn and request ID, if there is one.
 	KnownDigest *string `json:"knownDigest"`
-	// Of the request's body.
+	// The digest of the request's body.
 	Digest string `json:"digest"`
-	// The most that the request may produce. A negative number is a mistake.
+	// The most output tokens that the request may produce. A negative number is a mistake.
 	OutputTokens int64 `json:"outputTokens"`
 }
 
 // Charge is the record `charge`.
 // The new totals of what is reserved.
 type Charge struct {
-	Run  Amount `json:"run"`
+	// The run's total, including this request.
+	Run Amount `json:"run"`
+	// The turn's total, including this request.
 	Turn Amount `json:"turn"`
 }
 
 // KeySecret is the record `key-secret`.
-// The model gateway
-// All that the gateway's rules may know of a Secret. Its data stays with the caller.
+// All that the gateway's rules may know of a Secret. The Secret's data stays with the caller.
 type KeySecret struct {
-	UID      string `json:"uid"`
-	Deleting bool   `json:"deleting"`
-	// The route's key has a value that can be sent as an HTTP header.
+	// The UID of the Secret.
+	UID string `json:"uid"`
+	// Whether the Secret is being deleted.
+	Deleting bool `json:"deleting"`
+	// Whether the Secret has a value under the route's key, and that value can be sent as an HTTP header.
 	HasKey bool `json:"hasKey"`
-	// Its annotation `sympozium.ai/model-key-origin`.
+	// The Secret's annotation `sympozium.ai/model-key-origin`, which names the origin that may receive the key.
 	Origin *string `json:"origin"`
-	// Its annotation `sympozium.ai/model-key-owner`.
+	// The Secret's annotation `sympozium.ai/model-key-owner`, which names the Agent or Ensemble that may use the
+	// key.
 	Owner *string `json:"owner"`
 }
 
 // PinRequest is the record `pin-request`.
 // What an issuer asks the gateway to confirm.
 type PinRequest struct {
+	// The digest of the ModelConnection's spec, as the issuer read it.
 	ConnectionSpecSHA256 string `json:"connectionSpecSha256"`
-	SecretName           string `json:"secretName"`
-	SecretKey            string `json:"secretKey"`
+	// The name of the Secret that the connection refers to.
+	SecretName string `json:"secretName"`
+	// The key in the Secret's data under which the provider's key is stored.
+	SecretKey string `json:"secretKey"`
 }
 
 // Pin is the record `pin`.
+// The UIDs that tie a route to one ModelConnection and one Secret.
 type Pin struct {
+	// The UID of the ModelConnection.
 	ConnectionUID string `json:"connectionUid"`
-	SecretUID     string `json:"secretUid"`
+	// The UID of the Secret.
+	SecretUID string `json:"secretUid"`
 }
 
 // LiveRoute is the record `live-route`.
-// The objects behind a route, read just now: each one's JSON, of at most 2 MiB, or none if it
-// does not exist.
+// The objects behind a route, freshly read. Each JSON text may have at most 2 MiB. An object that does not exist
+// is none.
 type LiveRoute struct {
-	Namespace  *[]byte `json:"namespace"`
+	// The JSON of the run's Namespace.
+	Namespace *[]byte `json:"namespace"`
+	// The JSON of the route's ModelConnection.
 	Connection *[]byte `json:"connection"`
-	// The one that the route's credential source names.
+	// The Secret that the route's credential source names.
 	Secret *KeySecret `json:"secret"`
-	// The decision's Agent. It is read if the Secret has an `owner`, or must have one.
+	// The JSON of the decision's Agent. It is read only if the Secret has an `owner`, or must have one.
 	Agent *[]byte `json:"agent"`
-	// Refuse a Secret that lacks its `origin` or its `owner`.
+	// Whether to refuse a Secret that lacks its `origin` or its `owner`.
 	RequireKeyAnnotations bool `json:"requireKeyAnnotations"`
 }
 
@@ -943,34 +1103,39 @@ type LiveRoute struct {
 type Connection struct {
 	// The URL to post to.
 	Endpoint string `json:"endpoint"`
-	// The most output tokens of one request.
+	// The most output tokens that one request may ask for.
 	RequestTokens int64 `json:"requestTokens"`
-	// A JSON object to add to every request.
+	// A JSON object whose members are added to every request.
 	Parameters string `json:"parameters"`
 }
 
 // BodyRules is the record `body-rules`.
+// The facts against which the body of a model call is judged.
 type BodyRules struct {
-	// These two are the route's.
+	// The route's protocol.
 	Protocol string `json:"protocol"`
-	Model    string `json:"model"`
+	// The route's model.
+	Model string `json:"model"`
 	// The output tokens of the decision's turn cap.
-	TurnTokens uint64     `json:"turnTokens"`
+	TurnTokens uint64 `json:"turnTokens"`
+	// The live connection, as `check-route` returns it.
 	Connection Connection `json:"connection"`
-	// The origin obeys `max_completion_tokens`, so an `openai-chat` request's output bound is
-	// sent under that name. Otherwise it is sent as `max_tokens`, whichever the caller used.
+	// Whether the origin obeys `max_completion_tokens`. If so, the output bound of an `openai-chat` request is
+	// sent under that name. Otherwise it is sent as `max_tokens`, whichever name the caller used.
 	RenameMaxTokens bool `json:"renameMaxTokens"`
 	// Further names that the operator lets the connection's `parameters` set for this origin.
 	AllowedParameters []string `json:"allowedParameters"`
 }
 
 // Protocol is the enum `protocol`.
-// What a provider speaks.
+// The API that a provider speaks.
 type Protocol string
 
 // The values of [Protocol].
 const (
-	ProtocolOpenaiChat        Protocol = "openai-chat"
+	// OpenAI's chat completions, which most other servers speak too.
+	ProtocolOpenaiChat Protocol = "openai-chat"
+	// Anthropic's Messages API.
 	ProtocolAnthropicMessages Protocol = "anthropic-messages"
 )
 
@@ -980,42 +1145,47 @@ var protocolCases = [...]Protocol{
 }
 
 // ModelRequest is the record `model-request`.
+// The body of a model call that has passed its checks.
 type ModelRequest struct {
+	// The protocol of the request.
 	Protocol Protocol `json:"protocol"`
-	// The caller's request in canonical form. Its digest is the one to reserve under.
+	// The caller's request in canonical form. The reservation is made under the digest of this text.
 	Canonical string `json:"canonical"`
-	// What to reserve.
+	// The number of output tokens to reserve.
 	OutputTokens int64 `json:"outputTokens"`
-	// The request holds an image, audio or a file, whose bytes do not bound its input tokens.
+	// Whether the request holds an image, audio or a file, whose bytes do not bound its input tokens.
 	HasMedia bool `json:"hasMedia"`
-	// What to send to the provider. The caller's members keep their order.
+	// The text to send to the provider. The caller's members keep their order.
 	Body string `json:"body"`
 }
 
 // Usage is the record `usage`.
-// The tokens that a provider says a call used. None is unknown, which is not the same as 0.
+// The tokens that a provider says a call used. A count of none is unknown, which is not the same as 0.
 type Usage struct {
-	// All input, including the two parts below.
+	// All input tokens, including those that were read from the provider's cache or written to it.
 	InputTokens *uint64 `json:"inputTokens"`
-	// The input that was read from the provider's cache.
+	// The input tokens that were read from the provider's cache.
 	CachedInputTokens uint64 `json:"cachedInputTokens"`
-	// The input that was written to it.
+	// The input tokens that were written to the provider's cache.
 	CacheWriteTokens uint64 `json:"cacheWriteTokens"`
-	// All output, including reasoning. With several choices, the most that they can have used.
+	// All output tokens, including reasoning. If there are several choices, this is the most that they can have
+	// used.
 	OutputTokens *uint64 `json:"outputTokens"`
 }
 
 // AnswerVerdict is the enum `answer-verdict`.
-// Only an accepted answer may be delivered.
+// The verdict on a provider's answer. Only an accepted answer may be delivered.
 type AnswerVerdict string
 
 // The values of [AnswerVerdict].
 const (
+	// The answer may be delivered.
 	AnswerVerdictAccepted AnswerVerdict = "accepted"
-	// It is not strict JSON, holds an error, or is not one message with well-formed usage.
+	// The answer is not well-formed JSON, holds an error, or is not one message with well-formed usage.
 	AnswerVerdictInvalid AnswerVerdict = "invalid"
-	// It used more output tokens than were reserved.
-	AnswerVerdictUsageExceeded  AnswerVerdict = "usage-exceeded"
+	// The answer used more output tokens than were reserved.
+	AnswerVerdictUsageExceeded AnswerVerdict = "usage-exceeded"
+	// The answer holds more than one choice.
 	AnswerVerdictSeveralChoices AnswerVerdict = "several-choices"
 )
 
@@ -1027,51 +1197,65 @@ var answerVerdictCases = [...]AnswerVerdict{
 }
 
 // ModelAnswer is the record `model-answer`.
-// The usage is to be charged whatever the verdict.
+// The result of judging a provider's answer.
 type ModelAnswer struct {
+	// Whether the answer may be delivered.
 	Verdict AnswerVerdict `json:"verdict"`
-	Usage   Usage         `json:"usage"`
+	// The tokens that the call used. They must be charged whatever the verdict is.
+	Usage Usage `json:"usage"`
 }
 
 // Destination is the record `destination`.
+// The place where a model call would go.
 type Destination struct {
-	// The route's.
+	// The route's origin.
 	Origin string `json:"origin"`
-	// The operator has listed exactly this origin as private.
+	// Whether the operator has listed exactly this origin as private.
 	IsListed bool `json:"isListed"`
-	// Every address that its host resolves to, in the usual text form: 1 to 256.
+	// Every address that the origin's host resolves to, in the usual text form. There must be 1 to 256.
 	Addresses []string `json:"addresses"`
 	// Further ranges that count as private, such as `34.118.224.0/20`.
 	PrivateRanges []string `json:"privateRanges"`
 }
 
 // Quantities is the record `quantities`.
-// Quotas
-// What a quota can cap. `cost` is in millionths of the currency.
+// An amount of each thing that a quota can cap.
 type Quantities struct {
-	Requests     uint64 `json:"requests"`
-	InputTokens  uint64 `json:"inputTokens"`
+	// The number of model requests.
+	Requests uint64 `json:"requests"`
+	// The number of input tokens.
+	InputTokens uint64 `json:"inputTokens"`
+	// The number of output tokens.
 	OutputTokens uint64 `json:"outputTokens"`
-	Cost         uint64 `json:"cost"`
+	// The cost, in millionths of the currency.
+	Cost uint64 `json:"cost"`
 }
 
 // QuotaLimits is the record `quota-limits`.
+// The caps of one quota. A cap of none is no limit.
 type QuotaLimits struct {
-	Requests     *uint64 `json:"requests"`
-	InputTokens  *uint64 `json:"inputTokens"`
+	// The most model requests that may be made.
+	Requests *uint64 `json:"requests"`
+	// The most input tokens that may be used.
+	InputTokens *uint64 `json:"inputTokens"`
+	// The most output tokens that may be used.
 	OutputTokens *uint64 `json:"outputTokens"`
-	Cost         *uint64 `json:"cost"`
+	// The most that may be spent, in millionths of the currency.
+	Cost *uint64 `json:"cost"`
 }
 
 // QuotaScope is the enum `quota-scope`.
-// Whose spending is added up: each run's, each namespace's, or that of all selected namespaces.
+// The group of calls whose spending a quota adds up.
 type QuotaScope string
 
 // The values of [QuotaScope].
 const (
-	QuotaScopeRun       QuotaScope = "run"
+	// Each run is counted by itself.
+	QuotaScopeRun QuotaScope = "run"
+	// Each namespace is counted by itself.
 	QuotaScopeNamespace QuotaScope = "namespace"
-	QuotaScopeAll       QuotaScope = "all"
+	// All the selected namespaces are counted together.
+	QuotaScopeAll QuotaScope = "all"
 )
 
 var quotaScopeCases = [...]QuotaScope{
@@ -1081,13 +1265,16 @@ var quotaScopeCases = [...]QuotaScope{
 }
 
 // Period is the enum `period`.
-// By the UTC calendar. A week starts on Monday.
+// A period of the UTC calendar, after which a quota's count starts again.
 type Period string
 
 // The values of [Period].
 const (
-	PeriodDay   Period = "day"
-	PeriodWeek  Period = "week"
+	// A day, which starts at midnight.
+	PeriodDay Period = "day"
+	// A week, which starts on Monday.
+	PeriodWeek Period = "week"
+	// A month, which starts on its first day.
 	PeriodMonth Period = "month"
 )
 
@@ -1098,98 +1285,127 @@ var periodCases = [...]Period{
 }
 
 // Quota is the record `quota`.
+// A cap on what many model calls use together.
 type Quota struct {
-	Name string     `json:"name"`
-	Per  QuotaScope `json:"per"`
-	// None exactly if `per` is `run`.
-	Period *Period     `json:"period"`
+	// The name of the ModelQuota.
+	Name string `json:"name"`
+	// The group of calls whose spending is added up.
+	Per QuotaScope `json:"per"`
+	// The period over which spending is added up. It is none exactly when `per` is `run`.
+	Period *Period `json:"period"`
+	// The quota's caps.
 	Limits QuotaLimits `json:"limits"`
 }
 
 // Price is the record `price`.
-// Each price is for a million tokens, in billionths of the currency.
+// The prices of one model at one origin. Each price is for a million tokens, in billionths of the currency.
 type Price struct {
-	Origin      string `json:"origin"`
-	Model       string `json:"model"`
-	Input       uint64 `json:"input"`
+	// The provider's origin, as `scheme://host[:port]`.
+	Origin string `json:"origin"`
+	// The name of the model.
+	Model string `json:"model"`
+	// The price of input that is neither read from the provider's cache nor written to it.
+	Input uint64 `json:"input"`
+	// The price of input that is read from the provider's cache.
 	CachedInput uint64 `json:"cachedInput"`
-	CacheWrite  uint64 `json:"cacheWrite"`
-	Output      uint64 `json:"output"`
-	// The most input that the model takes, which is held for a request with inline media.
+	// The price of input that is written to the provider's cache.
+	CacheWrite uint64 `json:"cacheWrite"`
+	// The price of output.
+	Output uint64 `json:"output"`
+	// The most input tokens that the model takes. This many are held for a request with inline media.
 	MaxInputTokens *uint64 `json:"maxInputTokens"`
 }
 
 // CallSize is the record `call-size`.
-// A model request that has been checked.
+// The size of a model request that has been checked.
 type CallSize struct {
-	// The length of what is sent to the provider.
-	BodyBytes    uint64 `json:"bodyBytes"`
-	HasMedia     bool   `json:"hasMedia"`
+	// The length in bytes of the body that is sent to the provider.
+	BodyBytes uint64 `json:"bodyBytes"`
+	// Whether the request holds an image, audio or a file.
+	HasMedia bool `json:"hasMedia"`
+	// The most output tokens that the request may produce.
 	OutputTokens uint64 `json:"outputTokens"`
 }
 
 // Tally is the record `tally`.
-// `held` is the worst case of the calls that are in flight.
+// What a group of calls has used, and what it may still use.
 type Tally struct {
+	// The total that finished calls were charged.
 	Spent Quantities `json:"spent"`
-	Held  Quantities `json:"held"`
+	// The total worst case of the calls that are in flight.
+	Held Quantities `json:"held"`
 }
 
 // QuotaPool is the record `quota-pool`.
-// The tallies of the day, the week and the month in which `latest`, its latest hold, was made.
-// A new pool is all zero.
+// The tallies of a namespace or of a shared quota. A new pool is all zero.
 type QuotaPool struct {
+	// The time at which the pool's latest hold was made.
 	Latest int64 `json:"latest"`
-	Day    Tally `json:"day"`
-	Week   Tally `json:"week"`
-	Month  Tally `json:"month"`
+	// The tally of the day that contains `latest`.
+	Day Tally `json:"day"`
+	// The tally of the week that contains `latest`.
+	Week Tally `json:"week"`
+	// The tally of the month that contains `latest`.
+	Month Tally `json:"month"`
 }
 
 // Accounts is the record `accounts`.
-// All that one call is counted in. Its run and its namespace are counted whatever quotas there are,
-// so no edit of a quota refills them.
+// Every tally in which one call is counted. The call's run and namespace are counted whatever quotas there are, so
+// editing a quota never refills them.
 type Accounts struct {
-	Run       Tally     `json:"run"`
+	// The tally of the call's run.
+	Run Tally `json:"run"`
+	// The pool of the call's namespace.
 	Namespace QuotaPool `json:"namespace"`
-	// One for each quota whose `per` is `all`, in their order.
+	// One pool for each quota whose `per` is `all`, in the order of the quotas.
 	Shared []QuotaPool `json:"shared"`
 }
 
 // Hold is the record `hold`.
+// The result of holding a call's worst case.
 type Hold struct {
+	// The accounts with the worst case added to what they hold.
 	Accounts Accounts `json:"accounts"`
 	// The time at which the call counts. It is later than `now` if another clock was ahead.
 	At int64 `json:"at"`
 }
 
 // QuotaState is the record `quota-state`.
+// How much of one quota has been used.
 type QuotaState struct {
+	// The amounts that are spent and held in the current period.
 	Tally Tally `json:"tally"`
-	// None for a run's quota.
+	// The time at which the current period ends. It is none for a run's quota.
 	ResetsAt *int64 `json:"resetsAt"`
 }
 
 // Kind is the enum `kind`.
-// Resolving
-// Namespace and Secret are `v1`; the rest are `sympozium.ai/v1alpha1`.
+// A Kubernetes kind that the resolver reads. Namespace and Secret have the API version `v1`, and the others have
+// `sympozium.ai/v1alpha1`.
 type Kind string
 
 // The values of [Kind].
 const (
-	// Cluster-scoped.
-	KindNamespace    Kind = "Namespace"
-	KindAgentRun     Kind = "AgentRun"
-	KindAgent        Kind = "Agent"
+	// A Namespace, whose labels the policies select on. It is cluster-scoped.
+	KindNamespace Kind = "Namespace"
+	// An AgentRun, which is one request to do work.
+	KindAgentRun Kind = "AgentRun"
+	// An Agent, which runs belong to and which grants them Secrets.
+	KindAgent Kind = "Agent"
+	// An AgentRuntime, which wraps a runtime profile for a namespace.
 	KindAgentRuntime Kind = "AgentRuntime"
-	// Cluster-scoped.
+	// A CellnRuntimeProfile, which publishes a runtime and its limits. It is cluster-scoped.
 	KindCellnRuntimeProfile Kind = "CellnRuntimeProfile"
-	// Cluster-scoped.
+	// A ClusterCellnTool, which publishes a tool and its limits. It is cluster-scoped.
 	KindClusterCellnTool Kind = "ClusterCellnTool"
-	// Cluster-scoped.
+	// A CellnExecutionPolicy, which says what the namespaces that it selects may use. It is cluster-scoped.
 	KindCellnExecutionPolicy Kind = "CellnExecutionPolicy"
-	KindModelConnection      Kind = "ModelConnection"
-	KindAgentRunTurn         Kind = "AgentRunTurn"
-	KindSecret               Kind = "Secret"
+	// A ModelConnection, which names a provider's endpoint, its models and the Secret that holds its key.
+	KindModelConnection Kind = "ModelConnection"
+	// An AgentRunTurn, which is one more message to an enduring run.
+	KindAgentRunTurn Kind = "AgentRunTurn"
+	// A Secret, which holds a provider's key.
+	KindSecret Kind = "Secret"
 )
 
 var kindCases = [...]Kind{
@@ -1206,159 +1422,235 @@ var kindCases = [...]Kind{
 }
 
 // ObjectKey is the record `object-key`.
+// The kind, namespace and name that identify an object.
 type ObjectKey struct {
+	// The object's kind.
 	Kind Kind `json:"kind"`
-	// Empty for a cluster-scoped kind.
+	// The object's namespace. It is empty for a cluster-scoped kind.
 	Namespace string `json:"namespace"`
-	Name      string `json:"name"`
+	// The object's name.
+	Name string `json:"name"`
 }
 
 // Lookup is the variant `lookup`: exactly one field is set.
 // One read of the cluster.
 type Lookup struct {
-	// Get this object.
+	// A read of this one object.
 	One *ObjectKey `json:"one,omitempty"`
-	// List this kind in every namespace, to the last page.
+	// A listing of this kind in every namespace, to the last page.
 	All *Kind `json:"all,omitempty"`
 }
 
 // Secret is the record `secret`.
-// All that the component may know of a Secret.
+// All that the resolver may know of a Secret.
 type Secret struct {
+	// The Secret's namespace.
 	Namespace string `json:"namespace"`
-	Name      string `json:"name"`
-	UID       string `json:"uid"`
-	Deleting  bool   `json:"deleting"`
+	// The Secret's name.
+	Name string `json:"name"`
+	// The Secret's UID.
+	UID string `json:"uid"`
+	// Whether the Secret is being deleted.
+	Deleting bool `json:"deleting"`
 }
 
 // Cluster is the record `cluster`.
-// What the caller has read.
+// The objects that the caller has read from a cluster or from files.
 type Cluster struct {
-	// Each object's JSON as the API server returns it, in any order, and each object once. No
-	// Secrets and no other kinds. At most 200000 objects of 2 MiB each, and 32 MiB in all with
-	// the requests' replacements.
+	// Each object's JSON as the API server returns it, in any order, and each object once. Secrets and kinds that
+	// are not in `kind` are not allowed. There may be at most 200000 objects of 2 MiB each, and at most 32 MiB in
+	// all, counting the requests' replacements.
 	Objects [][]byte `json:"objects"`
-	// At most 200000.
+	// The Secrets that were found, of which there may be at most 200000.
 	Secrets []Secret `json:"secrets"`
-	// The reads that were made, found or not; at most 200000. An object is missing only if one
-	// of these covers it. For a complete set of files, give `all` for every kind.
+	// The reads that were made, whether or not they found anything. There may be at most 200000. An object counts
+	// as missing only if one of these reads covers it. For a complete set of files, give `all` for every kind.
 	Searched []Lookup `json:"searched"`
 }
 
 // Place is the record `place`.
 // A field of an object. The field may be one that is absent.
 type Place struct {
+	// The object that has the field.
 	Object ObjectKey `json:"object"`
-	Path   string    `json:"path"`
+	// The path of the field within the object.
+	Path string `json:"path"`
 }
 
 // FindingCode is the enum `finding-code`.
-// What a finding says. Blockers come first, in the order of the rules, and then warnings.
+// The cause that a finding reports. The blockers, which refuse a request, are listed in the order of the rules,
+// and the warnings follow them. An object is "not live" if it is being deleted, or lacks a `uid` or, for most
+// kinds, a `generation`.
 type FindingCode string
 
 // The values of [FindingCode].
 const (
-	FindingCodeClusterIDBlank         FindingCode = "cluster-id-blank"
+	// The request's cluster ID is blank.
+	FindingCodeClusterIDBlank FindingCode = "cluster-id-blank"
+	// The request's admission window is not 1 to 60 seconds.
 	FindingCodeAdmissionWindowInvalid FindingCode = "admission-window-invalid"
-	FindingCodeNamespaceMissing       FindingCode = "namespace-missing"
-	// "Not live": being deleted, or with no `uid` or `generation`.
+	// The run's Namespace does not exist.
+	FindingCodeNamespaceMissing FindingCode = "namespace-missing"
+	// The run's Namespace is not live.
 	FindingCodeNamespaceNotLive FindingCode = "namespace-not-live"
-	FindingCodeRunMissing       FindingCode = "run-missing"
-	FindingCodeRunNotLive       FindingCode = "run-not-live"
-	FindingCodeAgentNotNamed    FindingCode = "agent-not-named"
-	FindingCodeAgentMissing     FindingCode = "agent-missing"
-	FindingCodeAgentNotLive     FindingCode = "agent-not-live"
-	// The run does not ask for Celln through `backend` and `cellnSelection`.
-	FindingCodeNotACellnRun    FindingCode = "not-a-celln-run"
-	FindingCodeRuntimeMissing  FindingCode = "runtime-missing"
+	// The AgentRun does not exist.
+	FindingCodeRunMissing FindingCode = "run-missing"
+	// The AgentRun is not live.
+	FindingCodeRunNotLive FindingCode = "run-not-live"
+	// The run has no `agentRef`.
+	FindingCodeAgentNotNamed FindingCode = "agent-not-named"
+	// The run's Agent does not exist.
+	FindingCodeAgentMissing FindingCode = "agent-missing"
+	// The run's Agent is not live.
+	FindingCodeAgentNotLive FindingCode = "agent-not-live"
+	// The run does not ask for Celln through `backend` and `cellnSelection`, or has the legacy `celln`.
+	FindingCodeNotACellnRun FindingCode = "not-a-celln-run"
+	// The AgentRuntime does not exist.
+	FindingCodeRuntimeMissing FindingCode = "runtime-missing"
+	// Neither the run nor its Agent names an AgentRuntime.
 	FindingCodeRuntimeNotNamed FindingCode = "runtime-not-named"
-	FindingCodeRuntimeNotLive  FindingCode = "runtime-not-live"
+	// The AgentRuntime is not live.
+	FindingCodeRuntimeNotLive FindingCode = "runtime-not-live"
 	// The AgentRuntime has no `cellnProfileRef`, or has the legacy `celln`.
-	FindingCodeRuntimeWithoutProfile   FindingCode = "runtime-without-profile"
-	FindingCodeProfileMissing          FindingCode = "profile-missing"
-	FindingCodeProfileNotLive          FindingCode = "profile-not-live"
+	FindingCodeRuntimeWithoutProfile FindingCode = "runtime-without-profile"
+	// The runtime profile does not exist.
+	FindingCodeProfileMissing FindingCode = "profile-missing"
+	// The runtime profile is not live.
+	FindingCodeProfileNotLive FindingCode = "profile-not-live"
+	// The runtime profile does not have the revision that the reference names.
 	FindingCodeProfileRevisionMismatch FindingCode = "profile-revision-mismatch"
-	FindingCodeLegacyToolRefs          FindingCode = "legacy-tool-refs"
-	FindingCodeTooManyTools            FindingCode = "too-many-tools"
-	FindingCodeToolRefIncomplete       FindingCode = "tool-ref-incomplete"
-	FindingCodeToolRepeated            FindingCode = "tool-repeated"
-	FindingCodeToolMissing             FindingCode = "tool-missing"
-	FindingCodeToolNotLive             FindingCode = "tool-not-live"
-	FindingCodeToolRevisionMismatch    FindingCode = "tool-revision-mismatch"
-	// Of any live policy, selecting or not.
-	FindingCodeSelectorInvalid      FindingCode = "selector-invalid"
-	FindingCodeNoPolicySelects      FindingCode = "no-policy-selects"
-	FindingCodePolicyKeyUnknown     FindingCode = "policy-key-unknown"
-	FindingCodePolicyEntryRepeated  FindingCode = "policy-entry-repeated"
+	// The run uses the legacy `toolRefs` list.
+	FindingCodeLegacyToolRefs FindingCode = "legacy-tool-refs"
+	// The run asks for more than 24 tools.
+	FindingCodeTooManyTools FindingCode = "too-many-tools"
+	// A tool reference lacks its name or its revision.
+	FindingCodeToolRefIncomplete FindingCode = "tool-ref-incomplete"
+	// The run names the same tool twice.
+	FindingCodeToolRepeated FindingCode = "tool-repeated"
+	// The tool does not exist.
+	FindingCodeToolMissing FindingCode = "tool-missing"
+	// The tool is not live.
+	FindingCodeToolNotLive FindingCode = "tool-not-live"
+	// The tool does not have the revision that the reference names.
+	FindingCodeToolRevisionMismatch FindingCode = "tool-revision-mismatch"
+	// A live policy has an invalid selector. This blocks every run, whatever the policy was meant to select.
+	FindingCodeSelectorInvalid FindingCode = "selector-invalid"
+	// No policy selects the run's namespace.
+	FindingCodeNoPolicySelects FindingCode = "no-policy-selects"
+	// A selected policy has an unknown key in its spec.
+	FindingCodePolicyKeyUnknown FindingCode = "policy-key-unknown"
+	// A selected policy lists the same profile or tool twice.
+	FindingCodePolicyEntryRepeated FindingCode = "policy-entry-repeated"
+	// A selected policy has a malformed pattern in `allowedOrigins` or `deniedOrigins`.
 	FindingCodeOriginPatternInvalid FindingCode = "origin-pattern-invalid"
-	FindingCodeConnectionMissing    FindingCode = "connection-missing"
-	FindingCodeConnectionNotLive    FindingCode = "connection-not-live"
-	FindingCodeTurnMissing          FindingCode = "turn-missing"
-	FindingCodeTurnNotLive          FindingCode = "turn-not-live"
-	// Its `runName` or `runUID` is not this run's.
+	// The run's ModelConnection does not exist.
+	FindingCodeConnectionMissing FindingCode = "connection-missing"
+	// The run's ModelConnection is not live.
+	FindingCodeConnectionNotLive FindingCode = "connection-not-live"
+	// The AgentRunTurn does not exist.
+	FindingCodeTurnMissing FindingCode = "turn-missing"
+	// The AgentRunTurn is not live.
+	FindingCodeTurnNotLive FindingCode = "turn-not-live"
+	// The AgentRunTurn's `runName` or `runUID` is not this run's.
 	FindingCodeTurnOfAnotherRun FindingCode = "turn-of-another-run"
-	// `executionLifecycle` or the `enduring` block is wrong.
+	// The run's `executionLifecycle` or its `enduring` block is wrong.
 	FindingCodeLifecycleInvalid FindingCode = "lifecycle-invalid"
 	// The run or its Agent uses something that only a pod has.
-	FindingCodeFeatureUnsupported       FindingCode = "feature-unsupported"
-	FindingCodeTaskMissing              FindingCode = "task-missing"
-	FindingCodeProfileInvalid           FindingCode = "profile-invalid"
-	FindingCodeLifecycleNotInProfile    FindingCode = "lifecycle-not-in-profile"
-	FindingCodeLifecycleNotInPolicy     FindingCode = "lifecycle-not-in-policy"
-	FindingCodeRuntimeLimitsInvalid     FindingCode = "runtime-limits-invalid"
+	FindingCodeFeatureUnsupported FindingCode = "feature-unsupported"
+	// The run's task or the turn's message is absent, is not a string, or is only white space.
+	FindingCodeTaskMissing FindingCode = "task-missing"
+	// A field of the runtime profile is invalid.
+	FindingCodeProfileInvalid FindingCode = "profile-invalid"
+	// The runtime profile does not list the run's lifecycle.
+	FindingCodeLifecycleNotInProfile FindingCode = "lifecycle-not-in-profile"
+	// A policy does not list the run's class among its `lifecycles`.
+	FindingCodeLifecycleNotInPolicy FindingCode = "lifecycle-not-in-policy"
+	// The runtime limits of the AgentRuntime or of a policy's entry are invalid.
+	FindingCodeRuntimeLimitsInvalid FindingCode = "runtime-limits-invalid"
+	// A runtime limit of the AgentRuntime or of a policy's entry is above the profile's.
 	FindingCodeRuntimeLimitAboveProfile FindingCode = "runtime-limit-above-profile"
-	FindingCodeProfileNotInPolicy       FindingCode = "profile-not-in-policy"
-	// Of the task, the system prompt or a turn's message; `found` is its length.
-	FindingCodeTextTooLong       FindingCode = "text-too-long"
-	FindingCodeTextHoldsNul      FindingCode = "text-holds-nul"
+	// A policy does not list the runtime profile at this revision.
+	FindingCodeProfileNotInPolicy FindingCode = "profile-not-in-policy"
+	// The task, the system prompt or a turn's message is too long. `found` is its length.
+	FindingCodeTextTooLong FindingCode = "text-too-long"
+	// The task, the system prompt or a turn's message holds a NUL character.
+	FindingCodeTextHoldsNul FindingCode = "text-holds-nul"
+	// The profile is a toolbox, and its list of tools cannot be read.
 	FindingCodeToolboxUnreadable FindingCode = "toolbox-unreadable"
-	FindingCodeToolboxMismatch   FindingCode = "toolbox-mismatch"
-	FindingCodeToolInvalid       FindingCode = "tool-invalid"
-	FindingCodeToolNotInPolicy   FindingCode = "tool-not-in-policy"
+	// The run does not ask for exactly the tools of its toolbox, in order.
+	FindingCodeToolboxMismatch FindingCode = "toolbox-mismatch"
+	// A field of the tool is invalid.
+	FindingCodeToolInvalid FindingCode = "tool-invalid"
+	// A policy does not list the tool at this revision.
+	FindingCodeToolNotInPolicy FindingCode = "tool-not-in-policy"
+	// The limits in a policy's entry for the tool are invalid.
 	FindingCodeToolLimitsInvalid FindingCode = "tool-limits-invalid"
 	// A policy's entry and the tool differ in `artifacts`, its `operation`, or `https`.
-	FindingCodeToolBrokerMismatch   FindingCode = "tool-broker-mismatch"
+	FindingCodeToolBrokerMismatch FindingCode = "tool-broker-mismatch"
+	// The tool has external side effects, and a policy's entry allows none.
 	FindingCodeToolEffectsForbidden FindingCode = "tool-effects-forbidden"
-	FindingCodeNoCommonHost         FindingCode = "no-common-host"
-	FindingCodeRouteIncomplete      FindingCode = "route-incomplete"
-	FindingCodeConnectionInvalid    FindingCode = "connection-invalid"
-	FindingCodeConnectionDisabled   FindingCode = "connection-disabled"
+	// The tool and the policies have no HTTPS host in common.
+	FindingCodeNoCommonHost FindingCode = "no-common-host"
+	// The run uses a model, but does not name both a ModelConnection and one model.
+	FindingCodeRouteIncomplete FindingCode = "route-incomplete"
+	// A field of the ModelConnection is invalid.
+	FindingCodeConnectionInvalid FindingCode = "connection-invalid"
+	// The ModelConnection is disabled.
+	FindingCodeConnectionDisabled FindingCode = "connection-disabled"
+	// The ModelConnection does not list the run's model.
 	FindingCodeModelNotInConnection FindingCode = "model-not-in-connection"
 	// The run sets a model field that only its ModelConnection may set.
-	FindingCodeRouteOverridden  FindingCode = "route-overridden"
+	FindingCodeRouteOverridden FindingCode = "route-overridden"
+	// The run's Agent does not grant the ModelConnection's Secret.
 	FindingCodeSecretNotGranted FindingCode = "secret-not-granted"
-	// Plain HTTP, or under `contract-v1` an explicit port, without `allowInsecure`.
-	FindingCodeEndpointInsecure        FindingCode = "endpoint-insecure"
-	FindingCodeSecretNeedsHTTPS        FindingCode = "secret-needs-https"
-	FindingCodeRouteNotInPolicy        FindingCode = "route-not-in-policy"
-	FindingCodeOriginDenied            FindingCode = "origin-denied"
-	FindingCodeOriginNotAllowed        FindingCode = "origin-not-allowed"
+	// The endpoint uses plain HTTP, or under `contract-v1` an explicit port, without `allowInsecure`.
+	FindingCodeEndpointInsecure FindingCode = "endpoint-insecure"
+	// The ModelConnection has a Secret, and its endpoint uses plain HTTP.
+	FindingCodeSecretNeedsHTTPS FindingCode = "secret-needs-https"
+	// A policy has no route that matches the run's provider, protocol, authentication, model and origin.
+	FindingCodeRouteNotInPolicy FindingCode = "route-not-in-policy"
+	// The endpoint's origin matches a pattern in a policy's `deniedOrigins`.
+	FindingCodeOriginDenied FindingCode = "origin-denied"
+	// A policy has `allowedOrigins`, and the endpoint's origin matches none of them.
+	FindingCodeOriginNotAllowed FindingCode = "origin-not-allowed"
+	// The run's `connectionRevision` is not the ModelConnection's current revision.
 	FindingCodeConnectionRevisionStale FindingCode = "connection-revision-stale"
 	// A run without a model has a tool with `artifacts` or `https`.
 	FindingCodeBrokerNeedsModel FindingCode = "broker-needs-model"
-	// A spec holds a number that canonical JSON cannot.
-	FindingCodeSpecNotDigestible    FindingCode = "spec-not-digestible"
+	// A spec holds a number that canonical JSON cannot hold, such as a fraction.
+	FindingCodeSpecNotDigestible FindingCode = "spec-not-digestible"
+	// The request for an enduring run or a turn has the wrong operation, an invalid incarnation, or no original
+	// decision.
 	FindingCodeEnduringStartInvalid FindingCode = "enduring-start-invalid"
-	FindingCodeOperationInvalid     FindingCode = "operation-invalid"
-	FindingCodeCeilingTooLow        FindingCode = "ceiling-too-low"
-	FindingCodeTimeoutInvalid       FindingCode = "timeout-invalid"
-	FindingCodeAboveCeiling         FindingCode = "above-ceiling"
-	FindingCodeEnduringBudgetEmpty  FindingCode = "enduring-budget-empty"
-	FindingCodeTurnCapAboveRunCap   FindingCode = "turn-cap-above-run-cap"
-	// The original decision is not this enduring run's start; `subject` is the path in it.
+	// The request for a one-shot has an operation other than `execution.start`.
+	FindingCodeOperationInvalid FindingCode = "operation-invalid"
+	// A policy's ceiling that the run needs is absent or below 1.
+	FindingCodeCeilingTooLow FindingCode = "ceiling-too-low"
+	// The run's `timeout` is not a Go duration.
+	FindingCodeTimeoutInvalid FindingCode = "timeout-invalid"
+	// An enduring run asks for more than a policy's ceiling allows.
+	FindingCodeAboveCeiling FindingCode = "above-ceiling"
+	// An enduring run asks for no model requests or no output tokens.
+	FindingCodeEnduringBudgetEmpty FindingCode = "enduring-budget-empty"
+	// The ModelConnection's `maxOutputTokens` gives a turn cap that is above the run cap.
+	FindingCodeTurnCapAboveRunCap FindingCode = "turn-cap-above-run-cap"
+	// The original decision is not this enduring run's start. `subject` is the path in that decision.
 	FindingCodeOriginalInvalid FindingCode = "original-invalid"
-	FindingCodeParentExpired   FindingCode = "parent-expired"
-	// The turn would get another `subject`, a member of the decision, than its start did.
+	// The enduring run has reached its parent deadline.
+	FindingCodeParentExpired FindingCode = "parent-expired"
+	// A member of the turn's decision would differ from that of the run's start. `subject` names the member.
 	FindingCodeChangedSinceStart FindingCode = "changed-since-start"
-	// Of the two reads, `subject` is in only one, or differs between them.
+	// An object is in only one of the two reads, or differs between them. `subject` names the object.
 	FindingCodeChangedBetweenReads FindingCode = "changed-between-reads"
-	FindingCodeSecretMissing       FindingCode = "secret-missing"
-	FindingCodeSecretNotLive       FindingCode = "secret-not-live"
-	// The finished decision fails a decision check; `subject` is the path in the decision.
+	// The ModelConnection's Secret does not exist.
+	FindingCodeSecretMissing FindingCode = "secret-missing"
+	// The ModelConnection's Secret is being deleted or has no UID.
+	FindingCodeSecretNotLive FindingCode = "secret-not-live"
+	// The finished decision fails a decision check. `subject` is the path in the decision.
 	FindingCodeDecisionInvalid FindingCode = "decision-invalid"
-	// Of `effective`: no run could ever ask for this lifecycle or route.
+	// A policy lists a lifecycle or a route that no run could ever ask for. Only `effective` reports this.
 	FindingCodeEntryUnusable FindingCode = "entry-unusable"
-	// Warning: this policy was left out.
+	// Warning: this policy was left out, because it is being deleted.
 	FindingCodePolicyBeingDeleted FindingCode = "policy-being-deleted"
 	// Warning: the host runs a model-free run only with exactly one tool.
 	FindingCodeHostNeedsOneTool FindingCode = "host-needs-one-tool"
@@ -1477,30 +1769,33 @@ var findingCodeCases = [...]FindingCode{
 // One blocker or warning, as data. Values may hold control characters and are cut to 256
 // bytes, and lists to 64 items. No finding holds a task, a prompt or an endpoint's full text.
 type Finding struct {
+	// The cause that this finding reports.
 	Code FindingCode `json:"code"`
 	// The field to look at.
 	At Place `json:"at"`
-	// The field that asked for it or that it conflicts with, if that is another.
+	// The field that asked for the subject, or that conflicts with `at`, if there is one.
 	Related *Place `json:"related"`
-	// What is being judged, such as a tool's name. May be empty.
+	// The thing that is being judged, such as a tool's name. It may be empty.
 	Subject string `json:"subject"`
-	// What was asked for. None where the field is absent, or is not to be shown.
-	Found    *string     `json:"found"`
+	// The value that was asked for. It is none if the field is absent or must not be shown.
+	Found *string `json:"found"`
+	// What would have passed.
 	Expected Expectation `json:"expected"`
 	// A dialect under which there would be no such finding.
 	AllowedIn *Dialect `json:"allowedIn"`
 }
 
 // Denial is the record `denial`.
-// A refused request.
+// The resolver's refusal of a request, with its findings.
 type Denial struct {
-	// The first finding's reason.
+	// The reason of the first finding.
 	Reason Reason `json:"reason"`
 	// Every independent blocker in the order of the rules, up to 2000.
 	Findings []Finding `json:"findings"`
-	// There are more blockers than that.
-	Truncated bool      `json:"truncated"`
-	Warnings  []Finding `json:"warnings"`
+	// Whether there are more blockers than `findings` holds.
+	Truncated bool `json:"truncated"`
+	// The findings that would not block the request.
+	Warnings []Finding `json:"warnings"`
 	// The objects that were looked for, found or not, and the policies that select the run.
 	Consulted []ObjectKey `json:"consulted"`
 }
@@ -1508,97 +1803,134 @@ type Denial struct {
 // ObjectRead is the record `object-read`.
 // An object that a decision rests on.
 type ObjectRead struct {
-	Object     ObjectKey `json:"object"`
-	UID        string    `json:"uid"`
-	Generation int64     `json:"generation"`
-	// Of its spec. For a Namespace, of its labels; for a ModelConnection, the route's
-	// `model-connection-spec-sha256`.
+	// The key of the object.
+	Object ObjectKey `json:"object"`
+	// The object's UID.
+	UID string `json:"uid"`
+	// The object's `metadata.generation`.
+	Generation int64 `json:"generation"`
+	// The digest of the object's spec. For a Namespace it is the digest of the labels, and for a ModelConnection
+	// it is the route's `model-connection-spec-sha256`.
 	Digest string `json:"digest"`
 }
 
 // Saved is the record `saved`.
 // What an issuer keeps of a resolution.
 type Saved struct {
-	// Its JSON text.
+	// The decision's JSON text.
 	Decision []byte `json:"decision"`
-	// At most 200000.
+	// The objects that the decision rests on, of which there may be at most 200000.
 	ReadSet []ObjectRead `json:"readSet"`
 }
 
 // Turn is the record `turn`.
 // A follow-up turn of an enduring run.
 type Turn struct {
-	// Of the AgentRunTurn, in the run's namespace.
+	// The name of the AgentRunTurn, in the run's namespace.
 	Name string `json:"name"`
-	// The run's start. With none, the turn is refused.
+	// The saved resolution of the run's start. If it is none, the turn is refused.
 	Original *Saved `json:"original"`
 }
 
 // Request is the record `request`.
 // One AgentRun, or one of its turns, to decide.
 type Request struct {
+	// The name of the run's namespace.
 	Namespace string `json:"namespace"`
-	Run       string `json:"run"`
+	// The name of the AgentRun.
+	Run string `json:"run"`
+	// The ID of the cluster that the decision is for.
 	ClusterID string `json:"clusterId"`
-	Now       int64  `json:"now"`
-	// How long the decision can be admitted for: 1 to 60 seconds, usually 60.
+	// The current time, from which the decision's windows and deadlines are counted.
+	Now int64 `json:"now"`
+	// The number of seconds for which the decision can be admitted. It must be 1 to 60, and is usually 60.
 	AdmissionWindow int64 `json:"admissionWindow"`
-	// `execution.start`, or `execution.turn` with a `turn`.
+	// The operation to decide, which is `execution.start`, or `execution.turn` if there is a `turn`.
 	Operation string `json:"operation"`
-	Turn      *Turn  `json:"turn"`
-	// Before signing, read every object again and ask once more with the first answer's read
-	// set here. Any difference refuses.
+	// The follow-up turn to decide. It is none for a run's start.
+	Turn *Turn `json:"turn"`
+	// The read set of the first answer. Before signing, the caller reads every object again and asks once more
+	// with this field set. Any difference refuses the request.
 	FirstRead *[]ObjectRead `json:"firstRead"`
-	// Also write the operation that admission's prepare takes.
+	// Whether to also write the operation that admission's prepare call takes.
 	WithOperation bool `json:"withOperation"`
-	// For an enduring run; none derives it from the cluster, namespace and run.
+	// The parent incarnation of an enduring run. If it is none, it is derived from the cluster, the namespace and
+	// the run.
 	Incarnation *string `json:"incarnation"`
-	// For this request only: objects to add, or to use in place of those with the same key.
+	// The JSON of objects to add, or to use in place of those with the same key, for this request only.
 	Replacements [][]byte `json:"replacements"`
-	// For this request only: objects to treat as missing.
+	// The objects to treat as missing, for this request only.
 	Removals []ObjectKey `json:"removals"`
 }
 
 // RuntimeLimits is the record `runtime-limits`.
-// The least of the profile's, the AgentRuntime's and every policy's. They go to the host
-// beside the decision.
+// The limits under which the runtime runs. Each is the least of the profile's, the AgentRuntime's and every
+// policy's. They are sent to the host beside the decision.
 type RuntimeLimits struct {
+	// The longest that the runtime may run, in milliseconds.
 	TimeoutMillis int64 `json:"timeoutMillis"`
-	MemoryBytes   int64 `json:"memoryBytes"`
-	TaskBytes     int64 `json:"taskBytes"`
-	OutputBytes   int64 `json:"outputBytes"`
-	// `none`
+	// The most memory that the runtime may use, in bytes.
+	MemoryBytes int64 `json:"memoryBytes"`
+	// The most bytes that the task or a turn's message may have.
+	TaskBytes int64 `json:"taskBytes"`
+	// The most bytes that the runtime's output may have.
+	OutputBytes int64 `json:"outputBytes"`
+	// The runtime's access to a workspace, which is always `none`.
 	Workspace string `json:"workspace"`
 }
 
 // Limit is the enum `limit`.
+// The name of one limit of a runtime, a tool, a broker or a budget.
 type Limit string
 
 // The values of [Limit].
 const (
-	LimitRuntimeTimeout     Limit = "runtime-timeout"
-	LimitRuntimeMemory      Limit = "runtime-memory"
-	LimitRuntimeTaskBytes   Limit = "runtime-task-bytes"
+	// The runtime's `timeoutMillis`.
+	LimitRuntimeTimeout Limit = "runtime-timeout"
+	// The runtime's `memoryBytes`.
+	LimitRuntimeMemory Limit = "runtime-memory"
+	// The runtime's `taskBytes`.
+	LimitRuntimeTaskBytes Limit = "runtime-task-bytes"
+	// The runtime's `outputBytes`.
 	LimitRuntimeOutputBytes Limit = "runtime-output-bytes"
-	LimitToolTimeout        Limit = "tool-timeout"
-	LimitToolMemory         Limit = "tool-memory"
-	LimitToolArgumentBytes  Limit = "tool-argument-bytes"
-	LimitToolOutputBytes    Limit = "tool-output-bytes"
+	// A tool's `timeoutMillis`.
+	LimitToolTimeout Limit = "tool-timeout"
+	// A tool's `memoryBytes`.
+	LimitToolMemory Limit = "tool-memory"
+	// A tool's `argumentBytes`.
+	LimitToolArgumentBytes Limit = "tool-argument-bytes"
+	// A tool's `outputBytes`.
+	LimitToolOutputBytes Limit = "tool-output-bytes"
+	// A tool's `artifacts.maxOperations`.
 	LimitArtifactOperations Limit = "artifact-operations"
-	LimitArtifactFiles      Limit = "artifact-files"
-	LimitArtifactFileBytes  Limit = "artifact-file-bytes"
+	// A tool's `artifacts.maxFiles`.
+	LimitArtifactFiles Limit = "artifact-files"
+	// A tool's `artifacts.maxFileBytes`.
+	LimitArtifactFileBytes Limit = "artifact-file-bytes"
+	// A tool's `artifacts.maxTotalBytes`.
 	LimitArtifactTotalBytes Limit = "artifact-total-bytes"
-	LimitHTTPSHosts         Limit = "https-hosts"
-	LimitHTTPSRequests      Limit = "https-requests"
+	// A tool's `https.allowHosts`.
+	LimitHTTPSHosts Limit = "https-hosts"
+	// A tool's `https.maxRequests`.
+	LimitHTTPSRequests Limit = "https-requests"
+	// A tool's `https.maxResponseBytes`.
 	LimitHTTPSResponseBytes Limit = "https-response-bytes"
-	LimitHTTPSTimeout       Limit = "https-timeout"
-	LimitRunRequests        Limit = "run-requests"
-	LimitRunOutputTokens    Limit = "run-output-tokens"
-	LimitTurnRequests       Limit = "turn-requests"
-	LimitTurnOutputTokens   Limit = "turn-output-tokens"
-	LimitMaxTurns           Limit = "max-turns"
-	LimitParentDeadline     Limit = "parent-deadline"
-	LimitTurnDeadline       Limit = "turn-deadline"
+	// A tool's `https.timeoutMillis`.
+	LimitHTTPSTimeout Limit = "https-timeout"
+	// The model requests of the run cap.
+	LimitRunRequests Limit = "run-requests"
+	// The output tokens of the run cap.
+	LimitRunOutputTokens Limit = "run-output-tokens"
+	// The model requests of the turn cap.
+	LimitTurnRequests Limit = "turn-requests"
+	// The output tokens of the turn cap.
+	LimitTurnOutputTokens Limit = "turn-output-tokens"
+	// The most turns that a run may have.
+	LimitMaxTurns Limit = "max-turns"
+	// The deadline of an enduring run.
+	LimitParentDeadline Limit = "parent-deadline"
+	// The deadline of one turn.
+	LimitTurnDeadline Limit = "turn-deadline"
 )
 
 var limitCases = [...]Limit{
@@ -1628,134 +1960,166 @@ var limitCases = [...]Limit{
 }
 
 // LimitSource is the record `limit-source`.
-// The field that set a limit. Of equal values, the first is named: the tool or profile, then
-// the AgentRuntime, then the policies by name. `https-hosts` has a source for each list that
-// narrowed it, and a limit that the contract fixes has none.
+// The field that set a limit. If several fields have the same value, the first is named: the tool or profile, then
+// the AgentRuntime, then the policies by name. `https-hosts` has a source for each list that narrowed it, and a
+// limit that the contract fixes has no source.
 type LimitSource struct {
+	// The limit that was set.
 	Limit Limit `json:"limit"`
-	// For a tool's limit, its position in `tools`.
+	// The position of the tool in the resolution's `tools`, if this is a tool's limit.
 	Tool *uint32 `json:"tool"`
-	// A position in the read set.
+	// The position in the read set of the object that has the field.
 	Object uint32 `json:"object"`
-	Path   string `json:"path"`
+	// The path of the field within that object.
+	Path string `json:"path"`
 }
 
 // Resolution is the record `resolution`.
 // An accepted request.
 type Resolution struct {
-	// The decision's canonical JSON: what is stored, signed and sent.
-	Canonical     string        `json:"canonical"`
-	Decision      Decision      `json:"decision"`
-	Tools         []Tool        `json:"tools"`
+	// The decision's canonical JSON, which is what is stored, signed and sent.
+	Canonical string `json:"canonical"`
+	// The parts of the decision that a receiver acts on.
+	Decision Decision `json:"decision"`
+	// The run's tools in order, with the limits that the policies leave them.
+	Tools []Tool `json:"tools"`
+	// The limits under which the runtime runs.
 	RuntimeLimits RuntimeLimits `json:"runtimeLimits"`
-	// Every object used but the Secret. The selected policies are in it, sorted by name.
-	ReadSet []ObjectRead  `json:"readSet"`
+	// Every object that was used, except the Secret. The selected policies are among them, sorted by name.
+	ReadSet []ObjectRead `json:"readSet"`
+	// The field that set each limit.
 	Sources []LimitSource `json:"sources"`
-	// Canonical JSON, if it was asked for. It holds the task and the system prompt.
-	Operation *string   `json:"operation"`
-	Warnings  []Finding `json:"warnings"`
+	// The operation for admission's prepare call, as canonical JSON, if `with-operation` asked for it. It holds
+	// the task and the system prompt.
+	Operation *string `json:"operation"`
+	// The findings that do not block the request.
+	Warnings []Finding `json:"warnings"`
 }
 
 // SecretPin is the record `secret-pin`.
 // The body of the model gateway's pin call, for a caller that may not read Secrets.
 type SecretPin struct {
+	// The name of the ModelConnection.
 	ConnectionName string `json:"connectionName"`
-	// The gateway's answer must name this connection.
-	ConnectionUID        string `json:"connectionUid"`
+	// The UID of the ModelConnection. The gateway's answer must have the same UID.
+	ConnectionUID string `json:"connectionUid"`
+	// The digest of the ModelConnection's spec.
 	ConnectionSpecSHA256 string `json:"connectionSpecSha256"`
-	SecretKey            string `json:"secretKey"`
+	// The key in the Secret's data under which the provider's key is stored.
+	SecretKey string `json:"secretKey"`
 }
 
 // Need is the record `need`.
+// A read that the caller must make before a request can be decided.
 type Need struct {
+	// The read to make.
 	Lookup Lookup `json:"lookup"`
-	// For a Secret.
+	// The pin call that can replace the read, if the object is a Secret.
 	Pin *SecretPin `json:"pin"`
 }
 
 // Answer is the variant `answer`: exactly one field is set.
+// The resolver's answer to one request.
 type Answer struct {
+	// The request is allowed, and this is its decision.
 	Accepted *Resolution `json:"accepted,omitempty"`
-	Refused  *Denial     `json:"refused,omitempty"`
-	// No verdict yet. Make these reads, which are independent of each other, add them to
-	// `searched` and what they find to the cluster, and ask again. A read that fails for any
-	// cause but "not found" must not be added.
+	// The request is refused.
+	Refused *Denial `json:"refused,omitempty"`
+	// There is no verdict yet. The caller must make these reads, which are independent of each other, add them to
+	// `searched`, add what they find to the cluster, and ask again. A read that fails for any cause but "not
+	// found" must not be added.
 	Needs *[]Need `json:"needs,omitempty"`
-	// In this request's replacements.
+	// This request breaks the interface's terms, for example in its replacements. Other requests are not affected.
 	Mistake *Mistake `json:"mistake,omitempty"`
 }
 
 // Requirement is the record `requirement`.
-// Authoring
 // What a selector demands of one label.
 type Requirement struct {
-	Key          string `json:"key"`
-	AdmitsAbsent bool   `json:"admitsAbsent"`
-	// Whether it admits a value that is not among `exceptions`.
+	// The label's key.
+	Key string `json:"key"`
+	// Whether a namespace without this label meets the requirement.
+	AdmitsAbsent bool `json:"admitsAbsent"`
+	// Whether a value that is not among `exceptions` meets the requirement.
 	AdmitsOthers bool `json:"admitsOthers"`
-	// The values with the opposite verdict, sorted.
+	// The values whose verdict is the opposite of `admits-others`, sorted.
 	Exceptions []string `json:"exceptions"`
 }
 
 // QuotaEntry is the record `quota-entry`.
+// A quota, with the document that it came from and the namespaces that it applies to.
 type QuotaEntry struct {
-	// The position of its document.
+	// The position of the quota's document among those that were read.
 	Document uint32 `json:"document"`
-	Quota    Quota  `json:"quota"`
-	// What its selector demands of a namespace's labels.
+	// The quota itself.
+	Quota Quota `json:"quota"`
+	// What the quota's selector demands of a namespace's labels.
 	Requirements []Requirement `json:"requirements"`
 }
 
 // QuotaBook is the record `quota-book`.
+// The quotas and the prices that a set of documents defines.
 type QuotaBook struct {
+	// The valid quotas, in the order of their documents.
 	Quotas []QuotaEntry `json:"quotas"`
-	Prices []Price      `json:"prices"`
-	// None if there is no ModelPrices document.
+	// The valid prices, in the order in which they are written.
+	Prices []Price `json:"prices"`
+	// The currency of every price. It is none if there is no ModelPrices document.
 	Currency *string `json:"currency"`
-	// The first 2000 faults. A book that has any must not be enforced.
+	// The first 2000 mistakes in the documents. A book that has any must not be enforced.
 	Faults []Mistake `json:"faults"`
 }
 
 // Selection is the record `selection`.
-// A policy selects the namespaces that meet all its requirements.
+// The namespaces that one policy selects.
 type Selection struct {
-	Policy       string        `json:"policy"`
+	// The name of the policy.
+	Policy string `json:"policy"`
+	// The requirements that a namespace must all meet to be selected.
 	Requirements []Requirement `json:"requirements"`
 }
 
 // Survey is the record `survey`.
+// What can be said of a set of objects without a run.
 type Survey struct {
-	// Of each policy that is live and has a valid selector, by name.
+	// The selection of each policy that is live and has a valid selector, sorted by the policy's name.
 	Selections []Selection `json:"selections"`
-	// What is wrong with any object taken alone, up to 2000. A policy's entries are judged by
-	// `effective`.
-	Faults   []Finding `json:"faults"`
+	// Up to 2000 blockers that objects have by themselves. A policy's entries are judged by `effective`.
+	Faults []Finding `json:"faults"`
+	// The warnings that objects have by themselves.
 	Warnings []Finding `json:"warnings"`
 }
 
 // Label is the record `label`.
+// A label of a namespace.
 type Label struct {
-	Key   string `json:"key"`
+	// The label's key.
+	Key string `json:"key"`
+	// The label's value.
 	Value string `json:"value"`
 }
 
 // Scope is the variant `scope`: exactly one field is set.
-// Whose policies to intersect.
+// A choice of the policies to intersect.
 type Scope struct {
-	// Those that select a namespace with these labels, of which there may be 4096.
+	// The policies that select a namespace with these labels. There may be at most 4096 labels.
 	Labels *[]Label `json:"labels,omitempty"`
-	// These, whatever they select. Only the first one's entries are listed as removed.
+	// The policies with these names, whatever they select. Only the first one's entries are listed as removed.
 	Policies *[]string `json:"policies,omitempty"`
 }
 
 // RunClass is the enum `run-class`.
+// The class of a run, which every policy must list among its `lifecycles`.
 type RunClass string
 
 // The values of [RunClass].
 const (
-	RunClassDirectOneShot  RunClass = "direct-one-shot"
+	// A one-shot that uses no model.
+	RunClassDirectOneShot RunClass = "direct-one-shot"
+	// A one-shot that uses a model.
 	RunClassHarnessOneShot RunClass = "harness-one-shot"
-	RunClassEnduring       RunClass = "enduring"
+	// A run that stays alive for follow-up turns.
+	RunClassEnduring RunClass = "enduring"
 )
 
 var runClassCases = [...]RunClass{
@@ -1770,10 +2134,15 @@ type CeilingKind string
 
 // The values of [CeilingKind].
 const (
-	CeilingKindTurns        CeilingKind = "turns"
+	// `maxTurns`, the most turns that a run may have.
+	CeilingKindTurns CeilingKind = "turns"
+	// `maxParentLeaseSeconds`, the longest that an enduring run may last.
 	CeilingKindLeaseSeconds CeilingKind = "lease-seconds"
-	CeilingKindTurnSeconds  CeilingKind = "turn-seconds"
-	CeilingKindRequests     CeilingKind = "requests"
+	// `maxTurnSeconds`, the longest that one turn may last.
+	CeilingKindTurnSeconds CeilingKind = "turn-seconds"
+	// `maxModelRequests`, the most model requests that a run may make.
+	CeilingKindRequests CeilingKind = "requests"
+	// `maxOutputTokens`, the most output tokens that a run may reserve.
 	CeilingKindOutputTokens CeilingKind = "output-tokens"
 )
 
@@ -1786,87 +2155,110 @@ var ceilingKindCases = [...]CeilingKind{
 }
 
 // Reference is the record `reference`.
+// A reference to one revision of a runtime profile or a tool.
 type Reference struct {
-	Name     string `json:"name"`
+	// The name of the profile or tool.
+	Name string `json:"name"`
+	// The revision of the profile or tool.
 	Revision string `json:"revision"`
 }
 
 // Granted is the record `granted`.
-// One number. `turn-deadline` and `parent-deadline` are lengths in seconds.
+// The value that the policies leave for one limit.
 type Granted struct {
+	// The limit that has this value.
 	Limit Limit `json:"limit"`
+	// The value of the limit. For `turn-deadline` and `parent-deadline` it is a length of time in seconds.
 	Value int64 `json:"value"`
-	// The field that set it, if that was asked for.
+	// The field that set the value, if `detail.sources` asked for it.
 	At *Place `json:"at"`
 }
 
 // AllowedProfile is the record `allowed-profile`.
+// A runtime profile that the policies allow, with the limits that they leave it.
 type AllowedProfile struct {
+	// The profile's name and revision.
 	Profile Reference `json:"profile"`
-	// Those of which some run with this profile is accepted.
+	// The classes in which some run with this profile is accepted.
 	Classes []RunClass `json:"classes"`
-	// For a toolbox, the tools that every run must ask for.
+	// The tools that every run must ask for, if the profile is a toolbox.
 	Toolbox *[]Reference `json:"toolbox"`
-	// The runtime's four, `turn-deadline`, and `turn-requests` and `turn-output-tokens` if
-	// the profile sets them. An AgentRuntime or a run may lower them.
+	// The four runtime limits and `turn-deadline`, and also `turn-requests` and `turn-output-tokens` if the
+	// profile sets them. An AgentRuntime or a run may lower them.
 	Limits []Granted `json:"limits"`
 }
 
 // AllowedTool is the record `allowed-tool`.
 // A tool that the policies allow, with the limits that they leave it.
 type AllowedTool struct {
+	// The tool's name and revision.
 	Tool Reference `json:"tool"`
-	// Whether only a run with a model may use it. The host's brokers are reached through the model's tool loop.
-	NeedsModel        bool      `json:"needsModel"`
-	HasSideEffects    bool      `json:"hasSideEffects"`
-	ArtifactOperation *string   `json:"artifactOperation"`
-	Hosts             *[]string `json:"hosts"`
-	// It sends POST requests to `hosts`, and not GET.
+	// Whether only a run with a model may use the tool. The host's brokers are reached through the model's tool
+	// loop.
+	NeedsModel bool `json:"needsModel"`
+	// Whether the tool has external side effects.
+	HasSideEffects bool `json:"hasSideEffects"`
+	// The tool's operation on artifacts, if it uses the artifact broker.
+	ArtifactOperation *string `json:"artifactOperation"`
+	// The hosts that the tool may reach, if it uses the HTTPS broker.
+	Hosts *[]string `json:"hosts"`
+	// Whether the tool sends POST requests to `hosts`, and not GET requests.
 	Posts bool `json:"posts"`
-	// `https-hosts` is there for each list that narrowed the hosts, with no value.
+	// The tool's limits. There is also an `https-hosts` item for each list that narrowed the hosts, and its value
+	// means nothing.
 	Limits []Granted `json:"limits"`
 }
 
 // AllowedRoute is the record `allowed-route`.
+// One model at one origin that the policies allow.
 type AllowedRoute struct {
+	// The name of the provider.
 	Provider string `json:"provider"`
+	// The provider's protocol, which is `openai-chat` or `anthropic-messages`.
 	Protocol string `json:"protocol"`
-	Auth     string `json:"auth"`
-	// `*` for every model.
-	Model  string `json:"model"`
+	// The way in which calls are authenticated to the provider, which is `secret` or `none`.
+	Auth string `json:"auth"`
+	// The name of the model, or `*` for every model.
+	Model string `json:"model"`
+	// The provider's origin, as `scheme://host[:port]`.
 	Origin string `json:"origin"`
 }
 
 // OriginPattern is the record `origin-pattern`.
 // An item of a policy's `allowedOrigins` or `deniedOrigins`.
 type OriginPattern struct {
-	// `host` or `*.host`, with an optional `:port`.
+	// The pattern, which is `host` or `*.host` with an optional `:port`.
 	Text string `json:"text"`
-	// Where it is written, if that was asked for.
+	// The place where the pattern is written, if `detail.sources` asked for it.
 	At *Place `json:"at"`
 }
 
 // OpenRoute is the record `open-route`.
-// What policies leave when none has `routes`: any provider, protocol and model, at any origin
-// that matches a pattern in every `allowed` list and none in `denied`. Over plain HTTP, a route
-// may have no key.
+// What the policies allow when none of them has `routes`: any provider, protocol and model, at any origin that
+// matches a pattern in every `allowed` list and no pattern in `denied`. A route over plain HTTP cannot have a key.
 type OpenRoute struct {
-	// One list for each policy that has `allowedOrigins`.
+	// One list of patterns for each policy that has `allowedOrigins`.
 	Allowed [][]OriginPattern `json:"allowed"`
-	Denied  []OriginPattern   `json:"denied"`
-	// One such origin, with HTTPS.
+	// The patterns in every policy's `deniedOrigins`.
+	Denied []OriginPattern `json:"denied"`
+	// An HTTPS origin that the route admits.
 	Example string `json:"example"`
 }
 
 // EntryKind is the enum `entry-kind`.
+// The kind of thing that a policy lists.
 type EntryKind string
 
 // The values of [EntryKind].
 const (
+	// An item of `lifecycles`.
 	EntryKindLifecycle EntryKind = "lifecycle"
-	EntryKindProfile   EntryKind = "profile"
-	EntryKindTool      EntryKind = "tool"
-	EntryKindRoute     EntryKind = "route"
+	// An item of `runtimeProfiles`.
+	EntryKindProfile EntryKind = "profile"
+	// An item of `tools`.
+	EntryKindTool EntryKind = "tool"
+	// A model route.
+	EntryKindRoute EntryKind = "route"
 )
 
 var entryKindCases = [...]EntryKind{
@@ -1879,118 +2271,136 @@ var entryKindCases = [...]EntryKind{
 // Removal is the record `removal`.
 // Something that a policy lists and no run may use.
 type Removal struct {
-	Kind    EntryKind `json:"kind"`
-	Subject string    `json:"subject"`
-	// The first entry that lists it.
+	// The kind of thing that was removed.
+	Kind EntryKind `json:"kind"`
+	// The name or a short description of the thing that was removed.
+	Subject string `json:"subject"`
+	// The first policy entry that lists the thing.
 	Entry Place `json:"entry"`
-	// Up to 8.
+	// Up to 8 findings that say why no run may use it.
 	Causes []Finding `json:"causes"`
 }
 
 // Permissions is the record `permissions`.
-// What some policies leave. A run is accepted only within it, and anything within it is accepted
-// for a run whose own objects are in order.
+// What a set of policies allows. A run is accepted only if it stays within this, and anything within this is
+// accepted for a run whose own objects are valid.
 type Permissions struct {
+	// The names of the policies that were intersected.
 	Policies []string `json:"policies"`
-	// What refuses every run. If there is any, nothing is allowed.
+	// The findings that refuse every run. If there are any, nothing is allowed.
 	Blockers []Finding `json:"blockers"`
-	// The least of the policies', cut to what a run can ask for.
-	Ceilings []Granted        `json:"ceilings"`
+	// The lowest value of each ceiling among the policies, cut to what a run can ask for.
+	Ceilings []Granted `json:"ceilings"`
+	// The runtime profiles that the policies allow.
 	Profiles []AllowedProfile `json:"profiles"`
-	Tools    []AllowedTool    `json:"tools"`
-	Routes   []AllowedRoute   `json:"routes"`
-	// If there is one, `routes` is empty.
+	// The tools that the policies allow.
+	Tools []AllowedTool `json:"tools"`
+	// The model routes that the policies allow.
+	Routes []AllowedRoute `json:"routes"`
+	// The open route, if the policies leave one. In that case `routes` is empty.
 	OpenRoute *OpenRoute `json:"openRoute"`
-	// If that was asked for; up to 2000.
+	// Up to 2000 things that a policy lists and no run may use, if `detail.removals` asked for them.
 	Removed []Removal `json:"removed"`
 }
 
 // Detail is the record `detail`.
-// What to explain, beyond what is allowed.
+// What `effective` should explain, beyond what is allowed.
 type Detail struct {
-	Sources  bool `json:"sources"`
+	// Whether to give the field that set each limit and each origin pattern.
+	Sources bool `json:"sources"`
+	// Whether to list the things that a policy lists and no run may use.
 	Removals bool `json:"removals"`
 }
 
 // OriginClass is the record `origin-class`.
-// Origins that no pattern of some open routes tells apart.
+// A set of origins that no pattern of the compared open routes tells apart.
 type OriginClass struct {
-	// A host; `*.host` for those below it that are in no other class; or `*` for all the rest.
+	// The hosts of the class. This is one host, or `*.host` for the hosts below it that are in no other class, or
+	// `*` for all the remaining hosts.
 	Hosts string `json:"hosts"`
-	// None for each port that is in no other class of these hosts.
+	// The port of the class. None stands for every port that is in no other class of these hosts.
 	Port *uint32 `json:"port"`
-	// One of its origins, with HTTPS.
+	// An HTTPS origin in the class.
 	Example string `json:"example"`
-	// For each route, whether it admits them.
+	// Whether each route, in order, admits the origins of the class.
 	AdmittedBy []bool `json:"admittedBy"`
 }
 
 // OriginVerdicts is the record `origin-verdicts`.
+// The result of comparing open routes.
 type OriginVerdicts struct {
-	// For each origin that was asked about and each route, whether the route admits it.
+	// One list for each origin that was asked about, which says whether each route admits that origin.
 	Origins [][]bool `json:"origins"`
-	// Together they stand for every origin.
+	// The classes of origins, which together cover every origin.
 	Classes []OriginClass `json:"classes"`
 }
 
 // Prepared is the record `prepared`.
-// Admission
-// An operation whose material agrees with its decision. That grants nothing.
+// An operation whose material agrees with its decision. Being prepared grants nothing.
 type Prepared struct {
 	// The operation ID.
 	ID string `json:"id"`
-	// The body in canonical form, to store for the calls below.
+	// The body in canonical form. The caller stores it, and passes it to the other admission calls.
 	Body Canonical `json:"body"`
 	// The decision's canonical text, to verify permits against.
-	DecisionText string   `json:"decisionText"`
-	Decision     Decision `json:"decision"`
-	// `blake3:`, of the descriptor that `check-start` wants.
+	DecisionText string `json:"decisionText"`
+	// The parts of the decision that a receiver acts on.
+	Decision Decision `json:"decision"`
+	// The `blake3:` hash of the closure descriptor that `check-start` needs.
 	ClosureHash string `json:"closureHash"`
-	// The resolver has erased the task, and says so with `execution.erased`. Such an operation
-	// can be read and cleaned up. Every call that would start it refuses it.
+	// Whether the resolver has erased the task, which it marks with `execution.erased`. Such an operation can be
+	// read and cleaned up, but every call that would start it refuses it.
 	IsErased bool `json:"isErased"`
 }
 
 // Ceiling is the record `ceiling`.
+// A host's own maximum for one limit.
 type Ceiling struct {
+	// The limit that is bounded.
 	Limit Limit `json:"limit"`
-	Max   int64 `json:"max"`
+	// The highest value that a profile or a tool may declare for it.
+	Max int64 `json:"max"`
 }
 
 // Host is the record `host`.
 // What a host will run, whatever a permit says.
 type Host struct {
+	// The current time by the host's clock.
 	Now int64 `json:"now"`
-	// For the runtime's, tools' and brokers' numbers; at most 64. One that is left out is the
-	// most that a decision can hold, except that a tool has 30000 ms.
+	// The host's maxima for the numbers of the runtime, the tools and the brokers. There may be at most 64. A
+	// limit that is left out has the highest value that the contract allows, except that a tool's timeout has
+	// 30000 ms.
 	Ceilings []Ceiling `json:"ceilings"`
-	// The brokers that its executor enforces, of `celln.scoped-artifacts/v1`,
-	// `celln.scoped-artifacts/v2` and `celln.scoped-https/v1`; at most 64.
+	// The broker contracts that the host's executor enforces, among `celln.scoped-artifacts/v1`,
+	// `celln.scoped-artifacts/v2` and `celln.scoped-https/v1`. There may be at most 64.
 	Contracts []string `json:"contracts"`
-	// As for `check-closure-policy`.
+	// The host's closure policy, in the form that `check-closure-policy` takes.
 	ClosurePolicy []byte `json:"closurePolicy"`
-	// The descriptor that it has under the prepared `closure-hash`, of at most 262144 bytes.
+	// The descriptor that the host has stored under the prepared `closure-hash`, if it has one. It may have at
+	// most 262144 bytes.
 	Descriptor *[]byte `json:"descriptor"`
 }
 
 // PostLimits is the record `post-limits`.
+// The limits under which the host makes POST requests for tools.
 type PostLimits struct {
+	// The limits that every HTTPS request has.
 	HTTPS HTTPSLimits `json:"https"`
-	// The most that the body of one request may have.
+	// The most bytes that the body of one request may have.
 	MaxBodyBytes int64 `json:"maxBodyBytes"`
 }
 
 // EffectiveLimits is the record `effective-limits`.
-// What an executor must hold the work to.
+// The limits to which an executor must hold the work.
 type EffectiveLimits struct {
-	// Its memory is the least of the runtime's and every signed tool's.
+	// The runtime's limits. Its memory is the least of the runtime's own and every signed tool's.
 	Runtime RuntimeLimits `json:"runtime"`
-	// The earlier of the runtime's timeout and the turn deadline.
+	// The time by which the work must end: the earlier of the runtime's timeout and the turn deadline.
 	Deadline int64 `json:"deadline"`
-	// One for each tool that has the broker. Every number is the least of them all.
+	// One allowance for each tool that has the artifact broker. Each number is the least among those tools.
 	Artifacts []ArtifactLimits `json:"artifacts"`
-	// The least numbers, and the common hosts, of the tools that GET.
+	// The allowance of the tools that GET, which has their lowest numbers and their common hosts.
 	HTTPS *HTTPSLimits `json:"https"`
-	// Likewise of the tools that POST, which have an allowance of their own.
+	// The separate allowance of the tools that POST, which has their lowest numbers and their common hosts.
 	HTTPSPost *PostLimits `json:"httpsPost"`
 }

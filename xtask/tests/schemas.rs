@@ -41,7 +41,10 @@ fn they_admit_what_is_accepted_and_not_what_the_schema_checks_refuse() {
             };
             if vector["expect"]["outcome"] == "accept" {
                 assert!(is_valid(&decisions, &decision) && is_valid(&claims, &claim_set), "{name}");
-            } else if ["D8/", "D13/", "step-09/"].iter().any(|check| name.starts_with(check)) {
+            } else if ["decision/tool-limits/", "decision/schema/", "verify/claims-shape/"]
+                .iter()
+                .any(|check| name.starts_with(check))
+            {
                 assert!(
                     !is_valid(&decisions, &decision) || !is_valid(&claims, &claim_set),
                     "{name}"

@@ -28,11 +28,13 @@ pub async fn erase_run(journal: Location, run_uid: &str) -> anyhow::Result<Erase
     let store = Store::<Rows>::open_existing(journal)?;
     let of_run = "SELECT id FROM celln_authz_operations WHERE run_uid = $1";
     let ids: Vec<OperationId> = store.query(of_run.into(), vec![run_uid.into()]).await?;
-    let mut unfinished = 0;
-    for id in &ids {
-        unfinished += usize::from(erase(&store, id, None).await?);
-    }
+    // A record that cannot be read must not keep the text of the others.
+    let erased = join_all(ids.iter().map(|id| erase(&store, id, None))).await;
     store.purge_log().await?;
+    let unfinished = erased
+        .into_iter()
+        .map(|is_unfinished| is_unfinished.map(usize::from))
+        .sum::<Result<_, _>>()?;
     Ok(Erased { operations: ids.len(), unfinished })
 }
 

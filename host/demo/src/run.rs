@@ -13,8 +13,8 @@ const POLL_EVERY: Duration = Duration::from_millis(100);
 /// How long past its deadline a run may take to report, and how long its cleanup may take.
 const GRACE: Duration = Duration::from_secs(30);
 
-/// Takes a run through the services, and returns whether it succeeded and was cleaned up. Whatever was started is
-/// cleaned up even if it failed.
+/// Takes a run through the services, and returns whether it succeeded and was cleaned up. A run that fails is cleaned
+/// up too, but one that had been started before is left alone.
 ///
 /// # Errors
 /// The configuration is invalid, or a service cannot be reached or gives no verdict.
@@ -25,14 +25,15 @@ pub fn run(config: &Path, namespace: &str, name: &str, observer: Observer<'_>) -
         // This finds a service that is down before the run's one start is used up.
         controller.components().await?;
         let Some(prepared) = driver.prepare(namespace, name).await? else { return Ok(false) };
-        let work = async {
-            if !driver.start(&prepared).await? {
-                return Ok(false);
+        let succeeded = match driver.start(&prepared).await {
+            // Somebody else may be using that run, and a cleanup would end it.
+            Ok(Start::StartedBefore) => return Ok(false),
+            Ok(Start::Started) => {
+                driver.chapter = "It runs";
+                driver.wait(&prepared).await
             }
-            driver.chapter = "It runs";
-            driver.wait(&prepared).await
+            not_started => not_started.map(|_| false),
         };
-        let succeeded: Result<bool> = work.await;
         driver.chapter = "It is cleaned up";
         let is_clean = driver.clean_up(&prepared).await;
         Ok(succeeded? & is_clean?)
@@ -43,6 +44,14 @@ pub fn run(config: &Path, namespace: &str, name: &str, observer: Observer<'_>) -
 pub struct Prepared {
     pub grant: Reply,
     pub enrolment: Reply,
+}
+
+/// What came of an attempt to start a run.
+#[derive(PartialEq)]
+pub enum Start {
+    Started,
+    Refused,
+    StartedBefore,
 }
 
 pub struct Driver<'a> {
@@ -72,22 +81,22 @@ impl Driver<'_> {
         Ok(is_stored.then_some(Prepared { grant, enrolment }))
     }
 
-    /// Returns whether this call started the run.
-    pub async fn start(&mut self, run @ Prepared { grant, enrolment }: &Prepared) -> Result<bool> {
-        if run.uses_model()
-            && !self.report(
-                &self.controller.register(grant).await?,
-                "the budget is in the ledger".into(),
-            )?
-        {
-            return Ok(false);
+    /// Registers the run's budget, if it has one, and starts it.
+    pub async fn start(&mut self, run @ Prepared { grant, enrolment }: &Prepared) -> Result<Start> {
+        if run.uses_model() {
+            let registered = self.controller.register(grant).await?;
+            if !self.report(&registered, "the budget is in the ledger".into())? {
+                let is_used = registered.reason == REGISTERED_BEFORE;
+                return Ok(if is_used { Start::StartedBefore } else { Start::Refused });
+            }
         }
         let started = self.controller.start(grant, enrolment).await?;
         if started.reason == celln_authz::Error::ADMISSION_REPLAY {
             self.say(&started, format!("{}: {STARTS_ONLY_ONCE}", started.reason))?;
-            return Ok(false);
+            return Ok(Start::StartedBefore);
         }
-        self.report(&started, started.text("/phase").into())
+        let is_started = self.report(&started, started.text("/phase").into())?;
+        Ok(if is_started { Start::Started } else { Start::Refused })
     }
 
     /// Returns whether the task succeeded. An enduring run stays `Running` once it has answered its first task.
@@ -148,13 +157,14 @@ impl Driver<'_> {
         if reply.status >= 500 {
             bail!("{} answered {}: {}", reply.call, reply.status, error.trim_start());
         }
-        let is_used = ["AUTH_ADMISSION_WINDOW_EXPIRED", "AUTH_BUDGET_REGISTER_CONFLICT"]
-            .contains(&&*reply.reason);
+        let is_used =
+            ["AUTH_ADMISSION_WINDOW_EXPIRED", REGISTERED_BEFORE].contains(&&*reply.reason);
         let hint = if is_used { format!("; {STARTS_ONLY_ONCE}") } else { String::new() };
         self.say(reply, format!("{}{hint}", error.trim_start())).map(|()| false)
     }
 }
 
+const REGISTERED_BEFORE: &str = "AUTH_BUDGET_REGISTER_CONFLICT";
 const STARTS_ONLY_ONCE: &str = "an AgentRun starts only once, so try a new one";
 
 impl Prepared {

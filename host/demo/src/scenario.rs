@@ -27,7 +27,10 @@ pub async fn play(
     };
 
     let first = driver.prepare(NAMESPACE, "first").await?.context("the first run was refused")?;
-    ensure!(driver.start(&first).await?, "the first run did not start");
+    ensure!(
+        driver.start(&first).await? == crate::run::Start::Started,
+        "the first run did not start"
+    );
     driver.chapter = "Its model call is paid for";
     ensure!(driver.wait(&first).await?, "the first run did not succeed");
 

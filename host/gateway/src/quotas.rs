@@ -120,7 +120,11 @@ impl LoadedQuotas {
         let worst_case = component
             .worst_case(call, price, &team.quotas)
             .map_err(|error| unbounded(error, &team))?;
-        Ok(Bill { team, price: price.cloned().zip(self.quotas.book.currency.clone()), worst_case })
+        Ok(Bill {
+            team,
+            price: price.cloned().zip(self.quotas.book().currency.clone()),
+            worst_case,
+        })
     }
 }
 

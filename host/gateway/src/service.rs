@@ -164,7 +164,7 @@ impl Service for Gateway {
 
     async fn measure(&self) -> Result<()> {
         let in_force = self.quotas.get();
-        let lines = match &*in_force.quotas.book.quotas {
+        let lines = match &*in_force.quotas.book().quotas {
             [] => Vec::new(),
             _ => self.ledger.quota_lines(&in_force.quotas, now()).await?,
         };

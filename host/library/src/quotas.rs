@@ -15,9 +15,7 @@ const QUOTA_BYTES: usize = 256;
 /// The quotas and prices of some ModelQuota and ModelPrices documents.
 #[derive(Clone, Debug)]
 pub struct Quotas {
-    /// The parsed quotas and prices. If its `faults` is not empty, these quotas must not be enforced, and
-    /// [`Self::select`] fails.
-    pub book: QuotaBook,
+    book: QuotaBook,
     component: Component,
     documents: Vec<Vec<u8>>,
     /// The position of each price in the book, by origin and then by model.
@@ -25,6 +23,12 @@ pub struct Quotas {
 }
 
 impl Quotas {
+    /// Returns the parsed quotas and prices. If its `faults` is not empty, these quotas must not be enforced, and
+    /// [`Self::select`] fails.
+    pub fn book(&self) -> &QuotaBook {
+        &self.book
+    }
+
     /// Takes the labels of each of some namespaces, and returns the quotas that apply to each, in the same order.
     ///
     /// # Errors

@@ -64,7 +64,7 @@ impl QuotaDocuments<'_> {
 
     /// Returns an error for each invalid field, which points into the field's file.
     pub fn input_errors(&self) -> impl Iterator<Item = InputError> {
-        self.quotas.book.faults.iter().map(|mistake: &Mistake| {
+        self.quotas.book().faults.iter().map(|mistake: &Mistake| {
             let position = mistake.index.unwrap_or(0);
             let text = |path| self.documents.get(position as usize)?.node.at(path)?.text().map(Escaped);
             let name = text("/kind").zip(text("/metadata/name")).map(|(kind, name)| format!("{kind} `{name}`"));

@@ -162,7 +162,7 @@ impl ClusterReader for EvaluationReader<'_> {
 fn reply(error: LiveError<anyhow::Error>) -> ErrorReply {
     match &error {
         LiveError::Refused(denial) => ErrorReply {
-            grounds: Some(Box::new(RefusalDetails::from(denial))),
+            details: Some(Box::new(RefusalDetails::from(denial))),
             ..ErrorReply::new(StatusCode::FORBIDDEN, denial.reason.name(), denial.message())
         },
         LiveError::Unreadable(cause) => {

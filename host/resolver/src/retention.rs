@@ -42,10 +42,10 @@ pub async fn erase_run(config: &Path, run_uid: &str) -> Result<usize> {
         .store
         .query(of_run.into(), vec![decisions.cluster_id.as_str().into(), run_uid.into()])
         .await?;
-    for row in &rows {
-        decisions.change(row, erase).await?;
-    }
+    // A row that cannot be read must not keep the text of the others.
+    let erased = join_all(rows.iter().map(|row| decisions.change(row, erase))).await;
     decisions.store.purge_log().await?;
+    erased.into_iter().collect::<Result<()>>()?;
     Ok(rows.len())
 }
 

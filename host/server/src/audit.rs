@@ -71,7 +71,7 @@ pub struct Audit {
     /// The message that goes with `denied`.
     pub message: Option<String>,
     /// The findings and policies that go with `denied`.
-    pub grounds: Option<Box<RefusalDetails>>,
+    pub details: Option<Box<RefusalDetails>>,
     /// The object that the webhook was asked about.
     pub object: Option<String>,
     unverified_run: Option<String>,
@@ -155,7 +155,7 @@ impl Audit {
     ) {
         let verified = self.verified.as_ref();
         let details =
-            refusal.and_then(|refusal| refusal.grounds.as_deref()).or(self.grounds.as_deref());
+            refusal.and_then(|refusal| refusal.details.as_deref()).or(self.details.as_deref());
         let message = refusal.map(|refusal| &refusal.error).or(self.message.as_ref());
         let message =
             message.map(|text| text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)].to_owned());

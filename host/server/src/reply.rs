@@ -18,7 +18,7 @@ pub struct ErrorReply {
     /// What failed, if that was not the caller's doing. Only the log shows it.
     pub cause: Option<String>,
     /// The findings and policies behind a denial. Only the log shows them.
-    pub grounds: Option<Box<crate::RefusalDetails>>,
+    pub details: Option<Box<crate::RefusalDetails>>,
     /// Whether nothing was reserved, so that the same request may well work later.
     pub may_retry: bool,
 }
@@ -26,7 +26,7 @@ pub struct ErrorReply {
 impl ErrorReply {
     /// Returns a reply that tells the caller not to retry.
     pub fn new(status: StatusCode, reason: &'static str, error: impl Into<String>) -> Self {
-        Self { status, reason, error: error.into(), cause: None, grounds: None, may_retry: false }
+        Self { status, reason, error: error.into(), cause: None, details: None, may_retry: false }
     }
 
     /// Returns a 503 that the caller may retry. The caller sees `error`, and the log also gets `cause`.

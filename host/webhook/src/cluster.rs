@@ -86,7 +86,15 @@ impl Webhook {
             HashSet::<_>::from_iter(namespaces.iter().map(|json| Summary::of(json).metadata.name));
         affected.extend((*kind == Kind::Namespace).then(|| name.clone()));
         rules.extend(namespaces);
-        Ok(Context { rules, conversations: conversations(&reader, &runs, &affected).await? })
+        let mut conversations = conversations(&reader, &runs, &affected).await?;
+        // A tenant's malformed object can get no turn anyway. Left in, it would stop the check and reach the log.
+        let is_readable =
+            |object: &Vec<u8>| self.component.survey(std::slice::from_ref(object)).is_ok();
+        self.compute(|| {
+            conversations.retain(is_readable);
+            Ok(Context { rules, conversations })
+        })
+        .await
     }
 
     /// Returns the selector of each version of a policy. A version whose selector cannot be read refuses every run,

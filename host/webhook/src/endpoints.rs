@@ -35,7 +35,7 @@ impl Webhook {
             );
             audit.denied = verdict.denies(self.mode).then_some("DENIED");
             audit.message = notes().next().map(|note| note.text.clone());
-            audit.grounds = Some(Box::new(RefusalDetails {
+            audit.details = Some(Box::new(RefusalDetails {
                 codes: notes().map(|note| note.code).collect(),
                 policies: notes().filter_map(|note| note.policy.clone()).collect(),
             }));

@@ -86,8 +86,16 @@ impl<'a> Gathered<'a> {
             location.field("/maxModelRequests").sets(asked.requests),
             location.field("/maxOutputTokens").sets(asked.output_tokens),
         ];
-        let numbers = [(seconds, CeilingKind::LeaseSeconds), (turns, CeilingKind::Turns)];
-        for (asked, ceiling) in numbers.into_iter().chain(caps.into_iter().zip(CAP_CEILINGS)) {
+        let [requests, output_tokens] = caps;
+        for ceiling in Ceilings::kinds() {
+            let asked = match ceiling {
+                CeilingKind::LeaseSeconds => seconds,
+                CeilingKind::Turns => turns,
+                CeilingKind::Requests => requests,
+                CeilingKind::OutputTokens => output_tokens,
+                // A run does not ask for this. It shortens every turn, in `turn_seconds`.
+                CeilingKind::TurnSeconds => continue,
+            };
             let about = About::NOTHING.asked_at(location.object, &asked.location);
             for max in self.policies.ceilings(ceiling).filter(|max| max.value >= 1) {
                 findings.check(

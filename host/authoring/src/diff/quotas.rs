@@ -41,7 +41,7 @@ pub fn compare(sides: [&Folder<'_>; 2]) -> Result<Vec<QuotaChange>> {
     let [old, new] = sides.map(|side| side.manifests.quota_documents(side.component)?.checked());
     let books = [old?.quotas, new?.quotas];
     let currencies =
-        BTreeSet::from_iter(books.iter().filter_map(|quotas| quotas.book.currency.as_ref()));
+        BTreeSet::from_iter(books.iter().filter_map(|quotas| quotas.book().currency.as_ref()));
     ensure!(
         currencies.len() <= 1,
         "cannot decide: the prices are in another currency, and what is spent is not converted"
@@ -92,7 +92,7 @@ fn namespaces_to_compare(
     sides: [&Folder<'_>; 2],
     books: &[Quotas; 2],
 ) -> Result<Vec<ComparedNamespace>> {
-    let [before, after] = books.each_ref().map(|quotas| &quotas.book.quotas);
+    let [before, after] = books.each_ref().map(|quotas| &quotas.book().quotas);
     if before.is_empty() && after.is_empty() {
         return Ok(Vec::new());
     }
@@ -179,14 +179,14 @@ fn price_changes(books: &[Quotas; 2]) -> Vec<ChangedLimit> {
     let is_capped = |measure: Measure| {
         books
             .iter()
-            .flat_map(|quotas| &quotas.book.quotas)
+            .flat_map(|quotas| &quotas.book().quotas)
             .any(|entry| measure.limit(entry.quota.limits).is_some())
     };
     let caps_money = is_capped(Measure::Cost);
     let caps_input = is_capped(Measure::InputTokens);
     let models = books
         .iter()
-        .flat_map(|quotas| &quotas.book.prices)
+        .flat_map(|quotas| &quotas.book().prices)
         .map(|price| (&price.origin, &price.model));
     let mut changes = Vec::new();
     for (origin, model) in BTreeSet::from_iter(models) {

@@ -32,7 +32,7 @@ pub fn lint_quotas(
     let mut findings = Vec::from_iter(documents.input_errors().map(invalid));
     let quotas = &documents.quotas;
     if !findings.is_empty()
-        || quotas.book.quotas.iter().all(|entry| entry.quota.limits.cost.is_none())
+        || quotas.book().quotas.iter().all(|entry| entry.quota.limits.cost.is_none())
     {
         return Ok(findings);
     }
@@ -53,7 +53,7 @@ pub fn lint_quotas(
             unpriced.extend(lacking.map(|route| (quota.name.clone(), route.origin, route.model)));
         }
     }
-    for entry in &quotas.book.quotas {
+    for entry in &quotas.book().quotas {
         let name = &entry.quota.name;
         let own = unpriced
             .range((name.clone(), String::new(), String::new())..)

@@ -72,15 +72,14 @@ fn our_bundle_passes_built_in_and_from_its_folder() {
         lines
     );
 
-    let steps = (1..=29).filter(|step| *step != 8).map(|step| format!("step-{step:02}/"));
-    for rule in steps.chain((1..=15).map(|check| format!("D{check}/"))) {
-        assert!(
-            lines
-                .iter()
-                .any(|line| text(&line["name"]).starts_with(&rule) && line["outcome"] != "accept"),
-            "{rule}"
-        );
-    }
+    // The contract has 28 groups of checks on a credential and 15 on a decision, and each must refuse some vector.
+    let refused = lines.iter().filter(|line| line["outcome"] != "accept");
+    let groups = std::collections::BTreeSet::from_iter(refused.filter_map(|line| {
+        let mut parts = text(&line["name"]).split('/');
+        parts.next().zip(parts.next())
+    }));
+    let count = |subject| groups.iter().filter(|(own, _)| *own == subject).count();
+    assert_eq!([count("verify"), count("decision")], [28, 15]);
 }
 
 #[test]
@@ -139,7 +138,7 @@ fn other_edits_to_the_cases_fail() {
         (
             "b/extra/cases.json.gz",
             &|cases| cases.without("/vectors/0"),
-            "`step-01/credential-empty` is missing",
+            "`verify/sizes/credential-empty` is missing",
         ),
         (
             "b/cases.json.gz",

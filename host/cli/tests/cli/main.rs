@@ -1,5 +1,6 @@
 //! Tests the command as users run it.
 
+mod action;
 mod authoring;
 mod batch;
 mod component;
@@ -14,6 +15,7 @@ mod limits;
 mod manifests;
 mod quota_model;
 mod readme;
+mod reference;
 mod repositories;
 mod upstream;
 

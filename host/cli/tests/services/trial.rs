@@ -38,5 +38,10 @@ async fn the_printed_commands_take_a_run_through_the_services() {
             output.status.code() == Some(status) && printed.contains(says),
             "{name}: {output:?}"
         );
+        assert_eq!(
+            printed.contains("admission cleanup"),
+            status == 0,
+            "only its own start is cleaned up"
+        );
     }
 }

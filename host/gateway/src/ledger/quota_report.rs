@@ -53,7 +53,7 @@ impl Ledger {
         };
 
         let mut open_runs = HashMap::<_, Vec<_>>::new();
-        if quotas.book.quotas.iter().any(|entry| entry.quota.per == QuotaScope::Run) {
+        if quotas.book().quotas.iter().any(|entry| entry.quota.per == QuotaScope::Run) {
             let open = RunRow::select("WHERE deadline > $1 AND fenced_at IS NULL");
             for run in self.store.query::<RunRow>(open, vec![now.into()]).await? {
                 open_runs.entry(run.namespace.clone()).or_default().push(run);
@@ -81,7 +81,8 @@ impl Ledger {
             }
         }
         let shown = HashSet::<_>::from_iter(lines.iter().map(|line| line.quota.name.clone()));
-        for entry in quotas.book.quotas.iter().filter(|entry| !shown.contains(&entry.quota.name)) {
+        for entry in quotas.book().quotas.iter().filter(|entry| !shown.contains(&entry.quota.name))
+        {
             lines.push(line(&entry.quota, None, None)?);
         }
         lines.sort_by_cached_key(|line| {

@@ -84,6 +84,7 @@ async fn it_denies_an_object_with_an_error_unless_it_only_warns() {
             denial.is_none() && warnings.starts_with("this would be denied"),
             "{path}: {warnings}"
         );
+        assert!(!warnings.contains("not-checked"), "{path}: {warnings}");
     }
     insta::assert_snapshot!(messages.join("\n"));
     let line = enforcing.log_lines().into_iter().find(|line| line["event"] == "refused").unwrap();
@@ -162,6 +163,18 @@ async fn a_run_that_only_lacks_something_gets_a_warning() {
     deployment.publish(&world.clone().with("/other", foreign));
     let (denial, warnings) = create(world).await;
     assert!(denial.is_none() && warnings.contains("invalid selector"), "{warnings}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_malformed_run_neither_hides_a_widening_nor_reaches_the_log() {
+    let (mut deployment, webhook) = start("enforce").await;
+    let malformed =
+        deployment.world.clone().enduring().with("/run/spec/enduring/maxTurns", "task-marker");
+    deployment.adopt(malformed);
+    let (_, warnings) =
+        update(&deployment, &webhook, "/tier/spec/ceilings/maxOutputTokens", json!(130_000)).await;
+    assert!(warnings.contains("access-widens") && !warnings.contains("not-checked"), "{warnings}");
+    assert!(webhook.log_lines().iter().all(|line| !line.to_string().contains("-marker")));
 }
 
 #[tokio::test(flavor = "multi_thread")]
