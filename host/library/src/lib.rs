@@ -7,10 +7,10 @@
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let [jwks, credential, decision] = ["jwks.json", "credential.jws", "decision.json"]
 //! #     .map(|name| std::fs::read(format!("tests/data/{name}")).unwrap());
-//! # let run = ExpectedRun::from(&Component::new()?.check_decision(&decision)?);
 //! # let now = 1_790_000_010;
 //! // Once, at start-up. A verifier is cheap to clone and safe to share between threads.
 //! let verifier = Component::new()?.verifier(jwks)?;
+//! # let run = ExpectedRun::from(&verifier.component().check_decision(&decision)?);
 //!
 //! // For each request. `run` is the `ExpectedRun` from your own records.
 //! let context = Context::new(Operation::Start, "example-cluster", now, run);

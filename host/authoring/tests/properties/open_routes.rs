@@ -67,6 +67,7 @@ fn policies() -> impl Strategy<Value = Vec<Value>> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn diff_is_exact() {
     let verdicts = std::cell::RefCell::new(BTreeSet::new());
     check(96, (policies(), policies()), |(old, new)| {

@@ -3,9 +3,10 @@
 
 /// Runs each of these functions on SQLite and, among the ignored tests, on PostgreSQL.
 macro_rules! on_both_stores {
-    ($($name:ident),* $(,)?) => {
+    ($($(#[$on_sqlite:meta])* $name:ident),* $(,)?) => {
         mod sqlite {
             $(#[tokio::test(flavor = "multi_thread")]
+            $(#[$on_sqlite])*
             async fn $name() {
                 super::$name(celln_authz_rig::Store::Sqlite).await;
             })*

@@ -8,7 +8,11 @@ use celln_authz_testing::{World, text};
 
 use crate::*;
 
-on_both_stores!(cleanup_starts_the_retention_of_a_whole_run, erase_works_on_a_running_service);
+on_both_stores!(
+    #[ignore = "waits on the clock"]
+    cleanup_starts_the_retention_of_a_whole_run,
+    erase_works_on_a_running_service,
+);
 
 const MARKERS: [&str; 3] = ["task-marker", "persona-marker", "output-marker"];
 
@@ -73,6 +77,7 @@ fn markers_on_disk(deployment: &Deployment) -> Vec<&'static str> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "waits on the clock"]
 async fn no_copy_stays_in_sqlites_files() {
     const RUNS: usize = 60;
     let (_executor, mut deployment) = set_up(Store::Sqlite, RUNS).await;

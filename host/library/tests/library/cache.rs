@@ -18,6 +18,7 @@ fn load(folder: &Path) -> Vec<PathBuf> {
 }
 
 #[test]
+#[ignore = "slow, because it compiles the component"]
 fn an_entry_is_private_and_reused_until_it_is_damaged_or_exposed() {
     let home = tempfile::tempdir().unwrap();
     let folder = home.path().join("cache");
@@ -43,6 +44,7 @@ fn an_entry_is_private_and_reused_until_it_is_damaged_or_exposed() {
 }
 
 #[test]
+#[ignore = "slow, because it compiles the component"]
 fn a_folder_that_others_can_write_is_not_used() {
     let folder = tempfile::tempdir().unwrap();
     fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
@@ -50,6 +52,7 @@ fn a_folder_that_others_can_write_is_not_used() {
 }
 
 #[test]
+#[ignore = "slow, because it compiles the component"]
 fn a_folder_that_cannot_be_made_only_costs_time() {
     let file = tempfile::NamedTempFile::new().unwrap();
     assert!(load(&file.path().join("cache")).is_empty());

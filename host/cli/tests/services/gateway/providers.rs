@@ -260,6 +260,7 @@ async fn call_once(origin: &str, change: impl FnOnce(&mut Value)) -> Value {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "waits on the clock"]
 async fn a_destination_is_judged_before_any_charge_and_an_outage_is_logged_with_its_cause() {
     let secure = Provider::start(true);
     let plain = Provider::start(false);

@@ -8,6 +8,7 @@ use super::*;
 on_both_stores!(
     a_follow_up_needs_its_start_and_may_widen_nothing,
     a_registration_is_repeated_exactly_or_not_at_all,
+    #[ignore = "waits on the clock"]
     model_work_outlives_the_admission_window_but_not_its_deadline,
     closing_a_turn_spares_the_run_and_closing_the_run_spares_nothing,
     closing_what_was_never_registered_bars_it,

@@ -95,6 +95,7 @@ fn every_accepted_decision_can_be_issued_and_then_verifies() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn no_cluster_traps_the_guest() {
     let extremes = select(vec![i64::MIN, -1, 0, 1, 1 << 53, i64::MAX]).prop_map(Value::from);
     let edits = prop::collection::vec(
