@@ -84,7 +84,7 @@ pub fn measure(_: &Component) -> Result<()> {
         _ => object,
     };
     write("new.yaml", &Vec::from_iter(platform.objects().into_iter().map(lower)))?;
-    write_history(&binary, &folder)?;
+    write_history(&binary, &folder, "old.yaml", RUNS)?;
     for arguments in
         ["diff old.yaml new.yaml --history runs --format json", "lint old.yaml --history runs"]
     {
@@ -111,7 +111,7 @@ fn with_own_budget((object, position): (Value, i64)) -> Value {
 }
 
 /// Returns 100 invariants, each over every namespace, a tier or a team. Three in five hold, and the others fail.
-fn invariants() -> Value {
+pub fn invariants() -> Value {
     let invariant = |index: usize| {
         let labels = match index % 3 {
             0 => json!({}),
@@ -130,17 +130,17 @@ fn invariants() -> Value {
     json!({"apiVersion": "celln-authz/v1", "kind": "PolicyTest", "invariants": Value::from_iter((0..100).map(invariant))})
 }
 
-/// Writes a history in which each team's run appears a thousand times, under a new name each time.
-fn write_history(binary: &Path, folder: &Path) -> Result<()> {
+/// Writes a history of `runs` runs by repeating those in `manifests`, under a new name each time.
+pub fn write_history(binary: &Path, folder: &Path, manifests: &str, runs: usize) -> Result<()> {
     let evaluated = Command::new(binary)
-        .args(["eval", "old.yaml", "--format", "json"])
+        .args(["eval", manifests, "--format", "json"])
         .current_dir(folder)
         .output()?;
     let lines = serde_json::Deserializer::from_slice(&evaluated.stdout).into_iter::<Value>();
     let decisions =
         lines.map(|line| Ok(line?["decision"].to_string())).collect::<Result<Vec<_>>>()?;
     let mut file = BufWriter::new(File::create(folder.join("runs"))?);
-    for (number, decision) in decisions.iter().cycle().take(RUNS).enumerate() {
+    for (number, decision) in decisions.iter().cycle().take(runs).enumerate() {
         let renamed = decision.replace(r#""name":"run""#, &format!(r#""name":"run-{number}""#));
         writeln!(file, r#"{{"decision":{renamed}}}"#)?;
     }

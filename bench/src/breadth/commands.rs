@@ -5,18 +5,21 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
-use celln_authz::{Component, sha256};
+use celln_authz::{Component, Kind, sha256};
+use celln_authz_rig::ApiServer;
 use celln_authz_testing::{World, repository};
 use serde_json::{Value, json};
+use tokio::runtime::Runtime;
 
-use super::inputs::Platform;
+use super::inputs::{Platform, quotas};
 use super::{SCALES, heading, row};
 use crate::commands::{batch_line, build, yaml};
+use crate::questions::{invariants, write_history};
 use crate::timing::race;
 use crate::workload::{JWKS, calls};
 
 /// The authoring commands, each with the exit status that it must give. Each is run in a folder of each size.
-const AUTHORING: [(&str, i32); 13] = [
+const AUTHORING: [(&str, i32); 24] = [
     ("eval all.yaml", 0),
     ("eval all.yaml --format json", 0),
     ("eval folder", 0),
@@ -30,6 +33,25 @@ const AUTHORING: [(&str, i32); 13] = [
     ("test all.yaml cases.yaml", 0),
     ("test all.yaml cases.yaml --coverage", 0),
     ("test cases-with-objects.yaml", 0),
+    ("eval all.yaml --dialect sympozium-0.12", 0),
+    ("eval folder --exclude team-1*", 0),
+    ("who-can all.yaml --tool tool-0", 0),
+    ("test all.yaml invariants.yaml", 1),
+    ("effective all.yaml --format html", 0),
+    ("diff all.yaml every-edit.yaml --format html", 1),
+    ("diff all.yaml every-edit.yaml --history runs", 1),
+    ("lint all.yaml --history runs", 0),
+    ("lint all.yaml quotas.yaml", 0),
+    ("effective all.yaml quotas.yaml", 0),
+    ("diff quotas.yaml higher.yaml --with all.yaml", 1),
+];
+
+const LIVE_CLUSTER: [(&str, i32); 5] = [
+    ("lint -A --kubeconfig live", 0),
+    ("effective -A --kubeconfig live", 0),
+    ("who-can -A --kubeconfig live --tool tool-0", 0),
+    ("test invariants.yaml -A --kubeconfig live", 1),
+    ("diff every-edit.yaml -A --kubeconfig live", 1),
 ];
 
 const CREDENTIALS: [(&str, i32); 7] = [
@@ -42,8 +64,9 @@ const CREDENTIALS: [(&str, i32); 7] = [
     ("conformance --cases vectors --jwks jwks", 0),
 ];
 
-const WITHOUT_INPUT: [(&str, i32); 9] = [
+const WITHOUT_INPUT: [(&str, i32); 10] = [
     ("init new", 0),
+    ("init --services new", 0),
     ("schema all", 0),
     ("explain", 0),
     ("component info", 0),
@@ -61,16 +84,45 @@ pub fn growth(component: &Component) -> Result<()> {
     time("5 teams with 100 tools; 1,000 tools", &AUTHORING, |folder, scale| {
         write_platform(folder, &Platform::new(5, 100 * scale))
     })?;
+    time("10 teams, through Kustomize; 100 teams", &[("eval .", 0)], |folder, scale| {
+        fs::write(folder.join("all.yaml"), yaml(&Platform::new(10 * scale, 8).objects())?)?;
+        Ok(fs::write(folder.join("kustomization.yaml"), "resources: [all.yaml]\n")?)
+    })?;
+    time_on_a_cluster()?;
     time("2 tools, or 1,000 lines; ten times that", &CREDENTIALS, |folder, scale| {
         write_credentials(folder, scale, component)
     })?;
     time("no input", &WITHOUT_INPUT, |_, _| Ok(()))
 }
 
+fn time_on_a_cluster() -> Result<()> {
+    let runtime = Runtime::new()?;
+    let mut servers = Vec::new();
+    time("30 teams on an API server; 300 teams", &LIVE_CLUSTER, |folder, scale| {
+        let platform = Platform::new(30 * scale, 8);
+        let api = runtime.block_on(async {
+            let api = ApiServer::start().await;
+            for kind in Kind::ALL.into_iter().filter(|kind| kind.api_version() != "v1") {
+                api.define(kind).await;
+            }
+            for object in platform.objects().iter().filter(|object| object["kind"] != "Secret") {
+                api.create(object).await;
+            }
+            api
+        });
+        // A kubeconfig names its authority's file relative to itself.
+        let kubeconfig = api.kubeconfig("admin-token");
+        fs::copy(kubeconfig.with_file_name("cert.pem"), folder.join("cert.pem"))?;
+        fs::copy(kubeconfig, folder.join("live"))?;
+        servers.push(api);
+        write_platform(folder, &platform)
+    })
+}
+
 fn time(
     sizes: &str,
     commands: &[(&str, i32)],
-    write: impl Fn(&Path, usize) -> Result<()>,
+    mut write: impl FnMut(&Path, usize) -> Result<()>,
 ) -> Result<()> {
     let binary = build()?;
     let folders = [tempfile::tempdir()?, tempfile::tempdir()?];
@@ -140,6 +192,10 @@ fn write_platform(folder: &Path, platform: &Platform) -> Result<()> {
         &edited("ClusterCellnTool", "tool-0", "/spec/limits/outputBytes", json!(100)),
     )?;
     write("cases.yaml", &[platform.cases()])?;
+    write("invariants.yaml", &[invariants()])?;
+    write("quotas.yaml", &quotas(platform.teams.len(), 1000))?;
+    write("higher.yaml", &quotas(platform.teams.len(), 2000))?;
+    write_history(&build()?, folder, "all.yaml", 10 * platform.teams.len())?;
     let inside = Vec::from_iter(
         platform
             .teams

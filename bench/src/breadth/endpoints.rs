@@ -21,11 +21,23 @@ use crate::timing::{Times, race};
 
 const RUNS: usize = 40;
 
+const OPERATOR_COMMANDS: [&str; 7] = [
+    "ledger show",
+    "ledger usage",
+    "ledger quotas",
+    "ledger export",
+    "ledger stop -n other --why test",
+    "ledger stops",
+    "ledger prune --before 1",
+];
+
 struct Services {
     scale: usize,
     resolver: Service,
     admission: Service,
     gateway: Service,
+    /// Plays Celln when admission is only a front.
+    _back_end: Option<Service>,
     executor: Arc<ScriptedExecutor>,
     deployment: Deployment,
 }
@@ -37,29 +49,39 @@ struct Lap(Vec<(&'static str, f64)>);
 pub fn growth(_: &Component) -> Result<()> {
     let runtime = Runtime::new()?;
     let provider = runtime.block_on(async { Provider::start(true) });
-    for store in STORES {
-        let [small, large] =
-            SCALES.map(|scale| runtime.block_on(Services::start(store, scale, &provider)));
+    let direct = STORES.map(|store| (store, false));
+    for (store, is_front) in direct.into_iter().chain([(Store::Sqlite, true)]) {
+        let [small, large] = SCALES
+            .map(|scale| runtime.block_on(Services::start(store, is_front, scale, &provider)));
         let both = [small?, large?];
         let laps = Vec::from_iter(
             (0..RUNS)
                 .map(|run| both.each_ref().map(|services| runtime.block_on(services.lap(run)))),
         );
-        heading(&format!("endpoints on {store:?}, over a folder"), "µs", "");
+        let place = if is_front { "admission as a front" } else { "over a folder" };
+        heading(&format!("endpoints on {store:?}, {place}"), "µs", "");
         for (step, (name, _)) in laps[0][0].0.iter().enumerate() {
             let times =
                 [0, 1].map(|size| Times(laps.iter().map(|lap| lap[size].0[step].1).collect()));
             println!("{}", row(name, &times, 1.0));
         }
         both.iter().for_each(|services| runtime.block_on(services.fill_ledger()));
+        println!("commands on a ledger of 200 runs; 2,000");
+        for arguments in OPERATOR_COMMANDS {
+            let [mut small, mut large] = both.each_ref().map(|services| {
+                let mut command = services.deployment.command(arguments);
+                move |_| succeed(&mut command).expect("the ledger is there")
+            });
+            println!("{}", row(arguments, &race(5, 1, [&mut small, &mut large]), 1.0));
+        }
         let [mut small, mut large] = both.each_ref().map(|services| {
-            let mut show = services.deployment.command("ledger show");
-            move |_| succeed(&mut show).expect("the ledger is there")
+            move |run| {
+                let arguments = format!("erase --run run-{run}");
+                succeed(&mut services.deployment.command_with(&arguments, "resolver.json"))
+                    .expect("the resolver stored the run");
+            }
         });
-        println!(
-            "{}",
-            row("ledger show: 200 runs; 2,000", &race(5, 1, [&mut small, &mut large]), 1.0)
-        );
+        println!("{}", row("erase", &race(5, 1, [&mut small, &mut large]), 1.0));
         let [small, large] = both.each_ref().map(Services::check_executor);
         println!("{}", row("check-executor, which waits out a 2 s lease", &[small?, large?], 1.0));
         let [small, large] = both.each_ref().map(|services| {
@@ -72,7 +94,12 @@ pub fn growth(_: &Component) -> Result<()> {
 }
 
 impl Services {
-    async fn start(store: Store, scale: usize, provider: &Provider) -> Result<Self> {
+    async fn start(
+        store: Store,
+        is_front: bool,
+        scale: usize,
+        provider: &Provider,
+    ) -> Result<Self> {
         let mut deployment = Deployment::new(build()?, store, &provider.origin).await;
         let world =
             ["/base/spec/routes/0", "/connection/spec/endpoint", "/connection/spec/allowInsecure"]
@@ -85,9 +112,15 @@ impl Services {
             world.with(&format!("/{name}"), run)
         }));
         let executor = ScriptedExecutor::start(&mut deployment).await;
-        let [resolver, admission, gateway] =
+        let quota = json!({"per": "run", "limits": {"requests": 1000}});
+        deployment.set_quotas(&[("each-run", quota)], json!({"input": "0.15", "output": "0.60"}));
+        let [resolver, mut admission, gateway] =
             ["resolver", "admission", "gateway"].map(|name| deployment.serve(name));
-        Ok(Self { scale, resolver, admission, gateway, executor, deployment })
+        let back_end = is_front.then(|| deployment.serve_back_end());
+        if let Some(back_end) = &back_end {
+            admission = deployment.serve_front(&back_end.url);
+        }
+        Ok(Self { scale, resolver, admission, gateway, _back_end: back_end, executor, deployment })
     }
 
     /// Takes one run through every endpoint. Each request is built, and its credentials signed, before its clock

@@ -29,6 +29,15 @@ pub fn chat(scale: usize) -> Value {
     json!({"model": "m", "max_tokens": 10, "messages": vec![message; 50 * scale]})
 }
 
+/// Returns a monthly quota of `requests` for each of a platform's teams.
+pub fn quotas(teams: usize, requests: u64) -> Vec<Value> {
+    let quota = |team: String| {
+        let spec = json!({"namespaceSelector": {"matchLabels": {"owner": team}}, "per": "all", "period": "month", "limits": {"requests": requests}});
+        json!({"apiVersion": "celln-authz/v1", "kind": "ModelQuota", "metadata": {"name": team}, "spec": spec})
+    };
+    (0..teams).map(|index| quota(format!("team-{index}"))).collect()
+}
+
 pub struct Platform {
     /// The catalogue, and the policy `base`, which selects every namespace.
     pub shared: Vec<Value>,

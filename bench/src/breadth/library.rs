@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 use std::fs;
 use std::process::Command;
+use std::slice;
 
 use anyhow::{Result, ensure};
 use celln_authz::*;
@@ -12,7 +13,7 @@ use ed25519_dalek::SigningKey;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::inputs::{Platform, busy_run, chat};
+use super::inputs::{Platform, busy_run, chat, quotas};
 use super::{SCALES, heading, row};
 use crate::timing::race;
 use crate::workload::{JWKS, signer};
@@ -40,6 +41,11 @@ struct Documents {
     descriptor: String,
     chat: String,
     addresses: Vec<String>,
+    /// A quota for each of the platform's teams.
+    quotas: Vec<String>,
+    answer: String,
+    policy: String,
+    origins: Vec<String>,
 }
 
 type Timed = Box<dyn FnMut(usize)>;
@@ -114,10 +120,29 @@ impl Documents {
                 .to_string(),
             descriptor,
             chat: chat(scale).to_string(),
-            addresses: (0..20 * scale).map(|index| format!("203.0.113.{index}")).collect(),
+            addresses: (0..20 * scale).map(|index| format!("8.8.4.{index}")).collect(),
+            quotas: quotas(100 * scale, 1000).iter().map(Value::to_string).collect(),
+            answer: json!({"choices": [{"message": {"role": "assistant", "content": chat(scale).to_string()}}]}).to_string(),
+            policy: world.get("/base").to_string(),
+            origins: (0..6 * scale).map(|index| format!("https://llm-{index}.example.com")).collect(),
         })
     }
 }
+
+fn timed<T, E: Debug>(
+    component: &Component,
+    call: impl Fn(&Component) -> Result<T, E> + 'static,
+) -> Timed {
+    let component = component.clone();
+    Box::new(move |_| drop(call(&component).expect("the input is valid")))
+}
+
+/// Names and times each method call on the component.
+macro_rules! calls {
+        ($component:ident; $($name:ident($($argument:expr),*)),* $(,)?) => {
+            vec![$((stringify!($name), timed($component, move |component| component.$name($($argument),*)))),*]
+        };
+    }
 
 fn calls(component: &Component, given: &'static Documents) -> Result<Vec<(&'static str, Timed)>> {
     let bytes =
@@ -185,10 +210,10 @@ fn calls(component: &Component, given: &'static Documents) -> Result<Vec<(&'stat
         digest: decision.digest.clone(),
         output_tokens: 10,
     };
-    let answer = format!(
-        r#"{{"choices":[{{"message":{{"role":"assistant","content":{}}}}}]}}"#,
-        json!(given.chat)
-    );
+    let outlines = vec![component.outline_policy(given.policy.as_bytes())?; 100 * given.scale];
+    let denied = given.origins.iter().map(|text| OriginPattern { text: text.clone(), at: None });
+    let open_route =
+        OpenRoute { allowed: Vec::new(), denied: denied.collect(), example: String::new() };
     let destination = Destination {
         origin: "https://a.example".into(),
         is_listed: false,
@@ -209,19 +234,8 @@ fn calls(component: &Component, given: &'static Documents) -> Result<Vec<(&'stat
     let surveyed = objects.clone();
     let task = "Sort them ".repeat(20 * given.scale);
 
-    fn timed<T, E: Debug>(
-        component: &Component,
-        call: impl Fn(&Component) -> Result<T, E> + 'static,
-    ) -> Timed {
-        let component = component.clone();
-        Box::new(move |_| drop(call(&component).expect("the input is valid")))
-    }
-    macro_rules! calls {
-        ($($name:ident($($argument:expr),*)),* $(,)?) => {
-            vec![$((stringify!($name), timed(component, move |component| component.$name($($argument),*)))),*]
-        };
-    }
     let mut calls = calls![
+        component;
         canonicalize(&given.chat),
         request_digest(Operation::Start, "run", None, &task),
         check_decision(&given.start),
@@ -235,7 +249,7 @@ fn calls(component: &Component, given: &'static Documents) -> Result<Vec<(&'stat
         check_route(&decision, &live),
         check_follow_up(&given.start, &given.turn),
         check_model_request(&given.chat, &rules),
-        check_model_answer(&answer, celln_authz::Protocol::OpenaiChat, 10),
+        check_model_answer(&given.answer, celln_authz::Protocol::OpenaiChat, 10),
         check_destination(&destination),
         resolve(&cluster, &request),
         revalidate(&saved, &saved),
@@ -247,7 +261,18 @@ fn calls(component: &Component, given: &'static Documents) -> Result<Vec<(&'stat
         check_access(&given.start, &given.read),
         check_closure_policy(&given.closure_policy),
         check_start(&given.start_body, &host),
+        check_work(&given.start_body, NOW, &[]),
+        take_turn(10, 1),
+        outline_policy(given.policy.as_bytes()),
+        relevant_policies(given.namespace.as_bytes(), &outlines),
+        classify_origins(slice::from_ref(&open_route), &given.origins),
     ];
+    calls.extend(quota_calls(component, given)?);
+    let signatures = verifier.clone();
+    calls.push((
+        "check_signature",
+        timed(component, move |_| signatures.check_signature(&given.credential)),
+    ));
     calls.push((
         "verify",
         timed(component, move |_| verifier.verify(&given.credential, &given.start, &context)),
@@ -258,5 +283,42 @@ fn calls(component: &Component, given: &'static Documents) -> Result<Vec<(&'stat
             component.resolve_each(&platform, &requests).into_iter().collect::<Result<Vec<_>, _>>()
         }),
     ));
+    Ok(calls)
+}
+
+/// Returns the calls that a gateway makes for a namespace that has 3 quotas, times the scale.
+fn quota_calls(
+    component: &Component,
+    given: &'static Documents,
+) -> Result<Vec<(&'static str, Timed)>> {
+    let documents = Vec::from_iter(given.quotas.iter().map(|text| text.clone().into_bytes()));
+    let all = component.read_quotas(documents.clone())?;
+    let entries = all.book().quotas.iter().take(3 * given.scale);
+    let quotas = &*Vec::from_iter(entries.map(|entry| entry.quota.clone())).leak();
+    let size = CallSize { body_bytes: 1000, has_media: false, output_tokens: 10 };
+    let worst = component.worst_case(size, None, quotas)?;
+    let empty = Accounts {
+        run: Tally::default(),
+        namespace: QuotaPool::default(),
+        shared: vec![QuotaPool::default(); quotas.len()],
+    };
+    let held = &*Box::leak(component.hold_quotas(quotas, &empty, worst, NOW)?.accounts.into());
+    let usage = Usage {
+        input_tokens: Some(100),
+        cached_input_tokens: 0,
+        cache_write_tokens: 0,
+        output_tokens: Some(5),
+    };
+    let mut calls = calls![
+        component;
+        read_quotas(documents.clone()),
+        worst_case(size, None, quotas),
+        hold_quotas(quotas, &empty, worst, NOW),
+        price_usage(worst, None, usage),
+        settle_quotas(held, worst, worst, NOW),
+        quota_states(quotas, held, NOW),
+    ];
+    let labels = [vec![Label { key: "owner".into(), value: "team-0".into() }]];
+    calls.push(("Quotas::select", timed(component, move |_| all.select(&labels))));
     Ok(calls)
 }

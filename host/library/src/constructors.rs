@@ -1,8 +1,8 @@
 //! Constructors for the interface's records. They take typed values where a record has plain strings.
 
 use crate::{
-    Binding, Cluster, Context, Decision, ExpectedRun, Kind, Lookup, ObjectKey, Operation, Request,
-    Resolution, Saved, Secret, Turn,
+    Binding, Cluster, Context, Decision, ExpectedRun, Kind, Lookup, ObjectKey, Operation,
+    Quantities, QuotaPool, Request, Resolution, Saved, Secret, Tally, Turn,
 };
 
 impl Context {
@@ -117,5 +117,20 @@ impl ObjectKey {
             namespace: if kind.is_namespaced() { namespace } else { "" }.into(),
             name: name.into(),
         }
+    }
+}
+
+/// Nothing is spent or held.
+impl Default for Tally {
+    fn default() -> Self {
+        let nothing = Quantities { requests: 0, input_tokens: 0, output_tokens: 0, cost: 0 };
+        Self { spent: nothing, held: nothing }
+    }
+}
+
+/// A pool that has counted no call.
+impl Default for QuotaPool {
+    fn default() -> Self {
+        Self { latest: 0, day: Tally::default(), week: Tally::default(), month: Tally::default() }
     }
 }

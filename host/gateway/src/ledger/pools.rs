@@ -165,15 +165,8 @@ pub fn refused_quota(path: &str) -> Option<(usize, &str)> {
 
 /// A tally that is stored as eight columns. Their names start with the field's, as in `day_spent_cost`, except that a
 /// run's `tally` field adds no prefix.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct StoredTally(pub Tally);
-
-impl Default for StoredTally {
-    fn default() -> Self {
-        let nothing = Quantities { requests: 0, input_tokens: 0, output_tokens: 0, cost: 0 };
-        Self(Tally { spent: nothing, held: nothing })
-    }
-}
 
 impl Columns for StoredTally {
     fn describe(field: &str, columns: &mut Vec<Column>) {

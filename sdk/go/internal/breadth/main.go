@@ -21,9 +21,9 @@ const rounds = 9
 
 type documents struct {
 	Scale                                                                  int
-	Objects, Platform, Addresses                                           []string
+	Objects, Platform, Addresses, Quotas, Origins                          []string
 	JWKS, Namespace, Connection, Start, Turn, Read, Credential, Descriptor string
-	Chat, StartBody, TurnBody, ClosurePolicy                               string
+	Chat, StartBody, TurnBody, ClosurePolicy, Answer, Policy               string
 }
 
 type call struct {
@@ -89,8 +89,13 @@ func calls(c *authz.Component, given documents) []call {
 	key := ed25519.NewKeyFromSeed(make([]byte, 32))
 	unsigned := authz.CredentialRequest{KID: "k", Operation: "execution.start", Audience: authz.OperationStart.Audience(), Now: now.Unix(), JTI: strings.Repeat("j", 32)}
 	task := strings.Repeat("Sort them ", 20*given.Scale)
+	outlines := slices.Repeat([][]byte{must(c.OutlinePolicy(ctx, []byte(given.Policy)))}, 100*given.Scale)
+	var openRoute authz.OpenRoute
+	for _, origin := range given.Origins {
+		openRoute.Denied = append(openRoute.Denied, authz.OriginPattern{Text: origin})
+	}
 
-	return []call{
+	return append([]call{
 		{"Canonicalize", func() error { return errorOf(c.Canonicalize(ctx, chat)) }},
 		{"RequestDigest", func() error { return errorOf(c.RequestDigest(ctx, "execution.start", "run", nil, task)) }},
 		{"CheckDecision", func() error { return errorOf(c.CheckDecision(ctx, start)) }},
@@ -122,6 +127,15 @@ func calls(c *authz.Component, given documents) []call {
 		{"CheckAccess", func() error { return c.CheckAccess(ctx, start, []byte(given.Read)) }},
 		{"CheckClosurePolicy", func() error { return c.CheckClosurePolicy(ctx, host.ClosurePolicy) }},
 		{"CheckStart", func() error { return errorOf(c.CheckStart(ctx, startBody, host)) }},
+		{"CheckWork", func() error { return errorOf(c.CheckWork(ctx, startBody, now.Unix(), nil)) }},
+		{"CheckModelAnswer", func() error {
+			return errorOf(c.CheckModelAnswer(ctx, []byte(given.Answer), authz.ProtocolOpenaiChat, 10))
+		}},
+		{"CheckSignature", func() error { return errorOf(c.CheckSignature(ctx, []byte(given.JWKS), []byte(given.Credential))) }},
+		{"TakeTurn", func() error { return errorOf(c.TakeTurn(ctx, 10, 1)) }},
+		{"OutlinePolicy", func() error { return errorOf(c.OutlinePolicy(ctx, []byte(given.Policy))) }},
+		{"RelevantPolicies", func() error { return errorOf(c.RelevantPolicies(ctx, namespace, outlines)) }},
+		{"ClassifyOrigins", func() error { return errorOf(c.ClassifyOrigins(ctx, []authz.OpenRoute{openRoute}, given.Origins)) }},
 		{"Verify", func() error { return errorOf(verifier.Verify(ctx, []byte(given.Credential), start, expected)) }},
 		{"ResolveEach", func() (err error) {
 			for _, result := range c.ResolveEach(ctx, platform, requests) {
@@ -129,6 +143,31 @@ func calls(c *authz.Component, given documents) []call {
 			}
 			return err
 		}},
+	}, quotaCalls(c, given, now.Unix())...)
+}
+
+// quotaCalls returns the calls that a gateway makes for a namespace that has 3 quotas, times the scale.
+func quotaCalls(c *authz.Component, given documents, now int64) []call {
+	ctx := context.Background()
+	all := asBytes(given.Quotas)
+	var quotas []authz.Quota
+	for _, entry := range must(c.ReadQuotas(ctx, all)).Quotas[:3*given.Scale] {
+		quotas = append(quotas, entry.Quota)
+	}
+	size := authz.CallSize{BodyBytes: 1000, OutputTokens: 10}
+	worst := must(c.WorstCase(ctx, size, nil, quotas))
+	empty := authz.Accounts{Shared: make([]authz.QuotaPool, len(quotas))}
+	held := must(c.HoldQuotas(ctx, quotas, empty, worst, now)).Accounts
+	labels := [][]authz.Label{{{Key: "owner", Value: "team-0"}}}
+
+	return []call{
+		{"ReadQuotas", func() error { return errorOf(c.ReadQuotas(ctx, all)) }},
+		{"SelectQuotas", func() error { return errorOf(c.SelectQuotas(ctx, all, labels)) }},
+		{"WorstCase", func() error { return errorOf(c.WorstCase(ctx, size, nil, quotas)) }},
+		{"HoldQuotas", func() error { return errorOf(c.HoldQuotas(ctx, quotas, empty, worst, now)) }},
+		{"PriceUsage", func() error { return errorOf(c.PriceUsage(ctx, worst, nil, authz.Usage{})) }},
+		{"SettleQuotas", func() error { return errorOf(c.SettleQuotas(ctx, held, worst, worst, now)) }},
+		{"QuotaStates", func() error { return errorOf(c.QuotaStates(ctx, quotas, held, now)) }},
 	}
 }
 
