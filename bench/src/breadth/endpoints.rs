@@ -26,7 +26,7 @@ const OPERATOR_COMMANDS: [&str; 7] = [
     "ledger usage",
     "ledger quotas",
     "ledger export",
-    "ledger stop -n other --why test",
+    "ledger stop -n team --why test",
     "ledger stops",
     "ledger prune --before 1",
 ];

@@ -45,7 +45,7 @@ struct Documents {
     quotas: Vec<String>,
     answer: String,
     policy: String,
-    origins: Vec<String>,
+    hosts: Vec<String>,
 }
 
 type Timed = Box<dyn FnMut(usize)>;
@@ -124,7 +124,7 @@ impl Documents {
             quotas: quotas(100 * scale, 1000).iter().map(Value::to_string).collect(),
             answer: json!({"choices": [{"message": {"role": "assistant", "content": chat(scale).to_string()}}]}).to_string(),
             policy: world.get("/base").to_string(),
-            origins: (0..6 * scale).map(|index| format!("https://llm-{index}.example.com")).collect(),
+            hosts: (0..6 * scale).map(|index| format!("llm-{index}.example.com")).collect(),
         })
     }
 }
@@ -210,8 +210,11 @@ fn calls(component: &Component, given: &'static Documents) -> Result<Vec<(&'stat
         digest: decision.digest.clone(),
         output_tokens: 10,
     };
-    let outlines = vec![component.outline_policy(given.policy.as_bytes())?; 100 * given.scale];
-    let denied = given.origins.iter().map(|text| OriginPattern { text: text.clone(), at: None });
+    let policies = given.platform.iter().filter(|object| object.contains("CellnExecutionPolicy"));
+    let outlines = policies
+        .map(|policy| component.outline_policy(policy.as_bytes()))
+        .collect::<Result<Vec<_>, _>>()?;
+    let denied = given.hosts.iter().map(|text| OriginPattern { text: text.clone(), at: None });
     let open_route =
         OpenRoute { allowed: Vec::new(), denied: denied.collect(), example: String::new() };
     let destination = Destination {
@@ -265,7 +268,7 @@ fn calls(component: &Component, given: &'static Documents) -> Result<Vec<(&'stat
         take_turn(10, 1),
         outline_policy(given.policy.as_bytes()),
         relevant_policies(given.namespace.as_bytes(), &outlines),
-        classify_origins(slice::from_ref(&open_route), &given.origins),
+        classify_origins(slice::from_ref(&open_route), &[]),
     ];
     calls.extend(quota_calls(component, given)?);
     let signatures = verifier.clone();

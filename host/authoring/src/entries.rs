@@ -11,50 +11,64 @@ use crate::policy_key;
 /// A finder of policy entries. It reads each policy's lists once, however often it is asked about them.
 pub struct Entries<'a> {
     manifests: &'a Manifests<'a>,
-    lists: HashMap<&'static str, HashMap<String, Value>>,
+    /// For each list and policy, the position of the first entry that names each revision.
+    references: HashMap<(&'static str, String), HashMap<Reference, usize>>,
+    routes: HashMap<String, Value>,
 }
 
 impl<'a> Entries<'a> {
     /// Prepares to search the policies among these manifests.
     pub fn new(manifests: &'a Manifests<'a>) -> Self {
-        Self { manifests, lists: HashMap::new() }
+        Self { manifests, references: HashMap::new(), routes: HashMap::new() }
     }
 
     /// Returns the place of the policy's entry for a tool, or of the whole policy if it has none.
     pub fn tool(&mut self, policy: &str, tool: &Reference) -> Place {
-        self.find(policy, "/spec/tools", |entry| refers_to(entry, tool))
+        self.reference(policy, "/spec/tools", tool)
     }
 
     /// Returns the place of the policy's entry for a runtime profile, or of the whole policy if it has none.
     pub fn profile(&mut self, policy: &str, profile: &Reference) -> Place {
-        self.find(policy, "/spec/runtimeProfiles", |entry| refers_to(entry, profile))
+        self.reference(policy, "/spec/runtimeProfiles", profile)
     }
 
     /// Returns the place of the policy's entry for a route. A policy that allows a route by leaving `routes` out has
     /// no entry, so the place is then the whole policy.
     pub fn route(&mut self, policy: &str, route: &AllowedRoute) -> Place {
-        self.find(policy, "/spec/routes", |entry| covers(entry, route))
+        const LIST: &str = "/spec/routes";
+        let read = || self.manifests.value(&policy_key(policy), LIST);
+        let mut entries = items(self.routes.entry(policy.into()).or_insert_with(read));
+        place(policy, LIST, entries.position(|entry| covers(entry, route)))
     }
 
-    fn find(
-        &mut self,
-        policy: &str,
-        list: &'static str,
-        is_wanted: impl Fn(&Value) -> bool,
-    ) -> Place {
-        let object = policy_key(policy);
-        let of_policies = self.lists.entry(list).or_default();
-        let entries =
-            of_policies.entry(policy.into()).or_insert_with(|| self.manifests.value(&object, list));
-        let index = entries.as_array().and_then(|entries| entries.iter().position(is_wanted));
-        Place { object, path: index.map(|index| format!("{list}/{index}")).unwrap_or_default() }
+    fn reference(&mut self, policy: &str, list: &'static str, wanted: &Reference) -> Place {
+        let positions = self.references.entry((list, policy.into())).or_insert_with(|| {
+            let entries = self.manifests.value(&policy_key(policy), list);
+            let mut positions = HashMap::new();
+            for (position, entry) in items(&entries).enumerate() {
+                if let Some(reference) = reference_in(entry) {
+                    positions.entry(reference).or_insert(position);
+                }
+            }
+            positions
+        });
+        place(policy, list, positions.get(wanted).copied())
     }
 }
 
-/// Returns whether an item of a policy's `tools` or `runtimeProfiles` names this revision.
-pub fn refers_to(entry: &Value, wanted: &Reference) -> bool {
-    let text = |path| entry.pointer(path).and_then(Value::as_str);
-    text("/ref/name") == Some(&wanted.name) && text("/ref/revision") == Some(&wanted.revision)
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn place(policy: &str, list: &str, position: Option<usize>) -> Place {
+    let path = position.map(|position| format!("{list}/{position}")).unwrap_or_default();
+    Place { object: policy_key(policy), path }
+}
+
+/// Returns the revision that an item of a policy's `tools` or `runtimeProfiles` names.
+fn reference_in(entry: &Value) -> Option<Reference> {
+    let text = |member| entry.get("ref")?.get(member)?.as_str().map(String::from);
+    Some(Reference { name: text("name")?, revision: text("revision")? })
 }
 
 /// Returns whether an item of a policy's `routes` lists this route.

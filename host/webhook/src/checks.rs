@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::{panic, thread};
 
 use anyhow::Result;
 use celln_authz::{Component, Error, Kind, Mistake, ObjectKey};
@@ -35,7 +36,7 @@ pub fn malformed(mistake: Mistake, key: &ObjectKey) -> Note {
     )
 }
 
-/// Replaces the verdict with what `lint` finds when it also sees the cluster. For a policy that has no error, it then
+/// Replaces the verdict with what `lint` finds when it also sees the cluster. For a policy that has no error, it
 /// adds what the edit changes.
 pub fn lint_and_compare(
     component: &Component,
@@ -45,11 +46,23 @@ pub fn lint_and_compare(
 ) -> Result<()> {
     let objects = [&context.rules[..], &context.conversations].concat();
     with_folder(component, &objects, edit.new.as_ref(), |new| {
-        *verdict = lint_one(new, &edit.key)?;
-        if edit.key.kind != Kind::CellnExecutionPolicy || !verdict.errors.is_empty() {
+        if edit.key.kind != Kind::CellnExecutionPolicy {
+            *verdict = lint_one(new, &edit.key)?;
             return Ok(());
         }
-        with_folder(component, &objects, edit.old.as_ref(), |old| add_changes(old, new, verdict))
+        // The two checks run side by side, because each is slow for a policy that overlaps a thousand others.
+        let compare =
+            || with_folder(component, &objects, edit.old.as_ref(), |old| changes(old, new));
+        let (linted, changes) = thread::scope(|scope| {
+            let comparing = scope.spawn(compare);
+            (lint_one(new, &edit.key), comparing.join())
+        });
+        let changes = changes.unwrap_or_else(|cause| panic::resume_unwind(cause));
+        *verdict = linted?;
+        if verdict.errors.is_empty() {
+            verdict.warnings.splice(..0, changes?);
+        }
+        Ok(())
     })
 }
 
@@ -61,9 +74,11 @@ pub fn compare(
     verdict: &mut Verdict,
 ) -> Result<()> {
     let objects = [&context.rules[..], &context.conversations].concat();
-    with_folder(component, &objects, edit.new.as_ref(), |new| {
-        with_folder(component, &objects, edit.old.as_ref(), |old| add_changes(old, new, verdict))
-    })
+    let changes = with_folder(component, &objects, edit.new.as_ref(), |new| {
+        with_folder(component, &objects, edit.old.as_ref(), |old| changes(old, new))
+    })?;
+    verdict.warnings.splice(..0, changes);
+    Ok(())
 }
 
 fn lint_one(folder: &Folder<'_>, key: &ObjectKey) -> Result<Verdict> {
@@ -81,15 +96,14 @@ fn lint_one(folder: &Folder<'_>, key: &ObjectKey) -> Result<Verdict> {
     Ok(verdict)
 }
 
-fn add_changes(old: &Folder<'_>, new: &Folder<'_>, verdict: &mut Verdict) -> Result<()> {
+fn changes(old: &Folder<'_>, new: &Folder<'_>) -> Result<Vec<Note>> {
     let has = |kind| [old, new].iter().any(|side| side.manifests.keys(kind).next().is_some());
     // Without a policy or a profile no run is possible, before or after.
     if !has(Kind::CellnExecutionPolicy) || !has(Kind::CellnRuntimeProfile) {
-        return Ok(());
+        return Ok(Vec::new());
     }
     let diff = diff(old, new, &mut |_, _| {})?;
-    verdict.warnings.splice(..0, widening(&diff).into_iter().chain(ended_conversations(&diff)));
-    Ok(())
+    Ok(widening(&diff).into_iter().chain(ended_conversations(&diff)).collect())
 }
 
 fn widening(diff: &Diff) -> Option<Note> {

@@ -60,9 +60,10 @@ impl Lint<'_> {
         }
         let unbounded =
             together.tools.iter().filter(|tool| tool.posts && tool.hosts == Some(vec!["*".into()]));
+        let mut entries = Entries::new(self.folder.manifests);
         for tool in unbounded {
             let name = &tool.tool.name;
-            let entry = Entries::new(self.folder.manifests).tool(&policy.name, &tool.tool);
+            let entry = entries.tool(&policy.name, &tool.tool);
             let words = [
                 format!("a namespace that {policy} selects can POST to any host, with tool `{}`", Escaped(name)),
                 "any host".into(),

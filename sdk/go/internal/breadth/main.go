@@ -21,7 +21,7 @@ const rounds = 9
 
 type documents struct {
 	Scale                                                                  int
-	Objects, Platform, Addresses, Quotas, Origins                          []string
+	Objects, Platform, Addresses, Quotas, Hosts                            []string
 	JWKS, Namespace, Connection, Start, Turn, Read, Credential, Descriptor string
 	Chat, StartBody, TurnBody, ClosurePolicy, Answer, Policy               string
 }
@@ -89,10 +89,15 @@ func calls(c *authz.Component, given documents) []call {
 	key := ed25519.NewKeyFromSeed(make([]byte, 32))
 	unsigned := authz.CredentialRequest{KID: "k", Operation: "execution.start", Audience: authz.OperationStart.Audience(), Now: now.Unix(), JTI: strings.Repeat("j", 32)}
 	task := strings.Repeat("Sort them ", 20*given.Scale)
-	outlines := slices.Repeat([][]byte{must(c.OutlinePolicy(ctx, []byte(given.Policy)))}, 100*given.Scale)
+	var outlines [][]byte
+	for _, object := range given.Platform {
+		if strings.Contains(object, "CellnExecutionPolicy") {
+			outlines = append(outlines, must(c.OutlinePolicy(ctx, []byte(object))))
+		}
+	}
 	var openRoute authz.OpenRoute
-	for _, origin := range given.Origins {
-		openRoute.Denied = append(openRoute.Denied, authz.OriginPattern{Text: origin})
+	for _, host := range given.Hosts {
+		openRoute.Denied = append(openRoute.Denied, authz.OriginPattern{Text: host})
 	}
 
 	return append([]call{
@@ -135,7 +140,7 @@ func calls(c *authz.Component, given documents) []call {
 		{"TakeTurn", func() error { return errorOf(c.TakeTurn(ctx, 10, 1)) }},
 		{"OutlinePolicy", func() error { return errorOf(c.OutlinePolicy(ctx, []byte(given.Policy))) }},
 		{"RelevantPolicies", func() error { return errorOf(c.RelevantPolicies(ctx, namespace, outlines)) }},
-		{"ClassifyOrigins", func() error { return errorOf(c.ClassifyOrigins(ctx, []authz.OpenRoute{openRoute}, given.Origins)) }},
+		{"ClassifyOrigins", func() error { return errorOf(c.ClassifyOrigins(ctx, []authz.OpenRoute{openRoute}, nil)) }},
 		{"Verify", func() error { return errorOf(verifier.Verify(ctx, []byte(given.Credential), start, expected)) }},
 		{"ResolveEach", func() (err error) {
 			for _, result := range c.ResolveEach(ctx, platform, requests) {
