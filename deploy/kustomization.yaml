@@ -12,4 +12,4 @@ resources:
 images:
   # Set `newName` to where you have pushed the image that the Containerfile builds.
   - name: celln-authz
-    newTag: 0.1.0
+    newTag: 0.2.0

@@ -3,8 +3,8 @@
 use celln_authz_executor::example::{Publisher, blake3};
 use serde_json::{Value, json};
 
-/// Returns the demo's objects and the descriptor of their profile. The objects are a Namespace with the runs `first`
-/// and `second`, each of which may make two model calls once [`policy`] is added.
+/// Returns the demo's objects and the descriptor of their profile. The objects are a Namespace with the runs `first`,
+/// `second` and `third`, each of which may make two model calls once [`policy`] is added.
 pub fn objects(provider: &str, publisher: &Publisher) -> (Value, String) {
     let mut profile = json!({
         "revision": "r1",
@@ -50,7 +50,8 @@ pub fn objects(provider: &str, publisher: &Publisher) -> (Value, String) {
         object("Agent", "helper", json!({"runtimeRef": "runtime"})),
         object("ModelConnection", "local", connection),
         object("AgentRun", "first", run.clone()),
-        object("AgentRun", "second", run),
+        object("AgentRun", "second", run.clone()),
+        object("AgentRun", "third", run),
     ];
     (json!({"apiVersion": "v1", "kind": "List", "items": items}), descriptor)
 }

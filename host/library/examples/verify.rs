@@ -9,6 +9,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let [jwks, credential, decision] = &files[..] else {
         return Err("usage: verify JWKS CREDENTIAL DECISION".into());
     };
+    // A credential is verified byte for byte, so the line break that ends its file must go.
+    let credential = credential.trim_ascii();
     let component = Component::new()?;
     let verifier = component.verifier(jwks)?;
 

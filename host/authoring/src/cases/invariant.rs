@@ -96,8 +96,7 @@ impl Source<'_> {
         let Never { tool, model, origin, host, lifecycle, effects } = never;
         if let Some(name) = tool.as_ref().filter(|name| !folder.publishes_tool(name)) {
             let message = format!("the catalogue has no tool `{}`", Escaped(name));
-            let help =
-                "give its name without a revision, and give `test` the folder with the catalogue";
+            let help = "check the spelling, leave out any revision, and give `test` the folder with the catalogue";
             return Err(self.input_error("/never/tool", &message, help));
         }
         let parse = |path, text: Option<String>, read: fn(&str) -> Result<Capability>| {

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use celln_authz::{
     AllowedRoute, Detail, Escaped, Explanation, Kind, Permissions, Place, Reference, RunClass,
     Scope,
@@ -26,8 +26,8 @@ struct Used {
 /// policies that select its namespace in these manifests, and for those that its decision names.
 ///
 /// # Errors
-/// Fails if the history cannot be read, is malformed or has no run, or if the component gives no answer about the
-/// manifests.
+/// Fails if the history cannot be read, is malformed or has no run under these policies, or if the component gives no
+/// answer about the manifests.
 pub fn unused_grants(folder: &Folder<'_>, history: History<'_>) -> Result<Vec<ExplainedFinding>> {
     let mut by_source = HashMap::<(String, String), Used>::new();
     let runs = history.read(|record| {
@@ -56,6 +56,11 @@ pub fn unused_grants(folder: &Folder<'_>, history: History<'_>) -> Result<Vec<Ex
             used.routes.extend(routes.iter().cloned());
         }
     }
+
+    ensure!(
+        selections.iter().any(|selection| by_policy.contains_key(&*selection.policy)),
+        "no run in the history falls under any of these policies, so it cannot show what they leave unused; export the ledger of the cluster that has them"
+    );
 
     let mut findings = Vec::new();
     for selections in selections.chunks(Folder::BATCH) {

@@ -33,7 +33,7 @@ pub fn who_can(folder: &Folder<'_>, capability: &Capability) -> Result<Vec<Acces
     if let Capability::Tool(name) = capability {
         ensure!(
             folder.publishes_tool(name),
-            "the catalogue has no tool `{}`; give its name without a revision",
+            "the catalogue has no tool `{}`; check the spelling, and leave out any revision",
             Escaped(name)
         );
     }

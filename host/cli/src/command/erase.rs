@@ -48,6 +48,11 @@ impl Arguments {
             }
             found += operations;
         }
+        if found == 0 {
+            note(
+                "no store has this run; give its UID and not its name, as `kubectl get agentrun -o yaml` or the log's `runUid` shows it",
+            );
+        }
         Ok(Status::of(found > 0))
     }
 }

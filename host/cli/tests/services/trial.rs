@@ -29,7 +29,7 @@ async fn the_printed_commands_take_a_run_through_the_services() {
     for (name, status, says) in [
         ("first", 0, "Succeeded: \"Paris.\""),
         ("first", 1, "starts only once"),
-        ("third", 1, "AUTH_POLICY_WITHDRAWN"),
+        ("missing", 1, "AUTH_POLICY_WITHDRAWN"),
         ("second", 0, "the budget is closed"),
     ] {
         let output = command(&run.replace("first", name)).output().unwrap();

@@ -125,6 +125,9 @@ fn lint_lists_what_no_run_used() {
         messages(workdir.pipe(&*triage, "lint policies --history - --format json").exits(0));
     insta::assert_snapshot!(found.join("\n"));
 
+    let elsewhere = triage.replace("support", "other").replace("baseline+tier-standard", "another");
+    workdir.pipe(elsewhere, "lint policies --history -").fails_with(&["no run in the history"]);
+
     let allow =
         "  name: baseline\n  annotations: {celln-authz/allow: 'tool-unused, route-unused'}\n";
     workdir.edit(BASELINE, "  name: baseline\n", allow);
