@@ -2,6 +2,8 @@
 
 #![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
 
+#[cfg(feature = "services")]
+mod allocator;
 mod codes;
 mod command;
 mod diagnostic;

@@ -192,9 +192,13 @@ impl Deployment {
     }
 
     /// Makes the services that start after this call reach PostgreSQL over a [`Link`].
-    pub async fn link_database(&self, round_trip: Duration) -> Link {
+    pub async fn link_database(&mut self, round_trip: Duration) -> Link {
         let link = Link::start(self.postgres.as_ref().unwrap().port, round_trip).await;
-        self.write("database-url", Postgres::url(link.port));
+        // The link gets a file of its own, because a running service would follow a change to the old one.
+        self.write("linked-database-url", Postgres::url(link.port));
+        for config in [&mut self.config, &mut self.admission, &mut self.resolver] {
+            config["databaseUrlFile"] = "linked-database-url".into();
+        }
         link
     }
 

@@ -7,6 +7,7 @@ use celln_authz_server::{exit_on_panic, start_logging};
 use serde_json::json;
 
 use super::Status;
+use crate::allocator;
 use crate::output::Output;
 
 #[derive(clap::Subcommand)]
@@ -48,6 +49,7 @@ impl Arguments {
                 celln_authz_admission::serve(&config, component, announce)
             }
             Self::Gateway(Config { config }) => {
+                allocator::return_large_bodies();
                 celln_authz_gateway::serve(&config, component, announce)
             }
             Self::Webhook(Config { config }) => {

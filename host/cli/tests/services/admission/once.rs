@@ -134,7 +134,7 @@ async fn a_permit_counts_only_inside_its_window(store: Store) {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
 async fn a_crowd_prepares_with_the_database_far_away() {
-    let (_executor, deployment) = set_up(Store::Postgres).await;
+    let (_executor, mut deployment) = set_up(Store::Postgres).await;
     let _link = deployment.link_database(Duration::from_millis(20)).await;
     let admission = deployment.serve("admission");
     let earlier = admission.enrol(deployment.grant("earlier")).await;

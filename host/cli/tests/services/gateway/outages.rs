@@ -71,7 +71,7 @@ async fn a_locked_run_holds_up_no_other_and_aborts_no_call() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
 async fn a_frozen_replica_loses_its_locks_before_others_give_up() {
-    let (provider, deployment) = set_up(Store::Postgres).await;
+    let (provider, mut deployment) = set_up(Store::Postgres).await;
     let healthy = deployment.start();
     // Over a long link a transaction stays open long enough to be caught.
     let _link = deployment.link_database(Duration::from_millis(600)).await;
