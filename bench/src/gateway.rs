@@ -79,7 +79,8 @@ pub fn with_a_distant_database(_: &Component) -> Result<()> {
     const CALLS: usize = 5000;
     let runtime = Runtime::new()?;
     let provider = Nginx::provider()?;
-    let mut deployment = runtime.block_on(Deployment::new(build()?, Store::Postgres, &provider.url));
+    let mut deployment =
+        runtime.block_on(Deployment::new(build()?, Store::Postgres, &provider.url));
     let near = deployment.start();
     let _link = runtime.block_on(deployment.link_database(Duration::from_millis(20)));
     let far = deployment.start();

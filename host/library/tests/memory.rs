@@ -15,9 +15,12 @@ fn resident_kib() -> u64 {
 }
 
 #[test]
-#[ignore = "takes a minute in a debug build"]
-fn memory_is_flat_over_a_million_calls() {
-    let component = Component::builder().max_memory(16 << 20).build().unwrap();
+#[ignore = "slow"]
+fn memory_is_flat_over_many_calls() {
+    // A round is a hundred calls. `scripts/soak` makes a million calls in all.
+    let rounds = if std::env::var_os("SOAK_ROUNDS").is_some() { 10_000 } else { 2000 };
+    let cache = concat!(env!("CARGO_TARGET_TMPDIR"), "/celln-authz");
+    let component = Component::builder().cache_dir(cache).max_memory(16 << 20).build().unwrap();
     let verifier = component.verifier(include_bytes!("data/jwks.json")).unwrap();
     let private = read_json(repository("fixtures/signing/test-private-keys.json"));
     let key = SigningKey::try_from(&hex::decode(text(&private["keys"][0]["seedHex"])).unwrap()[..])
@@ -50,6 +53,6 @@ fn memory_is_flat_over_a_million_calls() {
         resident_kib()
     };
     let warm = resident_after(2000);
-    let after = resident_after(10_000);
+    let after = resident_after(rounds);
     assert!(after < warm + 2048, "from {warm} KiB to {after} KiB");
 }
